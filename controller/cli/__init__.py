@@ -1,0 +1,1 @@
+"""The orca-ctl command line. It only parses and prints."""

@@ -1,0 +1,1 @@
+"""All that runs on a node. It imports nothing but msgspec, psutil and click."""

@@ -1,0 +1,1 @@
+"""Bounded reading, searching and copying of a node's files."""

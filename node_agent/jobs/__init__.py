@@ -1,0 +1,1 @@
+"""Supervised long commands: their records, launch, logs and stop."""

@@ -1,0 +1,1 @@
+"""Patches that apply whole or not at all."""

@@ -1,0 +1,1 @@
+"""What both ends agree on: frames, messages, error codes, config and policy types."""

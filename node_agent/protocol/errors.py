@@ -1,0 +1,93 @@
+"""Every failure has a stable code. Those of one area stand beside that area's messages."""
+
+from typing import Any
+
+
+class Exit:
+    """Exit statuses of both command lines."""
+
+    OK = 0
+    REFUSED = 1
+    NEEDS_ATTENTION = 2
+    PRECONDITION = 3
+    FULL = 4
+    USAGE = 64
+    UNREACHABLE = 65
+    UNCERTAIN = 70
+    PM_FULL = 75
+    TIMEOUT = 124
+
+
+class OrcaError(Exception):
+    """A failure with a stable `code`, what happened, and a `hint` at what to do."""
+
+    def __init__(
+        self,
+        code: str,
+        exit_code: int,
+        message: str,
+        hint: str = "",
+        details: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(code, exit_code, message, hint, details)
+        self.code = code
+        self.exit_code = exit_code
+        self.message = message
+        self.hint = hint
+        self.details = details or {}
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class Code:
+    """One kind of failure. Calling it makes the exception; the docs list every instance."""
+
+    def __init__(self, name: str, exit_code: int, meaning: str) -> None:
+        self.name = name
+        self.exit_code = exit_code
+        self.meaning = meaning
+
+    def __call__(self, message: str, hint: str = "", **details: Any) -> OrcaError:
+        return OrcaError(self.name, self.exit_code, message, hint, details)
+
+    def matches(self, error: BaseException) -> bool:
+        return isinstance(error, OrcaError) and error.code == self.name
+
+
+USAGE = Code("USAGE", Exit.USAGE, "A flag or an argument is wrong.")
+BAD_CONFIG = Code("BAD_CONFIG", Exit.USAGE, "A config, policy or provider file is not valid.")
+BAD_REQUEST = Code("BAD_REQUEST", Exit.USAGE, "The node did not understand a request.")
+TOO_LARGE = Code("TOO_LARGE", Exit.USAGE, "The input is past a stated limit.")
+NOT_FOUND = Code("NOT_FOUND", Exit.REFUSED, "There is no such file or directory.")
+OS_ERROR = Code("OS_ERROR", Exit.REFUSED, "The system refused: permissions, a full disk.")
+LOCK_BUSY = Code("LOCK_BUSY", Exit.REFUSED, "Another process held a lock for too long.")
+TOOL_MISSING = Code("TOOL_MISSING", Exit.PRECONDITION, "A program that is needed is not there.")
+TOOL_FAILED = Code("TOOL_FAILED", Exit.PRECONDITION, "tmux, git or the login shell failed or hung.")
+STATE_UNREADABLE = Code(
+    "STATE_UNREADABLE", Exit.PRECONDITION, "A stored record is damaged, or from a later release."
+)
+PYTHON_UNAVAILABLE = Code(
+    "REMOTE_NODE_PYTHON_UNAVAILABLE", Exit.PRECONDITION, "The node has no CPython 3.10 or later."
+)
+BUILD_FAILED = Code("BUILD_FAILED", Exit.PRECONDITION, "The node's archive could not be built.")
+INSTALL_FAILED = Code("INSTALL_FAILED", Exit.PRECONDITION, "The archive could not be installed.")
+BUILD_MISMATCH = Code(
+    "REMOTE_NODE_SKILL_VERSION_MISMATCH",
+    Exit.PRECONDITION,
+    "The build on the node is missing, damaged or not this controller's.",
+)
+UNREACHABLE = Code(
+    "REMOTE_NODE_UNREACHABLE", Exit.UNREACHABLE, "The node did not answer. Nothing was changed."
+)
+REPLY_LOST = Code(
+    "REPLY_LOST", Exit.UNCERTAIN, "The link failed after a request to change something was sent."
+)
+INTERNAL = Code("INTERNAL", Exit.UNCERTAIN, "A fault in orca-fleet itself.")
+TIMED_OUT = Code("TIMED_OUT", Exit.TIMEOUT, "The time allowed ran out.")
+
+
+def from_os_error(error: OSError) -> OrcaError:
+    reason = error.strerror or str(error)
+    code = NOT_FOUND if isinstance(error, FileNotFoundError) else OS_ERROR
+    return code(f"{error.filename}: {reason}" if error.filename else reason)

@@ -1,0 +1,1 @@
+"""The machine itself: files, locks, processes, tmux, git and resources."""

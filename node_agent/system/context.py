@@ -1,0 +1,35 @@
+"""What an operation is given besides its arguments: the node's settings, and who asked."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from node_agent.protocol.errors import USAGE
+from node_agent.protocol.frames import NodeSettings, Streamed
+from node_agent.system import paths
+
+
+class Peer(Protocol):
+    """The controller, or a person at `orca-node`. Both methods raise LinkError once it has gone."""
+
+    def send(self, frame: Streamed) -> None: ...
+
+    def receive(self, timeout: float, wake_on: Sequence[int] = ()) -> Streamed | None:
+        """The peer's next frame; None after `timeout`, or once one of `wake_on` is readable.
+
+        A long operation sleeps in this, and so learns that nobody is waiting any more.
+        """
+
+    def note(self, text: str) -> None:
+        """Show progress if anyone still listens. Unlike `send`, this never fails."""
+
+
+class Context:
+    def __init__(self, settings: NodeSettings, peer: Peer) -> None:
+        self.settings = settings
+        self.peer = peer
+
+    def path(self, typed: str) -> str:
+        """The absolute path on this node that the PM means."""
+        if "\0" in typed:
+            raise USAGE("a path cannot hold a NUL character")
+        return paths.resolve(typed, self.settings.pm_home)

@@ -1,0 +1,58 @@
+"""The write layer: every change to stored state or to a user's file is one of these calls.
+
+Tests replace them to fail, kill or forget the Nth call, so call them as `disk.write(...)` and
+never import them by name.
+"""
+
+import os
+
+
+def create(path: str, mode: int = 0o600) -> int:
+    """Make a new file, and return a descriptor for writing. It must not exist."""
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+
+
+def write(fd: int, data: bytes | memoryview) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(fd, rest) :]
+
+
+def truncate(fd: int, size: int) -> None:
+    os.ftruncate(fd, size)
+
+
+def chmod(fd: int, mode: int) -> None:
+    os.fchmod(fd, mode)
+
+
+def sync(fd: int) -> None:
+    os.fsync(fd)
+
+
+def sync_directory(path: str) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def rename(source: str, destination: str) -> None:
+    os.replace(source, destination)
+
+
+def link(source: str, destination: str) -> None:
+    os.link(source, destination)
+
+
+def unlink(path: str) -> None:
+    os.unlink(path)
+
+
+def make_directory(path: str, mode: int = 0o700) -> None:
+    os.mkdir(path, mode)
+
+
+def remove_directory(path: str) -> None:
+    os.rmdir(path)

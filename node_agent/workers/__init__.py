@@ -1,0 +1,1 @@
+"""Jobs that are coding agents: receipts, gates, leases, worktrees and backends."""
