@@ -1,0 +1,73 @@
+"""The real Claude Code and Codex at pinned versions, installed from npm on first use."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+CLAUDE_CODE = "@anthropic-ai/claude-code", "2.1.358"
+CODEX = "@openai/codex", "0.177.3"
+
+_INSTALL_SECONDS = 600
+
+
+def claude() -> Path:
+    return _installed(*CLAUDE_CODE) / "node_modules/.bin/claude"
+
+
+def codex() -> Path:
+    """The launcher that users have on their PATH. It is a script, and needs `node_directory()`."""
+    return _installed(*CODEX) / "node_modules/.bin/codex"
+
+
+def codex_native() -> Path:
+    """The binary that the launcher starts. Run under the name `apply_patch`, it applies patches."""
+    (binary,) = _installed(*CODEX).glob("node_modules/@openai/codex-*/vendor/*/bin/codex")
+    return binary
+
+
+def node_directory() -> Path:
+    return Path(_require("node")).parent
+
+
+def _require(program: str) -> str:
+    path = shutil.which(program)
+    if path is None:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"{program} is missing, so the real coding agents cannot be installed and run")
+    return path
+
+
+@cache
+def _installed(package: str, version: str) -> Path:
+    default = Path(__file__).resolve().parents[2] / "build/test-cache"
+    root = Path(os.environ.get("ORCA_TEST_CACHE") or default)
+    prefix = root / f"{package.rpartition('/')[2]}-{version}"
+    complete = prefix / "complete"
+    root.mkdir(parents=True, exist_ok=True)
+    with open(f"{prefix}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            _npm_install(f"{package}@{version}", prefix)
+            complete.touch()
+    return prefix
+
+
+def _npm_install(requirement: str, prefix: Path) -> None:
+    npm = _require("npm")
+    shutil.rmtree(prefix, ignore_errors=True)
+    prefix.mkdir()
+    quietly = ["--no-package-lock", "--no-audit", "--no-fund", "--no-update-notifier"]
+    result = subprocess.run(
+        [npm, "install", *quietly, "--prefix", prefix, requirement],
+        capture_output=True,
+        text=True,
+        timeout=_INSTALL_SECONDS,
+        check=False,
+    )
+    if result.returncode != 0:
+        pytest.fail(f"npm could not install {requirement}:\n{result.stderr}")
