@@ -1,0 +1,253 @@
+"""A scripted model on a loopback port, speaking the Messages API and the Responses API.
+
+    with ModelServer() as server:
+        script = server.script("fix the parser", Shell("make test"), Say("Fixed."))
+        ...start an agent whose task holds "fix the parser"...
+        script.wait_until_played()
+
+A conversation follows the first script whose marker is in what its user said, one step a request.
+"""
+
+import json
+import threading
+import uuid
+from collections import deque
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+_WAIT_SECONDS = 90
+
+
+@dataclass
+class Say:
+    """End the turn with this text."""
+
+    text: str
+
+
+@dataclass
+class Call:
+    """Call a tool. Claude Code names an MCP tool `mcp__SERVER__TOOL`, and so may this for Codex."""
+
+    name: str
+    arguments: dict
+
+
+@dataclass
+class Shell:
+    """Run a command through the agent's own shell tool."""
+
+    command: str
+
+
+@dataclass
+class Refuse:
+    """Answer with an HTTP error. With `until`, every request gets it until that event is set."""
+
+    status: int
+    message: str = "refused by the script"
+    headers: dict = field(default_factory=dict)
+    fields: dict = field(default_factory=dict)
+    until: threading.Event | None = None
+
+
+@dataclass
+class ModelRequest:
+    api: str
+    key: str
+    body: dict
+
+    @property
+    def model(self) -> str:
+        return self.body["model"]
+
+    @property
+    def prompts(self) -> list[str]:
+        """Each piece of text that came from the user's side, oldest first."""
+        said = [item["content"] for item in self._items if item.get("role") == "user"]
+        return [text for content in said for text in _texts(content)]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.prompts)
+
+    @property
+    def tool_results(self) -> list[str]:
+        blocks = [
+            b for i in self._items if isinstance(i.get("content"), list) for b in i["content"]
+        ]
+        results = [b.get("content", "") for b in blocks if b["type"] == "tool_result"]
+        results += [i["output"] for i in self._items if i.get("type", "").endswith("call_output")]
+        return ["\n".join(_texts(result)) for result in results]
+
+    @property
+    def is_aside(self) -> bool:
+        """A request beside the conversation, as for its title."""
+        wants_json = "format" in (self.body.get("text") or {})
+        return wants_json or (self.api == "messages" and not self.body.get("tools"))
+
+    @property
+    def _items(self) -> list[dict]:
+        return self.body["messages" if self.api == "messages" else "input"]
+
+
+def _texts(content) -> list[str]:
+    if isinstance(content, str):
+        return [content]
+    return [block["text"] for block in content if "text" in block]
+
+
+class Script:
+    """The steps of one conversation. A step may be a function from the request to a step."""
+
+    def __init__(self, marker: str, steps):
+        self.marker = marker
+        self.requests: list[ModelRequest] = []
+        self._steps = deque(steps)
+        self._changed = threading.Condition()
+
+    def add(self, *steps) -> None:
+        with self._changed:
+            self._steps.extend(steps)
+
+    def wait_until_played(self, timeout: float = _WAIT_SECONDS) -> ModelRequest:
+        """Return the request that the last step answered."""
+        with self._changed:
+            played = self._changed.wait_for(lambda: self.requests and not self._steps, timeout)
+            assert played, f"after {len(self.requests)} requests, these are left: {self._steps}"
+            return self.requests[-1]
+
+    def next_step(self, request: ModelRequest):
+        with self._changed:
+            self.requests.append(request)
+            self._changed.notify_all()
+            while self._steps and getattr(self._steps[0], "until", None):
+                if not self._steps[0].until.is_set():
+                    return self._steps[0]
+                self._steps.popleft()
+            step = self._steps.popleft() if self._steps else Say("The script has ended.")
+        return step(request) if callable(step) else step
+
+
+class ModelServer(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests: list[ModelRequest] = []
+        self._scripts: list[Script] = []
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    @property
+    def offline_environment(self) -> dict[str, str]:
+        """Makes this server the agents' proxy, which refuses: they can then reach no other host."""
+        proxies = dict.fromkeys(["HTTPS_PROXY", "HTTP_PROXY"], self.url)
+        return {**proxies, "NO_PROXY": "127.0.0.1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+
+    def script(self, marker: str, *steps) -> Script:
+        self._scripts.append(Script(marker, steps))
+        return self._scripts[-1]
+
+    def answer(self, request: ModelRequest):
+        self.requests.append(request)
+        if request.is_aside:
+            return Say('{"title": "Scripted"}')
+        for script in self._scripts:
+            if script.marker in request.text:
+                return script.next_step(request)
+        return Say("No script has a marker for this conversation.")
+
+    def handle_error(self, request, client_address):
+        """Agents that are stopped or interrupted hang up in mid-answer."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        api = self.path.partition("?")[0].rpartition("/")[2]
+        if api not in _STREAMS or not self.path.startswith("/"):
+            return self.do_GET()
+        bearer = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        key = " ".join(filter(None, dict.fromkeys([bearer, self.headers.get("X-Api-Key")])))
+        request = ModelRequest(api, key, json.loads(body))
+        step = self.server.answer(request)
+        if isinstance(step, Refuse):
+            return self._refuse(step)
+        events = _STREAMS[api](request, step)
+        stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+        return self._reply(200, stream, {"Content-Type": "text/event-stream"})
+
+    def do_GET(self):
+        self._refuse(Refuse(404))
+
+    do_HEAD = do_CONNECT = do_GET
+
+    def _refuse(self, step: Refuse):
+        kind = {401: "authentication_error", 429: "rate_limit_error"}.get(step.status, "api_error")
+        error = {"type": "error", "error": {"type": kind, "message": step.message, **step.fields}}
+        headers = {"Content-Type": "application/json", **step.headers}
+        self._reply(step.status, json.dumps(error), headers)
+
+    def _reply(self, status: int, text: str, headers: dict):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(text)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def _new_id(prefix: str) -> str:
+    return f"{prefix}_{uuid.uuid4().hex}"
+
+
+def _messages_stream(request: ModelRequest, step) -> list[dict]:
+    if isinstance(step, Shell):
+        step = Call("Bash", {"command": step.command})
+    if isinstance(step, Say):
+        block, reason = {"type": "text", "text": ""}, "end_turn"
+        delta = {"type": "text_delta", "text": step.text}
+    else:
+        block = {"type": "tool_use", "id": _new_id("toolu"), "name": step.name, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
+        reason = "tool_use"
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": _new_id("msg"), "type": "message", "role": "assistant", "content": []}
+    return [
+        {"type": "message_start", "message": {**message, "model": request.model, "usage": usage}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+
+
+def _responses_stream(request: ModelRequest, step) -> list[dict]:
+    if isinstance(step, Shell):
+        step = Call("exec_command", {"cmd": step.command, "login": False})
+    if isinstance(step, Say):
+        content = [{"type": "output_text", "text": step.text}]
+        item = {"type": "message", "role": "assistant", "id": _new_id("msg"), "content": content}
+    else:
+        namespace, _, name = step.name.rpartition("__")
+        item = {"type": "function_call", "call_id": _new_id("call"), "name": name}
+        item |= {"arguments": json.dumps(step.arguments), "namespace": namespace or None}
+    usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+    response = {"id": _new_id("resp")}
+    return [
+        {"type": "response.created", "response": response},
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {**response, "usage": usage}},
+    ]
+
+
+_STREAMS = {"messages": _messages_stream, "responses": _responses_stream}
