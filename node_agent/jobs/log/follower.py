@@ -1,0 +1,111 @@
+"""Keeps a log's ring and events up to date. The job never waits for this."""
+
+import os
+import time
+from contextlib import suppress
+
+from node_agent.jobs.log import layout, progress
+from node_agent.jobs.log.events import EventWriter
+from node_agent.jobs.log.ring import Ring
+from node_agent.jobs.log.scan import Finding, Scanner
+from node_agent.jobs.log.source import Source
+from node_agent.system import durable
+
+CHUNK_BYTES = 1 << 20
+MIRROR_BYTES = 64 << 10
+RING_INTERVAL_SECONDS = 0.3
+DRAIN_SECONDS = 2.0
+
+
+class Follower:
+    """Events are taken from `start_offset` on. The ring also has the lines before it."""
+
+    def __init__(self, log_path: str, start_offset: int) -> None:
+        # There may be more to read already, so poll again without sleeping.
+        self.behind = False
+        self._log_path = log_path
+        self._source = Source(log_path, start_offset)
+        self._ring = Ring()
+        self._scanner = Scanner()
+        self._events = EventWriter(log_path)
+        self._pace = progress.Pace()
+        self._ring_changed = True
+        self._ring_due = 0.0
+        with suppress(OSError):
+            for cursor in self._source.cursors:
+                earlier = min(cursor.offset, CHUNK_BYTES)
+                self._ring.feed(os.pread(cursor.fd, earlier, cursor.offset - earlier))
+            self._events.record([])
+
+    def poll(self) -> bytes:
+        """Take in what is new, and return the newest of it. A failing disk never raises."""
+        chunk = self._take_in()
+        # Only a read that finds nothing proves that the ring is the whole story.
+        if 0 < len(chunk) < CHUNK_BYTES:
+            chunk = chunk[-MIRROR_BYTES:] + self._take_in()
+        if self._ring_changed and time.monotonic() >= self._ring_due:
+            self._write_ring()
+        return chunk[-MIRROR_BYTES:]
+
+    def close(self) -> None:
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while self._take_in():
+            if time.monotonic() >= deadline:
+                self._skip_to_the_end()
+                break
+        self._record(self._scanner.feed(b"\n"))
+        self._write_ring()
+        self._source.close()
+
+    def _take_in(self) -> bytes:
+        seen = self._source.seen
+        try:
+            chunk = self._source.read(CHUNK_BYTES)
+        except OSError:
+            chunk = b""
+        self.behind = len(chunk) == CHUNK_BYTES
+        if chunk:
+            self._ring.feed(chunk)
+            self._record(self._scanner.feed(chunk))
+        if chunk or (self._source.seen and not seen):
+            self._ring_changed = True
+        return chunk
+
+    def _skip_to_the_end(self) -> None:
+        """How the job ended matters more than what we are too far behind to read."""
+        with suppress(OSError):
+            for cursor in self._source.cursors:
+                skipped = os.fstat(cursor.fd).st_size - CHUNK_BYTES - cursor.offset
+                if skipped > 0:
+                    cursor.seek(cursor.offset + skipped)
+                    text = f"[{skipped:,} bytes came too fast to examine; they are in the log]"
+                    self._ring.feed(f"\n{text}\n".encode())
+                    self._record([Finding("warning", text, text)])
+                self._take_in()
+        self._take_in()
+
+    def _record(self, findings: list[Finding]) -> None:
+        if findings:
+            with suppress(OSError):
+                self._events.record(findings)
+
+    def _write_ring(self) -> None:
+        now = time.monotonic()
+        self._ring_due = now + RING_INTERVAL_SECONDS
+        lines = self._ring.lines()
+        if found := progress.find(lines):
+            self._pace.observe(found, now)
+        text = b"".join(line.encode() + b"\n" for line in lines)
+        with suppress(OSError):
+            durable.write_file(layout.ring_path(self._log_path), text, sync=False)
+            durable.write_json(layout.ring_state_path(self._log_path), self._state(), sync=False)
+            self._ring_changed = False
+
+    def _state(self) -> layout.RingState:
+        seen = self._source.seen
+        return layout.RingState(
+            inode=seen.st_ino if seen else 0,
+            size=seen.st_size if seen else 0,
+            mtime_ns=seen.st_mtime_ns if seen else 0,
+            seconds_per_step=self._pace.seconds_per_step,
+        )

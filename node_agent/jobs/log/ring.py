@@ -1,0 +1,123 @@
+"""From raw output to the last lines that a person would have seen."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from itertools import groupby
+
+from node_agent.system.text import as_displayed
+
+RING_LINES = 2000
+MAX_LINE_BYTES = 1024
+CUT_MARK = " [line cut]"
+
+# Colours can make a line many times longer than it looks.
+_MAX_RAW_LINE_BYTES = 16 << 10
+_LONGEST_CURSOR_MOVE = 32
+_BLOCK_BYTES = 32 << 10
+_REDRAWS_EXAMINED = 32
+# A nested progress bar steps down, draws itself and steps up again.
+_UP_AND_DOWN = re.compile(rb"\x1b\[1?A\r?\n")
+# A full-screen program moves to another row where others print a newline.
+_TO_ANOTHER_ROW = re.compile(rb"\x1b\[[\d;]{0,12}[BEHfd]")
+_TO_FIRST_COLUMN = re.compile(rb"\x1b\[[01]?G")
+_ANY_MOVE = re.compile(rb"\x1b\[[\d;]{0,12}[ABEGHfd]")
+
+
+class Ring:
+    """The last `size` cleaned lines of a stream, wherever it is cut into chunks."""
+
+    def __init__(self, size: int = RING_LINES) -> None:
+        self._size = size
+        self._lines: deque[tuple[str, int]] = deque(maxlen=size)
+        self._unfinished = b""
+
+    def feed(self, chunk: bytes) -> None:
+        data = _plain_line_ends(self._unfinished + chunk)
+        end = data.rfind(b"\n") + 1
+        self._unfinished = _shorten(data[end:])
+        for text, count in reversed(_newest_runs(data, end, self._size)):
+            if self._lines and self._lines[-1][0] == text:
+                count += self._lines.pop()[1]
+            self._lines.append((text, count))
+
+    def lines(self) -> list[str]:
+        """Oldest first. The last may be a line that has no newline yet."""
+        lines = [
+            text if count == 1 else f"{text} [repeated {count} times]"
+            for text, count in self._lines
+        ]
+        if unfinished := clean_line(self._unfinished):
+            lines.append(unfinished)
+        return lines[-self._size :]
+
+
+def clean_line(raw: bytes) -> str:
+    """The latest state of a line, which carriage returns may have redrawn many times."""
+    return _clean_drawing(raw) if b"\r" not in raw else _clean_drawing(_latest_drawing(raw))
+
+
+def _clean_drawing(raw: bytes) -> str:
+    # Truncating a log under a writer that does not append leaves a hole of NULs before its text.
+    raw = raw.lstrip(b"\0")
+    text = as_displayed(raw[:_MAX_RAW_LINE_BYTES].decode(errors="replace"))
+    encoded = text.encode()
+    if len(encoded) <= MAX_LINE_BYTES and (len(raw) <= _MAX_RAW_LINE_BYTES or not text):
+        return text
+    return encoded[:MAX_LINE_BYTES].decode(errors="ignore") + CUT_MARK
+
+
+def _latest_drawing(raw: bytes) -> bytes:
+    """A bar that wipes itself leaves blank drawings after its last real one."""
+    for _attempt in range(_REDRAWS_EXAMINED):
+        raw, _, drawing = raw.rstrip(b"\r").rpartition(b"\r")
+        if not raw or _clean_drawing(drawing):
+            break
+    return drawing
+
+
+def _plain_line_ends(data: bytes) -> bytes:
+    if b"\x1b" not in data or not _ANY_MOVE.search(data):
+        return data
+    # A block at a time, because `sub` takes a hundred bytes of memory for each match.
+    blocks = []
+    for block in _blocks_backwards(data, len(data), b"\x1b"):
+        # Two returns, so that an unfinished line is not changed again when more of it comes.
+        block = _TO_FIRST_COLUMN.sub(b"\r\r", _UP_AND_DOWN.sub(b"\r\r", block))
+        blocks.append(_TO_ANOTHER_ROW.sub(b"\n", block))
+    return b"".join(reversed(blocks))
+
+
+def _shorten(unfinished: bytes) -> bytes:
+    """Drop what can never be shown, so that a line without an end takes bounded memory."""
+    if len(unfinished) <= 4 * _MAX_RAW_LINE_BYTES:
+        return unfinished
+    # The last bytes stay as they are: they may be half of a cursor move.
+    body, last = unfinished[:-_LONGEST_CURSOR_MOVE], unfinished[-_LONGEST_CURSOR_MOVE:]
+    earlier, _, current = body.rpartition(b"\r")
+    kept = (part.lstrip(b"\0") for part in (_latest_drawing(earlier), current))
+    return b"\r".join(part[: _MAX_RAW_LINE_BYTES + 1] for part in kept) + last
+
+
+def _newest_runs(data: bytes, end: int, wanted: int) -> list[tuple[str, int]]:
+    """Lines and how often each repeats, newest first. Older ones are never even cleaned."""
+    runs: list[tuple[str, int]] = []
+    for block in _blocks_backwards(data, end, b"\n"):
+        for raw, same in groupby(reversed(block.split(b"\n"))):
+            if not (text := clean_line(raw)):
+                continue
+            count = len(list(same))
+            if runs and runs[-1][0] == text:
+                count += runs.pop()[1]
+            # One more than fits, or the oldest could be folded into a line long before it.
+            elif len(runs) > wanted:
+                return runs
+            runs.append((text, count))
+    return runs
+
+
+def _blocks_backwards(data: bytes, end: int, cut_before: bytes) -> Iterator[bytes]:
+    while end > 0:
+        start = max(data.rfind(cut_before, 0, max(end - _BLOCK_BYTES, 0)), 0)
+        yield data[start:end]
+        end = start

@@ -1,0 +1,43 @@
+"""Text from a job or a file, made safe for a terminal."""
+
+import re
+
+# Patterns are left to `re`'s cache: most commands never need them, and compiling costs start-up.
+_ESCAPE = (
+    r"\x1b(?:"
+    r"\[[0-?]*[ -/]*(?:[@-~]|$)"  # Colours, cursor moves, modes.
+    r"|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?"  # Titles, links, the clipboard, images.
+    r"|[ -/]*[0-~]"  # Character sets, saving the cursor.
+    r")"
+)
+# Full-screen programs skip over cells where others print spaces.
+_CURSOR_RIGHT = r"\x1b\[\d*[CG]"
+# C0 but for tab and newline, C1, the marks that reorder a line, and what UTF-8 cannot encode.
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+
+
+def printable(text: str) -> str:
+    """`text` without escape sequences, or control characters other than newline and tab."""
+    if text.isprintable():
+        return text
+    return re.sub(_CONTROL, "", _strip_escapes(text))
+
+
+def as_displayed(line: str) -> str:
+    """What a terminal would show of one line that holds no carriage return."""
+    if line.isprintable():
+        return line.rstrip()
+    shown = ""
+    for part in re.split("(\b+)", _strip_escapes(line)):
+        shown = shown[: -len(part)] if part.startswith("\b") else shown + part
+    return printable(shown).rstrip().removeprefix("\ufeff")
+
+
+def _strip_escapes(text: str) -> str:
+    if "\x1b" not in text:
+        return text
+    return re.sub(_ESCAPE, "", re.sub(_CURSOR_RIGHT, _space_unless_at_start, text))
+
+
+def _space_unless_at_start(move: re.Match[str]) -> str:
+    return " " if move.start() else ""
