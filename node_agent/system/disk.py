@@ -5,11 +5,17 @@ never import them by name.
 """
 
 import os
+import sys
 
 
 def create(path: str, mode: int = 0o600) -> int:
     """Make a new file, and return a descriptor for writing. It must not exist."""
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+
+
+def open_in_place(path: str) -> int:
+    """A descriptor for reading and overwriting a file, never through a symbolic link."""
+    return os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
 
 
 def write(fd: int, data: bytes | memoryview) -> None:
@@ -24,6 +30,15 @@ def truncate(fd: int, size: int) -> None:
 
 def chmod(fd: int, mode: int) -> None:
     os.fchmod(fd, mode)
+
+
+def chown(fd: int, uid: int, gid: int) -> None:
+    os.fchown(fd, uid, gid)
+
+
+def set_xattr(fd: int, name: str, value: bytes) -> None:
+    if sys.platform == "linux":
+        os.setxattr(fd, name, value)
 
 
 def sync(fd: int) -> None:
@@ -44,6 +59,14 @@ def rename(source: str, destination: str) -> None:
 
 def link(source: str, destination: str) -> None:
     os.link(source, destination)
+
+
+def symlink(target: str, path: str) -> None:
+    os.symlink(target, path)
+
+
+def set_modified(path: str, mtime_ns: int) -> None:
+    os.utime(path, ns=(mtime_ns, mtime_ns), follow_symlinks=False)
 
 
 def unlink(path: str) -> None:

@@ -6,6 +6,7 @@ import stat
 
 _KINDS = {
     stat.S_IFDIR: "a directory",
+    stat.S_IFLNK: "a symbolic link",
     stat.S_IFIFO: "a FIFO",
     stat.S_IFSOCK: "a socket",
     stat.S_IFCHR: "a device",
@@ -13,11 +14,12 @@ _KINDS = {
 }
 
 
-def open_regular(path: str) -> int:
+def open_regular(path: str, *, follow_symlinks: bool = True) -> int:
     """A descriptor for reading. Anything but a regular file raises OSError, saying what it is."""
     # Look first, since merely opening a device can act on it; and again, since it may be swapped.
-    _require_regular(path, os.stat(path))
-    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    _require_regular(path, os.stat(path, follow_symlinks=follow_symlinks))
+    following = 0 if follow_symlinks else os.O_NOFOLLOW
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | following)
     try:
         _require_regular(path, os.fstat(fd))
     except OSError:

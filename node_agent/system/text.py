@@ -1,5 +1,6 @@
 """Text from a job or a file, made safe for a terminal."""
 
+import os
 import re
 
 # Patterns are left to `re`'s cache: most commands never need them, and compiling costs start-up.
@@ -41,3 +42,8 @@ def _strip_escapes(text: str) -> str:
 
 def _space_unless_at_start(move: re.Match[str]) -> str:
     return " " if move.start() else ""
+
+
+def path_as_text(path: str | bytes) -> str:
+    """A file name need not be UTF-8, but a message must be."""
+    return os.fsencode(path).decode(errors="backslashreplace")

@@ -1,0 +1,35 @@
+"""Run as `python -I -S boot.py ROLE ...`, which skips the cost of site and of shiv's bootstrap."""
+
+import os
+import sys
+
+
+def main(role: str, arguments: list[str]) -> None:
+    if role == "hook":
+        from node_agent.workers.agents import hook
+
+        hook.main(arguments)
+        return
+
+    from node_agent.system import build
+
+    build.hold()
+    if role == "serve":
+        if not build.is_intact():
+            sys.exit("this build of orca-node is damaged")
+        from node_agent.server import serve
+
+        serve()
+    elif role == "supervise":
+        from node_agent.supervise import supervise
+
+        supervise(arguments[0])
+    else:
+        from node_agent import cli
+
+        cli.main(arguments)
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    main(sys.argv[1], sys.argv[2:])

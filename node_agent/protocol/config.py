@@ -1,0 +1,90 @@
+"""The types of orchestration-personal.json and harness-backend-policy.json."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+Count = Annotated[int, Meta(ge=0)]
+Amount = Annotated[float, Meta(ge=0)]
+Percent = Annotated[float, Meta(ge=0, le=100)]
+
+POLICY_SCHEMA = "multi-agent-orchestration.harness-backend-policy.v1"
+
+
+class Project(Struct):
+    """`remote_nodes.<name>.projects.<origin>`: one of the PM's repositories on one node."""
+
+    remote_root: str | None = None
+    base_branch: str | None = None
+    setup_command: str | None = None
+    git_source: Literal["origin", "pm"] = "origin"
+
+
+class Thresholds(Struct):
+    """How busy a node may be and still take a worker."""
+
+    load_threshold: Amount | None = None
+    active_session_cap: Count = 4
+    min_free_disk_gb: Amount = 20
+    min_free_memory_percent: Percent = 15
+
+
+class NodeEntry(Thresholds):
+    """`remote_nodes.<name>` in the PM's config."""
+
+    enabled: bool = False
+    ssh_alias: str | None = None
+    remote_root: str | None = None
+    skill_root: str | None = None
+    max_workers: Count = 2
+    allowed_backends: list[str] | None = None
+    connect_timeout_seconds: Annotated[int, Meta(ge=1)] = 10
+    orca_environment: str | None = None
+    python: str | None = None
+    tmux: str | None = None
+    shell_init: str | None = None
+    projects: dict[str, Project] = {}
+
+
+class PmConfig(Struct):
+    remote_nodes: dict[str, NodeEntry] = {}
+
+
+class Concurrency(Struct):
+    max_per_provider: Count = 3
+    per_backend: dict[str, Count] = {}
+
+
+class Lane(Struct):
+    type: Literal["fuel", "reservoir"] = "fuel"
+    providers: list[str] = []
+    concurrency_cap: Count | None = None
+
+
+class QuotaRouting(Struct):
+    enabled: bool = False
+    summary_path: str | None = None
+    freshness_minutes: Amount = 30
+    stop_line_percent: Percent = 15
+    lanes: dict[str, Lane] = {}
+
+
+class NodeConfig(Struct):
+    """The sections that a node reads from its own config."""
+
+    concurrency: Concurrency = field(default_factory=Concurrency)
+    quota_aware_routing: QuotaRouting = field(default_factory=QuotaRouting)
+
+
+class RemoteDispatch(Struct):
+    enabled: bool = False
+    max_ttl_seconds: Annotated[int, Meta(ge=1)] = 300
+
+
+class Policy(Struct):
+    """Which backends each harness may dispatch."""
+
+    schema: str
+    hosts: dict[str, list[str]]
+    policy: Literal["deny_by_default"] = "deny_by_default"
+    remote_dispatch: RemoteDispatch = field(default_factory=RemoteDispatch)

@@ -1,0 +1,115 @@
+"""The wire loop: one process a connection, one call at a time."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from node_agent import handlers
+from node_agent.protocol.errors import BAD_REQUEST, Exit, OrcaError
+from node_agent.protocol.frames import (
+    Call,
+    Data,
+    Failure,
+    Hello,
+    Note,
+    Reply,
+    Streamed,
+    Welcome,
+)
+from node_agent.protocol.link import READY_MARKER, GarbledError, Link, LinkError, encode
+from node_agent.system import build, failures
+from node_agent.system.context import Context
+
+# A channel whose link died between calls must not keep a process here for ever.
+_IDLE_SECONDS = 900
+
+
+class _Operation(msgspec.Struct):
+    op: str
+
+
+class _Controller:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def send(self, frame: Streamed) -> None:
+        self._link.send(frame)
+
+    def receive(self, timeout: float, wake_on: Sequence[int] = ()) -> Streamed | None:
+        frame = self._link.receive(timeout, wake_on)
+        if frame is None or isinstance(frame, Data):
+            return frame
+        raise GarbledError(f"a {type(frame).__name__} frame came in the middle of a call")
+
+    def note(self, text: str) -> None:
+        with suppress(LinkError):
+            self._link.send(Note(text))
+
+
+def serve() -> None:
+    link = _take_the_wire()
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        # Unwinding lets a call in progress undo itself.
+        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+    try:
+        link.write(READY_MARKER + encode(Welcome(build.identity())))
+        _answer_calls(link)
+    except GarbledError as error:
+        with suppress(LinkError):
+            link.send(_failure(BAD_REQUEST(str(error))))
+        sys.exit(Exit.USAGE)
+    except LinkError:
+        # Nothing is left to flush, and tearing the interpreter down would only slow the next call.
+        os._exit(0)
+
+
+def _take_the_wire() -> Link:
+    """Move the wire off 0 and 1, so that no child and no stray print can touch it."""
+    link = Link(os.dup(0), os.dup(1))
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(nothing, 1)
+    os.close(nothing)
+    return link
+
+
+def _answer_calls(link: Link) -> None:
+    context = None
+    while (frame := link.receive(_IDLE_SECONDS)) is not None:
+        if isinstance(frame, Hello):
+            context = Context(frame.settings, _Controller(link))
+        elif isinstance(frame, Call) and context:
+            link.begin_call()
+            link.write(_answer(frame, context))
+            link.end_call()
+        elif not isinstance(frame, Data):  # Data is the rest of an upload that was refused.
+            raise GarbledError(f"a {type(frame).__name__} frame came out of turn")
+
+
+def _answer(call: Call, context: Context) -> bytearray:
+    try:
+        request, handler = _decode(call)
+        return encode(Reply(msgspec.Raw(msgspec.msgpack.encode(handler(request, context)))))
+    except LinkError:
+        raise
+    except Exception as error:
+        return encode(_failure(failures.explain(error)))
+
+
+def _decode(call: Call) -> tuple[Any, handlers.Handler]:
+    try:
+        kind, handler = handlers.find(msgspec.msgpack.decode(call.request, type=_Operation).op)
+        return msgspec.msgpack.decode(call.request, type=kind), handler
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BAD_REQUEST(f"the request is not valid: {error}") from error
+
+
+def _failure(error: OrcaError) -> Failure:
+    # A file's name need not be UTF-8, but a frame's text must.
+    message, hint = (text.encode(errors="replace").decode() for text in (error.message, error.hint))
+    return Failure(error.code, error.exit_code, message, hint, error.details)
