@@ -1,0 +1,225 @@
+"""Calls to one node, over a channel that is opened, and its build installed, when needed."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, TypeVar, get_args
+
+import msgspec
+
+from controller.channel import Channel
+from controller.sources import build_id
+from controller.transport import Endpoint, Process
+from node_agent.protocol.errors import (
+    BUILD_MISMATCH,
+    REPLY_LOST,
+    TIMED_OUT,
+    Exit,
+    OrcaError,
+)
+from node_agent.protocol.frames import (
+    Call,
+    Data,
+    Event,
+    Failure,
+    Hello,
+    NodeSettings,
+    Note,
+    Reply,
+    Request,
+    Welcome,
+)
+from node_agent.protocol.link import READY_MARKER, GarbledError, Link, LinkError, encode
+
+R = TypeVar("R")
+Notify = Callable[[str], None]
+OnEvent = Callable[[Data | Event], None]
+
+# Well short of the time after which the node hangs up on an idle channel.
+_STALE_SECONDS = 600
+_THROTTLED_TRIES = 5
+
+
+def _ignore(_anything: object) -> None:
+    pass
+
+
+class Connection:
+    """One call at a time. Concurrency is another connection, and cancelling is closing."""
+
+    def __init__(self, endpoint: Endpoint, settings: NodeSettings, notify: Notify | None) -> None:
+        self.endpoint = endpoint
+        self.settings = settings
+        self.notify: Notify = notify or _ignore
+        self.trace: Notify | None = None
+        self.may_install = True
+        self.head_start: Process | None = None
+        self._channel: Channel | None = None
+        self._used_at = 0.0
+
+    def call(
+        self, request: Request[R], on_event: OnEvent | None = None, upload: Iterable[Data] = ()
+    ) -> R:
+        """Send one request and return its reply.
+
+        UNREACHABLE means that nothing was changed, and REPLY_LOST that something may have been.
+        """
+        started = time.monotonic()
+        message = encode(Call(msgspec.Raw(msgspec.msgpack.encode(request))))
+        if self._is_open():
+            try:
+                return self._exchange(request, message, on_event, upload, started)
+            except OrcaError as error:
+                # The link may have died unnoticed while the channel was idle.
+                repeatable = request.read_only and on_event is None
+                if not repeatable or error.exit_code != Exit.UNREACHABLE:
+                    raise
+        # Sending early saves a round trip, but then a failure to connect would prove nothing.
+        self._open(message if request.read_only else b"")
+        return self._exchange(
+            request, b"" if request.read_only else message, on_event, upload, started
+        )
+
+    def install(self) -> bool:
+        """Check every file of our build on the node, and mend it. False if all was well."""
+        from controller.bootstrap.session import install
+
+        return install(self.endpoint, self.notify)
+
+    def close(self) -> None:
+        if self._channel:
+            channel, self._channel = self._channel, None
+            channel.close()
+
+    def _is_open(self) -> bool:
+        if self._channel is None:
+            return False
+        try:
+            if time.monotonic() - self._used_at < _STALE_SECONDS:
+                self._channel.link.receive(0)
+                return True
+        except LinkError:
+            pass
+        self.close()
+        return False
+
+    def _open(self, first_call: bytes | bytearray) -> None:
+        try:
+            self._channel = self._greet(first_call)
+        except OrcaError as error:
+            if not (self.may_install and BUILD_MISMATCH.matches(error)):
+                raise
+            self.install()
+            self._channel = self._greet(first_call)
+
+    def _greet(self, first_call: bytes | bytearray, tries: int = _THROTTLED_TRIES) -> Channel:
+        channel = self._start()
+        try:
+            channel.link.write(encode(Hello(self.settings)) + first_call)
+            channel.await_first_word(READY_MARKER)
+            if channel.link.receive(self.endpoint.timeout) != Welcome(build_id()):
+                raise GarbledError("the answer is not from this build of orca-node")
+        except BaseException as error:
+            try:
+                if not isinstance(error, LinkError):
+                    raise
+                if channel.was_refused_by_the_node() and not isinstance(error, GarbledError):
+                    raise self._not_installed(channel) from error
+                if tries == 1 or not channel.was_throttled():
+                    raise channel.unreachable(error) from error
+            finally:
+                channel.close()
+            time.sleep(0.1 + os.urandom(1)[0] / 512)
+            return self._greet(first_call, tries - 1)
+        return channel
+
+    def _start(self) -> Channel:
+        argv = self.endpoint.serve_argv()
+        if self.trace:
+            import shlex
+
+            self.trace(shlex.join(argv))
+        early, self.head_start = self.head_start, None
+        return Channel(self.endpoint, argv, early if early and early.argv == argv else None)
+
+    def _not_installed(self, channel: Channel) -> OrcaError:
+        name = self.endpoint.name
+        last_words = channel.process.complaint().rpartition("\n")[2]
+        return BUILD_MISMATCH(
+            f"{name} cannot start build {build_id()}: {last_words}",
+            f"Run: orca-ctl provision -n {name}",
+        )
+
+    def _exchange(
+        self,
+        request: Request[R],
+        message: bytes | bytearray,
+        on_event: OnEvent | None,
+        upload: Iterable[Data],
+        started: float,
+    ) -> R:
+        channel = self._channel
+        assert channel is not None
+        try:
+            channel.link.begin_call()
+            channel.link.write(message)
+            outcome = self._converse(channel.link, request, on_event or _ignore, upload)
+            channel.link.end_call()
+            reply = _decode(outcome, request) if isinstance(outcome, Reply) else None
+        except BaseException as error:
+            failure = self._lost(channel, request, error) if isinstance(error, LinkError) else error
+            self.close()
+            raise failure from None
+        self._used_at = time.monotonic()
+        if self.trace:
+            milliseconds = (self._used_at - started) * 1000
+            self.trace(f"{self.endpoint.name}: {type(request).__name__} {milliseconds:.0f} ms")
+        if isinstance(outcome, Failure):
+            raise OrcaError(*msgspec.structs.astuple(outcome))
+        return reply  # type: ignore[return-value]
+
+    def _converse(
+        self, link: Link, request: Request[Any], on_event: OnEvent, upload: Iterable[Data]
+    ) -> Reply | Failure:
+        deadline = time.monotonic() + request.deadline_seconds()
+        to_send = iter(upload)
+        while True:
+            chunk = next(to_send, None)
+            if chunk is not None:
+                link.send(chunk)
+            frame = link.receive(0 if chunk is not None else deadline - time.monotonic())
+            if isinstance(frame, Reply | Failure):
+                return frame
+            if isinstance(frame, Note):
+                self.notify(f"{self.endpoint.name}: {frame.text}")
+            elif isinstance(frame, Data | Event):
+                on_event(frame)
+            elif frame is not None:
+                raise GarbledError(f"a {type(frame).__name__} frame came out of turn")
+            if time.monotonic() >= deadline:
+                raise (TIMED_OUT if request.read_only else REPLY_LOST)(
+                    f"{self.endpoint.name} gave no reply in {request.deadline_seconds():g} s",
+                    "See what took effect with `orca-ctl status`, then repeat the command.",
+                )
+
+    def _lost(self, channel: Channel, request: Request[Any], error: LinkError) -> OrcaError:
+        if request.read_only:
+            return channel.unreachable(error)
+        return REPLY_LOST(
+            f"{self.endpoint.name} may or may not have acted: {channel.reason(error)}",
+            "Repeat the same command: it takes effect only once.",
+        )
+
+
+def _decode(reply: Reply, request: Request[R]) -> R:
+    try:
+        decoded: R = _reply_decoder(type(request)).decode(reply.body)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise GarbledError(f"the reply is not valid: {error}") from error
+    return decoded
+
+
+@cache
+def _reply_decoder(kind: type[Any]) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(get_args(kind.__orig_bases__[0])[0])

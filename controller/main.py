@@ -1,0 +1,50 @@
+"""The entry point of orca-ctl. It starts ssh first, so the node boots while we import the rest."""
+
+import json
+import os
+import sys
+
+from controller.transport import NODE_NAME, SSH_ALIAS, Endpoint, Process
+from node_agent.system import paths
+
+# Commands so short that start-up is most of their time.
+_BRIEF_COMMANDS = ("grep", "logs", "ls", "patch", "read", "rollback", "status")
+
+
+def main() -> None:
+    head_start = _start_early(sys.argv[1:])
+    from controller.cli.app import run
+
+    # All is flushed and closed by now; tearing the interpreter down would only cost time.
+    os._exit(run(sys.argv[1:], head_start))
+
+
+def _start_early(words: list[str]) -> Process | None:
+    """Open the channel that the command will most likely want. Any doubt leaves it to later."""
+    name = _named_node(words)
+    if name is None or not NODE_NAME.fullmatch(name):
+        return None
+    try:
+        entry = {}
+        if os.path.exists(paths.config_file()):
+            with open(paths.config_file(), "rb") as file:
+                entry = json.load(file).get("remote_nodes", {}).get(name, {})
+        alias = entry.get("ssh_alias")
+        if alias and not SSH_ALIAS.fullmatch(alias):
+            return None
+        timeout = int(entry.get("connect_timeout_seconds", 10))
+        return Process(Endpoint(name, alias, timeout, entry.get("python")).serve_argv())
+    except (OSError, ValueError, TypeError, AttributeError, RecursionError):
+        return None  # Loading the config properly will say what is wrong.
+
+
+def _named_node(words: list[str]) -> str | None:
+    options = words[: words.index("--")] if "--" in words else words
+    if not options or options[0] not in _BRIEF_COMMANDS or {"-h", "--help"} & set(options):
+        return None
+    places = [at for at, word in enumerate(options) if word.startswith(("-n", "--node"))]
+    if not places:
+        return os.environ.get("ORCA_NODE")
+    before, flag, name = [*options, ""][places[0] - 1 : places[0] + 2]
+    may_be_a_value = before.startswith("-") and before != "--json"
+    return name if flag in ("-n", "--node") and len(places) == 1 and not may_be_a_value else None

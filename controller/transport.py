@@ -1,0 +1,158 @@
+"""Starting the process at the other end of a channel: ssh, or a plain shell for the node `local`.
+
+The command line gets here before it imports msgspec or click, so this module imports little.
+"""
+
+import hashlib
+import os
+import re
+import signal
+import stat
+import time
+
+from controller.sources import build_id
+from node_agent.system import paths
+
+LOCAL = "local"
+NODE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@+-]{0,99}")
+SSH_ALIAS = re.compile(r"[\w\[][\w.@+:%/\[\]-]*")
+
+# A socket's path has 103 bytes on macOS, of which %C takes 40, ssh 17 and our prefix 10.
+_SOCKET_DIRECTORY = re.compile(r"[\w./-]{1,36}", re.ASCII)
+
+
+class Endpoint:
+    """How to reach one node. The caller has checked `alias` against SSH_ALIAS."""
+
+    def __init__(self, name: str, alias: str | None, timeout: int, python: str | None) -> None:
+        self.name = name
+        self.alias = alias or (None if name == LOCAL else name)
+        self.timeout = timeout
+        self.python = python
+
+    def launcher(self) -> str:
+        """The name under which the installer records how to start our build with `python`."""
+        return f"{build_id()}-{_short_hash(self.python)}" if self.python else build_id()
+
+    def serve_argv(self) -> list[str]:
+        if self.alias is None:
+            return ["/bin/sh", f"{paths.install_dir()}/start", self.launcher(), "serve"]
+        # sh, zsh, fish and tcsh all read these words alike.
+        return self.ssh_argv([], f"exec sh ~/.local/share/orca-fleet/start {self.launcher()} serve")
+
+    def shell_argv(self) -> list[str]:
+        """A command that runs the sh script on its standard input."""
+        return ["/bin/sh", "-s"] if self.alias is None else self.ssh_argv([], "exec sh -s")
+
+    def ssh_argv(self, flags: list[str], *command: str) -> list[str]:
+        argv = ["ssh", *(flags or ["-T", "-x"])]
+        if config := os.environ.get("ORCA_SSH_CONFIG"):
+            argv += ["-F", config]
+        for option in (
+            "BatchMode=yes",
+            f"ConnectTimeout={self.timeout}",
+            "ServerAliveInterval=15",
+            "ServerAliveCountMax=2",
+            # A host entry written for interactive use must not bind ports or start a shell.
+            "ClearAllForwardings=yes",
+            "RemoteCommand=none",
+            *self._sharing_options(config),
+        ):
+            argv += ["-o", option]
+        return [*argv, "--", self.alias or self.name, *command]
+
+    def _sharing_options(self, config: str | None) -> list[str]:
+        persist = os.environ.get("REMOTE_FLEET_SSH_PERSIST") or "600"
+        if persist.lower() in ("0", "off") or (directory := _socket_directory()) is None:
+            return []
+        # %C knows only host, port and user; two aliases of them may differ in key or proxy.
+        prefix = _short_hash(f"{paths.home()}\0{config}\0{self.alias}")
+        return [
+            "ControlMaster=auto",
+            f"ControlPath={directory}/{prefix}-%C",
+            f"ControlPersist={persist}",
+        ]
+
+
+class Process:
+    """A started command. Whoever reads and writes its two pipes closes them."""
+
+    def __init__(self, argv: list[str]) -> None:
+        self.argv = argv
+        self._exit_code: int | None = None
+        # A file, since a persisting ssh master would hold a pipe open, or block on a full one.
+        self._stderr = _nameless_file()
+        their_input, self.write_fd = os.pipe()
+        self.read_fd, their_output = os.pipe()
+        moves = enumerate((their_input, their_output, self._stderr))
+        try:
+            # In a group of its own Ctrl-C does not reach it: we cancel by closing the channel.
+            self._pid = os.posix_spawnp(
+                argv[0],
+                argv,
+                os.environ,
+                file_actions=[(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in moves],
+                setpgroup=0,
+            )
+        except OSError:
+            for fd in (self.read_fd, self.write_fd, self._stderr):
+                os.close(fd)
+            raise
+        finally:
+            os.close(their_input)
+            os.close(their_output)
+
+    def exit_code(self, timeout: float) -> int | None:
+        deadline = time.monotonic() + timeout
+        while self._exit_code is None:
+            pid, status = os.waitpid(self._pid, os.WNOHANG)
+            if pid:
+                self._exit_code = os.waitstatus_to_exitcode(status)
+            elif time.monotonic() >= deadline:
+                break
+            else:
+                time.sleep(0.005)
+        return self._exit_code
+
+    def complaint(self) -> str:
+        """The end of what it wrote to its standard error."""
+        start = max(0, os.fstat(self._stderr).st_size - 2000)
+        return os.pread(self._stderr, 2000, start).decode(errors="replace").strip()
+
+    def release(self) -> None:
+        """Let go without waiting. A local server is left to finish or undo its call."""
+        import threading
+
+        os.close(self._stderr)
+        if self.exit_code(0) is None:
+            if self.argv[0] == "ssh":
+                os.kill(self._pid, signal.SIGTERM)
+            threading.Thread(target=os.waitpid, args=(self._pid, 0), daemon=True).start()
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
+
+
+def _socket_directory() -> str | None:
+    """A short private directory; None if someone else has taken its name."""
+    directory = f"{os.environ.get('TMPDIR', '/tmp').rstrip('/')}/orca-{os.getuid()}"
+    if not _SOCKET_DIRECTORY.fullmatch(directory):
+        directory = f"/tmp/orca-{os.getuid()}"
+    try:
+        if not os.path.lexists(directory):
+            os.makedirs(directory, 0o700, exist_ok=True)
+        found = os.lstat(directory)
+    except OSError:
+        return None
+    private = found.st_uid == os.getuid() and not found.st_mode & 0o077
+    return directory if private and stat.S_ISDIR(found.st_mode) else None
+
+
+def _nameless_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("ssh-stderr")
+    path = f"{os.environ.get('TMPDIR', '/tmp')}/orca-{os.urandom(8).hex()}"
+    fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    os.unlink(path)
+    return fd
