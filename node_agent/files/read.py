@@ -1,0 +1,118 @@
+"""One page of a text file."""
+
+import codecs
+import hashlib
+import io
+import os
+import time
+from typing import BinaryIO
+
+from node_agent.files import binary
+from node_agent.protocol.errors import TIMED_OUT, USAGE
+from node_agent.protocol.files import MAX_HASHED_BYTES, Read, ReadResult
+from node_agent.system.regular import open_regular
+from node_agent.system.text import path_as_text
+
+LINE_SEARCH_SECONDS = 60
+
+_BLOCK_BYTES = 1 << 20
+_MAX_CONTINUATION_BYTES = 3
+
+
+def read_page(path: str, request: Read) -> ReadResult:
+    _check_range(request)
+    path = os.path.realpath(path)
+    with open(open_regular(path), "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        # Files under /proc claim a size of 0, so only reading shows whether one is small.
+        if size <= MAX_HASHED_BYTES:
+            whole = file.read(MAX_HASHED_BYTES + 1) or b""
+            if len(whole) <= MAX_HASHED_BYTES:
+                # The page and the hash come from the same bytes, even if the file is changing.
+                digest = hashlib.sha256(whole).hexdigest()
+                return _page(path, io.BytesIO(whole), len(whole), digest, request)
+        return _page(path, file, size, None, request)
+
+
+def _check_range(request: Read) -> None:
+    if request.offset_bytes and (request.start_line or request.end_line):
+        raise USAGE("offset_bytes cannot be combined with start_line or end_line")
+    if request.end_line and request.end_line < (request.start_line or 1):
+        raise USAGE(f"end_line {request.end_line} is before start_line {request.start_line}")
+
+
+def _page(path: str, file: BinaryIO, size: int, digest: str | None, request: Read) -> ReadResult:
+    first_line = request.start_line or 1
+    if request.offset_bytes:
+        start = _start_of_character(file, min(request.offset_bytes, size))
+    else:
+        start = _start_of_line(file, first_line)
+    file.seek(start)
+    available = file.read(request.max_bytes + _MAX_CONTINUATION_BYTES + 1)
+    wanted = available
+    if request.end_line:
+        wanted = available[: _after_lines(available, request.end_line - first_line + 1)]
+    page = _whole_characters(wanted, request.max_bytes)
+    if reason := binary.why_not_text(page):
+        raise binary.refusal(path, f"{reason} ({size:,} bytes)")
+    content = page.decode(errors="replace")
+    at_end = len(page) == len(available)
+    return ReadResult(
+        path=path_as_text(path),
+        content=content,
+        size_bytes=size,
+        offset_bytes=start,
+        eof_reached=at_end,
+        next_offset_bytes=None if at_end else start + len(page),
+        truncated=len(page) < len(wanted),
+        sha256=digest,
+        exact_bytes=None if content.encode() == page else page,
+    )
+
+
+def _start_of_line(file: BinaryIO, line: int) -> int:
+    deadline = time.monotonic() + LINE_SEARCH_SECONDS
+    to_skip = line - 1
+    offset = file.seek(0)
+    while to_skip and (block := file.read(_BLOCK_BYTES)):
+        newlines = block.count(b"\n") if b"\n" in block else 0
+        if newlines >= to_skip:
+            return offset + _after_lines(block, to_skip)
+        to_skip -= newlines
+        offset += len(block)
+        if time.monotonic() > deadline:
+            raise TIMED_OUT(
+                f"line {line:,} is not in the first {offset:,} bytes", "Page by offset_bytes."
+            )
+    return offset
+
+
+def _after_lines(data: bytes, count: int) -> int:
+    position = 0
+    for _ in range(count):
+        position = data.find(b"\n", position) + 1
+        if not position:
+            return len(data)
+    return position
+
+
+def _start_of_character(file: BinaryIO, offset: int) -> int:
+    earliest = file.seek(max(offset - _MAX_CONTINUATION_BYTES, 0))
+    around = file.read(2 * _MAX_CONTINUATION_BYTES + 1)
+    return earliest + _character_around(around, offset - earliest)[0]
+
+
+def _whole_characters(data: bytes, limit: int) -> bytes:
+    """At most `limit` bytes; but a whole character at the least, so that paging always ends."""
+    start, end = _character_around(data, limit)
+    return data[: start or end]
+
+
+def _character_around(data: bytes, cut: int) -> tuple[int, int]:
+    """The bounds of the character that `cut` would split. Both are `cut` if it splits none."""
+    for start in range(max(cut - _MAX_CONTINUATION_BYTES, 0), cut):
+        text, _ = codecs.utf_8_decode(data[start : start + 4], "surrogateescape", True)
+        end = start + len(text[:1].encode(errors="surrogateescape"))
+        if end > cut:
+            return start, end
+    return cut, cut

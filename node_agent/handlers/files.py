@@ -1,0 +1,22 @@
+"""read, ls and grep. Each imports its own code, so that `read` starts fast."""
+
+from node_agent.protocol.files import Grep, GrepResult, Listing, Ls, Read, ReadResult
+from node_agent.system.context import Context
+
+
+def read(request: Read, context: Context) -> ReadResult:
+    from node_agent.files.read import read_page
+
+    return read_page(context.path(request.path), request)
+
+
+def ls(request: Ls, context: Context) -> Listing:
+    from node_agent.files.listing import list_tree
+
+    return list_tree(context.path(request.path), request)
+
+
+def grep(request: Grep, context: Context) -> GrepResult:
+    from node_agent.files.grep import search_with_timeout
+
+    return search_with_timeout(context.path(request.path), request, context.peer)

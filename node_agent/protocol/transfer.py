@@ -1,0 +1,136 @@
+"""Copies in either direction.
+
+A copy goes in batches. The source lists `Entry`s, the destination answers with a `Want` for each
+that may differ, and the source sends, for each want in turn, `Data` frames of these streams:
+any number of CHUNK, and then one of END, SAME, NEWER and FAILED.
+"""
+
+import math
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from node_agent.protocol.errors import Code, Exit
+from node_agent.protocol.files import Skipped
+from node_agent.protocol.frames import Request
+
+COPY_REFUSED = Code("COPY_REFUSED", Exit.REFUSED, "Files could not be copied, and none was.")
+COPY_PARTIAL = Code("COPY_PARTIAL", Exit.UNCERTAIN, "Some files were copied and others were not.")
+
+CHUNK = "chunk"
+END = "end"  # Its data is the SHA-256 of the whole file.
+SAME = "same"
+NEWER = "newer"
+FAILED = "failed"  # Its data is the reason.
+
+BATCH_ENTRIES = 2000
+MAX_NAMED = 50
+
+
+class Entry(Struct, array_like=True):
+    """`path` is relative to what is copied, and empty for that itself. It need not be UTF-8."""
+
+    path: bytes
+    kind: Literal["file", "directory", "symlink"]
+    mode: int
+    size: int
+    mtime_ns: int
+    target: bytes = b""
+
+
+class Want(Struct, array_like=True):
+    entry: Entry
+    # The file that is there may not be replaced.
+    protected: bool = False
+    # The hash of the file that is there, if its size is the entry's.
+    sha256: bytes = b""
+    # What an interrupted copy left.
+    partial_bytes: int = 0
+    partial_sha256: bytes = b""
+
+
+class CopyResult(Struct):
+    """Counts are of files and links. `failed` and `skipped` name only the first few."""
+
+    destination: str = ""
+    copied: int = 0
+    unchanged: int = 0
+    bytes_sent: int = 0
+    bytes_resumed: int = 0
+    failed: list[Skipped] = []
+    failed_count: int = 0
+    # FIFOs, sockets and devices.
+    skipped: list[Skipped] = []
+    skipped_count: int = 0
+
+    def fail(self, path: str, reason: str) -> None:
+        self.add(CopyResult(failed=[Skipped(path, reason)], failed_count=1))
+
+    def add(self, other: "CopyResult") -> None:
+        self.copied += other.copied
+        self.unchanged += other.unchanged
+        self.bytes_sent += other.bytes_sent
+        self.bytes_resumed += other.bytes_resumed
+        self.failed = (self.failed + other.failed)[:MAX_NAMED]
+        self.failed_count += other.failed_count
+        self.skipped = (self.skipped + other.skipped)[:MAX_NAMED]
+        self.skipped_count += other.skipped_count
+
+
+class Batch(Struct):
+    root: bytes
+    # The source's own name, if it is a single file.
+    file_name: bytes
+    entries: list[Entry]
+    # What could not be listed.
+    result: CopyResult
+    next_path: bytes | None
+
+
+class Plan(Struct):
+    root: bytes
+    wants: list[Want]
+    # What needs no data: unchanged files, and those that cannot be written.
+    result: CopyResult
+
+
+class _Unhurried:
+    def deadline_seconds(self) -> float:
+        """Hashing or sending a large file takes as long as it takes; pings show that it goes on."""
+        return math.inf
+
+
+class PushPlan(_Unhurried, Request[Plan], tag="transfer.push_plan"):
+    """Say which of these entries the node lacks."""
+
+    read_only: ClassVar[bool] = True
+
+    path: str
+    batch: Batch
+    overwrite: bool
+
+
+class PushData(_Unhurried, Request[CopyResult], tag="transfer.push_data"):
+    """Take the data that a plan wanted."""
+
+    root: bytes
+    wants: list[Want]
+    overwrite: bool
+
+
+class PullPlan(Request[Batch], tag="transfer.pull_plan"):
+    """List the next batch of what is under a path."""
+
+    read_only: ClassVar[bool] = True
+
+    path: str
+    start: bytes
+
+
+class PullData(_Unhurried, Request[None], tag="transfer.pull_data"):
+    """Send the data that the controller wants."""
+
+    read_only: ClassVar[bool] = True
+
+    root: bytes
+    wants: list[Want]

@@ -1,0 +1,75 @@
+"""A file on its way in. It lies beside its destination, and outlives a dropped link."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import stat
+import time
+
+from node_agent.system import disk
+from node_agent.system.copying.hashing import hash_start
+
+# Longer than the server of a dead link takes to notice, and let go.
+LOCK_SECONDS = 60
+
+_PREFIX = ".orca-partial-"
+_WRITEBACK_BYTES = 16 << 20
+
+
+def is_partial(name: str) -> bool:
+    return name.startswith(_PREFIX)
+
+
+def partial_path(destination: str) -> str:
+    directory, name = os.path.split(destination)
+    return f"{directory}/{_PREFIX}{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
+
+
+class Partial:
+    """Locked against other copies, and holding the first `size` bytes."""
+
+    def __init__(self, destination: str, size: int) -> None:
+        self.path = partial_path(destination)
+        self.fd = _open_locked(self.path)
+        self.size = self._flushed = size
+        try:
+            if os.fstat(self.fd).st_size != size:
+                disk.truncate(self.fd, size)
+            self.digest = hash_start(self.fd, size)
+            os.lseek(self.fd, size, os.SEEK_SET)
+        except BaseException:
+            os.close(self.fd)
+            raise
+
+    def append(self, data: bytes) -> None:
+        disk.write(self.fd, data)
+        self.digest.update(data)
+        self.size += len(data)
+        if self.size - self._flushed >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
+            # This starts writing to disk without waiting, so the final fsync has little to do.
+            length = self.size - self._flushed
+            os.posix_fadvise(self.fd, self._flushed, length, os.POSIX_FADV_DONTNEED)
+            self._flushed = self.size
+
+
+def _open_locked(path: str) -> int:
+    deadline = time.monotonic() + LOCK_SECONDS
+    while time.monotonic() < deadline:
+        fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            status = os.fstat(fd)
+            # Writing to a hard link would change a file that may be anywhere.
+            if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+                raise OSError(errno.EEXIST, f"{os.path.basename(path)} is in the way")
+            # The copy that held the lock may have renamed this file into place.
+            if os.path.samestat(status, os.lstat(path)):
+                return fd
+        except (BlockingIOError, FileNotFoundError):
+            time.sleep(0.05)
+        except BaseException:
+            os.close(fd)
+            raise
+        os.close(fd)
+    raise OSError(errno.EBUSY, "another copy is writing it")

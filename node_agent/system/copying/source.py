@@ -1,0 +1,113 @@
+"""The side that has the files."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterator
+
+from node_agent.protocol import transfer
+from node_agent.protocol.errors import USAGE
+from node_agent.protocol.files import Skipped
+from node_agent.protocol.frames import Data
+from node_agent.protocol.transfer import Batch, CopyResult, Entry, Want
+from node_agent.system.copying.hashing import chunks, hash_start
+from node_agent.system.copying.partial import is_partial
+from node_agent.system.regular import open_regular
+from node_agent.system.text import path_as_text
+from node_agent.system.walk import walk
+
+
+def list_batch(
+    path: str, start: bytes, is_ignored: Callable[[str], bool] = lambda _: False
+) -> Batch:
+    """The entries from `start` on. Only `path` itself is followed if it is a symbolic link."""
+    root = os.path.realpath(path)
+    batch = Batch(os.fsencode(root), b"", [], CopyResult(), None)
+    if not start:
+        _add(batch, root, "", os.stat(root))
+    if not os.path.isdir(root):
+        if not batch.entries:
+            raise USAGE(f"{path_as_text(path)} is neither a regular file nor a directory")
+        batch.file_name = os.fsencode(os.path.basename(path))
+        return batch
+
+    def keep(relative: str, entry: os.DirEntry[str]) -> bool:
+        # Laying one repository's index and refs over another's would lose commits.
+        return entry.name != ".git" and not is_partial(entry.name) and not is_ignored(relative)
+
+    def fail(relative: str, error: OSError) -> None:
+        batch.result.fail(path_as_text(relative), str(error.strerror))
+
+    for relative, entry in walk(root, keep, fail, start=os.fsdecode(start)):
+        if len(batch.entries) >= transfer.BATCH_ENTRIES:
+            batch.next_path = os.fsencode(relative)
+            break
+        try:
+            _add(batch, entry.path, relative, entry.stat(follow_symlinks=False))
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            fail(relative, error)
+    return batch
+
+
+def _add(batch: Batch, path: str, relative: str, status: os.stat_result) -> None:
+    # Without set-uid and the like: the copy has another owner.
+    entry = Entry(os.fsencode(relative), "file", status.st_mode & 0o777, 0, status.st_mtime_ns)
+    if stat.S_ISREG(status.st_mode):
+        entry.size = status.st_size
+    elif stat.S_ISDIR(status.st_mode):
+        entry.kind = "directory"
+    elif stat.S_ISLNK(status.st_mode):
+        entry.kind, entry.target = "symlink", os.fsencode(os.readlink(path))
+    else:
+        special = Skipped(path_as_text(relative), "is a FIFO, a socket or a device")
+        batch.result.add(CopyResult(skipped=[special], skipped_count=1))
+        return
+    batch.entries.append(entry)
+
+
+def send(root: bytes, wants: list[Want]) -> Iterator[Data]:
+    for want in wants:
+        if want.entry.kind != "file":
+            yield Data(b"", transfer.NEWER if want.protected else transfer.END)
+            continue
+        try:
+            fd = open_regular(os.fsdecode(os.path.join(root, want.entry.path).rstrip(b"/")))
+            try:
+                yield from _send_file(fd, want)
+            finally:
+                os.close(fd)
+        except OSError as error:
+            yield Data(f"cannot be read: {error.strerror}".encode(), transfer.FAILED)
+
+
+def _send_file(fd: int, want: Want) -> Iterator[Data]:
+    size = want.entry.size
+    if want.sha256 and hash_start(fd, size).digest() == want.sha256:
+        yield Data(b"", transfer.SAME)
+        return
+    if want.protected:
+        yield Data(b"", transfer.NEWER)
+        return
+    start = want.partial_bytes
+    digest = hash_start(fd, start)
+    if digest.digest() != want.partial_sha256:
+        start, digest = 0, hashlib.sha256()
+    # An empty first chunk says where the data starts, even if none is left to send.
+    yield Data(b"", transfer.CHUNK, start)
+    for offset, chunk in chunks(fd, start, size):
+        digest.update(chunk)
+        yield Data(chunk, transfer.CHUNK, offset)
+    if _is_a_true_copy(fd, want.entry, digest.digest()):
+        yield Data(digest.digest(), transfer.END)
+    else:
+        yield Data(b"changed while it was being copied", transfer.FAILED)
+
+
+def _is_a_true_copy(fd: int, entry: Entry, sent: bytes) -> bool:
+    now = os.fstat(fd)
+    if (now.st_size, now.st_mtime_ns) == (entry.size, entry.mtime_ns):
+        return True
+    # A log that has only grown was copied as it once stood; a rewritten checkpoint was not.
+    return now.st_size >= entry.size and hash_start(fd, entry.size).digest() == sent
