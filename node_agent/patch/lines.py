@@ -1,0 +1,58 @@
+"""A file's bytes, addressed by line.
+
+Splitting a large file costs ten times a search of it, and several times its size in memory. So
+only the line number of each block is known, and a block is split when it is needed.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
+
+TERMINATOR = re.compile(rb"\r\n?|\n")
+_BLOCK_BYTES = 16 << 10
+
+
+class Lines:
+    """Lines count from 0 and end in LF, CRLF or CR. Bytes before `start` belong to none."""
+
+    def __init__(self, data: bytes, start: int = 0) -> None:
+        self.data = data
+        self.has_cr = b"\r" in data
+        self.is_terminated = len(data) == start or data.endswith((b"\n", b"\r"))
+        self._offsets = [start]
+        self._numbers = [0]
+        while start < len(data):
+            terminator = TERMINATOR.search(data, start + _BLOCK_BYTES)
+            end = terminator.end() if terminator else len(data)
+            self._offsets.append(end)
+            self._numbers.append(self._numbers[-1] + self._count_terminators(start, end))
+            start = end
+        if not self.is_terminated:
+            self._numbers[-1] += 1
+        self.count = self._numbers[-1]
+
+    def blocks(self) -> Iterator[bytes]:
+        """All the lines, a few hundred at a time."""
+        return (self.data[start:end] for start, end in pairwise(self._offsets))
+
+    def offset_of(self, number: int) -> int:
+        if number >= self.count:
+            return len(self.data)
+        block = bisect_right(self._numbers, number) - 1
+        start, end = self._offsets[block : block + 2]
+        before = self.data[start:end].splitlines(keepends=True)[: number - self._numbers[block]]
+        return start + sum(map(len, before))
+
+    def number_at(self, offset: int) -> int:
+        block = bisect_right(self._offsets, offset) - 1
+        return self._numbers[block] + self._count_terminators(self._offsets[block], offset)
+
+    def take(self, first: int, count: int) -> list[bytes]:
+        return self.data[self.offset_of(first) : self.offset_of(first + count)].splitlines()
+
+    def _count_terminators(self, start: int, end: int) -> int:
+        count = self.data.count(b"\n", start, end)
+        if self.has_cr:
+            count += self.data.count(b"\r", start, end) - self.data.count(b"\r\n", start, end)
+        return count

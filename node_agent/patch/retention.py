@@ -1,0 +1,88 @@
+"""Which backups are kept, and removing the rest."""
+
+import time
+
+from msgspec import Struct
+
+from node_agent.patch import journal as store
+from node_agent.patch.journal import Summary
+from node_agent.protocol.errors import LOCK_BUSY, OrcaError
+from node_agent.system import durable, host
+
+COMMITTED_DAYS = 14
+RETIRED_DAYS = 7
+MAX_COMMITTED = 100
+MAX_BYTES = 1 << 30
+_DAY_SECONDS = 86_400
+
+
+class Pruned(Struct):
+    path: str
+    reason: str
+    size_bytes: int
+
+
+def prune_backups(*, dry_run: bool) -> list[Pruned]:
+    """Remove, or with `dry_run` only list, the backups that the retention rules let go."""
+    candidates: list[tuple[str, Summary | None, Pruned]] = []
+    for summary, reason in _expired(store.list_backups()[0]):
+        entry = Pruned(store.backup_dir(summary.patch_id), reason, summary.backup_bytes)
+        candidates.append((summary.patch_id, summary, entry))
+    for name in durable.list_directory(store.backups_dir()):
+        if name.startswith(store.SCRATCH_PREFIX):
+            patch_id = name.removeprefix(store.SCRATCH_PREFIX)
+            entry = Pruned(store.scratch_dir(patch_id), "left by an interrupted patch", 0)
+            candidates.append((patch_id, None, entry))
+    return [entry for patch_id, summary, entry in candidates if _prune(patch_id, summary, dry_run)]
+
+
+def _expired(backups: list[Summary]) -> list[tuple[Summary, str]]:
+    """`backups` is newest first. Count and size are limits for each host that shares the home."""
+    now, here = time.time(), host.identity()
+    expired = []
+    committed = 0
+    total = sum(b.backup_bytes for b in backups if b.host == here and b.state == "prepared")
+    may_go_for_size = False
+    for backup in backups:
+        if backup.state == "prepared":
+            continue
+        is_ours, is_committed = backup.host == here, backup.state == "committed"
+        days = COMMITTED_DAYS if is_committed else RETIRED_DAYS
+        committed += is_ours and is_committed
+        if now - backup.updated_at_epoch > days * _DAY_SECONDS:
+            expired.append((backup, f"older than {days} days"))
+        elif is_ours and is_committed and committed > MAX_COMMITTED:
+            expired.append((backup, f"not among the newest {MAX_COMMITTED}"))
+        elif is_ours:
+            total += backup.backup_bytes
+            if total > MAX_BYTES and may_go_for_size:
+                expired.append((backup, f"backups hold more than {MAX_BYTES >> 30} GiB"))
+            # The latest patch can always be rolled back.
+            may_go_for_size = True
+    return [(backup, reason) for backup, reason in expired if not _holds_forced_copies(backup)]
+
+
+def _holds_forced_copies(backup: Summary) -> bool:
+    """Those may be the only copy of someone's edit."""
+    names = durable.list_directory(store.backup_dir(backup.patch_id))
+    return any(name.startswith(store.FORCED_PREFIX) for name in names)
+
+
+def _prune(patch_id: str, summary: Summary | None, dry_run: bool) -> bool:
+    """False if the id is in use, or has been since it was listed."""
+    try:
+        with store.locked(patch_id, timeout=0):
+            if summary is None:
+                if not dry_run:
+                    durable.remove_tree(store.scratch_dir(patch_id))
+                return True
+            journal = store.load(patch_id) if store.has_backup(patch_id) else None
+            if journal is None or journal.updated_at_epoch != summary.updated_at_epoch:
+                return False
+            if not dry_run:
+                store.discard_backup(journal)
+            return True
+    except OrcaError as error:
+        if LOCK_BUSY.matches(error):
+            return False
+        raise

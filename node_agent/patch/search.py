@@ -1,0 +1,104 @@
+"""Finding whole lines in a file, at the format's four levels of looseness."""
+
+import io
+from collections.abc import Iterator
+from itertools import islice
+
+from node_agent.patch.lines import Lines
+from node_agent.patch.parse import WHITESPACE
+
+EXACT, RIGHT_TRIMMED, TRIMMED, FOLDED = 1, 2, 3, 4
+
+_FOLDS = {
+    "-": "\u2010\u2011\u2012\u2013\u2014\u2015\u2212",
+    "'": "\u2018\u2019\u201a\u201b",
+    '"': "\u201c\u201d\u201e\u201f",
+    " ": "\xa0\u202f\u205f\u3000" + "".join(map(chr, range(0x2002, 0x200B))),
+}
+# One pass that notes where each wanted line last occurs costs about as much as this many scans.
+_SEARCHES_WORTH_AN_INDEX = 40
+
+
+def normalise(lines: list[bytes], level: int) -> list[bytes]:
+    if level == EXACT:
+        return lines
+    if all(map(bytes.isascii, lines)):
+        return list(map(bytes.rstrip if level == RIGHT_TRIMMED else bytes.strip, lines))
+    trim = str.rstrip if level == RIGHT_TRIMMED else str.strip
+    text = "\n".join([trim(line.decode(), WHITESPACE) for line in lines])
+    if level == FOLDED:
+        for plain, characters in _FOLDS.items():
+            for character in characters:
+                text = text.replace(character, plain)
+    return text.encode().split(b"\n")
+
+
+class View:
+    """A file as one level sees it, each line ending in LF: finding lines is one `bytes.find`."""
+
+    def __init__(self, source: Lines, level: int, patterns: list[list[bytes]]) -> None:
+        self.lines = source if level == EXACT and _is_plain(source) else _rewrite(source, level)
+        self._level = level
+        self._last_seen: dict[bytes, int] = {}
+        if len(patterns) > _SEARCHES_WORTH_AN_INDEX:
+            self._index({line for pattern in patterns for line in normalise(pattern, level)})
+
+    def find(self, pattern: list[bytes], first: int) -> Iterator[int]:
+        """Every line, from `first` on, where `pattern` starts."""
+        pattern = normalise(pattern, self._level)
+        data = self.lines.data
+        needle = b"\n".join([b"", *pattern, b""])
+        end = min(self._last_seen.get(line, len(data)) for line in pattern) + len(needle)
+        if first == 0 and data.startswith(needle[1:]):
+            yield 0
+        position = max(self.lines.offset_of(first) - 1, 0)
+        while position := data.find(needle, position, end) + 1:
+            yield self.lines.number_at(position)
+
+    def _index(self, wanted: set[bytes]) -> None:
+        """Without this, every hunk would scan the rest of the file for a second match."""
+        self._last_seen = dict.fromkeys(wanted, 0)
+        end = 0
+        for block in self.lines.blocks():
+            end += len(block)
+            for line in wanted.intersection(block[:-1].split(b"\n")):
+                self._last_seen[line] = end
+
+
+def _is_plain(source: Lines) -> bool:
+    return source.is_terminated and not source.has_cr and source.offset_of(0) == 0
+
+
+def _rewrite(source: Lines, level: int) -> Lines:
+    rewritten = io.BytesIO()
+    for block in source.blocks():
+        rewritten.write(b"\n".join([*normalise(block.splitlines(), level), b""]))
+    return Lines(rewritten.getvalue())
+
+
+class Searcher:
+    """Searches one file. `patterns` announces what will be asked, so that it can prepare."""
+
+    def __init__(self, source: Lines, patterns: list[list[bytes]]) -> None:
+        self.source = source
+        self._patterns = patterns
+        self._views: dict[int, View] = {}
+
+    def view(self, level: int) -> View:
+        if level not in self._views:
+            self._views[level] = View(self.source, level, self._patterns)
+        return self._views[level]
+
+    def find(self, pattern: list[bytes], first: int, most: int = 1) -> tuple[int, list[int]]:
+        """The strictest level at which `pattern` is found, and up to `most` of its lines."""
+        if found := self.find_at(EXACT, pattern, first, most):
+            return EXACT, found
+        # Whatever matches at any level matches at the loosest, so a miss needs only that view.
+        if loosest := self.find_at(FOLDED, pattern, first, most):
+            for level in (RIGHT_TRIMMED, TRIMMED):
+                if found := self.find_at(level, pattern, first, most):
+                    return level, found
+        return FOLDED, loosest
+
+    def find_at(self, level: int, pattern: list[bytes], first: int, most: int = 1) -> list[int]:
+        return list(islice(self.view(level).find(pattern, first), most))

@@ -1,0 +1,134 @@
+"""Taking a tree back to what its journal says it was. Any part of this can be repeated."""
+
+import errno
+import os
+import time
+from collections.abc import Callable, Collection
+from functools import partial
+
+from node_agent.patch import journal as store
+from node_agent.patch.journal import Change, Journal
+from node_agent.patch.workdir import Snapshot, read_snapshot, require_real_parent, sha256
+from node_agent.patch.writes import FileChangedError, Write, sync_file, sync_parents
+from node_agent.protocol.errors import OrcaError, from_os_error
+from node_agent.protocol.patch import PARTIAL, FileResult, FileState, Problem
+from node_agent.system import disk, durable
+
+_NOT_OURS_TO_REMOVE = (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR)
+
+
+class Undo:
+    """One attempt. It goes on past a failure, so that as much as possible is put back."""
+
+    def __init__(self, journal: Journal, *, force: bool) -> None:
+        self.saved: list[str] = []
+        self.failures: list[str] = []
+        self._journal = journal
+        self._force = force
+        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        name = f"{store.FORCED_PREFIX}{stamp}-{os.urandom(3).hex()}"
+        self._forced_dir = f"{store.backup_dir(journal.patch_id)}/{name}"
+
+    def run(self, untouched: Collection[str] = (), torn: Collection[str] = ()) -> None:
+        """Only the process that wrote can know which paths it left `untouched` or `torn`."""
+        journal = self._journal
+        paths = [journal.path_of(change.path) for change in journal.changes]
+        directories = [journal.path_of(name) for name in journal.new_directories]
+        for index in range(len(paths)):
+            self._attempt(partial(_remove_temporary, journal.temporary_for(index)))
+        for index, path in reversed(list(enumerate(paths))):
+            if path not in untouched:
+                self._attempt(partial(self._restore, index, path, path in torn))
+        for directory in reversed(directories):
+            self._attempt(partial(_remove_if_empty, directory))
+        self._attempt(partial(sync_parents, paths + directories))
+
+    def problem(self, cause: str = "") -> Problem:
+        more = f" (the first of {len(self.failures)} failures)" * (len(self.failures) > 1)
+        return Problem(
+            PARTIAL.name,
+            f"{cause}putting the files back failed: {self.failures[0]}{more}",
+            f"Mend the cause, then run `rollback {self._journal.patch_id}`.",
+        )
+
+    def _attempt(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except (OSError, OrcaError) as error:
+            self.failures.append(describe(error))
+
+    def _restore(self, index: int, path: str, is_torn: bool) -> None:
+        change = self._journal.changes[index]
+        current = read_snapshot(path)
+        state = state_of(change, current)
+        if state == "old":
+            if current:
+                sync_file(path)  # An earlier attempt may have been killed before it synced.
+            return
+        original = read_original(self._journal, change)
+        if state == "other" and not is_torn:
+            if not self._force:
+                raise FileChangedError(path)
+            if current:
+                self._save(change.path, current)
+        if original is not None:
+            durable.make_directories(os.path.dirname(path), 0o777)
+        write = Write(path, current, original, current.attributes if current else change.attributes)
+        write.stage(self._journal.temporary_for(index))
+        write.perform()
+
+    def _save(self, name: str, current: Snapshot) -> None:
+        copy = f"{self._forced_dir}/{name}"
+        durable.write_file(copy, current.data)
+        self.saved.append(copy)
+
+
+def describe(error: OSError | OrcaError) -> str:
+    return (from_os_error(error) if isinstance(error, OSError) else error).message
+
+
+def read_original(journal: Journal, change: Change) -> bytes | None:
+    if change.before is None:
+        return None
+    path = f"{store.backup_dir(journal.patch_id)}/{change.before}"
+    with open(path, "rb") as file:
+        data = file.read()
+    if sha256(data) != change.before:
+        raise OSError(errno.EIO, "the backup is damaged", path)
+    return data
+
+
+def state_of(change: Change, current: Snapshot | None) -> FileState:
+    digest = current.sha256 if current else None
+    return "old" if digest == change.before else "new" if digest == change.after else "other"
+
+
+def files_with_states(journal: Journal) -> list[FileResult]:
+    """What each file holds now. A move that is half done is `other`."""
+    states = {change.path: _look(journal, change) for change in journal.changes}
+    for file in journal.files:
+        source = states.get(file.path, "old")
+        file.state = source if states.get(file.move_to or "", source) == source else "other"
+    return journal.files
+
+
+def _look(journal: Journal, change: Change) -> FileState:
+    try:
+        return state_of(change, read_snapshot(journal.path_of(change.path)))
+    except (OSError, OrcaError):
+        return "unknown"
+
+
+def _remove_temporary(path: str) -> None:
+    if os.path.lexists(path):
+        require_real_parent(path)
+        disk.unlink(path)
+
+
+def _remove_if_empty(directory: str) -> None:
+    require_real_parent(directory)
+    try:
+        disk.remove_directory(directory)
+    except OSError as error:
+        if error.errno not in _NOT_OURS_TO_REMOVE:
+            raise

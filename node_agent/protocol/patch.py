@@ -1,0 +1,197 @@
+"""Patches, their rollback and their history."""
+
+import os
+import time
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit
+from node_agent.protocol.frames import Request
+
+MAX_PATCH_BYTES = 16 << 20
+MAX_PATCH_LINES = 500_000
+MAX_SECTIONS = 10_000
+MAX_HUNKS = 50_000
+MAX_FILE_BYTES = 128 << 20
+MAX_TOTAL_BYTES = 256 << 20
+MAX_PLANNING_SECONDS = 60
+
+INVALID = Code("PATCH_INVALID", Exit.REFUSED, "The text is not a well-formed patch.")
+NO_MATCH = Code("PATCH_NO_MATCH", Exit.REFUSED, "A hunk's lines are not in the file.")
+NOT_STRICT = Code("PATCH_NOT_STRICT", Exit.REFUSED, "`strict` met a loose or ambiguous match.")
+UNSAFE_PATH = Code("PATCH_UNSAFE_PATH", Exit.REFUSED, "A path is not a plain one in the workdir.")
+BAD_TARGET = Code(
+    "PATCH_BAD_TARGET", Exit.REFUSED, "A file is missing, in the way, not text or not writable."
+)
+FILE_CHANGED = Code("PATCH_FILE_CHANGED", Exit.REFUSED, "A file changed since it was last seen.")
+ID_TAKEN = Code("PATCH_ID_TAKEN", Exit.REFUSED, "The id belongs to another patch.")
+UNFINISHED = Code("PATCH_UNFINISHED", Exit.REFUSED, "An interrupted patch holds one of the files.")
+NO_SPACE = Code("PATCH_NO_SPACE", Exit.REFUSED, "The patch would leave too little disk free.")
+NO_BACKUP = Code(
+    "PATCH_NO_BACKUP", Exit.REFUSED, "The backup is unknown, pruned, damaged or another host's."
+)
+RESTORED = Code("PATCH_RESTORED", Exit.REFUSED, "Writing was cut short; every file was put back.")
+PARTIAL = Code("PATCH_PARTIAL", Exit.UNCERTAIN, "Some files could not be put back.")
+
+PatchState = Literal[
+    "clean", "conflict", "applied", "already_applied", "unchanged", "restored", "partial"
+]
+RollbackState = Literal["rolled_back", "already_rolled_back", "conflict", "partial"]
+# `prepared` lasts from before the first write of a patch, or of a rollback, until after the last.
+JournalState = Literal["prepared", "committed", "restored", "rolled_back"]
+FileState = Literal["old", "new", "other", "unknown"]
+
+
+class Match(Struct):
+    """Where a hunk landed. Hunks and lines count from 1; levels run from 1 (exact) to 4."""
+
+    hunk: int
+    line: int
+    level: int
+    also_matches_lines: list[int]
+
+
+class FileResult(Struct):
+    """One section of a patch. Paths are relative to the workdir, with links resolved."""
+
+    path: str
+    action: Literal["add", "update", "move", "delete"]
+    added: int = 0
+    removed: int = 0
+    move_to: str | None = None
+    sha256_before: str | None = None
+    sha256_after: str | None = None
+    matches: list[Match] = []
+    # What the file holds now; given when the outcome is `partial`.
+    state: FileState | None = None
+
+
+class Passage(Struct):
+    line: int
+    lines: list[str]
+    similarity: float
+
+
+class Problem(Struct):
+    code: str
+    message: str
+    hint: str = ""
+
+
+class Conflict(Problem, kw_only=True):
+    path: str
+    patch_line: int | None = None
+    hunk: int | None = None
+    expected: list[str] = []
+    closest: Passage | None = None
+    seems_applied: bool = False
+
+
+class Outcome(Struct, kw_only=True):
+    patch_id: str
+    workdir: str
+    files: list[FileResult] = []
+    conflicts: list[Conflict] = []
+    warnings: list[str] = []
+    # Where bytes that were about to be overwritten have been saved.
+    saved: list[str] = []
+    error: Problem | None = None
+
+    def exit_code(self) -> int:
+        if self.error is None:
+            return Exit.OK
+        return PARTIAL.exit_code if self.error.code == PARTIAL.name else Exit.REFUSED
+
+
+class PatchResult(Outcome, kw_only=True):
+    state: PatchState
+    diff: str | None = None
+    diff_truncated: bool = False
+
+
+class RollbackResult(Outcome, kw_only=True):
+    state: RollbackState
+
+
+class HistoryEntry(Struct):
+    patch_id: str
+    state: JournalState
+    workdir: str
+    host: str
+    updated_at_epoch: float
+    file_count: int
+    has_backup: bool
+
+
+class History(Struct):
+    patches: list[HistoryEntry]
+    # How many older ones a larger `limit` would show.
+    omitted: int = 0
+
+
+class Patch(Request[PatchResult], tag="patch.patch"):
+    """Apply a patch in Codex's apply_patch format to a directory, whole or not at all."""
+
+    workdir: str
+    patch: str
+    expected_sha256: dict[str, str | None] = {}
+    dry_run: bool = False
+    strict: bool = False
+    patch_id: str | None = None
+    # The client's memory, by real path. Unlike `expected_sha256`, it binds only patched files.
+    known_sha256: dict[str, str] = {}
+
+    def deadline_seconds(self) -> float:
+        return 600
+
+
+class Rollback(Request[RollbackResult], tag="patch.rollback"):
+    """Put back the files of a patch as they were before it."""
+
+    patch_id: str
+    force: bool = False
+
+    def deadline_seconds(self) -> float:
+        return 600
+
+
+class PatchHistory(Request[History], tag="patch.history"):
+    """List patches, newest first; or look one up, waiting for it if it is in progress."""
+
+    read_only: ClassVar[bool] = True
+
+    patch_id: str | None = None
+    limit: int = 20
+
+    def deadline_seconds(self) -> float:
+        return 600
+
+
+def check_patch_size(size: int) -> None:
+    if size > MAX_PATCH_BYTES:
+        raise TOO_LARGE(
+            f"the patch is larger than {MAX_PATCH_BYTES >> 20} MiB",
+            "Split it, or copy large files with `push`.",
+        )
+
+
+def check_patch_text(text: str) -> None:
+    try:
+        check_patch_size(len(text) if text.isascii() else len(text.encode()))
+    except UnicodeEncodeError as error:
+        raise INVALID(f"the patch is not valid Unicode: {error}") from error
+
+
+def check_patch_id(patch_id: str) -> None:
+    plain = patch_id.isascii() and all(c.isalnum() or c in "._-" for c in patch_id[:128])
+    if not (plain and patch_id[:1].isalnum() and len(patch_id) <= 128):
+        raise USAGE(
+            f"{patch_id[:140]!r} is not a patch id",
+            "Use up to 128 letters, digits, dots, hyphens and underscores, "
+            "starting with a letter or a digit.",
+        )
+
+
+def new_patch_id() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(4).hex()}"
