@@ -1,0 +1,1 @@
+"""All that is particular to the coding agents: starting them, and knowing what they do."""
