@@ -3,12 +3,13 @@
 # Importing typing, or the client, would delay the start of ssh on the command line.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from controller.client import Node
+    from controller.client.node import Node
     from node_agent.protocol.errors import OrcaError
 
+__version__ = "0.1.0"
 __all__ = ["Node", "OrcaError"]
 
-_HOMES = {"Node": "controller.client", "OrcaError": "node_agent.protocol.errors"}
+_HOMES = {"Node": "controller.client.node", "OrcaError": "node_agent.protocol.errors"}
 
 
 def __getattr__(name: str) -> object:

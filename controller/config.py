@@ -15,6 +15,15 @@ def nodes() -> dict[str, NodeEntry]:
     return loaded.remote_nodes if loaded else {}
 
 
+def only_node(problem: str = "say which node") -> str:
+    """The node that a command means when it names none."""
+    names = list(nodes())
+    if len(names) == 1:
+        return names[0]
+    choices = ", ".join(dict.fromkeys([*names, LOCAL]))
+    raise USAGE(problem, f"Pass -n NODE or set ORCA_NODE: {choices}, or any ssh alias.")
+
+
 def entry(name: str, warn: Callable[[str], None] | None = None) -> NodeEntry:
     """A node that is not configured is `local` or an ssh alias, with the defaults."""
     if not NODE_NAME.fullmatch(name):

@@ -1,0 +1,83 @@
+"""Printing. Results go to stdout; progress, next steps and failures go to stderr.
+
+Whatever a node sends may hold escape sequences, so all text is made safe for a terminal here.
+"""
+
+import os
+import sys
+from typing import TextIO
+
+import msgspec
+
+from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.system.text import printable
+
+_PREFIXES = {
+    Exit.PRECONDITION: "REMOTE_NODE_PRECONDITION",
+    Exit.FULL: "PARKED_FOR_REMOTE_CAPACITY",
+    Exit.UNREACHABLE: "REMOTE_NODE_DOWN",
+    Exit.PM_FULL: "PARKED_FOR_REMOTE_CAPACITY",
+}
+_DIM, _RED = "2", "1;31"
+
+
+def json(value: object) -> None:
+    """One object (anything msgspec can encode): indented for a terminal, else on one line."""
+    encoded = msgspec.json.encode(value)
+    if sys.stdout.isatty():
+        # JSON escapes C0 controls, but a terminal also obeys C1.
+        encoded = msgspec.json.format(encoded)
+        for code in range(0x80, 0xA0):
+            encoded = encoded.replace(chr(code).encode(), b"\\u%04x" % code)
+    raw(encoded + b"\n")
+
+
+def text(lines: str) -> None:
+    """A result for people, followed by a newline."""
+    print(printable(lines), flush=True)
+
+
+def raw(data: bytes, *, stderr: bool = False) -> None:
+    """Bytes exactly as they are: a file's content, a command's output."""
+    stream = sys.stderr if stderr else sys.stdout
+    stream.buffer.write(data)
+    stream.buffer.flush()
+
+
+def note(line: str) -> None:
+    """Progress or a warning."""
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def aside(line: str) -> None:
+    """A note that should not draw the eye."""
+    print(_styled(printable(line), _DIM), file=sys.stderr, flush=True)
+
+
+def uses_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def failure(error: OrcaError, *, as_json: bool = False) -> None:
+    """Say what went wrong on stderr, and with `as_json` on stdout too."""
+    parked = error.code.startswith("PARKED_FOR_")
+    prefix = error.code if parked else _PREFIXES.get(error.exit_code, "error")
+    code = "" if parked else f" [{error.code}]"
+    print(f"{_styled(prefix, _RED)}: {printable(error.message)}{code}", file=sys.stderr)
+    if error.hint:
+        note(f"hint: {error.hint}")
+    if as_json:
+        json({"error": error_fields(error)})
+
+
+def error_fields(error: OrcaError) -> dict[str, object]:
+    fields = {
+        "code": error.code,
+        "message": printable(error.message),
+        "hint": printable(error.hint),
+    }
+    return {**fields, **{key: value for key, value in error.details.items() if key not in fields}}
+
+
+def _styled(words: str, style: str) -> str:
+    return f"\x1b[{style}m{words}\x1b[0m" if uses_colour(sys.stderr) else words

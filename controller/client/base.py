@@ -1,0 +1,47 @@
+"""What the client of every area stands on: one node's config entry and one connection to it."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from controller import config
+from controller.connection import Connection, Notify, OnEvent
+from node_agent.protocol.frames import Data, Request
+
+R = TypeVar("R")
+C = TypeVar("C", bound="Client")
+
+
+class Client:
+    """One node. It connects at the first call, and again whenever the link has dropped.
+
+    `name` is `local`, a configured name or an ssh alias. `notify` is given each line of progress
+    and each warning. One thread at a time may use a client; for concurrency, make another.
+    """
+
+    def __init__(self, name: str, *, notify: Notify | None = None) -> None:
+        self.name = name
+        self._entry = config.entry(name, notify)
+        self._connection = Connection(
+            config.endpoint(name, self._entry), config.settings(name, self._entry), notify
+        )
+
+    def close(self) -> None:
+        """Hang up. Jobs and workers go on running."""
+        self._connection.close()
+
+    def __enter__(self: C) -> C:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    def _call(
+        self, request: Request[R], on_event: OnEvent | None = None, upload: Iterable[Data] = ()
+    ) -> R:
+        return self._connection.call(request, on_event, upload)
+
+    def _notify(self, text: str) -> None:
+        self._connection.notify(text)
