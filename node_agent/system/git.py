@@ -1,0 +1,172 @@
+"""Running git: never a prompt, never without a time limit, never on an inherited repository."""
+
+import os
+import re
+import time
+from collections.abc import Mapping
+
+from node_agent.protocol.errors import TOOL_FAILED, OrcaError
+from node_agent.protocol.repos import GIT_UNAVAILABLE, without_credentials
+from node_agent.system import durable, locks, programs
+from node_agent.system.programs import Finished
+
+LOCAL_SECONDS = 60
+FETCH_SECONDS = 300
+
+# These say how to reach a remote. The rest (a hook's GIT_DIR or GIT_INDEX_FILE) would misdirect us.
+_KEPT = (
+    "GIT_SSH",
+    "GIT_SSL_",
+    "GIT_HTTP_",
+    "GIT_PROXY_",
+    "GIT_EXEC_PATH",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+)
+_UNATTENDED = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    # A look must not take the index's lock from under a worker.
+    "GIT_OPTIONAL_LOCKS": "0",
+    "LANGUAGE": "en",
+}
+# Workers run git outside our locks: a ref may be locked or just moved, or a worktree half made.
+_LOST_A_RACE = (
+    rb"\.lock': File exists|but expected|reference already exists|incorrect old value"
+    rb"|worktrees/[^/]+/(?:commondir|HEAD)"
+)
+_PAUSES = (0.02, 0.05, 0.1, 0.3, 0.6, 1.0)
+
+
+class Git:
+    """git in one directory. With `job_id`, its processes can be found and ended as that job's."""
+
+    def __init__(
+        self, directory: str, job_id: str | None = None, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.directory = directory
+        self._env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name.startswith(_KEPT)
+        }
+        # Credential helpers and git-lfs are often where only a login shell looks.
+        self._env["PATH"] = programs.widened_path(os.environ.get("PATH", os.defpath))
+        self._env |= {**_UNATTENDED, **(env or {})}
+        if job_id:
+            self._env["ORCA_JOB_ID"] = job_id
+
+    def attempt(self, *args: str, timeout: float = LOCAL_SECONDS, stdin: bytes = b"") -> Finished:
+        """Run git, whatever its exit code. What it says on stderr holds no credentials."""
+        program = programs.find("git")
+        if program is None:
+            raise GIT_UNAVAILABLE(f"git was not found on {os.uname().nodename}", "Install git.")
+        argv = [program, "-C", self.directory, "-c", "core.fsmonitor=", *args]
+        for pause in (*_PAUSES, None):
+            done = programs.run(argv, timeout=timeout, env=self._env, stdin=stdin)
+            if not (done.exit_code and pause and re.search(_LOST_A_RACE, done.stderr)):
+                break
+            time.sleep(pause * (0.5 + os.urandom(1)[0] / 256))
+        if done.stderr:
+            done.stderr = os.fsencode(without_credentials(os.fsdecode(done.stderr)))
+        return done
+
+    def __call__(self, *args: str, timeout: float = LOCAL_SECONDS, stdin: bytes = b"") -> str:
+        """What git prints. A failure is TOOL_FAILED."""
+        done = self.attempt(*args, timeout=timeout, stdin=stdin)
+        if done.exit_code:
+            raise self._failure(args, done)
+        return done.text
+
+    def ask(self, *args: str) -> str | None:
+        """The answer of a command whose exit code 1 means "there is none"."""
+        done = self.attempt(*args)
+        if done.exit_code not in (0, 1):
+            raise self._failure(args, done)
+        return None if done.exit_code else done.text
+
+    def commit(self, name: str) -> str | None:
+        """The SHA of the commit that `name` stands for, if there is one."""
+        return self.ask("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
+
+    def origin_url(self) -> str | None:
+        """Where origin is, with no credentials; a directory is given as an absolute path."""
+        done = self.attempt("remote", "get-url", "origin")
+        if done.exit_code and b"No such remote" not in done.stderr:
+            raise self._failure(("remote",), done)
+        if done.exit_code:
+            return None
+        if ":" in done.text.partition("/")[0]:
+            return without_credentials(done.text)
+        return os.path.normpath(os.path.join(self.directory, os.path.expanduser(done.text)))
+
+    def require_working(self) -> None:
+        """Tell a broken git (macOS, until Xcode's licence is accepted) from a bad directory."""
+        done = Git("/").attempt("--version")
+        if done.exit_code:
+            raise GIT_UNAVAILABLE(f"git does not run: {done.complaint}", "Repair or reinstall git.")
+
+    def _failure(self, args: tuple[str, ...], done: Finished) -> OrcaError:
+        return TOOL_FAILED(f"git {args[0]} failed in {self.directory}: {done.complaint}")
+
+
+class Checkout:
+    """The top directory of a working tree, and the git directory that its worktrees share."""
+
+    def __init__(self, root: str, common_dir: str) -> None:
+        self.root = root
+        self.common_dir = common_dir
+        self.orchestration_dir = f"{common_dir}/orchestration"
+        self.git = Git(root)
+
+    def fetch(self, branch: str) -> str:
+        """Bring `origin/<branch>` up to date, and return its SHA. A failure is TOOL_FAILED.
+
+        Callers that arrive together share one fetch, provided it began after they arrived.
+        """
+        ref = f"refs/remotes/origin/{branch}"
+        path = f"{self.orchestration_dir}/fetches.json"
+        on_arrival = _read_fetches(path).begun
+        with locks.locked(f"{self.orchestration_dir}/fetch.lock", 2 * FETCH_SECONDS):
+            fetches = _read_fetches(path)
+            if fetches.succeeded.get(branch, 0) <= on_arrival:
+                fetches.begun += 1
+                durable.write_json(path, fetches, sync=False)
+                options = ("--quiet", "--no-tags", "--no-recurse-submodules")
+                refspec = f"+refs/heads/{branch}:{ref}"
+                # A background repack would outlive the call, and slow the workers that follow.
+                quiet = {"GIT_CONFIG_PARAMETERS": "'gc.auto=0' 'maintenance.auto=false'"}
+                Git(self.root, env=quiet)(
+                    "fetch", *options, "origin", refspec, timeout=FETCH_SECONDS
+                )
+                fetches.succeeded[branch] = fetches.begun
+                durable.write_json(path, fetches, sync=False)
+        return self.git("rev-parse", "--verify", ref)
+
+
+class _Fetches(durable.Record):
+    """Fetches are numbered as they begin; `succeeded` is each branch's latest good one."""
+
+    begun: int = 0
+    succeeded: dict[str, int] = {}
+
+
+def _read_fetches(path: str) -> _Fetches:
+    try:
+        return durable.read_record(path, _Fetches) or _Fetches()
+    except OrcaError:  # It is written without fsync, and losing it costs one more fetch.
+        return _Fetches()
+
+
+def find_checkout(directory: str) -> Checkout:
+    """The checkout that holds `directory`; TOOL_FAILED, with git's reason, if there is none."""
+    git = Git(directory)
+    try:
+        root, common_dir = git("rev-parse", "--show-toplevel", "--git-common-dir").split("\n")
+    except OrcaError:
+        git.require_working()
+        raise
+    return Checkout(root, os.path.realpath(os.path.join(directory, common_dir)))

@@ -1,0 +1,1 @@
+"""The node's clones, the worktrees of its workers, and the work in them."""

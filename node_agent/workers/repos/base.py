@@ -1,0 +1,74 @@
+"""Getting the commit that a worker starts from: from origin, or from the PM."""
+
+import os
+
+from node_agent.protocol.errors import BAD_REQUEST, TIMED_OUT, TOOL_FAILED, OrcaError
+from node_agent.protocol.frames import Data
+from node_agent.protocol.link import SILENCE_SECONDS
+from node_agent.protocol.repos import BASE_MISMATCH, BASE_MISSING, GIT_FETCH_FAILED, Repo
+from node_agent.system import disk, git_bundle
+from node_agent.system.context import Context
+from node_agent.system.git import Checkout
+
+_TIPS_OFFERED = 100
+
+
+def require_base(clone: Checkout, repo: Repo, context: Context) -> None:
+    """Make `repo.base_ref` the PM's commit. Raises GIT_FETCH_FAILED, BASE_MISMATCH, BASE_MISSING.
+
+    The PM answers the last two by fetching again or sending a bundle, and asks once more.
+    """
+    node = context.settings.name
+    if repo.git_source == "pm":
+        _adopt(clone, repo, node)
+        return
+    try:
+        ours = clone.fetch(repo.base_branch)
+    except OrcaError as error:
+        if not TOOL_FAILED.matches(error):
+            raise
+        raise GIT_FETCH_FAILED(
+            f"{node} cannot fetch {repo.base_ref}: {error.message}",
+            f"Give it access, or send commits from the PM: orca-ctl config set -n {node} "
+            "git_source pm",
+        ) from error
+    if ours != repo.base_sha:
+        raise BASE_MISMATCH(
+            f"{repo.base_ref} is {ours[:12]} on {node} and {repo.base_sha[:12]} on the PM",
+            f"Check that both use the same origin ({node} has {clone.git.origin_url()}), or send "
+            f"commits from the PM: orca-ctl config set -n {node} git_source pm",
+            base_sha=ours,
+        )
+
+
+def receive(clone: Checkout, repo: Repo, size: int, context: Context) -> None:
+    with git_bundle.scratch_path(clone) as path:
+        fd = disk.create(path)
+        try:
+            while size > 0:
+                frame = context.peer.receive(2 * SILENCE_SECONDS)
+                if not isinstance(frame, Data):
+                    raise TIMED_OUT(f"the bundle stopped {size:,} bytes short", "Try again.")
+                disk.write(fd, frame.data)
+                size -= len(frame.data)
+        finally:
+            os.close(fd)
+        if size:
+            raise BAD_REQUEST("the bundle is longer than was announced")
+        git_bundle.unpack(clone.git, path)
+    _adopt(clone, repo, context.settings.name)
+
+
+def _adopt(clone: Checkout, repo: Repo, node: str) -> None:
+    ref = f"refs/remotes/{repo.base_ref}"
+    if clone.git.commit(ref) == repo.base_sha:
+        return
+    if git_bundle.is_whole(clone.git, repo.base_sha):
+        clone.git("update-ref", ref, repo.base_sha)
+        return
+    newest = (f"--count={_TIPS_OFFERED}", "--sort=-committerdate", "--format=%(objectname)")
+    raise BASE_MISSING(
+        f"{node} lacks {repo.base_sha[:12]}, the tip of {repo.base_branch}, or its history",
+        "If the PM's clone is shallow, run `git fetch --unshallow` in it.",
+        have=clone.git("for-each-ref", *newest, "refs/remotes").split(),
+    )

@@ -1,0 +1,93 @@
+"""The node's clone of one of the PM's repositories: is it there, and is it the right one?"""
+
+import os
+from contextlib import AbstractContextManager
+
+from node_agent.protocol.errors import TOOL_FAILED, OrcaError
+from node_agent.protocol.repos import (
+    ROOT_MISSING,
+    ROOT_NOT_GIT,
+    WRONG_REPOSITORY,
+    Repo,
+    origin_key,
+)
+from node_agent.system import durable, locks
+from node_agent.system.context import Context
+from node_agent.system.git import Checkout, find_checkout
+
+_LOCK_SECONDS = 120
+
+
+class _Serves(durable.Record):
+    """The repositories that `provision` set this clone up for, whatever its origin is called."""
+
+    keys: list[str] = []
+
+
+def open_clone(repo: Repo, context: Context) -> Checkout:
+    """Raises ROOT_MISSING, ROOT_NOT_GIT, WRONG_REPOSITORY or GIT_UNAVAILABLE. Changes nothing."""
+    clone = checkout_at(context.path(repo.root), context.settings.name)
+    if not serves(clone, repo.key):
+        raise wrong_repository(clone, repo.key, context.settings.name)
+    return clone
+
+
+def checkout_at(root: str, node: str) -> Checkout:
+    if is_vacant(root):
+        raise ROOT_MISSING(
+            f"{node} has no clone at {root}",
+            f"Run `orca-ctl provision -n {node}` in the repository, or add --provision to spawn.",
+        )
+    elsewhere = f"Move it away, or choose another: orca-ctl provision -n {node} --remote-root DIR"
+    try:
+        clone = find_checkout(root)
+    except OrcaError as error:
+        if TOOL_FAILED.matches(error):
+            raise ROOT_NOT_GIT(error.message, elsewhere) from error
+        raise
+    if not os.path.samefile(clone.root, root):
+        raise ROOT_NOT_GIT(f"{root} is only a directory inside {clone.root}", elsewhere)
+    return clone
+
+
+def is_vacant(root: str) -> bool:
+    return not os.path.lexists(root) or (os.path.isdir(root) and not os.listdir(root))
+
+
+def serves(clone: Checkout, key: str) -> bool:
+    if key in _served(clone):
+        return True
+    # Two machines often reach one origin by different host names, so owner and name decide.
+    url = clone.git.origin_url()
+    return url is not None and _owner_and_name(origin_key(url)) == _owner_and_name(key)
+
+
+def dedicate(clone: Checkout, key: str) -> None:
+    with locked(clone):
+        if key not in (keys := _served(clone)):
+            durable.write_json(_serves_path(clone), _Serves(keys=[*keys, key]))
+
+
+def wrong_repository(clone: Checkout, key: str, node: str) -> OrcaError:
+    actual = clone.git.origin_url() or ", ".join(_served(clone)) or "a repository with no origin"
+    return WRONG_REPOSITORY(
+        f"{clone.root} on {node} is a clone of {actual}, not of {key}",
+        f"Give this repository a clone of its own: orca-ctl provision -n {node} --remote-root DIR",
+    )
+
+
+def locked(clone: Checkout) -> AbstractContextManager[None]:
+    """Held while a branch or a worktree is added or removed, which git does not serialise."""
+    return locks.locked(f"{clone.orchestration_dir}/repository.lock", _LOCK_SECONDS)
+
+
+def _owner_and_name(key: str) -> list[str]:
+    return key.lower().split("/")[-2:]
+
+
+def _serves_path(clone: Checkout) -> str:
+    return f"{clone.orchestration_dir}/serves.json"
+
+
+def _served(clone: Checkout) -> list[str]:
+    return (durable.read_record(_serves_path(clone), _Serves) or _Serves()).keys

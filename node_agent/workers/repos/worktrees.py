@@ -1,0 +1,154 @@
+"""A worker's worktree and branch: made, checked, and unmade after a spawn that failed.
+
+What is ours is known without a journal. The directory's name holds a random part of the job's id,
+and the branch's first reflog entry holds the whole of it.
+"""
+
+import os
+import stat
+
+import msgspec
+
+from node_agent.protocol.errors import USAGE
+from node_agent.protocol.repos import BRANCH_EXISTS, NOT_ISOLATED, TRANSFER_SECONDS
+from node_agent.system import durable
+from node_agent.system.git import Checkout, Git
+from node_agent.workers.repos import clones
+
+CONTEXT_DIR = ".orca-worker"
+_NESTED_WORKTREES = ".orca-worktrees"
+_EXCLUDED = (f"/{CONTEXT_DIR}/", "/.claude/agent-sessions/", f"/{_NESTED_WORKTREES}/")
+
+
+class Worktree(msgspec.Struct):
+    """Stored before it is made, so that `undo` can follow a kill at any point."""
+
+    root: str
+    common_dir: str
+    path: str
+    branch: str
+    base_ref: str
+    base_sha: str
+    job_id: str
+
+    @property
+    def clone(self) -> Checkout:
+        return Checkout(self.root, self.common_dir)
+
+    @property
+    def ref(self) -> str:
+        return f"refs/heads/{self.branch}"
+
+    @property
+    def context_dir(self) -> str:
+        return f"{self.path}/{CONTEXT_DIR}"
+
+    @property
+    def git_dir(self) -> str:
+        return f"{self.common_dir}/worktrees/{os.path.basename(self.path)}"
+
+
+def plan(
+    clone: Checkout, *, branch: str, base_ref: str, base_sha: str, session: str, job_id: str
+) -> Worktree:
+    """Choose the place, and change nothing. `branch` is the whole name, `node-<node>/...`."""
+    if clone.git.ask("check-ref-format", f"refs/heads/{branch}") is None:
+        raise USAGE(
+            f"{branch!r} cannot be a git branch's name", "Leave out spaces, `..` and ~ ^ : ? * [ \\"
+        )
+    # Beside the clone where possible: inside it, `git clean -ffdx` would wipe every worker.
+    beside = os.access(os.path.dirname(clone.root), os.W_OK)
+    parent = f"{clone.root}.worktrees" if beside else f"{clone.root}/{_NESTED_WORKTREES}"
+    path = f"{os.path.realpath(parent)}/{session}-{job_id[-8:]}"
+    return Worktree(clone.root, clone.common_dir, path, branch, base_ref, base_sha, job_id)
+
+
+def create(worktree: Worktree) -> None:
+    """Make the branch, the worktree and its empty context directory. After a failure, `undo`."""
+    git = Git(worktree.root, worktree.job_id)
+    with clones.locked(worktree.clone):
+        _refuse_taken_branch(git, worktree.branch)
+        _exclude_our_files(worktree.common_dir)
+        creation = ("--create-reflog", "-m", _signature(worktree))
+        git("update-ref", *creation, worktree.ref, worktree.base_sha, "")
+        git("worktree", "add", "--no-checkout", worktree.path, worktree.branch)
+    # Writing the files is the slow part, and needs no lock.
+    checkout = ("checkout", "--quiet", "--force", "--no-recurse-submodules")
+    Git(worktree.path, worktree.job_id)(*checkout, timeout=TRANSFER_SECONDS)
+    durable.make_directories(worktree.context_dir)
+
+
+def check_isolation(worktree: Worktree, *, at_base: bool = True) -> None:
+    """The right directory, repository and branch; and the right commit, unless work has begun."""
+    questions = ("--show-toplevel", "--absolute-git-dir", "HEAD", "--symbolic-full-name", "HEAD")
+    done = Git(worktree.path).attempt("rev-parse", *questions)
+    hint = "See whether `setup_command` or a post-checkout hook commits or switches branch."
+    if done.exit_code:
+        raise NOT_ISOLATED(f"{worktree.path} is not a worktree: {done.complaint}", hint)
+    top, git_dir, head, ref = done.text.split("\n")
+    for what, found, wanted in (
+        ("directory", top, worktree.path),
+        ("git directory", git_dir, worktree.git_dir),
+        ("branch", ref, worktree.ref),
+        ("HEAD", head, worktree.base_sha if at_base else head),
+    ):
+        if found != wanted:
+            raise NOT_ISOLATED(f"the worktree's {what} is {found}, and should be {wanted}", hint)
+
+
+def undo(worktree: Worktree) -> None:
+    """Remove what `create` made for a worker that never started. Safe to repeat.
+
+    A branch that has moved since holds somebody's commits, and stays.
+    """
+    remove_directory(worktree.path)
+    if not os.path.isdir(worktree.common_dir):
+        return
+    git = Git(worktree.root)
+    with clones.locked(worktree.clone):
+        # `git worktree prune` would also forget other people's worktrees on unmounted disks.
+        durable.remove_tree(worktree.git_dir)
+        if git.commit(worktree.ref) == worktree.base_sha:
+            history = git("log", "--walk-reflogs", "--format=%gs", worktree.ref, "--")
+            if _signature(worktree) in history.splitlines():
+                git("update-ref", "-d", worktree.ref, worktree.base_sha)
+
+
+def remove_directory(path: str) -> None:
+    """Remove a tree of ours, with the read-only directories that Go and Bazel leave in one."""
+    try:
+        durable.remove_tree(path)
+    except PermissionError:
+        os.chmod(path, stat.S_IRWXU)
+        for parent, directories, _ in os.walk(path):
+            for name in directories:
+                if not os.path.islink(f"{parent}/{name}"):
+                    os.chmod(f"{parent}/{name}", stat.S_IRWXU)
+        durable.remove_tree(path)
+
+
+def _signature(worktree: Worktree) -> str:
+    return f"orca-fleet: created for {worktree.job_id}"
+
+
+def _refuse_taken_branch(git: Git, branch: str) -> None:
+    # git cannot hold both `a` and `a/b`.
+    siblings = f"refs/heads/{branch.partition('/')[0]}"
+    for taken in git("for-each-ref", "--format=%(refname:lstrip=2)", siblings).splitlines():
+        if f"{taken}/".startswith(f"{branch}/") or branch.startswith(f"{taken}/"):
+            raise BRANCH_EXISTS(
+                f"{git.directory} already has the branch {taken}",
+                "Choose another --branch, or run `orca-ctl cleanup` on the worker that has it.",
+            )
+
+
+def _exclude_our_files(common_dir: str) -> None:
+    path = os.path.realpath(f"{common_dir}/info/exclude")
+    try:
+        with open(path, "rb") as file:
+            written, mode = file.read(), stat.S_IMODE(os.fstat(file.fileno()).st_mode)
+    except FileNotFoundError:
+        written, mode = b"", 0o644
+    lines = written.splitlines()
+    if missing := [rule.encode() for rule in _EXCLUDED if rule.encode() not in lines]:
+        durable.write_file(path, b"\n".join([*lines, *missing, b""]), mode=mode)
