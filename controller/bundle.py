@@ -40,9 +40,9 @@ class Target(NamedTuple):
         return f"cp3{self.python_minor}-{self.system}-{self.cpu}"
 
 
-def archive(target: Target) -> Path:
+def archive(target: Target, cache: Path | None = None) -> Path:
     """The cached archive of this controller's build, made if it is missing or damaged."""
-    cache = Path(paths.cache_dir())
+    cache = cache or Path(paths.cache_dir())
     built = cache / "archives" / f"{sources.build_id()}-{target}" / "orca-node.pyz"
     with locked(str(cache / f"{target}.lock"), _BUILD_SECONDS):
         if not _is_sound(built):

@@ -47,6 +47,7 @@ COMMANDS = {
         "pull": ("transfer", "Copy files from a node."),
         "patch": ("patch", "Apply a patch whole or not at all."),
         "rollback": ("patch", "Undo a patch."),
+        "patches": ("patch", "List the patches that can be undone."),
     },
     "Integrations": {
         "mcp": ("mcp", "Serve these commands to an agent, as MCP tools."),

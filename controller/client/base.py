@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from controller import config
 from controller.connection import Connection, Notify, OnEvent
+from controller.known_hashes import KnownHashes
 from node_agent.protocol.frames import Data, Request
 
 R = TypeVar("R")
@@ -21,6 +22,7 @@ class Client:
     def __init__(self, name: str, *, notify: Notify | None = None) -> None:
         self.name = name
         self._entry = config.entry(name, notify)
+        self._known_hashes = KnownHashes()
         self._connection = Connection(
             config.endpoint(name, self._entry), config.settings(name, self._entry), notify
         )
