@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from controller import sources
-from node_agent.protocol.errors import BUILD_FAILED, USAGE
+from node_agent.protocol.errors import BUILD_FAILED, USAGE, OrcaError
 from node_agent.system import paths
 from node_agent.system.locks import locked
 
@@ -114,3 +115,17 @@ def _is_sound(path: Path) -> bool:
             return contents.testzip() is None
     except Exception:  # Damage shows as BadZipFile, zlib.error, EOFError and more.
         return False
+
+
+def _main(destination: str, target: str | None = None) -> None:
+    from controller.bootstrap.installer import this_target
+
+    try:
+        shutil.copy(archive(Target.parse(target or this_target())), destination)
+    except OrcaError as error:
+        sys.exit(f"{error.message}\n{error.hint}")
+    print(destination)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

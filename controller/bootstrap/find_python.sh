@@ -3,7 +3,7 @@
 # Nothing follows the call of main, so sh has read it all before Python takes over the input.
 main() {
     # rc files may print, so the login PATH is picked out of `env`.
-    login_path=$("${SHELL:-/bin/sh}" -l -c env </dev/null 2>/dev/null | sed -n 's/^PATH=//p' | tail -n 1)
+    login_path=$(login_environment 2>/dev/null | sed -n 's/^PATH=//p' | tail -n 1)
     ORCA_SEARCH_PATH=$login_path:$PATH:$HOME/.local/bin:/opt/homebrew/bin:/usr/local/bin
     for prefix in /home/linuxbrew/.linuxbrew "$HOME/.linuxbrew" "$HOME/miniforge3" \
         "$HOME/mambaforge" "$HOME/miniconda3" "$HOME/anaconda3" /opt/conda; do
@@ -25,6 +25,13 @@ main() {
         ;;
     esac
     exit 3
+}
+
+login_environment() {
+    case ${SHELL:-} in
+    *csh) echo env | "$SHELL" -l ;; # There -l must be the only flag.
+    *) "${SHELL:-/bin/sh}" -l -c env </dev/null ;;
+    esac
 }
 
 search() {

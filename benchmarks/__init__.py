@@ -1,0 +1,1 @@
+"""Speed targets, measured through the real programs. Run with scripts/bench.sh."""

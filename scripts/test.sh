@@ -1,0 +1,18 @@
+#!/bin/sh
+# Every check: lint, format, types, import layers and tests. With arguments, only pytest with them.
+set -eu
+. "$(dirname "$0")/setup.sh"
+need_test_programs
+use_venv dev
+cd "$root"
+
+if [ $# -gt 0 ]; then
+    exec python -m pytest "$@"
+fi
+ruff check .
+ruff format --check .
+mypy
+lint-imports
+# Many tests wait on other processes, so there are more workers than cores.
+cores=$(getconf _NPROCESSORS_ONLN)
+exec python -m pytest --numprocesses "$((cores < 6 ? cores * 2 : 12))" --dist worksteal
