@@ -22,7 +22,6 @@ from node_agent.protocol.patch import (
 from node_agent.system.context import Context
 
 _MAX_HISTORY = 1000
-_HISTORY_WAIT_SECONDS = 300
 _HEX_DIGITS = frozenset("0123456789abcdefABCDEF")
 
 
@@ -48,7 +47,7 @@ def history(request: PatchHistory, context: Context) -> History:
         raise USAGE(f"the limit must be from 1 to {_MAX_HISTORY}")
     if request.patch_id is not None:
         check_patch_id(request.patch_id)
-        with store.locked(request.patch_id, _HISTORY_WAIT_SECONDS):
+        with store.locked(request.patch_id):
             journal = store.load(request.patch_id)
             return History([_entry(journal)] if journal else [])
     by_id = {s.patch_id: s for s in (*store.list_pruned(), *store.list_backups()[0])}

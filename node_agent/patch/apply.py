@@ -12,9 +12,9 @@ from node_agent.patch.plan import Plan, PlannedFile, make_plan
 from node_agent.patch.retention import prune_backups
 from node_agent.patch.rollback import held_paths, revert
 from node_agent.patch.transaction import Transaction, require_space
-from node_agent.patch.undo import describe
+from node_agent.patch.undo import describe, files_with_states, look, recovery_hint
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.patch import ID_TAKEN, Patch, PatchResult
+from node_agent.protocol.patch import ID_TAKEN, PARTIAL, Patch, PatchResult, Problem
 
 _MAX_STORE_WARNINGS = 5
 
@@ -23,13 +23,12 @@ def apply_patch(workdir: str, patch_id: str, request: Patch) -> PatchResult:
     sections = parse(request.patch)
     digest = tree.sha256(request.patch.strip(WHITESPACE).encode())
     result = PatchResult(state="conflict", patch_id=patch_id, workdir=workdir)
-    with store.locked(patch_id, tree.LOCK_SECONDS):
+    with store.locked(patch_id):
         earlier = _earlier_attempt(patch_id, workdir, digest)
         if earlier and earlier.state == "committed":
-            store.make_durable(earlier)
-            result.state = "already_applied"
-            result.files, result.warnings = earlier.files, earlier.warnings
-            return result
+            return _report_committed(earlier, request.settling, result)
+        if earlier and earlier.state == "prepared" and request.settling:
+            return _report_interrupted(earlier, result)
         with tree.locked(workdir):
             if earlier and earlier.state == "prepared" and not request.dry_run:
                 if not revert(earlier, True, result):
@@ -60,6 +59,23 @@ def _earlier_attempt(patch_id: str, workdir: str, digest: str) -> Journal | None
     else:
         return earlier
     raise ID_TAKEN(f"the id {patch_id} belongs to {owner}", "Choose another id.")
+
+
+def _report_committed(journal: Journal, settling: bool, result: PatchResult) -> PatchResult:
+    store.make_durable(journal)
+    result.state = "applied" if settling else "already_applied"
+    result.files, result.warnings = journal.files, journal.warnings
+    if changed := [change.path for change in journal.changes if look(journal, change) != "new"]:
+        others = f" and {len(changed) - 1} more" * (len(changed) > 1)
+        result.warnings.append(f"{changed[0]}{others} changed again after this patch was applied")
+    return result
+
+
+def _report_interrupted(journal: Journal, result: PatchResult) -> PatchResult:
+    result.state, result.files = "partial", files_with_states(journal)
+    reason = "the process that was applying the patch died"
+    result.error = Problem(PARTIAL.name, reason, recovery_hint(journal.patch_id))
+    return result
 
 
 def _carry_out(plan: Plan, digest: str, dry_run: bool, result: PatchResult) -> None:

@@ -1,6 +1,6 @@
 """A planned change as a unified diff in git's dialect, for `git apply` or `patch -p1`.
 
-The splices are known, so nothing is compared. A diff's lines end only in LF, whatever the file's do.
+The splices are known, so nothing is compared. A diff's lines end only in LF, unlike a file's.
 """
 
 import hashlib

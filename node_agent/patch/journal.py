@@ -6,19 +6,21 @@ never seen without it, it is filled, and emptied, under a scratch name.
 
 import os
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from msgspec import Struct
 
 from node_agent.patch.attributes import Attributes
 from node_agent.patch.workdir import sha256
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.patch import FileResult, JournalState
+from node_agent.protocol.patch import IN_PROGRESS, FileResult, JournalState
 from node_agent.system import disk, durable, host, locks, paths
 
 SCRATCH_PREFIX = ".orca-scratch-"
 FORCED_PREFIX = "forced-"
 _JOURNAL = "orca-journal.json"
+_WAIT_SECONDS = 300
 
 
 class Change(Struct):
@@ -76,19 +78,36 @@ def scratch_dir(patch_id: str) -> str:
     return f"{backups_dir()}/{SCRATCH_PREFIX}{patch_id}"
 
 
+def _patches_dir() -> str:
+    return f"{paths.state_dir()}/patches"
+
+
 def _pruned_dir() -> str:
-    return f"{paths.state_dir()}/patches/pruned"
+    return f"{_patches_dir()}/pruned"
 
 
-def locked(patch_id: str, timeout: float) -> AbstractContextManager[None]:
+@contextmanager
+def locked(patch_id: str, timeout: float = _WAIT_SECONDS) -> Iterator[None]:
     """Held by whoever works under this id, and taken before the workdir's lock."""
     # Ids share 256 locks, because a lock file can never be removed safely.
     name = sha256(patch_id.lower().encode())[:2]
-    return locks.locked(f"{paths.state_dir()}/patches/locks/{name}.lock", timeout)
+    with ExitStack() as held:
+        try:
+            held.enter_context(locks.locked(f"{_patches_dir()}/locks/{name}.lock", timeout))
+        except OrcaError as error:
+            # Not a refusal: the holder may be changing the tree.
+            raise IN_PROGRESS(error.message, f"Ask later: orca-ctl patches {patch_id}") from error
+        yield
 
 
 def has_backup(patch_id: str) -> bool:
     return os.path.exists(f"{backup_dir(patch_id)}/{_JOURNAL}")
+
+
+def forced_dirs(patch_id: str) -> list[str]:
+    """Where undoing this patch saved what it overwrote, oldest first."""
+    names = sorted(durable.list_directory(backup_dir(patch_id)))
+    return [f"{backup_dir(patch_id)}/{name}" for name in names if name.startswith(FORCED_PREFIX)]
 
 
 def load(patch_id: str) -> Journal | None:

@@ -30,7 +30,7 @@ _HEADERS: dict[str, Action] = {
     "*** Update File: ": "update",
     "*** Delete File: ": "delete",
 }
-_HEREDOCS = ("<<EOF", "<<'EOF'", '<<"EOF"')
+_HEREDOCS = ("<<EOF\n", "<<'EOF'\n", '<<"EOF"\n')
 _HEADER_HINT = "A section starts with '*** Add File: ', '*** Update File: ' or '*** Delete File: '."
 
 
@@ -74,9 +74,10 @@ def _check_count(count: int, limit: int, things: str) -> None:
 
 def _unwrap(text: str) -> list[str]:
     """The lines from the begin marker to the end marker."""
-    # Each pass takes one CR from before an LF, and the format drops up to two.
-    lines = text.strip(WHITESPACE).replace("\r\n", "\n").replace("\r\n", "\n").split("\n")
-    if len(lines) >= 4 and lines[0] in _HEREDOCS and lines[-1].endswith("EOF"):
+    # Codex drops one CR from before each LF, looks for a heredoc, and then drops another.
+    text = text.strip(WHITESPACE).replace("\r\n", "\n")
+    lines = text.replace("\r\n", "\n").split("\n")
+    if len(lines) >= 4 and text.startswith(_HEREDOCS) and text.endswith("EOF"):
         lines = lines[1:-1]
     if lines[0].strip(WHITESPACE) != _BEGIN:
         raise INVALID(

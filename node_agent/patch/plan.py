@@ -32,6 +32,7 @@ from node_agent.protocol.patch import (
 )
 
 _MAX_WARNINGS = 100
+_Identity = str | tuple[int, int]
 
 
 class PlannedFile(Struct):
@@ -99,7 +100,7 @@ class _Planner:
         }
         self._bytes_read = 0
         # Real paths and inodes that a section has named, and directories that one will make.
-        self._claimed: set[str | tuple[int, int]] = set()
+        self._claimed: set[_Identity] = set()
         self._new_directories: set[str] = set()
 
     def plan_section(self, section: Section) -> PlannedFile:
@@ -170,7 +171,7 @@ class _Planner:
             raise self._held[path]
         current = self._read(name, path)
         self._require_as_last_seen(name, path, current)
-        identities = {path, current.inode} if current else {path}
+        identities: set[_Identity] = {path, current.inode} if current else {path}
         if not self._claimed.isdisjoint(identities):
             hint = "Put all the changes to one file in one section."
             raise ConflictError(UNSAFE_PATH, typed, "the patch names this file twice", hint)

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from node_agent.patch import journal as store
 from node_agent.patch.journal import Summary
-from node_agent.protocol.errors import LOCK_BUSY, OrcaError
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.patch import IN_PROGRESS
 from node_agent.system import durable, host
 
 COMMITTED_DAYS = 14
@@ -59,13 +60,8 @@ def _expired(backups: list[Summary]) -> list[tuple[Summary, str]]:
                 expired.append((backup, f"backups hold more than {MAX_BYTES >> 30} GiB"))
             # The latest patch can always be rolled back.
             may_go_for_size = True
-    return [(backup, reason) for backup, reason in expired if not _holds_forced_copies(backup)]
-
-
-def _holds_forced_copies(backup: Summary) -> bool:
-    """Those may be the only copy of someone's edit."""
-    names = durable.list_directory(store.backup_dir(backup.patch_id))
-    return any(name.startswith(store.FORCED_PREFIX) for name in names)
+    # What a forced rollback saved may be the only copy of someone's edit.
+    return [(old, reason) for old, reason in expired if not store.forced_dirs(old.patch_id)]
 
 
 def _prune(patch_id: str, summary: Summary | None, dry_run: bool) -> bool:
@@ -83,6 +79,6 @@ def _prune(patch_id: str, summary: Summary | None, dry_run: bool) -> bool:
                 store.discard_backup(journal)
             return True
     except OrcaError as error:
-        if LOCK_BUSY.matches(error):
+        if IN_PROGRESS.matches(error):
             return False
         raise

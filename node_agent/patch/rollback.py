@@ -8,7 +8,14 @@ from node_agent.patch import workdir
 from node_agent.patch.conflicts import MAX_CONFLICTS, ConflictError, summarise
 from node_agent.patch.journal import Change, Journal, Summary
 from node_agent.patch.signals import HeldSignals
-from node_agent.patch.undo import Undo, describe, files_with_states, read_original, state_of
+from node_agent.patch.undo import (
+    Undo,
+    describe,
+    files_with_states,
+    read_original,
+    recovery_hint,
+    state_of,
+)
 from node_agent.protocol.errors import NOT_FOUND
 from node_agent.protocol.patch import (
     FILE_CHANGED,
@@ -21,10 +28,12 @@ from node_agent.protocol.patch import (
 
 
 def roll_back(patch_id: str, force: bool) -> RollbackResult:
-    with store.locked(patch_id, workdir.LOCK_SECONDS):
+    with store.locked(patch_id):
         journal = store.load(patch_id)
         if journal is None:
-            raise NO_BACKUP(f"no patch of orca-fleet's has the id {patch_id}")
+            raise NO_BACKUP(
+                f"no patch of orca-fleet's has the id {patch_id}", "List them: orca-ctl patches"
+            )
         result = RollbackResult(
             state="already_rolled_back",
             patch_id=patch_id,
@@ -33,6 +42,7 @@ def roll_back(patch_id: str, force: bool) -> RollbackResult:
         )
         if journal.state in ("restored", "rolled_back"):
             store.make_durable(journal)
+            result.saved = store.forced_dirs(patch_id)
             return result
         _require_usable(journal)
         with workdir.locked(journal.workdir):
@@ -71,7 +81,7 @@ def held_paths(backups: list[Summary]) -> dict[str, ConflictError]:
         journal = store.load(summary.patch_id)
         if journal and journal.state == "prepared":
             reason = f"patch {journal.patch_id} was interrupted while it changed this file"
-            hint = f"Run `rollback {journal.patch_id}`, or repeat that patch with its id."
+            hint = recovery_hint(journal.patch_id)
             for change in journal.changes:
                 path = journal.path_of(change.path)
                 held[path] = ConflictError(UNFINISHED, path, reason, hint)

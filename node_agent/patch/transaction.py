@@ -15,7 +15,7 @@ from node_agent.patch.conflicts import changed_since_read, summarise
 from node_agent.patch.journal import Change, Journal
 from node_agent.patch.plan import Plan
 from node_agent.patch.signals import HeldSignals
-from node_agent.patch.undo import Undo, describe, files_with_states
+from node_agent.patch.undo import Undo, describe, files_with_states, recovery_hint
 from node_agent.patch.workdir import existing_directory, missing_directories, require_real_parent
 from node_agent.patch.writes import FileChangedError, Write, sync_parents
 from node_agent.protocol.patch import NO_SPACE, RESTORED, PatchResult, Problem
@@ -131,11 +131,8 @@ class Transaction:
             if store.has_backup(patch_id):
                 store.mark(self._journal, "restored")
         except OSError as error:
-            result.warnings = [
-                *result.warnings,
-                f"the journal could not be closed ({describe(error)}): "
-                f"repeat this patch with the id {patch_id}, or run `rollback {patch_id}`",
-            ]
+            reason = f"the journal could not be closed: {describe(error)}"
+            result.warnings.append(f"{reason}. {recovery_hint(patch_id)}")
 
 
 def _changes(plan: Plan, writes: list[Write]) -> list[Change]:

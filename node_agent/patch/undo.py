@@ -48,7 +48,7 @@ class Undo:
         return Problem(
             PARTIAL.name,
             f"{cause}putting the files back failed: {self.failures[0]}{more}",
-            f"Mend the cause, then run `rollback {self._journal.patch_id}`.",
+            f"Mend the cause, then run `orca-ctl rollback {self._journal.patch_id}`.",
         )
 
     def _attempt(self, step: Callable[[], None]) -> None:
@@ -83,6 +83,10 @@ class Undo:
         self.saved.append(copy)
 
 
+def recovery_hint(patch_id: str) -> str:
+    return f"Run `orca-ctl rollback {patch_id}`, or repeat that patch with `--patch-id {patch_id}`."
+
+
 def describe(error: OSError | OrcaError) -> str:
     return (from_os_error(error) if isinstance(error, OSError) else error).message
 
@@ -105,14 +109,14 @@ def state_of(change: Change, current: Snapshot | None) -> FileState:
 
 def files_with_states(journal: Journal) -> list[FileResult]:
     """What each file holds now. A move that is half done is `other`."""
-    states = {change.path: _look(journal, change) for change in journal.changes}
+    states = {change.path: look(journal, change) for change in journal.changes}
     for file in journal.files:
         source = states.get(file.path, "old")
         file.state = source if states.get(file.move_to or "", source) == source else "other"
     return journal.files
 
 
-def _look(journal: Journal, change: Change) -> FileState:
+def look(journal: Journal, change: Change) -> FileState:
     try:
         return state_of(change, read_snapshot(journal.path_of(change.path)))
     except (OSError, OrcaError):

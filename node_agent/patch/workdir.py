@@ -17,7 +17,7 @@ from node_agent.protocol.patch import BAD_TARGET, MAX_FILE_BYTES, UNSAFE_PATH
 from node_agent.system import locks, paths
 from node_agent.system.regular import open_regular
 
-LOCK_SECONDS = 10
+_LOCK_SECONDS = 10
 _MAX_PATH_BYTES = 4096
 _MAX_NAME_BYTES = 255
 _SEPARATORS = frozenset("\0\r\v\f\x1c\x1d\x1e\x85\u2028\u2029")
@@ -40,7 +40,7 @@ def sha256(data: bytes) -> str:
 def locked(workdir: str) -> AbstractContextManager[None]:
     """The lock that remote-fleet takes too. `workdir` is a real path, here and throughout."""
     name = sha256(os.fsencode(workdir))
-    return locks.locked(f"{paths.remote_fleet_dir()}/locks/{name}.lock", LOCK_SECONDS)
+    return locks.locked(f"{paths.remote_fleet_dir()}/locks/{name}.lock", _LOCK_SECONDS)
 
 
 def confine(workdir: str, typed: str) -> str:

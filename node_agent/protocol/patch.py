@@ -4,7 +4,7 @@ import os
 import time
 from typing import ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit
 from node_agent.protocol.frames import Request
@@ -33,6 +33,7 @@ NO_BACKUP = Code(
 )
 RESTORED = Code("PATCH_RESTORED", Exit.REFUSED, "Writing was cut short; every file was put back.")
 PARTIAL = Code("PATCH_PARTIAL", Exit.UNCERTAIN, "Some files could not be put back.")
+IN_PROGRESS = Code("PATCH_IN_PROGRESS", Exit.UNCERTAIN, "Work under the same id has not ended yet.")
 
 PatchState = Literal[
     "clean", "conflict", "applied", "already_applied", "unchanged", "restored", "partial"
@@ -135,12 +136,18 @@ class Patch(Request[PatchResult], tag="patch.patch"):
 
     workdir: str
     patch: str
-    expected_sha256: dict[str, str | None] = {}
+    expected_sha256: dict[str, str | None] = field(default_factory=dict)
     dry_run: bool = False
     strict: bool = False
     patch_id: str | None = None
     # The client's memory, by real path. Unlike `expected_sha256`, it binds only patched files.
-    known_sha256: dict[str, str] = {}
+    known_sha256: dict[str, str] = field(default_factory=dict)
+    # The reply to this very request was lost: tell what became of it, and apply it only if nothing.
+    settling: bool = False
+
+    @property
+    def read_only(self) -> bool:  # type: ignore[override]
+        return self.dry_run
 
     def deadline_seconds(self) -> float:
         return 600

@@ -5,12 +5,18 @@ import os
 import pickle
 import stat
 import traceback
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
+import pytest
+
 from node_agent.handlers import patch as handlers
+from node_agent.patch.writes import Write
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.patch import Patch, PatchHistory, Rollback
 from node_agent.system.context import Context
+from tests.patch.faulty_disk import Killed
 
 CONTEXT = Context(NodeSettings(), peer=None)
 NOBODY = 65534
@@ -76,6 +82,21 @@ class Tree:
         return conflict
 
 
+@contextmanager
+def interrupted(before_write):
+    """The patch in this block dies, undoing nothing, once that many files are written."""
+    perform, written = Write.perform, count()
+
+    def perform_or_die(write):
+        if next(written) == before_write:
+            raise Killed
+        perform(write)
+
+    with pytest.MonkeyPatch.context() as patched, pytest.raises(Killed):
+        patched.setattr(Write, "perform", perform_or_die)
+        yield
+
+
 def in_child(function):
     """Run `function` in a fork. Returns its wait status, and its result if it lived to give one."""
     reader, writer = os.pipe()
@@ -93,10 +114,10 @@ def in_child(function):
     return os.waitpid(pid, 0)[1], pickle.loads(answer) if answer else None
 
 
-def unprivileged(function):
+def unprivileged(function, groups=()):
     def as_nobody():
         if os.geteuid() == 0:
-            os.setgroups([])
+            os.setgroups(groups)
             os.setgid(NOBODY)
             os.setuid(NOBODY)
         return function()
