@@ -1,0 +1,280 @@
+"""Starting a worker: the probe that comes first, the receipt, the spawn and their refusals."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from node_agent.protocol.agents import AgentActivity, AgentSpec
+from node_agent.protocol.config import Thresholds
+from node_agent.protocol.errors import Code, Exit, OrcaError
+from node_agent.protocol.frames import Request
+from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
+
+RECEIPT_SCHEMA = "multi-agent-orchestration.remote-dispatch-receipt.v1"
+MAX_CLOCK_SKEW_SECONDS = 120
+SETUP_SECONDS = 1800
+MEMORY_BUDGET_VARIABLE = "SPAWN_WORKER_MEM_BUDGET_BYTES"
+
+POLICY_DENIED = Code("POLICY_DENIED", Exit.USAGE, "The caller may not dispatch this backend.")
+NO_AUTHORITY = Code(
+    "NO_AUTHORITY", Exit.USAGE, "A spawn on the node has no receipt and no harness above it."
+)
+BACKEND_NOT_ALLOWED = Code(
+    "BACKEND_NOT_ALLOWED", Exit.USAGE, "The backend is not among the node's `allowed_backends`."
+)
+COMMAND_REFUSED = Code(
+    "COMMAND_REFUSED", Exit.USAGE, "`--command` does more than start the declared backend."
+)
+SESSION_TAKEN = Code("SESSION_TAKEN", Exit.USAGE, "A different spawn has used this session's name.")
+NOTHING_TO_RESUME = Code(
+    "NOTHING_TO_RESUME", Exit.USAGE, "`--resume` found no ended worker with its worktree."
+)
+NODE_DISABLED = Code("REMOTE_NODE_DISABLED", Exit.PRECONDITION, "The node is not enabled.")
+CLOCK_SKEW = Code(
+    "REMOTE_NODE_CLOCK_SKEW", Exit.PRECONDITION, "The two clocks are over 120 seconds apart."
+)
+SETUP_FAILED = Code("SETUP_FAILED", Exit.PRECONDITION, "`setup_command` failed in the worktree.")
+CAPACITY_DENIED = Code(
+    "REMOTE_NODE_CAPACITY_DENIED", Exit.FULL, "Load, memory, disk or sessions are past a limit."
+)
+LEASES_TAKEN = Code("PROVIDER_LEASES_TAKEN", Exit.FULL, "Every lease of the provider is held.")
+RATE_LIMITED = Code(
+    "PROVIDER_RATE_LIMITED", Exit.FULL, "A worker of the provider is waiting out a rate limit."
+)
+NO_MEMORY = Code("PARKED_FOR_MEMORY", Exit.FULL, "The node cannot spare a worker's memory budget.")
+MAX_WORKERS = Code("MAX_WORKERS_REACHED", Exit.PM_FULL, "The PM's `max_workers` is reached.")
+
+
+def _receipt(name: str, meaning: str) -> Code:
+    return Code(f"REMOTE_RECEIPT_{name}", Exit.USAGE, meaning)
+
+
+RECEIPTS_DISABLED = _receipt("POLICY_DISABLED", "A policy does not enable `remote_dispatch`.")
+SCHEMA_MISMATCH = _receipt("SCHEMA_MISMATCH", "What was presented is not a receipt.")
+ALREADY_CONSUMED = _receipt("ALREADY_CONSUMED", "The receipt has been used.")
+EXPIRED = _receipt("EXPIRED", "The receipt's time has passed.")
+INVALID_WINDOW = _receipt("INVALID_WINDOW", "The receipt ends before it starts, or starts later.")
+TTL_EXCEEDS_POLICY = _receipt("TTL_EXCEEDS_POLICY", "The receipt outlasts `max_ttl_seconds`.")
+NODE_MISMATCH = _receipt("NODE_MISMATCH", "The receipt is for another node.")
+BACKEND_MISMATCH = _receipt("WORKER_BACKEND_MISMATCH", "The receipt is for another backend.")
+BRANCH_MISMATCH = _receipt("BRANCH_MISMATCH", "The receipt is for another branch.")
+SESSION_MISMATCH = _receipt("SESSION_MISMATCH", "The receipt is for another session.")
+CHAIN_INVALID = _receipt("CHAIN_INVALID", "The receipt's harness chain is not a possible one.")
+NONCE_INVALID = _receipt("NONCE_INVALID", "The receipt's nonce is not 64 hex digits.")
+
+UNKNOWN_LANE = Code("provider_unknown_lane", Exit.PRECONDITION, "No quota lane has the provider.")
+MISSING_SUMMARY = Code("missing_summary", Exit.PRECONDITION, "There is no quota summary.")
+UNREADABLE_SUMMARY = Code("unreadable_summary", Exit.PRECONDITION, "The quota summary is invalid.")
+STALE_SUMMARY = Code("stale_summary", Exit.PRECONDITION, "The quota summary is too old.")
+LANE_UNHEALTHY = Code("lane_unhealthy", Exit.PRECONDITION, "The provider's lane is not healthy.")
+LANE_NO_SIGNAL = Code("lane_no_signal", Exit.PRECONDITION, "The summary says nothing of the lane.")
+BELOW_STOP_LINE = Code("lane_below_stop_line", Exit.PRECONDITION, "The lane's quota is too low.")
+
+
+class Receipt(Struct, kw_only=True):
+    """The PM's word that one spawn was asked for, just now, by a caller who may."""
+
+    schema: str
+    node: str
+    pm_harness: str
+    # The older scripts join it with commas.
+    pm_harness_chain: list[str] | str
+    worker_backend: str
+    branch: str
+    session: str
+    issued_at_epoch: int
+    expires_at_epoch: int
+    nonce: str
+    consumed_at_epoch: int | None = None
+
+
+class Gap(Struct):
+    """One reason why a node cannot take a worker now."""
+
+    code: str
+    exit_code: int
+    message: str
+    hint: str
+
+    @classmethod
+    def of(cls, error: OrcaError) -> "Gap":
+        return cls(error.code, error.exit_code, error.message, error.hint)
+
+    def as_error(self, **details: Any) -> OrcaError:
+        return OrcaError(self.code, self.exit_code, self.message, self.hint, details)
+
+
+class ProviderRoom(Struct, kw_only=True):
+    provider: str
+    limit: int
+    held: int
+    # Of its quota lane, where quota routing is on and the lane is metered.
+    remaining_percent: float | None = None
+    # Why it admits nobody now: its leases, a rate limit or its quota.
+    refusal: Gap | None = None
+
+
+class WorkerBrief(Struct, kw_only=True):
+    """A worker that has not been cleaned up. The optional fields come from its record."""
+
+    session: str
+    job_id: str
+    state: str
+    holds_slot: bool
+    spawn_id: str | None = None
+    root: str | None = None
+    worktree: str | None = None
+
+
+class ProbeReport(Struct, kw_only=True):
+    """Whether a node can take a worker, with every reading. One that failed is None."""
+
+    node: str
+    status: Literal["ok", "precondition_failed", "capacity_denied", "unreachable"] = "ok"
+    # The code of the first gap.
+    reason: str | None = None
+    gaps: list[Gap] = []
+    host: str | None = None
+    build: str | None = None
+    clock_epoch: float | None = None
+    # How far the node's clock is ahead of the PM's.
+    clock_skew_seconds: float | None = None
+    # Where each is, or None.
+    tools: dict[str, str | None] = {}
+    backends: dict[str, str | None] = {}
+    root: str | None = None
+    base_branch: str | None = None
+    base_sha: str | None = None
+    limits: Thresholds | None = None
+    cpu_count: int | None = None
+    load_15m: float | None = None
+    free_memory_percent: float | None = None
+    free_disk_gb: float | None = None
+    active_sessions: int | None = None
+    hand_started_sessions: int | None = None
+    providers: list[ProviderRoom] = []
+    workers: list[WorkerBrief] = []
+    max_receipt_ttl_seconds: int | None = None
+
+    def add(self, error: OrcaError) -> None:
+        """Note a gap. One that must be fixed comes before one that will pass."""
+        self.gaps = sorted([*self.gaps, Gap.of(error)], key=lambda gap: gap.exit_code == Exit.FULL)
+        first = self.gaps[0]
+        self.reason = first.code
+        if first.exit_code == Exit.UNREACHABLE:
+            self.status = "unreachable"
+        else:
+            full = first.exit_code == Exit.FULL
+            self.status = "capacity_denied" if full else "precondition_failed"
+
+
+class Probe(Request[ProbeReport], tag="workers.probe", kw_only=True):
+    """Take every reading. Only a fetch of `repo`'s base branch changes anything."""
+
+    read_only = True
+
+    limits: Thresholds = field(default_factory=Thresholds)
+    # Its `base_sha` is not looked at, so that both ends can fetch at the same time.
+    repo: Repo | None = None
+    # With these, what would refuse that kind of worker is a gap too.
+    backend: str | None = None
+    api_provider: str | None = None
+    # Workers to report even if they have ended.
+    sessions: list[str] = []
+
+    def deadline_seconds(self) -> float:
+        return 1000
+
+
+class Spawned(Struct, kw_only=True):
+    node: str
+    session: str
+    job_id: str
+    state: str
+    # The same spawn had made this worker before, and nothing was started now.
+    repeated: bool
+    backend: str
+    provider: str
+    branch: str
+    remote_branch: str
+    base_sha: str
+    root: str
+    worktree: str
+    metadata_file: str
+    status_file: str
+    receipt_sha256: str | None
+    agent: AgentActivity
+
+
+class Spawn(Request[Spawned], tag="workers.spawn", kw_only=True):
+    operation_id: str
+    spawn_id: str
+    session: str
+    branch: str
+    agent: AgentSpec
+    task: str
+    repo: Repo
+    # A probe on this channel has just fetched `repo.base_sha`.
+    base_fetched: bool = False
+    setup_command: str | None = None
+    require_verification: bool = False
+    # The receipt's JSON. Without one, the node's own ancestry decides, which `pm_harness` asserts.
+    receipt: bytes | None = None
+    pm_harness: str | None = None
+    # Checked again under the admission lock, where spawns that probed together see each other.
+    active_session_cap: int | None = None
+    hand_started_sessions: int = 0
+    memory_budget: str | None = None
+    # How long to wait for the agent to confirm that it has the task.
+    delivery_seconds: float = 20
+
+    def deadline_seconds(self) -> float:
+        return TRANSFER_SECONDS + SETUP_SECONDS + self.delivery_seconds
+
+
+class Recall(Request[Spawned], tag="workers.recall"):
+    """What the spawn of this worker replied, as of now."""
+
+    read_only = True
+
+    job_id: str
+
+
+class LeaseHolder(Struct, kw_only=True):
+    # None if the record cannot be read: it then counts against every provider.
+    provider: str | None
+    session: str
+    # `resting` is done and idle, and counts against nothing; `unknown` keeps its slot.
+    state: Literal["held", "rate_limited", "resting", "unknown"]
+    job_id: str | None = None
+    project: str | None = None
+    host: str | None = None
+    retry_at: float | None = None
+
+
+class LeaseList(Struct):
+    leases: list[LeaseHolder]
+    providers: list[ProviderRoom]
+
+
+class Leases(Request[LeaseList], tag="workers.leases"):
+    read_only = True
+
+
+class ReceiptList(Struct):
+    receipts: list[Receipt]
+    # How many older ones `limit` left out.
+    omitted: int
+
+
+class Receipts(Request[ReceiptList], tag="workers.receipts"):
+    """The receipts that this node has consumed, newest first."""
+
+    read_only = True
+
+    limit: int = 50
+
+
+def provider_of(backend: str, api_provider: str | None) -> str:
+    """The name under which a worker's lease is counted."""
+    return api_provider or f"backend:{backend}"

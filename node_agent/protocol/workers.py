@@ -1,0 +1,42 @@
+"""What `status` says of a worker. Starting one is in `dispatch`, which status need not import."""
+
+from typing import Any, Literal
+
+from node_agent.protocol.agents import Activity
+from node_agent.protocol.status import JobStatus
+
+ReportStatus = Literal["running", "blocked", "done", "failed", "stopped"]
+
+
+class WorkerStatus(JobStatus, tag="worker", kw_only=True):
+    """A job that is a coding agent. A field is None where it does not apply or is not known."""
+
+    backend: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    # As the PM named it, and as it is on the node.
+    branch: str | None = None
+    remote_branch: str | None = None
+    base_sha: str | None = None
+    # Names the spawn that made it, so that a ledger entry can be matched to it.
+    spawn_id: str | None = None
+    # Whether it counts against its provider's leases, `max_workers` and the session cap.
+    holds_slot: bool = True
+
+    # These are the fields of `AgentActivity`, for as long as the job lives.
+    activity: Activity | None = None
+    activity_since: float | None = None
+    task_delivered: bool | None = None
+    last_message: str | None = None
+    question: str | None = None
+    screen: str | None = None
+    agent_error: str | None = None
+    retry_at: float | None = None
+    seconds_since_output: float | None = None
+
+    # The worker's own STATUS.json, cut to size.
+    report: dict[str, Any] | None = None
+    # Its `status`, if that is a known one and was written in this round of work.
+    reported: ReportStatus | None = None
+    # Why there is a file but no `reported`.
+    report_problem: str | None = None

@@ -1,0 +1,126 @@
+"""Which coding agent a process is, and which of them are among our own ancestors."""
+
+import os
+from collections.abc import Sequence
+
+TERMINAL, SCRIPT, CUSTOM = "terminal", "script", "custom"
+
+# The programs by which each harness is known, the usual one first.
+EXECUTABLES = {
+    "claude-code": ("claude",),
+    "codex": ("codex",),
+    "codebuddy": ("codebuddy", "workbuddy"),
+    "qoderwork-cn": ("qoderclicn",),
+    "zcode": ("zcode-cli",),
+}
+BACKENDS = (*EXECUTABLES, CUSTOM)
+HOSTS = (*EXECUTABLES, "hermes", TERMINAL, SCRIPT)
+
+_ALIASES = {
+    "claude": "claude-code",
+    "claude_code": "claude-code",
+    "workbuddy": "codebuddy",
+    "qoder": "qoderwork-cn",
+}
+_BY_EXECUTABLE = {program: name for name, known in EXECUTABLES.items() for program in known}
+# Where a harness is installed under a file name that says nothing: a version, or cli.js.
+_BY_DIRECTORY = {
+    "/claude/versions/": "claude-code",
+    "/@anthropic-ai/claude-code/cli.": "claude-code",
+    "/hermes.app/": "hermes",
+    "/.hermes/hermes-agent/": "hermes",
+}
+_INTERPRETERS = ("node", "nodejs", "bun", "python")
+_OPTIONS_WITH_A_VALUE = ("-r", "--require", "--import", "--loader", "--env-file", "-W", "-X")
+_OPTIONS_WITHOUT_A_SCRIPT = ("-e", "--eval", "-p", "--print", "-c", "-m")
+
+
+def canonical(name: str) -> str:
+    """The usual spelling of a harness's or backend's name."""
+    folded = name.strip().lower()
+    return _ALIASES.get(folded, folded)
+
+
+def of_program(path: str) -> str | None:
+    folded = path.lower()
+    stem = os.path.basename(folded).removesuffix(" (deleted)")  # Linux, after an upgrade.
+    for suffix in (".js", ".mjs", ".cjs", ".exe"):
+        stem = stem.removesuffix(suffix)
+    if stem in _BY_EXECUTABLE:
+        return _BY_EXECUTABLE[stem]
+    return next((name for part, name in _BY_DIRECTORY.items() if part in folded), None)
+
+
+def of_process(executable: str, argv: Sequence[str]) -> str | None:
+    """Judged by the program, or the script that it interprets; never by another argument."""
+    programs = [executable, *argv[:1]]
+    if any(_is_interpreter(program) for program in programs):
+        programs += _script(argv[1:])
+    return next(filter(None, map(of_program, programs)), None)
+
+
+def chain() -> list[str]:
+    """Every harness among this process's ancestors, nearest first."""
+    found = []
+    pid = os.getppid()
+    while pid > 0:
+        pid, executable, argv = _describe(pid)
+        found.append(of_process(executable, argv))
+    return [name for name in dict.fromkeys(found) if name]
+
+
+def pm_chain() -> list[str]:
+    """Like `chain`, but a caller with no harness above it is a `terminal` or a `script`."""
+    return chain() or [TERMINAL if _is_at_a_terminal() else SCRIPT]
+
+
+def _is_at_a_terminal() -> bool:
+    if "ORCA_JOB_ID" in os.environ:  # The terminal of a job has no person at it.
+        return False
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
+
+
+def _is_interpreter(program: str) -> bool:
+    return os.path.basename(program).lower().rstrip("0123456789.") in _INTERPRETERS
+
+
+def _script(arguments: Sequence[str]) -> list[str]:
+    words = iter(arguments)
+    for word in words:
+        if word in _OPTIONS_WITHOUT_A_SCRIPT:
+            break
+        if word in _OPTIONS_WITH_A_VALUE:
+            next(words, None)
+        elif not word.startswith("-"):
+            return [word]
+    return []
+
+
+def _describe(pid: int) -> tuple[int, str, list[str]]:
+    """A process's parent, executable and arguments, as far as we may see them."""
+    if not os.path.isdir("/proc/self"):
+        return _describe_without_proc(pid)
+    parent, executable, argv = 0, "", []
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            parent = int(file.read().rpartition(b")")[2].split()[1])
+        with open(f"/proc/{pid}/cmdline", "rb") as file:
+            argv = os.fsdecode(file.read()).split("\0")
+        executable = os.readlink(f"/proc/{pid}/exe")
+    except (OSError, IndexError):
+        pass
+    return parent, executable, argv
+
+
+def _describe_without_proc(pid: int) -> tuple[int, str, list[str]]:
+    import psutil
+
+    try:
+        seen = psutil.Process(pid).as_dict(["ppid", "exe", "cmdline"])
+    except psutil.Error:
+        return 0, "", []
+    return seen["ppid"] or 0, seen["exe"] or "", seen["cmdline"] or []

@@ -1,0 +1,145 @@
+"""Whether a `--command` starts the backend that it was declared to be, and nothing else."""
+
+import os
+import re
+import shlex
+
+from msgspec import Struct
+
+from node_agent.protocol.dispatch import COMMAND_REFUSED
+from node_agent.protocol.errors import OrcaError
+from node_agent.system import harness
+
+_SHELLS = ("sh", "bash", "zsh", "dash")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
+# An escaped character, a quoted string, or a character that joins or redirects commands.
+_SYNTAX = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[;&|<>()`\n]|(?<!\S)#|\$['\[]""", re.DOTALL)
+_SUBSTITUTION = re.compile(r"\\.|`|\$[(\[]", re.DOTALL)
+# Expansions that can assign or evaluate: anything in ${...} but a name.
+_COMPUTED = re.compile(r"\$\{(?!\w+\})")
+
+
+class Command(Struct):
+    """A command line with its wrappers taken off. Variables in `argv` are not expanded."""
+
+    argv: list[str]
+    # The names that `VAR=x` and `env` set, and those that `env -u` unsets.
+    variables: list[str]
+    # How many `sh -c` it is wrapped in.
+    shells: int
+
+
+def check(backend: str, command: str | None) -> None:
+    if command is None:
+        return
+    if backend == harness.CUSTOM:
+        started = _started_by_custom(command)
+        if started:
+            raise COMMAND_REFUSED(
+                f"the command starts {started}, so it is not `custom`",
+                f"Use --worker-backend {started}, whose policy and leases apply to it.",
+            )
+        return
+    argv = parse(command).argv
+    if harness.of_process(argv[0], argv) != backend:
+        raise COMMAND_REFUSED(
+            f"the command starts {argv[0]!r}, and {backend} is {harness.EXECUTABLES[backend][0]!r}",
+            "Start that program, or use --worker-backend custom.",
+        )
+
+
+def parse(line: str) -> Command:
+    """Look through `VAR=x`, `env`, `exec` and `sh -c`. Anything but one command is refused."""
+    command = Command([], [], 0)
+    while True:
+        _require_one_command(line)
+        inner = _unwrap(_split(line), command)
+        if inner is None:
+            return command
+        line = inner
+
+
+def _started_by_custom(line: str) -> str | None:
+    """The backend that one of the line's commands starts. A script can hide one; see the docs."""
+    for part in _commands(line):
+        command = Command([], [], 0)
+        try:
+            inner = _unwrap(_split(part), command)
+        except OrcaError:
+            continue
+        if inner is not None:
+            started = _started_by_custom(inner)
+        else:
+            started = harness.of_process(command.argv[0], command.argv)
+        if started in harness.EXECUTABLES:
+            return started
+    return None
+
+
+def _commands(line: str) -> list[str]:
+    """The simple commands of a shell line, as far as the first here-document."""
+    parts, start = [], 0
+    for mark in _SYNTAX.finditer(line):
+        if line.startswith("<<", mark.start()):
+            return [*parts, line[start : mark.start()]]
+        if mark[0] in ";&|()`\n":
+            parts.append(line[start : mark.start()])
+            start = mark.end()
+    return [*parts, line[start:]]
+
+
+def _require_one_command(line: str) -> None:
+    for mark in _SYNTAX.finditer(line.strip()):
+        found = mark[0]
+        if found[0] == '"':
+            inside = (match[0] for match in _SUBSTITUTION.finditer(found))
+            found = next((sign for sign in inside if sign[0] != "\\"), "")
+        if found and found[0] not in "\\'":
+            raise _not_plain(found)
+    if _COMPUTED.search(re.sub(r"""\\.|'[^']*'|("(?:\\.|[^"\\])*")""", r"\1", line)):
+        raise _not_plain("${")
+
+
+def _not_plain(sign: str) -> OrcaError:
+    return COMMAND_REFUSED(
+        f"the command holds {sign!r}; chaining, pipes, redirection and substitution are refused",
+        "Quote it if it is text, move it to `setup_command`, or use --worker-backend custom.",
+    )
+
+
+def _split(line: str) -> list[str]:
+    try:
+        return shlex.split(line.replace("\\\n", ""))
+    except ValueError as error:
+        raise COMMAND_REFUSED(f"the command cannot be read: {error}", "Check its quotes.") from None
+
+
+def _unwrap(words: list[str], command: Command) -> str | None:
+    """Fill in `command`, and return the line inside an `sh -c` if that is what remains."""
+    while words:
+        word, *rest = words
+        if _ASSIGNMENT.match(word):
+            command.variables.append(word.partition("=")[0])
+        elif os.path.basename(word) == "env":
+            rest = _after_env_options(rest, command)
+        elif os.path.basename(word) in _SHELLS and (line := _shell_line(rest)) is not None:
+            command.shells += 1
+            return line
+        elif word != "exec":
+            command.argv = words
+            return None
+        words = rest
+    raise COMMAND_REFUSED("the command starts no program", "Correct --command.")
+
+
+def _after_env_options(words: list[str], command: Command) -> list[str]:
+    while words[:1] in (["-u"], ["--unset"]):
+        command.variables += words[1:2]
+        words = words[2:]
+    return words[1:] if words[:1] == ["--"] else words
+
+
+def _shell_line(words: list[str]) -> str | None:
+    *options, line = words or [""]
+    plain = all(re.fullmatch(r"-[celux]+|--login", option) for option in options)
+    return line if plain and any("c" in option for option in options) else None

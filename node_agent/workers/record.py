@@ -1,0 +1,53 @@
+"""What the node knows of a worker. It lies in the job's directory, where the worker does not write.
+
+It is written before anything else is made, so it is also the journal from which a spawn is undone.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from node_agent.protocol.errors import STATE_UNREADABLE
+from node_agent.system import durable
+from node_agent.workers.repos.worktrees import Worktree
+
+if TYPE_CHECKING:
+    from node_agent.jobs.registry import Job
+
+FILE = "worker.json"
+
+
+class WorkerRecord(durable.Record, kw_only=True):
+    session: str
+    # Equal for two spawns that ask for the same thing.
+    spawn_id: str
+    admitted_at: float
+    # The name by which the PM dispatched to this node.
+    node: str
+    backend: str
+    # Whose lease it holds: `--api-provider`, else `backend:<name>`.
+    provider: str
+    model: str | None = None
+    # As the PM named it; `worktree.branch` is the node's name for it.
+    branch: str
+    worktree: Worktree
+    verify_cmds: list[str] = []
+    receipt_sha256: str | None = None
+    # The ended job whose worktree this one took over. Undoing such a spawn leaves the worktree.
+    resumes: str | None = None
+
+
+def write(job: Job, record: WorkerRecord) -> None:
+    durable.write_json(job.path(FILE), record)
+
+
+def read(job: Job) -> WorkerRecord | None:
+    """None if the job is not a worker. A damaged record is STATE_UNREADABLE."""
+    return durable.read_record(job.path(FILE), WorkerRecord)
+
+
+def require(job: Job) -> WorkerRecord:
+    record = read(job)
+    if record is None:
+        raise STATE_UNREADABLE(f"{job.path(FILE)} is missing", "Stop the job, and spawn anew.")
+    return record
