@@ -1,0 +1,63 @@
+"""Recording how a job ended. The log is closed first, so whoever sees the record has all of it."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from node_agent.jobs import exports, records
+from node_agent.jobs.log.follower import Follower
+from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
+from node_agent.system import durable, locks
+from node_agent.system.processes import Pin
+
+
+def exited(exit_code: int, leftovers: list[Pin]) -> records.ExitRecord:
+    if exit_code:
+        return records.ExitRecord("failed", exit_code, time.time(), leftovers)
+    return records.ExitRecord("succeeded", 0, time.time(), leftovers)
+
+
+def stopped() -> records.ExitRecord:
+    return records.ExitRecord("stopped", exports.STOPPED_EXIT_CODE, time.time())
+
+
+def finish(job: Job, ending: records.ExitRecord, close_follower: Callable[[], None]) -> None:
+    """The first caller's ending stands. Only a failure to write the record itself is raised."""
+    with locks.locked(job.path(records.EXIT_LOCK), 30):
+        if job.has(records.EXIT):
+            return
+        with suppress(OSError):
+            durable.remove_tree(job.private_dir)
+            durable.remove_file(job.path(records.SPEC))
+        with suppress(OrcaError):
+            _close_log(job, ending, close_follower)
+        durable.write_json(job.path(records.EXIT), ending)
+
+
+def finish_unsupervised(job: Job, *, stopped_on_purpose: bool) -> None:
+    """For a job whose processes and supervisor are all gone."""
+
+    def refresh_ring() -> None:
+        with suppress(OSError):
+            Follower(job.record.log_path, os.path.getsize(job.record.log_path)).close()
+
+    orphaned = records.ExitRecord("orphaned", None, None)
+    finish(job, stopped() if stopped_on_purpose else orphaned, refresh_ring)
+
+
+def _close_log(job: Job, ending: records.ExitRecord, close_follower: Callable[[], None]) -> None:
+    log_path = job.record.log_path
+    if ending.exit_code is None or ending.finished_at is None:
+        close_follower()
+        return
+    finished_at = exports.iso(ending.finished_at)
+    outcome = exports.Outcome(
+        ending.exit_code, finished_at, job.id, job.session, ending.state == "stopped"
+    )
+    with suppress(OSError):
+        exports.write_last_line(log_path, outcome)
+    close_follower()
+    with suppress(OSError):
+        exports.write_outcome(log_path, outcome)

@@ -1,0 +1,199 @@
+"""Starting a job exactly once.
+
+The commit point is the supervisor's exclusive creation of supervisor.json. Before it, a failed or
+killed launch is undone, by its launcher or by the next one; after it, the job is there to stay.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Protocol
+
+import msgspec
+
+from node_agent.jobs import archive, records, registry, state, undo
+from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.frames import NodeSettings
+from node_agent.protocol.jobs import (
+    LAUNCH_FAILED,
+    LAUNCH_UNCERTAIN,
+    LOG_EXISTS,
+    SESSION_IN_USE,
+    Command,
+    check_session,
+)
+from node_agent.system import build, durable, host, locks, login, processes
+from node_agent.system.tmux import DuplicateSessionError, Tmux
+
+_START_SECONDS = 2 * login.LOGIN_SECONDS + 10
+_SHOWN_COMMAND_CHARS = 1000
+
+
+class Plan(msgspec.Struct, kw_only=True):
+    """What was admitted. A worker has no `command`: its watcher gives that, and `title` names it."""
+
+    workdir: str
+    command: Command | None = None
+    title: str = ""
+    log_path: str | None = None
+    append_log: bool = False
+    tty: bool = False
+    gpus: list[str] = []
+    env: dict[str, str] = {}
+
+
+class Steps(Protocol):
+    def admit(self, job: Job, /) -> Plan:
+        """Under the admission lock: refuse by raising. `job` has a directory but no record yet."""
+
+    def prepare(self, job: Job, /) -> None:
+        """After that lock: the slow part. Tag what this starts with `job.id`."""
+
+
+def launch(
+    session: str,
+    operation_id: str,
+    fingerprint: str,
+    steps: Steps,
+    settings: NodeSettings,
+    undo_steps: Callable[[Job], None],
+) -> tuple[Job, bool]:
+    """The started job, and whether an earlier try had started it.
+
+    `undo_steps` takes back what `admit` and `prepare` did for any job, ours or an abandoned one.
+    """
+    check_session(session, new=True)
+    tmux = Tmux(settings.tmux)
+    while True:
+        with ExitStack() as launching:
+            with registry.admission():
+                undo.abandoned_launches(undo_steps)
+                earlier = find_repeat(session, operation_id, fingerprint)
+                if earlier is None:
+                    _require_free_name(session)
+                    archive.retire_old_jobs()
+                    job = Job(f"{registry.jobs_dir()}/{registry.new_id(session)}")
+                    launching.enter_context(locks.locked(job.path(records.LAUNCH_LOCK), 10))
+                    with undo.on_failure(job, undo_steps):
+                        plan = steps.admit(job)
+                        _reserve(job, plan, operation_id, fingerprint, tmux)
+            if earlier is None:
+                with undo.on_failure(job, undo_steps):
+                    steps.prepare(job)
+                    _start(job, plan, settings, tmux)
+                return job, False
+        if has_started(earlier):
+            return earlier, True
+
+
+def find_repeat(session: str, operation_id: str, fingerprint: str) -> Job | None:
+    """The job that this operation made, or a live one that the same command made."""
+    for job in registry.named(session):
+        with suppress(OrcaError):
+            if job.record.operation_id == operation_id:
+                return job
+            if job.record.fingerprint == fingerprint and state.judge(job).state == "running":
+                return job
+    return None
+
+
+def has_started(job: Job) -> bool:
+    """Wait for another process's launch of `job`. False if that was, or is to be, undone."""
+    deadline = time.monotonic() + _START_SECONDS
+    while (verdict := state.judge(Job(job.directory))).starting:
+        if time.monotonic() >= deadline:
+            raise _uncertain(job, "an earlier try is still starting it")
+        time.sleep(0.02)
+    return job.has(records.JOB) and not verdict.abandoned
+
+
+def _require_free_name(session: str) -> None:
+    for job in registry.named(session):
+        if (verdict := state.judge(job)).is_live:
+            why = f" ({verdict.note})" if verdict.note else ""
+            raise SESSION_IN_USE(
+                f"{session} is the name of other work, whose state is {verdict.state}{why}",
+                f"Choose another name, or end it with: orca-ctl stop {session}",
+            )
+
+
+def _reserve(job: Job, plan: Plan, operation_id: str, fingerprint: str, tmux: Tmux) -> None:
+    if plan.log_path:
+        _require_free_log(plan.log_path, plan.append_log)
+    shown = plan.title if plan.command is None else login.as_typed(plan.command)
+    record = records.JobRecord(
+        kind="worker" if plan.command is None else "job",
+        operation_id=operation_id,
+        fingerprint=fingerprint,
+        started_at=time.time(),
+        boot_id=host.boot_id(),
+        build_directory=build.DIRECTORY,
+        command=shown[:_SHOWN_COMMAND_CHARS],
+        workdir=plan.workdir,
+        log_path=plan.log_path or f"{registry.logs_dir()}/{job.id}.log",
+        tty=plan.tty or plan.command is None,
+        gpus=plan.gpus,
+        tmux=tmux.program,
+    )
+    durable.write_json(job.path(records.JOB), record)
+
+
+def _require_free_log(path: str, appending: bool) -> None:
+    if os.path.lexists(path) and not (appending and os.path.isfile(path)):
+        raise LOG_EXISTS(f"{path} exists", "Name a new file, or add to a log with --append-log.")
+    for other in registry.unfinished():
+        record = state.readable(other, records.JOB, records.JobRecord)
+        same = record and os.path.realpath(record.log_path) == os.path.realpath(path)
+        if same and state.judge(other).is_live:
+            raise LOG_EXISTS(f"{other.session} is writing to {path}", "Name another file.")
+
+
+def _start(job: Job, plan: Plan, settings: NodeSettings, tmux: Tmux) -> None:
+    spec = records.Spec(
+        seed=login.seed(),
+        command=plan.command,
+        env=plan.env,
+        shell_init=settings.shell_init,
+        append_log=plan.append_log,
+    )
+    durable.write_json(job.path(records.SPEC), spec, sync=False)
+    supervisor = processes.pin_of(_open_session(job, tmux))
+    deadline = time.monotonic() + _START_SECONDS
+    while not job.has(records.START) and processes.is_alive(supervisor):
+        if time.monotonic() >= deadline:
+            break
+        time.sleep(0.003)
+    start = job.read(records.START, records.StartRecord)
+    if start is None and job.has(records.SUPERVISOR):
+        raise _uncertain(job, "its supervisor did not report")
+    if start is None or start.main is None:
+        reason = start.error if start else "its supervisor ended at once; is the disk full?"
+        raise LAUNCH_FAILED(f"{job.session} did not start: {reason}", "Mend that and try again.")
+
+
+def _open_session(job: Job, tmux: Tmux) -> int:
+    argv = [*build.entry_argv("supervise"), job.path(records.SPEC)]
+    with suppress(DuplicateSessionError):
+        return tmux.start(job.session, job.id, argv)
+    # An ended job's session may linger, and someone may have opened a window of their own in it.
+    ours = {earlier.id for earlier in registry.named(job.session)}
+    for pane in tmux.panes():
+        if pane.session == job.session and pane.job_id in ours:
+            with suppress(OrcaError):
+                tmux.run(["rename-session", "-t", pane.session_id, pane.job_id])
+    try:
+        return tmux.start(job.session, job.id, argv)
+    except DuplicateSessionError:
+        raise SESSION_IN_USE(
+            f"a tmux session named {job.session} is there already, and is not ours",
+            "Choose another name.",
+        ) from None
+
+
+def _uncertain(job: Job, reason: str) -> OrcaError:
+    return LAUNCH_UNCERTAIN(
+        f"{job.session} may or may not have started: {reason}",
+        f"Repeat the same command, or look with: orca-ctl status {job.session}",
+    )

@@ -1,0 +1,94 @@
+"""The files of `hosts/<host>/jobs/<id>/`, in the order in which they appear."""
+
+from typing import Literal
+
+from node_agent.protocol.jobs import Command
+from node_agent.system.durable import Record
+from node_agent.system.processes import Pin
+
+JOB = "job.json"
+SPEC = "spec.json"
+SUPERVISOR = "supervisor.json"
+START = "start.json"
+SEEN = "seen.json"
+HANGUP = "hangup.json"
+STOP = "stop.json"
+EXIT = "exit.json"
+
+# Held by the launcher until the job has started or been undone.
+LAUNCH_LOCK = "launch.lock"
+EXIT_LOCK = "exit.lock"
+
+
+class JobRecord(Record, kw_only=True):
+    """By the launcher, under the admission lock. It makes the job hold its name, lease and GPUs."""
+
+    kind: Literal["job", "worker"] = "job"
+    operation_id: str
+    fingerprint: str
+    started_at: float
+    boot_id: str
+    build_directory: str
+    # The start of it, for people.
+    command: str
+    workdir: str
+    log_path: str
+    tty: bool = False
+    gpus: list[str] = []
+    tmux: str | None = None
+
+
+class Spec(Record, kw_only=True):
+    """By the launcher. The supervisor deletes it once read, since `env` may hold secrets."""
+
+    seed: dict[str, str]
+    # None for a worker, whose watcher says what to run.
+    command: Command | None = None
+    env: dict[str, str] = {}
+    shell_init: str | None = None
+    append_log: bool = False
+
+
+class SupervisorRecord(Record):
+    """Created exclusively, so it decides the race between starting a job and undoing its launch.
+
+    The supervisor writes its pin; an undo writes none.
+    """
+
+    pin: Pin | None
+    tmux_socket: str | None = None
+
+
+class StartRecord(Record):
+    """By the supervisor: the job's first process, or why there is none."""
+
+    main: Pin | None
+    error: str | None = None
+
+
+class SeenRecord(Record):
+    """By the supervisor: the job's processes, for whoever must find them after its death."""
+
+    pins: list[Pin]
+
+
+class HangupRecord(Record):
+    """By the supervisor: when its tmux session went away."""
+
+    at: float
+
+
+class StopRecord(Record):
+    """By whoever stops the job, before the first signal."""
+
+    by: Pin
+    grace_seconds: float
+
+
+class ExitRecord(Record):
+    """Once, under the exit lock, by the supervisor or by whoever outlives it."""
+
+    state: Literal["succeeded", "failed", "stopped", "orphaned"]
+    exit_code: int | None
+    finished_at: float | None
+    leftovers: list[Pin] = []

@@ -1,0 +1,114 @@
+"""This host's jobs: `jobs/<id>/`, and `archive/<session>/<id>/` for those that ended long ago."""
+
+import os
+import time
+from contextlib import AbstractContextManager
+from functools import cached_property
+
+from node_agent.jobs import records
+from node_agent.protocol.errors import STATE_UNREADABLE
+from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
+from node_agent.system import durable, host, locks
+
+_STAMP_LENGTH = len("20260101T000000Z-01234567")
+_ADMISSION_SECONDS = 100
+
+
+class Job:
+    """A job's directory. Its name alone gives the session, so a damaged job still holds that."""
+
+    def __init__(self, directory: str) -> None:
+        self.directory = directory
+        self.id = os.path.basename(directory)
+        self.session = session_of(self.id)
+        # For keys. It is deleted when the job ends.
+        self.private_dir = f"{directory}/private"
+
+    def path(self, name: str) -> str:
+        return f"{self.directory}/{name}"
+
+    def has(self, name: str) -> bool:
+        try:
+            os.stat(self.path(name))
+        except FileNotFoundError:
+            return False
+        return True
+
+    def read(self, name: str, kind: type[durable.StoredRecord]) -> durable.StoredRecord | None:
+        return durable.read_record(self.path(name), kind)
+
+    @cached_property
+    def record(self) -> records.JobRecord:
+        found = self.read(records.JOB, records.JobRecord)
+        if found is None:
+            raise STATE_UNREADABLE(f"{self.path(records.JOB)} is missing")
+        return found
+
+
+def jobs_dir() -> str:
+    return f"{host.state_dir()}/jobs"
+
+
+def archive_dir() -> str:
+    return f"{host.state_dir()}/archive"
+
+
+def logs_dir() -> str:
+    return f"{host.state_dir()}/logs"
+
+
+def admission() -> AbstractContextManager[None]:
+    """The lock over names, leases, memory and GPUs. Take it before any repository's lock."""
+    return locks.locked(f"{host.state_dir()}/admission.lock", _ADMISSION_SECONDS)
+
+
+def new_id(session: str) -> str:
+    seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(seconds))
+    # With the microseconds first, ids sort by age within a second too.
+    return f"{session}-{stamp}-{microseconds:05x}{os.urandom(2).hex()[:3]}"
+
+
+def session_of(job_id: str) -> str:
+    return job_id[: -_STAMP_LENGTH - 1]
+
+
+def stamp_of(job_id: str) -> str:
+    """Sorts by age."""
+    return job_id[-_STAMP_LENGTH:]
+
+
+def directories(parent: str) -> list[Job]:
+    """Newest first, including any whose launch never got as far as a record."""
+    names = (name for name in durable.list_directory(parent) if session_of(name))
+    return [Job(f"{parent}/{name}") for name in sorted(names, key=stamp_of, reverse=True)]
+
+
+def current() -> list[Job]:
+    """Every job that is not archived, newest first."""
+    return [job for job in directories(jobs_dir()) if job.has(records.JOB)]
+
+
+def unfinished() -> list[Job]:
+    """Those with no exit record, newest first. `state.judge` tells whether each still runs."""
+    found = directories(jobs_dir())
+    return [job for job in found if not job.has(records.EXIT) and job.has(records.JOB)]
+
+
+def named(session: str) -> list[Job]:
+    """Every job of exactly this name, archived or not: any unfinished one, then the newest."""
+    check_session(session, new=False)
+    found = [j for j in directories(jobs_dir()) if j.session == session and j.has(records.JOB)]
+    found.sort(key=lambda job: job.has(records.EXIT))
+    return found + directories(f"{archive_dir()}/{session}")
+
+
+def find(session: str) -> Job | None:
+    return next(iter(named(session)), None)
+
+
+def require(session: str) -> Job:
+    job = find(session)
+    if job is None:
+        raise NO_SUCH_SESSION(f"no job is named {session}", "List them with: orca-ctl status")
+    return job

@@ -1,0 +1,141 @@
+"""What state a job is in, from its records and the processes that are really there."""
+
+from contextlib import suppress
+
+from msgspec import Struct
+
+from node_agent.jobs import records, registry
+from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.jobs import State
+from node_agent.system import durable, host, locks, processes
+from node_agent.system.ownership import Claim, Snapshot
+from node_agent.system.processes import Pin, Process
+
+
+class Verdict(Struct):
+    state: State
+    exit_code: int | None = None
+    finished_at: float | None = None
+    note: str | None = None
+    # Its launcher is still at work, or died and has yet to be undone.
+    starting: bool = False
+    abandoned: bool = False
+    left_processes: bool = False
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it holds its name, lease and GPUs, as one that cannot be judged does."""
+        return self.state in ("running", "unknown")
+
+
+def judge(job: Job) -> Verdict:
+    try:
+        return _ended(job) or _judge_unended(job)
+    except OrcaError as error:
+        return Verdict("unknown", note=error.message)
+    except OSError as error:
+        return Verdict("unknown", note=str(error))
+
+
+def is_abandoned(job: Job) -> bool:
+    """Whether its launcher has gone without anything having been started."""
+    if locks.is_locked(job.path(records.LAUNCH_LOCK)):
+        return False
+    if job.has(records.EXIT):
+        return False
+    start = job.read(records.START, records.StartRecord)
+    if start:
+        return start.main is None
+    supervisor = job.read(records.SUPERVISOR, records.SupervisorRecord)
+    return supervisor is None or supervisor.pin is None
+
+
+def claim(job: Job) -> Claim:
+    """All that the job's readable records say of its processes."""
+    if _began_in_an_earlier_boot(job):
+        return Claim(job.id)
+    start = readable(job, records.START, records.StartRecord)
+    seen = readable(job, records.SEEN, records.SeenRecord)
+    ended = readable(job, records.EXIT, records.ExitRecord)
+    return Claim(
+        job.id,
+        main=start.main if start else None,
+        reaper=supervisor_pin(job),
+        recorded=[*(seen.pins if seen else []), *(ended.leftovers if ended else [])],
+    )
+
+
+def pins_of_others(job: Job) -> set[Pin]:
+    """A job that started the tmux server can come to adopt the orphans of other jobs."""
+    others = (other for other in registry.unfinished() if other.id != job.id)
+    return {pin for other in others for pin in claim(other).recorded}
+
+
+def leftovers(job: Job, verdict: Verdict, snapshot: Snapshot | None = None) -> list[Process]:
+    """What a job that ended by itself has left running."""
+    return claim(job).look(snapshot).owned if verdict.left_processes else []
+
+
+def supervisor_pin(job: Job) -> Pin | None:
+    supervisor = readable(job, records.SUPERVISOR, records.SupervisorRecord)
+    return supervisor.pin if supervisor and not _began_in_an_earlier_boot(job) else None
+
+
+def readable(job: Job, name: str, kind: type[durable.StoredRecord]) -> durable.StoredRecord | None:
+    """For a record whose loss only means knowing less."""
+    with suppress(OrcaError):
+        return job.read(name, kind)
+    return None
+
+
+def _began_in_an_earlier_boot(job: Job) -> bool:
+    """Pins count from the boot, so another boot's, or those of an unknown boot, prove nothing."""
+    try:
+        return job.record.boot_id != host.boot_id()
+    except OrcaError:
+        return True
+
+
+def _ended(job: Job) -> Verdict | None:
+    ended = job.read(records.EXIT, records.ExitRecord)
+    if ended is None:
+        return None
+    left = bool(ended.leftovers)
+    return Verdict(ended.state, ended.exit_code, ended.finished_at, left_processes=left)
+
+
+def _judge_unended(job: Job) -> Verdict:
+    same_boot = job.record.boot_id == host.boot_id()
+    if same_boot:
+        supervisor = job.read(records.SUPERVISOR, records.SupervisorRecord)
+        if supervisor and supervisor.pin and processes.is_alive(supervisor.pin):
+            note = "its tmux session is gone" if job.has(records.HANGUP) else None
+            return Verdict("running", note=note, starting=not job.has(records.START))
+        if locks.is_locked(job.path(records.LAUNCH_LOCK)):
+            return Verdict("running", note="starting", starting=True)
+    with suppress(OrcaError):
+        if is_abandoned(job):
+            return Verdict("unknown", note="its launch was interrupted", abandoned=True)
+    return _judge_unsupervised(job) if same_boot else _gone(job, "the node has restarted")
+
+
+def _judge_unsupervised(job: Job) -> Verdict:
+    known = claim(job)
+    if known.reaper and processes.is_alive(known.reaper):  # It started while we looked.
+        return Verdict("running")
+    stop = readable(job, records.STOP, records.StopRecord)
+    if stop and processes.is_alive(stop.by) and not job.has(records.EXIT):
+        return Verdict("running", note="being stopped")
+    if (known.main and processes.is_alive(known.main)) or known.look().owned or known.look().owned:
+        return Verdict("running", note="its supervisor is gone, so its exit code will be lost")
+    return _gone(job, "it ended with no supervisor to record how")
+
+
+def _gone(job: Job, note: str) -> Verdict:
+    from node_agent.jobs import ending
+
+    # The supervisor may have written its record, and exited, since we first looked.
+    with suppress(OSError):
+        ending.finish_unsupervised(job, stopped_on_purpose=job.has(records.STOP))
+    return _ended(job) or Verdict("orphaned", note=note)

@@ -1,0 +1,64 @@
+"""A running job's tmux pane."""
+
+import os
+import time
+
+from node_agent.jobs import records
+from node_agent.jobs.registry import Job
+from node_agent.protocol.jobs import NO_TERMINAL
+from node_agent.system import processes
+from node_agent.system.tmux import Tmux
+
+
+class Terminal:
+    """Every method but `idle_seconds` raises NO_TERMINAL unless the pane is provably the job's."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def paste(self, text: str) -> None:
+        """As one bracketed paste, where the program has asked for those. No Enter follows."""
+        tmux, pane = self._pane()
+        buffer = f"orca-{os.urandom(6).hex()}"
+        tmux.run(
+            ["copy-mode", "-q", "-t", pane],
+            ["load-buffer", "-b", buffer, "-"],
+            ["paste-buffer", "-p", "-r", "-d", "-b", buffer, "-t", pane],
+            stdin=text.encode(),
+        )
+
+    def press(self, *keys: str) -> None:
+        """Keys as tmux names them: Enter, Escape, Down, C-c, y."""
+        tmux, pane = self._pane()
+        # In copy mode, where someone may have left it, the keys would be tmux's own.
+        tmux.run(["copy-mode", "-q", "-t", pane], ["send-keys", "-t", pane, "--", *keys])
+
+    def screen(self) -> str:
+        tmux, pane = self._pane()
+        lines = tmux.run(["capture-pane", "-p", "-J", "-t", pane]).split("\n")
+        return "\n".join(line.rstrip() for line in lines).strip("\n")
+
+    def idle_seconds(self) -> float | None:
+        """Since the job last wrote anything."""
+        try:
+            return max(time.time() - os.stat(self._job.record.log_path).st_mtime, 0)
+        except OSError:
+            return None
+
+    def attach_argv(self) -> list[str]:
+        tmux, pane = self._pane()
+        return tmux.argv(["attach-session", "-t", pane])
+
+    def _pane(self) -> tuple[Tmux, str]:
+        job = self._job
+        found = job.read(records.SUPERVISOR, records.SupervisorRecord)
+        if found and found.pin and processes.is_alive(found.pin):
+            tmux = Tmux(job.record.tmux, found.tmux_socket)
+            # A new server numbers its panes from 0 again.
+            for pane in tmux.panes():
+                if pane.pid == found.pin.pid and not pane.is_dead:
+                    return tmux, pane.pane_id
+        raise NO_TERMINAL(
+            f"{job.session} has no terminal: it has ended, or its tmux session is gone",
+            f"Its output is in: orca-ctl logs {job.session}",
+        )

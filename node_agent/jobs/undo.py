@@ -1,0 +1,64 @@
+"""Taking back a launch that never started its job. Any step of it can be repeated."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from node_agent.jobs import records, registry, state
+from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
+from node_agent.system import disk, durable, processes
+
+
+@contextmanager
+def on_failure(job: Job, undo_steps: Callable[[Job], None]) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        # The first failure is the one to report. What is left, the next launch or status undoes.
+        with suppress(OSError, OrcaError):
+            _undo(job, undo_steps)
+        raise
+
+
+def abandoned_launches(undo_steps: Callable[[Job], None]) -> None:
+    """Call it under the admission lock. One that cannot be undone goes on holding its name."""
+    for job in registry.directories(registry.jobs_dir()):
+        with suppress(OSError, OrcaError):
+            if not job.has(records.EXIT) and state.is_abandoned(job):
+                _undo(job, undo_steps)
+
+
+def _undo(job: Job, undo_steps: Callable[[Job], None]) -> None:
+    if job.has(records.JOB):
+        if not _forestall_supervisor(job):
+            return
+        from node_agent.system.ownership import Claim
+        from node_agent.system.sweep import sweep
+
+        if sweep(Claim(job.id), grace=2).survivors:
+            return
+        _await_supervisor(job)
+    undo_steps(job)
+    # The record goes first: a supervisor that comes late looks for it after its claim.
+    for name in (records.JOB, records.SPEC):
+        durable.remove_file(job.path(name))
+    durable.remove_tree(job.directory)
+    disk.sync_directory(registry.jobs_dir())
+
+
+def _forestall_supervisor(job: Job) -> bool:
+    """False if it is too late, and the job has been or may be started."""
+    if not job.has(records.SPEC) and not job.has(records.SUPERVISOR):
+        return True  # None was sent for, so even a full disk does not keep us from undoing.
+    with suppress(FileExistsError):
+        nobody = records.SupervisorRecord(pin=None)
+        durable.write_json(job.path(records.SUPERVISOR), nobody, exclusive=True)
+    supervisor = job.read(records.SUPERVISOR, records.SupervisorRecord)
+    start = job.read(records.START, records.StartRecord)
+    return not (supervisor and supervisor.pin) or (start is not None and start.main is None)
+
+
+def _await_supervisor(job: Job) -> None:
+    """One that failed to start the job is on its way out, and takes the tmux session with it."""
+    if pin := state.supervisor_pin(job):
+        processes.await_end(pin, 5)

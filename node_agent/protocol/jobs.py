@@ -1,0 +1,168 @@
+"""Launching and stopping jobs, running a command, and what is known of a job."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit
+from node_agent.protocol.frames import Request
+
+MAX_COMMAND_BYTES = 1 << 20
+DEFAULT_GRACE_SECONDS = 10.0
+
+State = Literal["running", "succeeded", "failed", "stopped", "orphaned", "unknown"]
+# One string is a bash command line; a list is an argv, and arrives exactly as given.
+Command = str | list[str]
+
+NO_SUCH_SESSION = Code("NO_SUCH_SESSION", Exit.REFUSED, "No job has that name.")
+SESSION_IN_USE = Code("SESSION_IN_USE", Exit.USAGE, "Other work already has that name.")
+NOT_OUR_SESSION = Code(
+    "NOT_OUR_SESSION", Exit.REFUSED, "The tmux session of that name is not the job's."
+)
+LOG_EXISTS = Code("LOG_EXISTS", Exit.REFUSED, "The log is there already, or another job writes it.")
+NO_TERMINAL = Code("NO_TERMINAL", Exit.REFUSED, "The job has ended, or its tmux session is gone.")
+LAUNCH_FAILED = Code("LAUNCH_FAILED", Exit.PRECONDITION, "The job did not start. Nothing is left.")
+LAUNCH_UNCERTAIN = Code("LAUNCH_UNCERTAIN", Exit.UNCERTAIN, "The job may or may not have started.")
+GPUS_BUSY = Code("GPUS_BUSY", Exit.FULL, "Too few GPUs are free.")
+GPUS_UNAVAILABLE = Code(
+    "GPUS_UNAVAILABLE", Exit.PRECONDITION, "The node has too few GPUs, or nvidia-smi failed."
+)
+SURVIVORS = Code("SURVIVORS", Exit.UNCERTAIN, "Some of the job's processes outlived SIGKILL.")
+
+
+class ProcessInfo(Struct):
+    pid: int
+    name: str
+
+
+class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
+    """One job. `note` says why its state is unknown, or what else is unusual."""
+
+    node: str
+    session: str
+    job_id: str
+    state: State
+    exit_code: int | None = None
+    note: str | None = None
+    started_at: str | None = None
+    finished_at: str | None = None
+    # By the node's clock, which the PM's may not match.
+    elapsed_seconds: int | None = None
+    command: str | None = None
+    workdir: str | None = None
+    log_path: str | None = None
+    latest_line: str | None = None
+    percent: float | None = None
+    seconds_left: int | None = None
+    gpus: list[str] = []
+    leftovers: list[ProcessInfo] = []
+    log_tail: list[str] = []
+    log_tail_source: Literal["ring", "log"] | None = None
+
+
+class Launched(Struct):
+    """`repeated`: the job had been started already, by an earlier try of the same command."""
+
+    job: JobStatus
+    repeated: bool
+
+
+class Launch(Request[Launched], tag="jobs.launch", kw_only=True):
+    """Start a supervised job that outlives the connection."""
+
+    operation_id: str
+    session: str
+    command: Command
+    workdir: str = "~"
+    log_path: str | None = None
+    append_log: bool = False
+    gpus: Annotated[int, Meta(ge=0, le=1024)] = 0
+    tty: bool = False
+    env: dict[str, str] = {}
+    # How long to stay, so as to report a job that fails at once.
+    watch_seconds: Annotated[float, Meta(ge=0, le=60)] = 0
+
+    def deadline_seconds(self) -> float:
+        return 300
+
+
+class Stopped(Struct, kw_only=True):
+    """`spared` are shared daemons that the job started. `gpus_free` is None if not known."""
+
+    node: str
+    session: str
+    job_id: str
+    was_running: bool
+    state: State
+    exit_code: int | None
+    processes_ended: int
+    sigkilled_pgids: list[int]
+    survivors: list[ProcessInfo]
+    spared: list[ProcessInfo]
+    gpus: list[str] = []
+    gpus_free: bool | None = None
+
+
+class Stop(Request[Stopped], tag="jobs.stop"):
+    """Send TERM, wait up to the grace period, then SIGKILL whatever is left of the job."""
+
+    session: str
+    grace_seconds: Annotated[float, Meta(ge=0, le=86400)] = DEFAULT_GRACE_SECONDS
+
+    def deadline_seconds(self) -> float:
+        return self.grace_seconds + 120
+
+
+class Ran(Struct):
+    """Streamed output is not repeated here. Captured output keeps its head and its tail."""
+
+    exit_code: int
+    stdout: str = ""
+    stderr: str = ""
+    timed_out: bool = False
+    truncated: bool = False
+    survivors: list[ProcessInfo] = []
+
+
+class Run(Request[Ran], tag="run.run", kw_only=True):
+    """Run a command to its end. It and all that it started die with the call."""
+
+    command: Command
+    workdir: str = "~"
+    timeout_seconds: Annotated[float, Meta(gt=0)] | None = None
+    max_output_chars: Annotated[int, Meta(ge=2, le=4_000_000)] = 100_000
+    # Send the output as Data frames named stdout and stderr.
+    stream: bool = False
+
+    def deadline_seconds(self) -> float:
+        return (self.timeout_seconds or float("inf")) + 120
+
+
+def check_session(name: str, *, new: bool) -> None:
+    """tmux would silently turn a `.` into `_`, so only a name that is looked up may have one."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name) or (new and "." in name):
+        raise USAGE(
+            f"{name[:100]!r} cannot be a session's name",
+            "Use at most 80 letters, digits, - and _, starting with a letter or a digit.",
+        )
+
+
+def check_command(command: Command) -> None:
+    text = command if isinstance(command, str) else " ".join(command)
+    if not text.strip():
+        raise USAGE("the command is empty", "Give it after --")
+    if "\0" in text:
+        raise USAGE("a command cannot hold a NUL character")
+    if len(text.encode()) > MAX_COMMAND_BYTES:
+        raise TOO_LARGE("the command is longer than 1 MiB", "Push it as a script, and run that.")
+
+
+def check_variables(variables: dict[str, str]) -> None:
+    for name, value in variables.items():
+        if not (name.isascii() and name.isidentifier()) or name == "ORCA_JOB_ID":
+            raise USAGE(f"{name[:100]!r} cannot be set as an environment variable")
+        if "\0" in value:
+            raise USAGE(f"the value of {name} cannot hold a NUL character")
+        if len(value.encode()) > 120 << 10:
+            raise TOO_LARGE(f"the value of {name} is longer than 120 KiB")
