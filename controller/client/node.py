@@ -1,9 +1,9 @@
 """The public client, which has the methods of every area."""
 
-from controller.client.base import Client
+from controller.client.patches import PatchClient
 
 
-class Node(Client):
+class Node(PatchClient):
     """One machine: `local`, a configured name or an ssh alias.
 
     Every method returns a typed reply, or raises `OrcaError` with a stable `code`.

@@ -7,14 +7,14 @@ from node_agent.patch import workdir as tree
 from node_agent.patch.conflicts import summarise
 from node_agent.patch.diff import MAX_DIFF_BYTES, file_diff
 from node_agent.patch.journal import Journal
-from node_agent.patch.parse import WHITESPACE, parse
+from node_agent.patch.parse import parse
 from node_agent.patch.plan import Plan, PlannedFile, make_plan
 from node_agent.patch.retention import prune_backups
 from node_agent.patch.rollback import held_paths, revert
 from node_agent.patch.transaction import Transaction, require_space
 from node_agent.patch.undo import describe, files_with_states, look, recovery_hint
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.patch import ID_TAKEN, PARTIAL, Patch, PatchResult, Problem
+from node_agent.protocol.patch import ID_TAKEN, PARTIAL, WHITESPACE, Patch, PatchResult, Problem
 
 _MAX_STORE_WARNINGS = 5
 

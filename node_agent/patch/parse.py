@@ -10,12 +10,8 @@ from node_agent.protocol.patch import (
     MAX_HUNKS,
     MAX_PATCH_LINES,
     MAX_SECTIONS,
+    WHITESPACE,
     check_patch_text,
-)
-
-# Unicode's White_Space. A bare `strip()` would also take U+001C to U+001F.
-WHITESPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
 )
 
 Action = Literal["add", "update", "delete"]

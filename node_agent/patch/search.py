@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from node_agent.patch.lines import Lines
-from node_agent.patch.parse import WHITESPACE
+from node_agent.protocol.patch import WHITESPACE
 
 EXACT, RIGHT_TRIMMED, TRIMMED, FOLDED = 1, 2, 3, 4
 

@@ -11,9 +11,8 @@ from msgspec import Struct
 
 from node_agent.patch.attributes import Attributes, can_be_replaced, read_attributes
 from node_agent.patch.conflicts import ConflictError
-from node_agent.patch.parse import WHITESPACE
 from node_agent.protocol.errors import TOO_LARGE
-from node_agent.protocol.patch import BAD_TARGET, MAX_FILE_BYTES, UNSAFE_PATH
+from node_agent.protocol.patch import BAD_TARGET, MAX_FILE_BYTES, UNSAFE_PATH, WHITESPACE
 from node_agent.system import locks, paths
 from node_agent.system.regular import open_regular
 

@@ -17,6 +17,11 @@ MAX_FILE_BYTES = 128 << 20
 MAX_TOTAL_BYTES = 256 << 20
 MAX_PLANNING_SECONDS = 60
 
+# Unicode's White_Space. A bare `strip()` would also take U+001C to U+001F.
+WHITESPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+
 INVALID = Code("PATCH_INVALID", Exit.REFUSED, "The text is not a well-formed patch.")
 NO_MATCH = Code("PATCH_NO_MATCH", Exit.REFUSED, "A hunk's lines are not in the file.")
 NOT_STRICT = Code("PATCH_NOT_STRICT", Exit.REFUSED, "`strict` met a loose or ambiguous match.")
