@@ -6,11 +6,11 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.files import BINARY_FILE
 from node_agent.system.text import path_as_text
 
-_PROBE_BYTES = 8000
+PROBE_BYTES = 8000
 
 
 def why_not_text(data: bytes) -> str | None:
-    if data.find(b"\0", 0, _PROBE_BYTES) < 0:
+    if data.find(b"\0", 0, PROBE_BYTES) < 0:
         return None
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "is UTF-16, which counts as a binary file"

@@ -53,7 +53,8 @@ def _page(path: str, file: BinaryIO, size: int, digest: str | None, request: Rea
     if request.end_line:
         wanted = available[: _after_lines(available, request.end_line - first_line + 1)]
     page = _whole_characters(wanted, request.max_bytes)
-    if reason := binary.why_not_text(page):
+    file.seek(start if request.offset_bytes else 0)
+    if reason := binary.why_not_text(file.read(binary.PROBE_BYTES)):
         raise binary.refusal(path, f"{reason} ({size:,} bytes)")
     content = page.decode(errors="replace")
     at_end = len(page) == len(available)

@@ -1,5 +1,6 @@
 """The node's side of push and pull."""
 
+import os
 from contextlib import closing
 
 from node_agent.protocol.frames import Data
@@ -18,7 +19,7 @@ from node_agent.system.copying import destination, source
 
 def push_plan(request: PushPlan, context: Context) -> Plan:
     path = context.path(request.path) + ("/" if request.path.endswith("/") else "")
-    return destination.plan(path, request.batch, request.overwrite)
+    return destination.plan(path, os.fsdecode(request.name), request.batch, request.overwrite)
 
 
 def push_data(request: PushData, context: Context) -> CopyResult:

@@ -9,6 +9,7 @@ from node_agent.protocol.frames import Request
 
 BINARY_FILE = Code("BINARY_FILE", Exit.REFUSED, "The file is not UTF-8 or ASCII-like text.")
 
+DEFAULT_READ_BYTES = 256 << 10
 MAX_READ_BYTES = 1 << 20
 MAX_HASHED_BYTES = 4 << 20
 
@@ -41,7 +42,7 @@ class Read(Request[ReadResult], tag="files.read"):
     start_line: _Line | None = None
     end_line: _Line | None = None
     offset_bytes: Annotated[int, Meta(ge=0, le=1 << 62)] | None = None
-    max_bytes: Annotated[int, Meta(ge=1, le=MAX_READ_BYTES)] = 256 << 10
+    max_bytes: Annotated[int, Meta(ge=1, le=MAX_READ_BYTES)] = DEFAULT_READ_BYTES
 
 
 class Skipped(Struct):

@@ -1,6 +1,16 @@
 """A job's output: its last lines, its warnings and errors, and how far it has got."""
 
-from msgspec import Struct
+import math
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, Struct
+
+from node_agent.protocol.frames import Request
+
+DEFAULT_LINES = 50
+MAX_LINES = 2000
+
+_Count = Annotated[int, Meta(ge=0, le=MAX_LINES)]
 
 
 class LogEvent(Struct):
@@ -18,3 +28,91 @@ class Latest(Struct):
     line: str
     percent: float | None = None
     seconds_left: int | None = None
+
+
+class LogTail(Struct):
+    session: str
+    state: str
+    log_path: str
+    lines: list[str]
+    source: Literal["ring", "log", "screen"]
+    # Whether there are earlier lines. They can be read from `log_path`.
+    truncated: bool
+
+
+class Tail(Request[LogTail], tag="logs.tail"):
+    """The last lines of a job's output, cleaned."""
+
+    read_only: ClassVar[bool] = True
+
+    session: str
+    lines: _Count = DEFAULT_LINES
+
+
+class Screen(Request[LogTail], tag="logs.screen"):
+    """What a job's terminal shows now."""
+
+    read_only: ClassVar[bool] = True
+
+    session: str
+
+
+class LogEvents(Struct):
+    session: str
+    state: str
+    log_path: str
+    events: list[LogEvent]
+    # Whether there are earlier events. They can be read from `events_path`.
+    truncated: bool
+    events_path: str
+
+
+class Errors(Request[LogEvents], tag="logs.errors"):
+    """The last warnings and errors in a job's output."""
+
+    read_only: ClassVar[bool] = True
+
+    session: str
+    limit: _Count = DEFAULT_LINES
+
+
+class Place(Struct):
+    """How far one file has been shown. `mark` is the bytes before `offset`, to see truncation."""
+
+    inode: int
+    offset: Annotated[int, Meta(ge=0, le=1 << 62)]
+    mark: bytes
+
+
+class Position(Struct):
+    """There is a second place once a log has been rotated: its job may write to either file."""
+
+    job_id: str
+    places: Annotated[list[Place], Meta(max_length=2)]
+
+
+class LogLines(Struct):
+    """New output. `unfinished` is a line with no end yet, such as a progress bar, as it stands."""
+
+    lines: list[str]
+    unfinished: str
+    position: Position
+
+
+class LogEnd(Struct):
+    state: str
+    exit_code: int | None
+
+
+class Follow(Request[LogEnd], tag="logs.follow"):
+    """Send `LogLines` until the job has ended: from `position`, or else from `lines` lines back."""
+
+    read_only: ClassVar[bool] = True
+
+    session: str
+    lines: _Count = DEFAULT_LINES
+    only_errors: bool = False
+    position: Position | None = None
+
+    def deadline_seconds(self) -> float:
+        return math.inf

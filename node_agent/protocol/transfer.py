@@ -62,6 +62,8 @@ class CopyResult(Struct):
     # FIFOs, sockets and devices.
     skipped: list[Skipped] = []
     skipped_count: int = 0
+    # By .gitignore. An ignored directory counts once.
+    ignored_count: int = 0
 
     def fail(self, path: str, reason: str) -> None:
         self.add(CopyResult(failed=[Skipped(path, reason)], failed_count=1))
@@ -75,12 +77,19 @@ class CopyResult(Struct):
         self.failed_count += other.failed_count
         self.skipped = (self.skipped + other.skipped)[:MAX_NAMED]
         self.skipped_count += other.skipped_count
+        self.ignored_count += other.ignored_count
+
+
+class CopyProgress(Struct):
+    """`total_bytes` is what may have to be sent. In a large tree it grows as the copy goes on."""
+
+    path: str
+    done_bytes: int
+    total_bytes: int
 
 
 class Batch(Struct):
     root: bytes
-    # The source's own name, if it is a single file.
-    file_name: bytes
     entries: list[Entry]
     # What could not be listed.
     result: CopyResult
@@ -92,6 +101,8 @@ class Plan(Struct):
     wants: list[Want]
     # What needs no data: unchanged files, and those that cannot be written.
     result: CopyResult
+    # The destination itself is unusable.
+    is_hopeless: bool = False
 
 
 class _Unhurried:
@@ -106,6 +117,8 @@ class PushPlan(_Unhurried, Request[Plan], tag="transfer.push_plan"):
     read_only: ClassVar[bool] = True
 
     path: str
+    # The source's own name, for when it goes inside `path`.
+    name: bytes
     batch: Batch
     overwrite: bool
 

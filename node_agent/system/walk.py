@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 def walk(
     root: str,
     keep: Callable[[str, os.DirEntry[str]], bool],
-    on_error: Callable[[str, OSError], None],
+    on_error: Callable[[str, OSError], object],
     *,
     start: str = "",
     max_depth: int = 4096,

@@ -17,7 +17,8 @@ _LONGEST_CURSOR_MOVE = 32
 _BLOCK_BYTES = 32 << 10
 _REDRAWS_EXAMINED = 32
 # A nested progress bar steps down, draws itself and steps up again.
-_UP_AND_DOWN = re.compile(rb"\x1b\[1?A\r?\n")
+_UP_AND_DOWN_SPELLINGS = (b"\x1b[A\n", b"\x1b[A\r\n", b"\x1b[1A\n", b"\x1b[1A\r\n")
+_UP_AND_DOWN = re.compile(b"|".join(map(re.escape, _UP_AND_DOWN_SPELLINGS)))
 # A full-screen program moves to another row where others print a newline.
 _TO_ANOTHER_ROW = re.compile(rb"\x1b\[[\d;]{0,12}[BEHfd]")
 _TO_FIRST_COLUMN = re.compile(rb"\x1b\[[01]?G")
@@ -55,6 +56,25 @@ class Ring:
 def clean_line(raw: bytes) -> str:
     """The latest state of a line, which carriage returns may have redrawn many times."""
     return _clean_drawing(raw) if b"\r" not in raw else _clean_drawing(_latest_drawing(raw))
+
+
+def whole_lines(raw: bytes) -> list[str]:
+    """Each line that ends in `raw`, cleaned, but neither folded nor cut."""
+    return [
+        as_displayed(_latest_drawing(line).lstrip(b"\0").decode(errors="replace"))
+        for line in _plain_line_ends(raw).split(b"\n")[:-1]
+    ]
+
+
+def unfinished_line(raw: bytes) -> str:
+    return clean_line(_plain_line_ends(raw).rpartition(b"\n")[2])
+
+
+def end_of_last_line(raw: bytes) -> int:
+    end = raw.rfind(b"\n") + 1
+    while end and raw.endswith(_UP_AND_DOWN_SPELLINGS, 0, end):
+        end = raw.rfind(b"\n", 0, end - 1) + 1
+    return end
 
 
 def _clean_drawing(raw: bytes) -> str:

@@ -58,15 +58,20 @@ class Source:
         for cursor in self.cursors:
             if chunk := cursor.read(limit):
                 return chunk
-        if status and all(cursor.inode != status.st_ino for cursor in self.cursors):
-            replacement = Cursor(self._path, 0)
-            if len(self.cursors) > 1:
-                os.close(self.cursors.pop().fd)
-            self.cursors.append(replacement)
-            if chunk := replacement.read(limit):
-                return chunk
+        if status and self.adopt(status) and (chunk := self.cursors[-1].read(limit)):
+            return chunk
         self.seen = status
         return b""
+
+    def adopt(self, at_path: os.stat_result) -> bool:
+        """Begin on the file that is at the path, if it is new to us."""
+        if any(cursor.inode == at_path.st_ino for cursor in self.cursors):
+            return False
+        replacement = Cursor(self._path, 0)
+        if len(self.cursors) > 1:
+            os.close(self.cursors.pop().fd)
+        self.cursors.append(replacement)
+        return True
 
     def close(self) -> None:
         while self.cursors:

@@ -21,13 +21,10 @@ IS_NEWER = "is newer at the destination"
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 
 
-def plan(path: str, batch: Batch, overwrite: bool) -> Plan:
+def plan(path: str, name: str, batch: Batch, overwrite: bool) -> Plan:
     """What is missing or may differ. This only looks."""
-    if batch.file_name and (path.endswith("/") or os.path.isdir(path)):
-        root = os.path.join(os.path.realpath(path), os.path.basename(os.fsdecode(batch.file_name)))
-    else:
-        root = os.path.realpath(path)
-    planned = Plan(os.fsencode(root), [], CopyResult())
+    root = _root(path, name, batch)
+    planned = Plan(os.fsencode(root), [], CopyResult(path_as_text(root)))
     for entry in batch.entries:
         try:
             if want := _want(_locate(root, entry), entry, overwrite):
@@ -37,8 +34,16 @@ def plan(path: str, batch: Batch, overwrite: bool) -> Plan:
         except OSError as error:
             planned.result.fail(_name(root, entry), str(error.strerror))
             if not entry.path:
-                return Plan(planned.root, [], planned.result)
+                return Plan(planned.root, [], planned.result, is_hopeless=True)
     return planned
+
+
+def _root(path: str, name: str, batch: Batch) -> str:
+    """A directory goes inside `path` only if told to, or a second copy would land in the first."""
+    is_one_file = any(not entry.path and entry.kind == "file" for entry in batch.entries[:1])
+    if name and (path.endswith("/") or (is_one_file and os.path.isdir(path))):
+        return os.path.join(os.path.realpath(path), name)
+    return os.path.realpath(path)
 
 
 def _locate(root: str, entry: Entry) -> str:

@@ -22,18 +22,21 @@ def list_batch(
 ) -> Batch:
     """The entries from `start` on. Only `path` itself is followed if it is a symbolic link."""
     root = os.path.realpath(path)
-    batch = Batch(os.fsencode(root), b"", [], CopyResult(), None)
+    batch = Batch(os.fsencode(root), [], CopyResult(), None)
     if not start:
         _add(batch, root, "", os.stat(root))
     if not os.path.isdir(root):
         if not batch.entries:
             raise USAGE(f"{path_as_text(path)} is neither a regular file nor a directory")
-        batch.file_name = os.fsencode(os.path.basename(path))
         return batch
 
     def keep(relative: str, entry: os.DirEntry[str]) -> bool:
         # Laying one repository's index and refs over another's would lose commits.
-        return entry.name != ".git" and not is_partial(entry.name) and not is_ignored(relative)
+        if entry.name == ".git" or is_partial(entry.name):
+            return False
+        ignored = is_ignored(relative)
+        batch.result.ignored_count += ignored
+        return not ignored
 
     def fail(relative: str, error: OSError) -> None:
         batch.result.fail(path_as_text(relative), str(error.strerror))

@@ -1,0 +1,116 @@
+"""A log's lines as they come, from a place that a later connection can go on from.
+
+Nothing is held back in memory: a place only moves past bytes whose lines have been handed out.
+"""
+
+import codecs
+import os
+from contextlib import suppress
+
+from node_agent.jobs.log import ring
+from node_agent.jobs.log.scan import Scanner
+from node_agent.jobs.log.source import Cursor, Source
+from node_agent.protocol.logs import Place
+
+# A longer line is handed out in pieces.
+CHUNK_BYTES = 256 << 10
+
+_MAX_BACKLOG_BYTES = 4 << 20
+_BLOCK_BYTES = 64 << 10
+# Past this, a progress bar's earlier drawings are passed over rather than read again and again.
+_MAX_DRAWINGS_BYTES = 32 << 10
+
+
+class Stream:
+    def __init__(self, path: str, only_errors: bool) -> None:
+        self.unfinished = ""
+        self._path = path
+        self._only_errors = only_errors
+        self._source = Source(path, 0)
+
+    def start_before_last(self, lines: int) -> None:
+        for cursor in self._source.cursors:
+            cursor.seek(_start_of_last_lines(cursor.fd, lines))
+
+    def resume(self, places: list[Place]) -> bool:
+        """False if a file has gone, and with it whatever it held after its place."""
+        self._source.close()
+        for place in places:
+            with suppress(OSError):
+                cursor = Cursor(_current_name(self._path, place.inode), 0)
+                cursor.offset, cursor.mark = place.offset, place.mark
+                self._source.cursors.append(cursor)
+        return len(self._source.cursors) == len(places)
+
+    def places(self) -> list[Place]:
+        return [Place(c.inode, c.offset, c.mark) for c in self._source.cursors]
+
+    def read(self, *, final: bool = False) -> list[str] | None:
+        """The next lines; None once all are read. `final` ends a line that has no newline."""
+        self.unfinished = ""
+        for cursor in self._source.cursors:
+            if (lines := self._read(cursor, final)) is not None:
+                return lines
+        with suppress(FileNotFoundError):
+            if self._source.adopt(os.stat(self._path)):
+                return []
+        return None
+
+    def close(self) -> None:
+        self._source.close()
+
+    def _read(self, cursor: Cursor, final: bool) -> list[str] | None:
+        data = cursor.read(CHUNK_BYTES)
+        used, raw = _take(data, final)
+        if used < len(data):
+            cursor.seek(cursor.offset - len(data) + used)
+        if not used:
+            if data and not self._only_errors:
+                self.unfinished = ring.unfinished_line(data)
+            return None
+        if self._only_errors:
+            return [finding.message for finding in Scanner().feed(raw)]
+        return ring.whole_lines(raw)
+
+
+def _take(data: bytes, final: bool) -> tuple[int, bytes]:
+    """How many bytes can be handed out, and those bytes with any newline that they need."""
+    if end := ring.end_of_last_line(data):
+        return end, data[:end]
+    if (end := data.rfind(b"\r", 0, -_MAX_DRAWINGS_BYTES)) > 0:
+        return end, data[:end]
+    if len(data) == CHUNK_BYTES:
+        end = codecs.utf_8_decode(data, "replace", False)[1]
+    else:
+        end = len(data) if final else 0
+    return end, data[:end] + (b"\n" if end and ring.unfinished_line(data[:end]) else b"")
+
+
+def _start_of_last_lines(fd: int, count: int) -> int:
+    end = os.fstat(fd).st_size
+    earliest = max(end - _MAX_BACKLOG_BYTES, 0)
+    while end > earliest:
+        start = max(end - _BLOCK_BYTES, earliest)
+        block = os.pread(fd, end - start, start)
+        at = len(block)
+        while (at := block.rfind(b"\n", 0, at)) >= 0:
+            if not count:
+                return start + at + 1
+            count -= 1
+        end = start
+    return earliest
+
+
+def _current_name(path: str, inode: int) -> str:
+    """A log that was rotated while nobody followed it is still beside its successor."""
+    with suppress(FileNotFoundError):
+        if os.stat(path).st_ino == inode:
+            return path
+    directory, name = os.path.split(path)
+    # Only under a name like its own: the inode of a deleted log may be any file's by now.
+    stem = name.partition(".")[0]
+    with os.scandir(directory) as entries:
+        for entry in entries:
+            if entry.name.startswith(stem) and entry.stat(follow_symlinks=False).st_ino == inode:
+                return entry.path
+    raise FileNotFoundError(path)
