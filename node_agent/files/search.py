@@ -52,6 +52,7 @@ class Search:
         self._root = root
         self._request = request
         self._start_path, self._start_line = selection.parse_cursor(request.cursor)
+        self._matches_glob = selection.glob_matcher(request.glob)
         source = re.escape(request.pattern) if request.fixed_string else request.pattern
         try:
             self._pattern = re.compile(source, re.IGNORECASE if request.ignore_case else 0)
@@ -80,14 +81,13 @@ class Search:
         if not os.path.isdir(self._root):
             yield "", self._root
             return
-        matches = selection.glob_matcher(self._request.glob)
         for relative, entry in walk(
             self._root,
             keep=self._is_searched,
             on_error=lambda path, error: report(_unreadable(f"{self._root}/{path}", error)),
             start=self._start_path,
         ):
-            if entry.is_file(follow_symlinks=False) and matches(relative):
+            if entry.is_file(follow_symlinks=False) and self._matches_glob(relative):
                 yield relative, entry.path
 
     def _is_searched(self, _: str, entry: os.DirEntry[str]) -> bool:

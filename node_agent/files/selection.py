@@ -3,30 +3,40 @@
 import fnmatch
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from urllib.parse import quote, unquote_to_bytes
 
-from node_agent.protocol.errors import USAGE
+from node_agent.protocol.errors import TOO_LARGE, USAGE
 from node_agent.protocol.files import Skipped
 from node_agent.system.text import path_as_text
 
 MAX_REPLY_CHARACTERS = 1 << 20
 _MAX_NAMED = 20
+_MAX_GLOB_CHOICES = 100
 
 
 def glob_matcher(glob: str | None) -> Callable[[str], bool]:
     """A glob with a slash is for the relative path; one without is for the name, at any depth."""
     if not glob:
         return lambda path: True
-    choices = [glob]
-    if braces := re.search(r"\{([^{}]*,[^{}]*)\}", glob):
-        choices = [glob.replace(braces[0], choice) for choice in braces[1].split(",")]
+    choices = list(islice(_expand_braces(glob), _MAX_GLOB_CHOICES + 1))
+    if len(choices) > _MAX_GLOB_CHOICES:
+        raise TOO_LARGE(f"the glob's braces give more than {_MAX_GLOB_CHOICES} choices")
     # To fnmatch `*` crosses directories already, but `**/` must also match no directory at all.
     choices += [choice.replace("**/", "") for choice in choices]
     pattern = re.compile("|".join(fnmatch.translate(c.removeprefix("./")) for c in choices))
     if "/" in glob:
         return lambda path: bool(pattern.match(path))
     return lambda path: bool(pattern.match(os.path.basename(path)))
+
+
+def _expand_braces(glob: str) -> Iterator[str]:
+    if not (braces := re.search(r"\{([^{}]*,[^{}]*)\}", glob)):
+        yield glob
+        return
+    for choice in braces[1].split(","):
+        yield from _expand_braces(glob[: braces.start()] + choice + glob[braces.end() :])
 
 
 def make_cursor(path: str, line: int = 0) -> str:
