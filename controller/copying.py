@@ -123,12 +123,9 @@ class Copy:
         hint = "Mend the cause, and repeat the command: it sends only what is missing."
         if any(failure.reason == destination.IS_NEWER for failure in result.failed):
             hint = "Look at the newer files first. --overwrite replaces them."
-        raise (COPY_PARTIAL if result.copied else COPY_REFUSED)(
-            f"{result.copied:,} copied to {result.destination}, but {result.failed_count:,} not:\n  "
-            + "\n  ".join(reasons),
-            hint,
-            **msgspec.to_builtins(result),
-        )
+        counts = f"{result.copied:,} copied to {result.destination}; {result.failed_count:,} not:"
+        code = COPY_PARTIAL if result.copied else COPY_REFUSED
+        raise code("\n  ".join([counts, *reasons]), hint, **msgspec.to_builtins(result))
 
 
 class _Meter:

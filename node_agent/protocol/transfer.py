@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from node_agent.protocol.errors import Code, Exit
 from node_agent.protocol.files import Skipped
-from node_agent.protocol.frames import Request
+from node_agent.protocol.frames import R, Request
 
 COPY_REFUSED = Code("COPY_REFUSED", Exit.REFUSED, "Files could not be copied, and none was.")
 COPY_PARTIAL = Code("COPY_PARTIAL", Exit.UNCERTAIN, "Some files were copied and others were not.")
@@ -105,13 +105,13 @@ class Plan(Struct):
     is_hopeless: bool = False
 
 
-class _Unhurried:
+class _Unhurried(Request[R]):
     def deadline_seconds(self) -> float:
         """Hashing or sending a large file takes as long as it takes; pings show that it goes on."""
         return math.inf
 
 
-class PushPlan(_Unhurried, Request[Plan], tag="transfer.push_plan"):
+class PushPlan(_Unhurried[Plan], tag="transfer.push_plan"):
     """Say which of these entries the node lacks."""
 
     read_only: ClassVar[bool] = True
@@ -123,7 +123,7 @@ class PushPlan(_Unhurried, Request[Plan], tag="transfer.push_plan"):
     overwrite: bool
 
 
-class PushData(_Unhurried, Request[CopyResult], tag="transfer.push_data"):
+class PushData(_Unhurried[CopyResult], tag="transfer.push_data"):
     """Take the data that a plan wanted."""
 
     root: bytes
@@ -140,7 +140,7 @@ class PullPlan(Request[Batch], tag="transfer.pull_plan"):
     start: bytes
 
 
-class PullData(_Unhurried, Request[None], tag="transfer.pull_data"):
+class PullData(_Unhurried[None], tag="transfer.pull_data"):
     """Send the data that the controller wants."""
 
     read_only: ClassVar[bool] = True

@@ -19,7 +19,8 @@ def link():
 
 
 @pytest.fixture
-def client(home, link):
-    client = FileClient("local")
-    client._connection = link
-    return client
+def direct(home, link):
+    """A client whose calls go straight to the handlers."""
+    direct = FileClient("local")
+    direct._connection = link
+    return direct

@@ -15,10 +15,10 @@ BIG = random.Random(0).randbytes(3 << 20)
 
 
 @pytest.fixture(params=["push", "pull"])
-def copy(request, client, home, monkeypatch):
+def copy(request, direct, home, monkeypatch):
     """Both ends share a home, so the same paths do for either direction."""
     monkeypatch.chdir(home)
-    return getattr(client, request.param)
+    return getattr(direct, request.param)
 
 
 def age(path, seconds):
@@ -85,12 +85,12 @@ def test_where_a_copy_lands_even_when_repeated(copy, home, source, target, lands
     assert set(contents(home)) == {"a/src/f", lands}
 
 
-def test_pull_goes_into_the_current_directory(client, home, tmp_path, monkeypatch):
+def test_pull_goes_into_the_current_directory(direct, home, tmp_path, monkeypatch):
     make(home, {"runs/plots/a": "x"})
     monkeypatch.chdir(make(tmp_path / "here", {"mine": ""}))
-    client.pull("runs/plots/")
+    direct.pull("runs/plots/")
     assert set(contents(tmp_path / "here")) == {"mine", "plots/a"}
-    assert failure(client.pull, "~").code == "USAGE"
+    assert failure(direct.pull, "~").code == "USAGE"
 
 
 def test_bad_sources_and_destinations_change_nothing(copy, home):

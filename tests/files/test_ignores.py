@@ -11,9 +11,9 @@ def git(directory, *arguments):
 
 
 @pytest.fixture
-def pushed(client, home):
+def pushed(direct, home):
     def pushed(source, **options):
-        client.push(source, "dst", **options)
+        direct.push(source, "dst", **options)
         return {name for name in contents(home / "dst") if not name.endswith(".gitignore")}
 
     return pushed
@@ -57,13 +57,13 @@ def test_a_nested_repository_has_its_own_rules(pushed, project):
     assert pushed(project) == {"a.py", "keep.pt", "local", "sub/b.pt", "sub/data/c"}
 
 
-def test_a_failed_look_at_the_rules_pushes_nothing(client, project, home):
+def test_a_failed_look_at_the_rules_pushes_nothing(direct, project, home):
     make(project, {".git": "gitdir: /nowhere"})
-    assert failure(client.push, project, "dst").code == "TOOL_FAILED"
+    assert failure(direct.push, project, "dst").code == "TOOL_FAILED"
     assert not (home / "dst").exists()
 
 
-def test_git_is_needed_only_where_there_are_rules(client, project, monkeypatch):
+def test_git_is_needed_only_where_there_are_rules(direct, project, monkeypatch):
     monkeypatch.setattr(programs, "find", lambda _: None)
-    assert client.push(project / "data", "dst").copied == 1
-    assert "--no-ignore" in failure(client.push, project, "dst").hint
+    assert direct.push(project / "data", "dst").copied == 1
+    assert "--no-ignore" in failure(direct.push, project, "dst").hint
