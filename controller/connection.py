@@ -1,6 +1,7 @@
 """Calls to one node, over a channel that is opened, and its build installed, when needed."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -39,6 +40,11 @@ OnEvent = Callable[[Data | Event], None]
 # Well short of the time after which the node hangs up on an idle channel.
 _STALE_SECONDS = 600
 _THROTTLED_TRIES = 5
+_CANCEL_POLL_SECONDS = 0.2
+
+
+class Cancelled(BaseException):
+    """Like KeyboardInterrupt, it is not a failure that a retry loop should catch."""
 
 
 def _ignore(_anything: object) -> None:
@@ -55,6 +61,8 @@ class Connection:
         self.trace: Notify | None = None
         self.may_install = True
         self.head_start: Process | None = None
+        # Another thread may set this, to end the call in progress and refuse any more.
+        self.cancelled = threading.Event()
         self._channel: Channel | None = None
         self._used_at = 0.0
 
@@ -65,6 +73,7 @@ class Connection:
 
         UNREACHABLE means that nothing was changed, and REPLY_LOST that something may have been.
         """
+        self._check_cancelled()
         started = time.monotonic()
         message = encode(Call(msgspec.Raw(msgspec.msgpack.encode(request))))
         if self._is_open():
@@ -91,6 +100,10 @@ class Connection:
         if self._channel:
             channel, self._channel = self._channel, None
             channel.close()
+
+    def _check_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise Cancelled
 
     def _is_open(self) -> bool:
         if self._channel is None:
@@ -162,6 +175,7 @@ class Connection:
         channel = self._channel
         assert channel is not None
         try:
+            self._check_cancelled()
             channel.link.begin_call()
             channel.link.write(message)
             outcome = self._converse(channel.link, request, on_event or _ignore, upload)
@@ -188,7 +202,7 @@ class Connection:
             chunk = next(to_send, None)
             if chunk is not None:
                 link.send(chunk)
-            frame = link.receive(0 if chunk is not None else deadline - time.monotonic())
+            frame = link.receive(0 if chunk is not None else _CANCEL_POLL_SECONDS)
             if isinstance(frame, Reply | Failure):
                 return frame
             if isinstance(frame, Note):
@@ -197,6 +211,7 @@ class Connection:
                 on_event(frame)
             elif frame is not None:
                 raise GarbledError(f"a {type(frame).__name__} frame came out of turn")
+            self._check_cancelled()
             if time.monotonic() >= deadline:
                 raise (TIMED_OUT if request.read_only else REPLY_LOST)(
                     f"{self.endpoint.name} gave no reply in {request.deadline_seconds():g} s",

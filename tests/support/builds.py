@@ -2,7 +2,9 @@
 
 import shutil
 import time
+import zlib
 from functools import cache
+from pathlib import Path
 
 from controller import bundle, sources
 from controller.bootstrap import installer, session
@@ -24,13 +26,14 @@ def seed_cache(home, target=THIS_TARGET, archive=True):
         shutil.copytree(part, copy, dirs_exist_ok=True)
 
 
-def copy_installation(home):
-    """Leave in `home` what installing would. Its name must need no quoting."""
+def copy_installation(home, python):
+    """Leave in `home` what installing with `python` would. Its name must need no quoting."""
     template = _template()
     shutil.copytree(template / ".local", home / ".local", symlinks=True, dirs_exist_ok=True)
     root = home / ".local/share/orca-fleet"
     for script in (root / "orca-node", *root.glob("launchers/*/*")):
-        script.write_text(script.read_text().replace(str(template), str(home)))
+        text = script.read_text().replace(str(template), str(home))
+        script.write_text(text.replace(outside.PYTHON, str(python)))
     for link in (root / "orca-node.pyz", home / ".local/bin/orca-node"):
         destination = home / link.readlink().relative_to(template)
         link.unlink()
@@ -45,17 +48,26 @@ def _archive(target):
 
 @cache
 def _template():
-    from tests.support.machines import SYSTEM_PATH
+    from tests.support.machines import Machine
 
-    home = _SHARED / "homes" / f"{sources.build_id()}-{THIS_TARGET}"
+    directory = _SHARED / "homes" / f"{sources.build_id()}-{_fingerprint()}"
     with locked(str(_SHARED / "homes.lock"), 600):
         _forget_old_builds()
-        seed_cache(home)
-        (home / "bin").mkdir(exist_ok=True)
-        with outside.environment({"HOME": str(home), "PATH": f"{home}/bin:{SYSTEM_PATH}"}):
-            session.install(Endpoint("local", None, 60, None), lambda _line: None)
-        home.touch()
-    return home
+        if not (directory / "complete").exists():
+            shutil.rmtree(directory, ignore_errors=True)
+            machine = Machine("template", directory)
+            seed_cache(machine.home)
+            with outside.environment(machine.env):
+                session.install(Endpoint("local", None, 60, None), lambda _line: None)
+            (directory / "complete").touch()
+        directory.touch()
+    return directory / "home"
+
+
+def _fingerprint():
+    """What an installation depends on, besides the build."""
+    parts = [path.read_bytes() for path in sorted(Path(installer.__file__).parent.glob("*.*"))]
+    return f"{zlib.crc32(b''.join([outside.PYTHON.encode(), *parts])):08x}"
 
 
 def _forget_old_builds():

@@ -110,7 +110,7 @@ class Machine:
 
     def install(self):
         """Give it the current build, much faster than orca-ctl would."""
-        builds.copy_installation(self.home)
+        builds.copy_installation(self.home, self.home / "bin/python3")
 
     def start(self, *argv, env=None, cwd=None, **options):
         """Start a command with pipes and no terminal. The sandbox ends it if the test does not."""
@@ -171,6 +171,9 @@ class Pm(Machine):
             f"#!{sys.executable}\nimport sys\nsys.path[0] = {str(outside.CHECKOUT)!r}\n"
             "from controller.main import main\nmain()\n",
         )
+
+    def install(self):
+        builds.copy_installation(self.home, outside.PYTHON)
 
     def ctl(self, *arguments, **options):
         """Run orca-ctl. It must exit with `code`, by default 0. See `Machine.run`."""

@@ -82,7 +82,9 @@ def test_garbage_gets_one_failure_and_exit_64(local, garbage):
     ids=["header", "field"],
 )
 def test_a_claim_of_four_gigabytes_is_refused_within_200_megabytes(local, claim):
-    server = Server(local, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, [200 << 20] * 2))
+    server = Server(
+        local, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, [200 << 20] * 2)
+    )
     server.link.write(HELLO + claim)
     assert server.link.receive(60).code == "BAD_REQUEST"
     assert server.ending() == (64, b"")

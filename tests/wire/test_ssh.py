@@ -17,7 +17,7 @@ RC_FILES = {
     "fish": (".config/fish/config.fish", ".config/fish/conf.d/env.fish"),
     "tcsh": (".tcshrc", ".login"),
 }
-AWKWARD = "it's $HOME `x` !! \\ \"é\" *"
+AWKWARD = 'it\'s $HOME `x` !! \\ "é" *'
 
 
 def logins(node):
