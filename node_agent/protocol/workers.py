@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from node_agent.protocol.agents import Activity
-from node_agent.protocol.status import JobStatus
+from node_agent.protocol.jobs import JobStatus
 
 ReportStatus = Literal["running", "blocked", "done", "failed", "stopped"]
 
