@@ -137,7 +137,7 @@ class Connection:
             try:
                 if not isinstance(error, LinkError):
                     raise
-                if channel.was_refused_by_the_node() and not isinstance(error, GarbledError):
+                if not isinstance(error, GarbledError) and channel.was_refused_by_the_node():
                     raise self._not_installed(channel) from error
                 if tries == 1 or not channel.was_throttled():
                     raise channel.unreachable(error) from error

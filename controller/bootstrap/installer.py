@@ -70,7 +70,7 @@ class Installation:
                     files[self.build / name] = contents.read(name)
         for path, content in files.items():
             self._put(path, content, 0o755 if path.suffix == ".pyz" else 0o644)
-        (self.build / "in-use").touch()
+        self._put(self.build / "in-use", b"")
         manifest = self.build / "manifest"
         if self.changed or _content(manifest) != self._manifest(list(files)):
             compileall.compile_dir(self.build / "site-packages", quiet=2, force=True)

@@ -4,8 +4,10 @@ import threading
 
 import pytest
 
+from controller import Node
 from node_agent.protocol import link
 from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.patch import Rollback
 from tests.support import outside
 from tests.support.sshd import make_key
 from tests.support.waiting import wait_until
@@ -70,8 +72,6 @@ def test_a_host_entry_written_for_interactive_use_does_no_harm(pm, node):
 
 
 def test_more_channels_than_sshd_allows_on_one_connection(pm, node):
-    from controller import Node
-
     with pm.in_process():
         clients = [Node("gpu1") for _ in range(12)]
         try:
@@ -138,7 +138,7 @@ def test_a_shared_connection_that_fell_silent_is_not_used_again(sandbox, pm, mon
             resumer = threading.Thread(target=resume_at_the_next_connection, args=(node.relay,))
             resumer.start()
             with pytest.raises(OrcaError, match=r"REPLY_LOST.*silent"):
-                client.rollback("anything")
+                client._call(Rollback("anything"))
         assert client.ls().path == str(node.home)
     resumer.join()
     assert logins(node) == 2
@@ -164,7 +164,7 @@ def test_a_cut_reply_is_unreachable_for_a_look_and_unknown_for_a_change(sandbox,
     with pm.client("gpu1") as client, pytest.raises(OrcaError) as raised:
         client.ls()
         node.relay.cut_after(down=1)
-        client.rollback("anything")
+        client._call(Rollback("anything"))
     assert (raised.value.code, raised.value.exit_code) == ("REPLY_LOST", 70)
     assert node.relay.cuts == 2
 
