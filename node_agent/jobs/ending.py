@@ -19,8 +19,8 @@ def exited(exit_code: int, leftovers: list[Pin]) -> records.ExitRecord:
     return records.ExitRecord("succeeded", 0, time.time(), leftovers)
 
 
-def stopped() -> records.ExitRecord:
-    return records.ExitRecord("stopped", exports.STOPPED_EXIT_CODE, time.time())
+def stopped(survivors: list[Pin]) -> records.ExitRecord:
+    return records.ExitRecord("stopped", exports.STOPPED_EXIT_CODE, time.time(), survivors)
 
 
 def finish(job: Job, ending: records.ExitRecord, close_follower: Callable[[], None]) -> None:
@@ -44,7 +44,7 @@ def finish_unsupervised(job: Job, *, stopped_on_purpose: bool) -> None:
             Follower(job.record.log_path, os.path.getsize(job.record.log_path)).close()
 
     orphaned = records.ExitRecord("orphaned", None, None)
-    finish(job, stopped() if stopped_on_purpose else orphaned, refresh_ring)
+    finish(job, stopped([]) if stopped_on_purpose else orphaned, refresh_ring)
 
 
 def _close_log(job: Job, ending: records.ExitRecord, close_follower: Callable[[], None]) -> None:

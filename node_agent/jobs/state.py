@@ -44,9 +44,10 @@ def is_abandoned(job: Job) -> bool:
         return False
     if job.has(records.EXIT):
         return False
-    start = job.read(records.START, records.StartRecord)
-    if start:
+    if start := job.read(records.START, records.StartRecord):
         return start.main is None
+    if not job.has(records.JOB):
+        return True
     supervisor = job.read(records.SUPERVISOR, records.SupervisorRecord)
     return supervisor is None or supervisor.pin is None
 
@@ -58,12 +59,15 @@ def claim(job: Job) -> Claim:
     start = readable(job, records.START, records.StartRecord)
     seen = readable(job, records.SEEN, records.SeenRecord)
     ended = readable(job, records.EXIT, records.ExitRecord)
-    return Claim(
+    known = Claim(
         job.id,
         main=start.main if start else None,
         reaper=supervisor_pin(job),
         recorded=[*(seen.pins if seen else []), *(ended.leftovers if ended else [])],
     )
+    if stop := readable(job, records.STOP, records.StopRecord):
+        known.stoppers.add(stop.by)
+    return known
 
 
 def pins_of_others(job: Job) -> set[Pin]:

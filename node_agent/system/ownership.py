@@ -54,13 +54,15 @@ class Claim:
         main: Pin | None = None,
         reaper: Pin | None = None,
         recorded: Iterable[Pin] = (),
-        foreign: Iterable[Pin] = (),
     ) -> None:
         self.tag = tag
         self.main = main
         self.reaper = reaper
         self.recorded = {*recorded, *([main] if main else [])}
-        self.foreign = set(foreign)
+        # Recorded by other jobs.
+        self.foreign: set[Pin] = set()
+        # Whoever is stopping the job may have come from it.
+        self.stoppers = {processes.pin_of(os.getpid())}
         self.sessions: set[int] = set()
 
     def look(self, snapshot: Snapshot | None = None) -> Members:
@@ -76,7 +78,11 @@ class Claim:
             self.sessions.update(p.session for p in new if p.session in founders)
         members = Members([], [])
         for process in everyone:
-            if process.pid in related and not process.is_zombie and process.pid != os.getpid():
+            if (
+                process.pid in related
+                and not process.is_zombie
+                and process.pin not in self.stoppers
+            ):
                 shared = self._serves_others(process, related, snapshot)
                 (members.spared if shared else members.owned).append(process)
         self.sessions -= {process.pid for process in members.spared}

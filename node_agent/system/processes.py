@@ -154,11 +154,11 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(set_child_subreaper, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
-def reap() -> dict[int, int]:
+def reap(pid: int = -1) -> dict[int, int]:
     """The exit code, as a shell would give it, of each child that has ended."""
     ended = {}
     with suppress(ChildProcessError):
-        while (found := os.waitpid(-1, os.WNOHANG))[0]:
+        while (found := os.waitpid(pid, os.WNOHANG))[0]:
             code = os.waitstatus_to_exitcode(found[1])
             ended[found[0]] = code if code >= 0 else 128 - code
     return ended

@@ -24,6 +24,14 @@ class Swept(Struct):
     survivors: list[ProcessInfo] = []
     spared: list[ProcessInfo] = []
 
+    def followed_by(self, later: "Swept") -> "Swept":
+        return Swept(
+            self.ended + later.ended,
+            sorted({*self.sigkilled_pgids, *later.sigkilled_pgids}),
+            list({p.pid: p for p in self.survivors + later.survivors}.values()),
+            list({p.pid: p for p in self.spared + later.spared}.values()),
+        )
+
 
 def sweep(
     claim: Claim,
@@ -31,9 +39,7 @@ def sweep(
     *,
     send_term: bool = True,
     pause: Callable[[float], object] = time.sleep,
-    still_stirring: Callable[[], bool] = lambda: False,
 ) -> Swept:
-    """`still_stirring` lets one who can see more than a scan does say that it is not over."""
     grace_ends = time.monotonic() + grace
     snapshot = Snapshot()
     members = claim.look(snapshot)
@@ -44,7 +50,7 @@ def sweep(
     killed: set[int] = set()
     empty_looks = 0 if members.owned else 1
     nap = 0.002
-    while (empty_looks < 2 or still_stirring()) and time.monotonic() < grace_ends + KILL_SECONDS:
+    while empty_looks < 2 and time.monotonic() < grace_ends + KILL_SECONDS:
         pause(nap)
         nap = min(nap * 1.5, _LONGEST_PAUSE) if members.owned else 0.005
         snapshot = Snapshot()
@@ -55,6 +61,8 @@ def sweep(
             _signal(claim, members, snapshot, signal.SIGKILL)
             killed.update(process.group for process in members.owned)
             nap = 0.002 if time.monotonic() < grace_ends + 2 else _LONGEST_PAUSE
+    # For one that hops from pid to pid faster than a scan can see.
+    _signal(claim, members, snapshot, signal.SIGKILL)
     ended = len(seen) - len(members.owned)
     return Swept(ended, sorted(killed), describe(members.owned), describe(members.spared))
 

@@ -1,0 +1,152 @@
+"""Running one command to its end in a login environment, with no tmux and no record.
+
+A forked keeper is its parent. The keeper sweeps the command away at its timeout, or as soon as the
+caller lets go of a pipe, which even a caller killed outright does.
+"""
+
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+
+import msgspec
+
+from node_agent.jobs.capture import Capture
+from node_agent.protocol.errors import INTERNAL, NOT_FOUND
+from node_agent.protocol.frames import Data
+from node_agent.protocol.jobs import Command, Ran
+from node_agent.system import disk, login, processes
+from node_agent.system.context import Context
+from node_agent.system.ownership import RUN_TAG_PREFIX, TAG, Claim
+from node_agent.system.sweep import sweep
+
+TIMED_OUT_EXIT_CODE = 124
+_GRACE_SECONDS = 1.0
+_CHUNK_BYTES = 1 << 16
+# As much as a pipe can be made to hold.
+_MAX_CHUNKS_AT_EXIT = 32
+
+
+def run(
+    command: Command,
+    workdir: str,
+    context: Context,
+    *,
+    timeout: float | None,
+    max_output_chars: int = 100_000,
+    stream: bool = False,
+    variables: Mapping[str, str] | None = None,
+    tag: str | None = None,
+) -> Ran:
+    """With `tag`, a job's id, the command counts as that job's, and a timeout sweeps all of it.
+
+    What it leaves in the background when it ends by itself is left alone, as ssh would leave it.
+    """
+    require_directory(workdir)
+    tag = tag or f"{RUN_TAG_PREFIX}{os.urandom(8).hex()}"
+    env = login.environment() | {TAG: tag}
+    with ExitStack() as stack:
+        script = login.bash(command, workdir, context.settings.shell_init, variables)
+        argv, script_fd = stack.enter_context(script)
+        (out, their_out), (err, their_err), (result, their_result), (their_leash, leash) = (
+            os.pipe() for _ in range(4)
+        )
+        theirs = [their_out, their_err, their_result, their_leash]
+        keeper = os.fork()
+        if keeper == 0:
+            try:
+                _close_all_but([*theirs, script_fd])
+                ran = _keep(argv, env, (their_out, their_err, script_fd), their_leash, timeout)
+                disk.write(their_result, msgspec.msgpack.encode(ran))
+            finally:
+                os._exit(0)
+        stack.callback(os.waitpid, keeper, 0)
+        for fd in theirs:
+            os.close(fd)
+        for fd in (out, err, result, leash):
+            stack.callback(os.close, fd)
+        captures = {out: Capture(max_output_chars), err: Capture(max_output_chars)}
+        _relay({out: "stdout", err: "stderr"}, result, context, None if stream else captures)
+        report = os.read(result, _CHUNK_BYTES)
+    if not report:
+        sweep(Claim(tag), _GRACE_SECONDS)
+        raise INTERNAL("the command's keeper died, so how it ended is not known")
+    ran = msgspec.msgpack.decode(report, type=Ran)
+    ran.stdout, ran.stderr = captures[out].text(), captures[err].text()
+    ran.truncated = any(capture.is_truncated for capture in captures.values())
+    return ran
+
+
+def require_directory(workdir: str) -> None:
+    if not os.path.isdir(workdir):
+        raise NOT_FOUND(f"{workdir} is not a directory", "Check --workdir.")
+
+
+def _relay(
+    streams: dict[int, str], result: int, context: Context, captures: dict[int, Capture] | None
+) -> None:
+    """Pass the output on until the keeper has reported, and then what the pipes still hold."""
+    chunks_left = _MAX_CHUNKS_AT_EXIT
+    while chunks_left:
+        context.peer.receive(60, [*streams, result])
+        ready = select.select([*streams, result], [], [], 0)[0]
+        if ready == [result]:
+            return
+        chunks_left -= result in ready
+        for fd in streams.keys() & ready:
+            if not (chunk := os.read(fd, _CHUNK_BYTES)):
+                del streams[fd]
+            elif captures:
+                captures[fd].add(chunk)
+            else:
+                context.peer.send(Data(chunk, streams[fd]))
+
+
+def _keep(
+    argv: list[str],
+    env: dict[str, str],
+    fds: tuple[int, int, int],
+    leash: int,
+    timeout: float | None,
+) -> Ran:
+    os.setsid()
+    processes.adopt_orphans()
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    child = subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=fds[0],
+        stderr=fds[1],
+        pass_fds=fds[2:],
+        env=env,
+        cwd="/",
+        start_new_session=True,
+    )
+    claim = Claim(env[TAG], main=processes.pin_of(child.pid), reaper=processes.pin_of(os.getpid()))
+    deadline = time.monotonic() + (timeout or float("inf"))
+    while (left := deadline - time.monotonic()) > 0:
+        ready = select.select([signals, leash], [], [], min(left, 3600))[0]
+        if leash in ready or (ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
+            break
+        if (exit_code := processes.reap().get(child.pid)) is not None:
+            return Ran(exit_code)
+    survivors = sweep(claim, _GRACE_SECONDS).survivors
+    processes.reap()
+    exit_code = TIMED_OUT_EXIT_CODE if left <= 0 else 128 + signal.SIGTERM
+    return Ran(exit_code, timed_out=left <= 0, survivors=survivors)
+
+
+def _close_all_but(kept: list[int]) -> None:
+    """A fork keeps the wire and our locks open, whatever their close-on-exec flags say."""
+    for fd in map(int, os.listdir("/dev/fd")):
+        if fd > 2 and fd not in kept:
+            with suppress(OSError):
+                os.close(fd)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

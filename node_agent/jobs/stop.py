@@ -1,0 +1,85 @@
+"""Stopping one of our jobs. It needs no tmux: the proof is in the job's records and its tag."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from node_agent.jobs import ending, records, state
+from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
+from node_agent.system import disk, durable, locks, processes
+from node_agent.system.ownership import Claim
+from node_agent.system.sweep import Swept, sweep
+
+# Tells the supervisor of a stop even when the disk is too full for stop.json.
+NOTICE = signal.SIGUSR1
+_SUPERVISOR_SECONDS = 6
+
+
+def stop(job: Job, grace: float) -> Swept:
+    """End whatever is left of the job, ended or not. With no `survivors`, it has an exit record."""
+    swept = _interrupt_launch(job, grace)
+    if state.judge(job).abandoned or not job.has(records.JOB):
+        return swept
+    swept = swept.followed_by(end_processes(job, grace))
+    supervisor = state.supervisor_pin(job)
+    deadline = time.monotonic() + _SUPERVISOR_SECONDS
+    # It stays while it has children, and so sees one that is too quick for a scan.
+    while supervisor and not swept.survivors and not processes.await_end(supervisor, 0.3):
+        if time.monotonic() >= deadline:
+            break
+        swept = swept.followed_by(sweep(_claim(job), 0, send_term=False))
+    if not swept.survivors:
+        with suppress(OSError):  # On a full disk the supervisor stays, and records it later.
+            _set_aside_damaged_exit(job)
+            ending.finish_unsupervised(job, stopped_on_purpose=True)
+            if supervisor:
+                processes.send(supervisor, signal.SIGKILL)
+    return swept
+
+
+def end_processes(job: Job, grace: float, pause: Callable[[float], object] = time.sleep) -> Swept:
+    me = processes.pin_of(os.getpid())
+    earlier = state.readable(job, records.STOP, records.StopRecord)
+    # A second TERM can break off the checkpoint that the first one began.
+    is_first = earlier is None or earlier.by == me or not processes.is_alive(earlier.by)
+    if is_first and not job.has(records.EXIT):
+        try:
+            request = records.StopRecord(me, grace)
+            exclusive = not job.has(records.STOP)
+            durable.write_json(job.path(records.STOP), request, exclusive=exclusive, sync=False)
+        except FileExistsError:
+            is_first = False
+        except OSError:
+            pass  # A job that fills the disk must still be stoppable.
+    claim = _claim(job)
+    if claim.reaper:
+        for number in (NOTICE, signal.SIGCONT):
+            processes.send(claim.reaper, number)
+    return sweep(claim, grace, send_term=is_first or job.has(records.EXIT), pause=pause)
+
+
+def _claim(job: Job) -> Claim:
+    claim = state.claim(job)
+    claim.foreign = state.pins_of_others(job)
+    return claim
+
+
+def _interrupt_launch(job: Job, grace: float) -> Swept:
+    """A launch whose setup command is ended fails, and undoes itself."""
+    swept = Swept()
+    while locks.is_locked(job.path(records.LAUNCH_LOCK)) and not job.has(records.SUPERVISOR):
+        swept = swept.followed_by(sweep(Claim(job.id), grace))
+        time.sleep(0.05)
+    while state.judge(Job(job.directory)).starting:
+        time.sleep(0.02)
+    return swept
+
+
+def _set_aside_damaged_exit(job: Job) -> None:
+    try:
+        job.read(records.EXIT, records.ExitRecord)
+    except OrcaError:
+        disk.rename(job.path(records.EXIT), job.path(f"{records.EXIT}.damaged"))

@@ -1,0 +1,220 @@
+"""One process a job, in its tmux pane: it starts the job, follows it, and records its end.
+
+The job has a session of its own, so neither the death of tmux nor ours harms it.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from node_agent.jobs import ending, records, starting, state, stop
+from node_agent.jobs.log.follower import Follower
+from node_agent.jobs.pane import Pane
+from node_agent.jobs.registry import Job
+from node_agent.jobs.tracker import Tracker
+from node_agent.jobs.watcher import Watcher
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS
+from node_agent.system import durable, failures, processes
+
+_BUSY_SECONDS = 0.1
+_IDLE_SECONDS = 1.0
+_QUIET_AFTER_STOP_SECONDS = 0.02
+_SIGNALS = (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
+
+
+def supervise(spec_path: str, watcher_for: Callable[[Job], Watcher]) -> None:
+    job = Job(os.path.dirname(spec_path))
+    spec = job.read(records.SPEC, records.Spec)
+    if spec is None:
+        return
+    tmux_socket = os.environ.get("TMUX", "").rsplit(",", 2)[0]
+    term = os.environ.get("TERM", "screen")
+    os.environ.clear()
+    os.environ.update(spec.seed)
+    supervisor = _Supervisor(job)
+    if not _claim(job, records.SupervisorRecord(supervisor.pin, tmux_socket or None)):
+        return
+    try:
+        durable.remove_file(spec_path)
+        watcher = watcher_for(job) if job.record.kind == "worker" else None
+        started = starting.start(job, spec, watcher, term)
+    except Exception as error:
+        _report_start(job, records.StartRecord(None, failures.explain(error).message))
+        return
+    supervisor.run(started, watcher)
+
+
+def _claim(job: Job, record: records.SupervisorRecord) -> bool:
+    try:
+        durable.write_json(job.path(records.SUPERVISOR), record, exclusive=True)
+    except OSError:
+        return False
+    # An undo may have come and gone, and our write have made the directory anew.
+    return job.has(records.JOB)
+
+
+def _report_start(job: Job, record: records.StartRecord) -> None:
+    with suppress(OSError):
+        durable.write_json(job.path(records.START), record, sync=False)
+
+
+class _Supervisor:
+    def __init__(self, job: Job) -> None:
+        self.pin = processes.pin_of(os.getpid())
+        self._job = job
+        self._exit_code: int | None = None
+        self._stopping = False
+        self._must_sweep = False
+        self._may_hand_over = False
+        self._reaped_at = 0.0
+        self._follow_at = 0.0
+        self._follow_interval = _BUSY_SECONDS
+        # While the watcher runs programs, their exit codes are not ours to collect.
+        self._watching = threading.Lock()
+        self._signals, wake = os.pipe()
+        for fd in (self._signals, wake):
+            os.set_blocking(fd, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        # Handled, not ignored, so that the job does not inherit it.
+        for number in (*_SIGNALS, stop.NOTICE):
+            signal.signal(number, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: self._hand_over())
+
+    def run(self, started: starting.Started, watcher: Watcher | None) -> None:
+        self._started = started
+        self._main = processes.pin_of(started.child.pid)
+        self._may_hand_over = True
+        _report_start(self._job, records.StartRecord(self._main))
+        self._pane = Pane(started.log_fd, started.terminal_fd)
+        self._follower = Follower(self._job.record.log_path, started.log_offset)
+        if watcher:
+            threading.Thread(target=self._watch, args=(watcher,), daemon=True).start()
+        result = self._await_end()
+        self._may_hand_over = False
+        self._pane.drain()
+        self._record(result)
+
+    def _await_end(self) -> records.ExitRecord:
+        tracker = Tracker(self._job, self._main, self.pin)
+        began = scan_at = time.monotonic()
+        while not self._must_sweep:
+            now = time.monotonic()
+            if self._exit_code is not None:
+                if result := self._result(self._exit_code):
+                    return result
+                scan_at = min(scan_at, now + 0.05)
+            if now >= scan_at:
+                with suppress(OSError):
+                    tracker.scan()
+                self._reap()
+                self._adopt_abandoned_stop()
+                # Most processes appear at the start, and a long job should cost next to nothing.
+                scan_at = now + min(0.05 + (now - began) / 4, 2 * _IDLE_SECONDS)
+            self._pause(min(scan_at - now, 0.02 if self._exit_code is not None else _IDLE_SECONDS))
+        request = state.readable(self._job, records.STOP, records.StopRecord)
+        grace = request.grace_seconds if request else DEFAULT_GRACE_SECONDS
+        swept = stop.end_processes(self._job, grace, self._pause)
+        return ending.stopped(self._remaining() if swept.survivors else [])
+
+    def _result(self, exit_code: int) -> records.ExitRecord | None:
+        """None while a stop is still giving the rest of the job its time."""
+        if not (self._stopping or self._job.has(records.STOP)):
+            return ending.exited(exit_code, self._remaining())
+        quiet = time.monotonic() - self._reaped_at > _QUIET_AFTER_STOP_SECONDS
+        return ending.stopped([]) if quiet and not self._remaining() else None
+
+    def _remaining(self) -> list[processes.Pin]:
+        with self._watching:
+            return [process.pin for process in state.claim(self._job).look().owned]
+
+    def _pause(self, seconds: float) -> None:
+        """Sleep for at most so long, keeping the pane and the ring up to date."""
+        now = time.monotonic()
+        if self._pane.relay(max(min(seconds, self._follow_at - now), 0), self._signals):
+            self._follow_at = min(self._follow_at, now + _BUSY_SECONDS)
+        with suppress(BlockingIOError):
+            for number in set(os.read(self._signals, 4096)):
+                self._on_signal(number)
+        if time.monotonic() >= self._follow_at:
+            self._follow()
+
+    def _follow(self) -> None:
+        output = self._follower.poll()
+        if self._started.terminal_fd is None:
+            self._pane.show(output)
+        slower = min(self._follow_interval * 1.5, _IDLE_SECONDS)
+        self._follow_interval = _BUSY_SECONDS if output else slower
+        self._follow_at = 0 if self._follower.behind else time.monotonic() + self._follow_interval
+
+    def _on_signal(self, number: int) -> None:
+        if number == signal.SIGCHLD:
+            self._reap()
+        elif number == signal.SIGTERM:  # It came before there was a job to stop.
+            self._hand_over()
+        elif number == stop.NOTICE:
+            self._stopping = True
+        elif number == signal.SIGHUP:
+            with suppress(OSError):
+                hangup = records.HangupRecord(time.time())
+                durable.write_json(self._job.path(records.HANGUP), hangup, sync=False)
+        elif number == signal.SIGWINCH:
+            if self._started.terminal_fd is not None:
+                starting.copy_window_size(self._started.terminal_fd)
+        elif processes.is_alive(self._main):  # Someone attached, and typed Ctrl-C or Ctrl-\.
+            with suppress(OSError):
+                os.killpg(self._main.pid, number)
+
+    def _reap(self) -> None:
+        unwatched = self._watching.acquire(blocking=False)
+        ended = processes.reap(-1 if unwatched else self._main.pid)
+        if unwatched:
+            self._watching.release()
+        if ended:
+            self._reaped_at = time.monotonic()
+        if self._exit_code is None:
+            self._exit_code = ended.get(self._main.pid)
+
+    def _adopt_abandoned_stop(self) -> None:
+        request = state.readable(self._job, records.STOP, records.StopRecord)
+        if request and not processes.is_alive(request.by):
+            self._hand_over()
+
+    def _hand_over(self) -> None:
+        """Leave the stop to a copy of ourselves, outside the pane's process group.
+
+        remote-fleet follows its TERM with SIGKILL for that group, so this cannot wait for the loop.
+        """
+        if not self._may_hand_over:
+            return
+        self._may_hand_over = False
+        self._must_sweep = True
+        with suppress(OSError):  # With no room for another process, we sweep from here.
+            if copy := os.fork():
+                # Stay, so that orphans still come to a parent that marks them as the job's.
+                while os.wait()[0] != copy:
+                    pass
+                os._exit(0)
+            os.setsid()
+            self._watching = threading.Lock()
+
+    def _watch(self, watcher: Watcher) -> None:
+        while self._exit_code is None and not (self._stopping or self._must_sweep):
+            with self._watching:
+                try:
+                    watcher.tick()
+                except Exception as error:
+                    failures.explain(error)  # Leaves a report; the worker goes on.
+            time.sleep(_IDLE_SECONDS)
+
+    def _record(self, result: records.ExitRecord) -> None:
+        """On a full disk we are the only one who knows the exit code, so we stay and try again."""
+        while os.path.isdir(self._job.directory):
+            try:
+                ending.finish(self._job, result, self._follower.close)
+                return
+            except (OSError, OrcaError):
+                time.sleep(_IDLE_SECONDS)

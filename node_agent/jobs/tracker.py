@@ -1,0 +1,44 @@
+"""Recording a job's processes as they appear, at a cost that an idle supervisor can afford."""
+
+from contextlib import suppress
+
+from node_agent.jobs import records
+from node_agent.jobs.registry import Job
+from node_agent.system import durable, processes
+from node_agent.system.ownership import Claim, Snapshot
+from node_agent.system.processes import Pin
+
+
+class Tracker:
+    def __init__(self, job: Job, main: Pin, supervisor: Pin) -> None:
+        self._job = job
+        self._main = main
+        self._supervisor = supervisor
+        self._listed: set[int] = set()
+        self._family = {supervisor.pid, main.pid}
+        self._recorded = {main}
+
+    def scan(self) -> None:
+        """Look only at pids that are new, and at the rest of the family if any of those joins it."""
+        present = processes.pids()
+        new = filter(None, map(processes.look, present - self._listed))
+        self._listed = present
+        self._family &= present
+        size = len(self._family)
+        for process in sorted(new, key=lambda found: (found.started, found.pid)):
+            if process.parent in self._family or process.session == self._main.pid:
+                self._family.add(process.pid)
+        if len(self._family) > size:
+            self._record()
+
+    def _record(self) -> None:
+        table = {p.pid: p for p in map(processes.look, self._family) if p}
+        claim = Claim(
+            self._job.id, main=self._main, reaper=self._supervisor, recorded=self._recorded
+        )
+        owned = {process.pin for process in claim.look(Snapshot(table)).owned}
+        if owned - self._recorded:
+            self._recorded = owned
+            with suppress(OSError):
+                seen = records.SeenRecord(list(owned))
+                durable.write_json(self._job.path(records.SEEN), seen, sync=False)

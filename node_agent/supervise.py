@@ -1,0 +1,19 @@
+"""A pane's entry point. It hands the supervisor what a worker needs on top of a job."""
+
+import os
+
+from node_agent.jobs import supervisor
+from node_agent.jobs.registry import Job
+from node_agent.jobs.watcher import Watcher
+
+
+def supervise(spec_path: str) -> None:
+    supervisor.supervise(spec_path, _watcher_for)
+    # A stop waits for our exit, and there is nothing left to flush.
+    os._exit(0)
+
+
+def _watcher_for(job: Job) -> Watcher:
+    from node_agent.workers.agents import watchers
+
+    return watchers.for_worker(job)
