@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.repos import GIT_UNAVAILABLE, without_credentials
@@ -122,6 +123,9 @@ class Checkout:
         self.orchestration_dir = f"{common_dir}/orchestration"
         self.git = Git(root)
 
+    def fetch_lock(self) -> AbstractContextManager[None]:
+        return locks.locked(f"{self.orchestration_dir}/fetch.lock", 2 * FETCH_SECONDS)
+
     def fetch(self, branch: str) -> str:
         """Bring `origin/<branch>` up to date, and return its SHA. A failure is TOOL_FAILED.
 
@@ -130,7 +134,7 @@ class Checkout:
         ref = f"refs/remotes/origin/{branch}"
         path = f"{self.orchestration_dir}/fetches.json"
         on_arrival = _read_fetches(path).begun
-        with locks.locked(f"{self.orchestration_dir}/fetch.lock", 2 * FETCH_SECONDS):
+        with self.fetch_lock():
             fetches = _read_fetches(path)
             if fetches.succeeded.get(branch, 0) <= on_arrival:
                 fetches.begun += 1

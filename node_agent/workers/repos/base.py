@@ -21,24 +21,28 @@ def require_base(clone: Checkout, repo: Repo, context: Context) -> None:
     node = context.settings.name
     if repo.git_source == "pm":
         _adopt(clone, repo, node)
-        return
-    try:
-        ours = clone.fetch(repo.base_branch)
-    except OrcaError as error:
-        if not TOOL_FAILED.matches(error):
-            raise
-        raise GIT_FETCH_FAILED(
-            f"{node} cannot fetch {repo.base_ref}: {error.message}",
-            f"Give it access, or send commits from the PM: orca-ctl config set -n {node} "
-            "git_source pm",
-        ) from error
-    if ours != repo.base_sha:
+    elif (ours := fetch(clone, repo, context)) != repo.base_sha:
         raise BASE_MISMATCH(
             f"{repo.base_ref} is {ours[:12]} on {node} and {repo.base_sha[:12]} on the PM",
             f"Check that both use the same origin ({node} has {clone.git.origin_url()}), or send "
             f"commits from the PM: orca-ctl config set -n {node} git_source pm",
             base_sha=ours,
         )
+
+
+def fetch(clone: Checkout, repo: Repo, context: Context) -> str:
+    """The tip of the base branch at origin, as this node sees it."""
+    try:
+        return clone.fetch(repo.base_branch)
+    except OrcaError as error:
+        if not TOOL_FAILED.matches(error):
+            raise
+        node = context.settings.name
+        raise GIT_FETCH_FAILED(
+            f"{node} cannot fetch {repo.base_ref}: {error.message}",
+            f"Give it access, or send commits from the PM: orca-ctl config set -n {node} "
+            "git_source pm",
+        ) from error
 
 
 def receive(clone: Checkout, repo: Repo, size: int, context: Context) -> None:

@@ -55,7 +55,7 @@ def is_vacant(root: str) -> bool:
 
 
 def serves(clone: Checkout, key: str) -> bool:
-    if key in _served(clone):
+    if key in served(clone):
         return True
     # Two machines often reach one origin by different host names, so owner and name decide.
     url = clone.git.origin_url()
@@ -64,15 +64,15 @@ def serves(clone: Checkout, key: str) -> bool:
 
 def dedicate(clone: Checkout, key: str) -> None:
     with locked(clone):
-        if key not in (keys := _served(clone)):
+        if key not in (keys := served(clone)):
             durable.write_json(_serves_path(clone), _Serves(keys=[*keys, key]))
 
 
 def wrong_repository(clone: Checkout, key: str, node: str) -> OrcaError:
-    actual = clone.git.origin_url() or ", ".join(_served(clone)) or "a repository with no origin"
+    actual = clone.git.origin_url() or ", ".join(served(clone)) or "a repository with no origin"
     return WRONG_REPOSITORY(
         f"{clone.root} on {node} is a clone of {actual}, not of {key}",
-        f"Give this repository a clone of its own: orca-ctl provision -n {node} --remote-root DIR",
+        f"Give this one its own clone: orca-ctl provision -n {node} [--remote-root DIR]",
     )
 
 
@@ -89,5 +89,5 @@ def _serves_path(clone: Checkout) -> str:
     return f"{clone.orchestration_dir}/serves.json"
 
 
-def _served(clone: Checkout) -> list[str]:
+def served(clone: Checkout) -> list[str]:
     return (durable.read_record(_serves_path(clone), _Serves) or _Serves()).keys

@@ -1,0 +1,46 @@
+"""`provision`."""
+
+from typing import Any
+
+import click
+
+from controller.cli.common import Cli, command
+from controller.client.delivery import DeliveryClient
+from controller.provision import Provisioned
+
+_POLICY = {
+    "built_in": "built in",
+    "copied": "copied from the PM",
+    "replaced": "replaced by the PM's; the old file is kept as .previous",
+    "same": "the same as the PM's",
+    "kept": "the node's own, which is not the PM's (--replace-policy copies that)",
+}
+
+
+@command(
+    examples=[
+        "orca-ctl provision -n gpu1",
+        "orca-ctl provision -n gpu1 --remote-root /scratch/me/app --python ~/conda/bin/python",
+    ]
+)
+@click.option("--local-project", metavar="DIR", help="The repository; by default the current one.")
+@click.option("--remote-root", metavar="DIR", help="The node's clone; by default ~/orca/NAME.")
+@click.option("--skip-clone", is_flag=True, help="Make no clone where there is none.")
+@click.option("--python", metavar="PATH", help="The node's Python, if ours finds the wrong one.")
+@click.option("--replace-policy", is_flag=True, help="Overwrite the node's policy with the PM's.")
+def provision(cli: Cli, **options: Any) -> None:
+    """Make a machine ready for jobs, and for workers on the current repository.
+
+    It needs ssh access, and Python 3.10+, tmux and git there. Run again, it changes nothing.
+    """
+    done = cli.open(DeliveryClient).provision(**options)
+    cli.show(done, describe(done))
+
+
+def describe(done: Provisioned) -> str:
+    lines = [f"{done.node} is ready for jobs{'' if done.changed else ' (nothing changed)'}"]
+    lines += [f"  build   {done.build}", f"  policy  {_POLICY[done.policy]}"]
+    if done.repository:
+        source = "the PM" if done.git_source == "pm" else "origin"
+        lines.append(f"  clone   {done.remote_root} ({done.repository}; commits from {source})")
+    return "\n".join(lines)

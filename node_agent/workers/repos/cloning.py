@@ -1,0 +1,101 @@
+"""Making the node's clone, in steps that can each be cut short and repeated.
+
+`git clone` is one step, leaves nothing usable when origin is out of reach, and cannot resume.
+"""
+
+import os
+
+from node_agent.protocol.errors import TOOL_FAILED, OrcaError
+from node_agent.protocol.provision import PlaceClone, Placed
+from node_agent.protocol.repos import ROOT_NOT_GIT, TRANSFER_SECONDS, WRONG_REPOSITORY, Repo
+from node_agent.system import disk, durable, git_bundle, locks, paths
+from node_agent.system.context import Context
+from node_agent.system.git import Checkout, Git, find_checkout
+from node_agent.workers.repos import clones
+
+# An empty directory, there from before `git init` until the clone says which repository it is.
+_UNFINISHED = ".orca-cloning"
+# A closed network drops packets, and would keep git waiting for minutes.
+_REACH_SECONDS = 20
+
+
+def place(order: PlaceClone, context: Context) -> Placed:
+    with locks.locked(f"{paths.state_dir()}/cloning.lock", 120):
+        root, clone = _first_suitable(order, context)
+        created = clone is None and order.may_create
+        if created:
+            clone = _start(context.path(root), order)
+        if clone is None:
+            return Placed(root, False, False, order.git_source)
+        clones.dedicate(clone, order.key)
+    if order.git_source == "pm":
+        return Placed(root, True, created, "pm")
+    try:
+        clone.git("ls-remote", "--exit-code", "origin", order.base_branch, timeout=_REACH_SECONDS)
+        if clone.git.commit(f"refs/remotes/origin/{order.base_branch}") is None:
+            context.peer.note(f"cloning {order.origin_url} into {clone.root}")
+            with clone.fetch_lock():
+                clone.git("fetch", "--quiet", "origin", timeout=TRANSFER_SECONDS)
+    except OrcaError as error:
+        if not TOOL_FAILED.matches(error):
+            raise
+        reason = error.message.rpartition(f"{clone.root}: ")[2].partition("\n")[0].strip()
+        return Placed(root, True, created, "pm", reason)
+    return Placed(root, True, created, "origin")
+
+
+def check_out(clone: Checkout, repo: Repo) -> bool:
+    """Fill a clone that has no files and no commit yet. Any other is its user's, and is left."""
+    with clones.locked(clone):
+        if os.listdir(clone.root) != [".git"] or clone.git.commit("HEAD"):
+            return False
+        start = ("-B", repo.base_branch, f"refs/remotes/{repo.base_ref}")
+        clone.git("checkout", "--quiet", *start, timeout=TRANSFER_SECONDS)
+    return True
+
+
+def lend_author(clone: Checkout, name: str, email: str) -> bool:
+    """Without an author, a worker's first commit would be refused."""
+    wanted = {"user.name": name, "user.email": email}
+    with clones.locked(clone):
+        missing = [key for key in wanted if not clone.git.ask("config", key)]
+        for key in missing:
+            clone.git("config", "--local", "--", key, wanted[key])
+    return bool(missing)
+
+
+def _first_suitable(order: PlaceClone, context: Context) -> tuple[str, Checkout | None]:
+    for root in order.roots[:-1]:
+        try:
+            return root, _existing(context.path(root), order, context.settings.name)
+        except OrcaError as error:
+            if not (WRONG_REPOSITORY.matches(error) or ROOT_NOT_GIT.matches(error)):
+                raise
+    root = order.roots[-1]
+    return root, _existing(context.path(root), order, context.settings.name)
+
+
+def _existing(root: str, order: PlaceClone, node: str) -> Checkout | None:
+    """Our clone at `root`, or None if the place is free."""
+    if clones.is_vacant(root) or os.path.isdir(f"{root}/{_UNFINISHED}"):
+        return None
+    clone = clones.checkout_at(root, node)
+    if clones.serves(clone, order.key):
+        return clone
+    if not clones.served(clone) and git_bundle.known_commits(clone.git, order.first_commits):
+        return clone
+    raise clones.wrong_repository(clone, order.key, node)
+
+
+def _start(root: str, order: PlaceClone) -> Checkout:
+    git = Git(root)
+    git.require_working()
+    durable.make_directories(f"{root}/{_UNFINISHED}", 0o777)
+    git("init", "--quiet", *(["--object-format=sha256"] if order.sha256 else []))
+    if order.origin_url:
+        git("config", "--", "remote.origin.url", order.origin_url)
+        git("config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
+    clone = find_checkout(root)
+    clones.dedicate(clone, order.key)
+    disk.remove_directory(f"{root}/{_UNFINISHED}")
+    return clone
