@@ -1,14 +1,29 @@
-"""What a worker's agent is doing."""
+"""What a worker's agent is doing. Reading it costs one small file."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import AgentActivity
-
-if TYPE_CHECKING:
-    from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
+from node_agent.workers.agents import state
 
 
 def read(job: Job) -> AgentActivity:
-    return AgentActivity(activity="unknown", task_delivered=True)
+    try:
+        known = state.read(job)
+    except OrcaError as error:
+        return AgentActivity(activity="unknown", error=error.message)
+    found = AgentActivity(
+        activity=known.activity,
+        since=known.since,
+        task_delivered=known.task_delivered,
+        last_message=known.last_message,
+        question=known.question,
+        screen=known.screen,
+        error=known.error,
+        retry_at=known.retry_at,
+        follow_up_at=known.follow_up_at,
+    )
+    if known.activity == "unknown":
+        from node_agent.jobs.terminal import Terminal
+
+        found.seconds_since_output = Terminal(job).idle_seconds()
+    return found

@@ -2,10 +2,13 @@
 
 from msgspec import Struct
 
+from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import AgentSpec
+from node_agent.protocol.errors import STATE_UNREADABLE
 from node_agent.system import durable
 
 PLAN_FILE = "agent-plan.json"
+# The first message: the task, with our instructions around it.
 PROMPT_FILE = "agent-prompt.md"
 
 
@@ -22,9 +25,25 @@ class Workspace(Struct, kw_only=True):
     def context_dir(self) -> str:
         return f"{self.worktree}/.orca-worker"
 
+    @property
+    def task_file(self) -> str:
+        return f"{self.context_dir}/TASK.md"
+
 
 class Plan(durable.Record):
     spec: AgentSpec
     workspace: Workspace
     # The backend's name for a conversation to go on with.
     conversation: str | None = None
+
+
+def read_plan(job: Job) -> Plan:
+    plan = job.read(PLAN_FILE, Plan)
+    if plan is None:
+        raise STATE_UNREADABLE(f"{job.path(PLAN_FILE)} is missing", "Stop the job, and spawn anew.")
+    return plan
+
+
+def read_prompt(job: Job) -> str:
+    with open(job.path(PROMPT_FILE), "rb") as file:
+        return file.read().decode()

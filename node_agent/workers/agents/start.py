@@ -1,28 +1,90 @@
 """A spawn's part in starting an agent."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+import os
+from contextlib import suppress
 
 import msgspec
 
+from node_agent.jobs import records
+from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import MAX_TEXT_BYTES, AgentActivity, AgentSpec
-from node_agent.protocol.errors import TOO_LARGE, USAGE
-from node_agent.system import durable
+from node_agent.protocol.errors import TOO_LARGE, USAGE, OrcaError
+from node_agent.protocol.jobs import check_variables
+from node_agent.system import durable, login, programs
 from node_agent.system.context import Context
-from node_agent.workers.agents import activity
-from node_agent.workers.agents.plan import PLAN_FILE, Plan, Workspace
+from node_agent.workers import identity
+from node_agent.workers.agents import activity, backends, instructions, secrets, state
+from node_agent.workers.agents.backends.base import Backend
+from node_agent.workers.agents.plan import PLAN_FILE, PROMPT_FILE, Plan, Workspace, read_plan
+from node_agent.workers.agents.typist import wait_for
 
-if TYPE_CHECKING:
-    from node_agent.jobs.registry import Job
+# Each ends up in one argument, of which Linux allows 128 KiB.
+_MAX_OPTION_BYTES = 64 << 10
+_OUR_VARIABLES = ("WORKER_SESSION_CONTEXT", "ORCA_TASK_FILE")
 
 
 def check(spec: AgentSpec, task: str, context: Context) -> None:
-    """Refuse, before anything is made, an agent that could not start."""
-    if spec.backend == "custom" and not spec.command:
-        raise USAGE("the custom backend runs a command, and none was given", "Add --command.")
-    if len(task.encode()) > MAX_TEXT_BYTES:
-        raise TOO_LARGE(f"the task is larger than {MAX_TEXT_BYTES >> 20} MiB")
+    """Refuse, before anything is made, an agent that could not start as asked."""
+    backend = backends.named(spec.backend)
+    _check_texts(spec, task)
+    check_variables(spec.remote_env)
+    _refuse_keys("--remote-env", list(spec.remote_env))
+    argv = [backend.executable]
+    if backend.executable and spec.command:
+        command = identity.parse(spec.command)
+        _refuse_keys("--command", command.variables)
+        argv = command.argv
+    backend.check(spec, argv[1:], _provider(spec, context))
+    if backend.executable:
+        _require_program(backend, argv[0], spec, context)
+
+
+def _check_texts(spec: AgentSpec, task: str) -> None:
+    if (size := len(task.encode())) > MAX_TEXT_BYTES:
+        raise TOO_LARGE(
+            f"the task has {size:,} bytes, and the limit is {MAX_TEXT_BYTES >> 20} MiB",
+            "Commit or push the bulk as a file, and name it in the task.",
+        )
+    options = {
+        "--command": spec.command,
+        "--model": spec.model,
+        "--runtime-profile": spec.runtime_profile,
+        "--verify-cmd": "".join(spec.verify_cmds),
+    }
+    for option, text in options.items():
+        if text and len(text.encode()) > _MAX_OPTION_BYTES:
+            raise TOO_LARGE(f"{option} is longer than 64 KiB", "Put it in a script.")
+        if text and "\0" in text:
+            raise USAGE(f"{option} holds a NUL character")
+
+
+def _refuse_keys(where: str, names: list[str]) -> None:
+    for name in names:
+        if secrets.chooses_provider(name):
+            raise USAGE(
+                f"{where} may not set {name}: keys and endpoints come from the node",
+                "Put it in a provider's settings file there, and choose that with --api-provider.",
+            )
+        if name in _OUR_VARIABLES:
+            raise USAGE(f"{where} may not set {name}, which the node sets", "Leave it out.")
+
+
+def _provider(spec: AgentSpec, context: Context) -> secrets.Provider | None:
+    name = spec.api_provider
+    return secrets.load_provider(name, context.settings) if name else None
+
+
+def _require_program(backend: Backend, program: str, spec: AgentSpec, context: Context) -> None:
+    # Only the worker's shell, in a worktree that is not made yet, can tell what these name.
+    if "$" in program or ("/" in program and not program.startswith(("/", "~"))):
+        return
+    if programs.find(program) or programs.find(program, spec.remote_env.get("PATH", "")):
+        return
+    # A login shell can cost seconds, so it is asked only when the answer would be a refusal.
+    if not programs.find(program, login.environment(context.settings.shell_init)["PATH"]):
+        raise backend.missing(
+            f"{program} was not found on {context.settings.name}", backend.install_hint
+        )
 
 
 def prepare(
@@ -34,11 +96,58 @@ def prepare(
     previous: Job | None = None,
 ) -> None:
     """Write what the supervisor needs. `previous` is the ended worker that this one resumes."""
-    durable.write_file(f"{workspace.context_dir}/TASK.md", task.encode())
+    backend = backends.named(spec.backend)
+    earlier = _earlier_task(workspace) if previous else ""
+    news = "" if task in earlier else task
+    whole = "\n\n".join(filter(None, [earlier, news]))
+    conversation = _conversation_of(previous, spec) if previous else None
+    if conversation:
+        prompt = instructions.after_restart(spec, workspace, news)
+    else:
+        prompt = instructions.first_message(spec, workspace, whole)
+    rules = f"{instructions.rules(spec, workspace)}\n"
+    durable.write_file(workspace.task_file, whole.encode())
+    durable.write_file(f"{workspace.context_dir}/INSTRUCTIONS.md", rules.encode(), sync=False)
+    if backend.has_hooks:
+        durable.write_file(job.path(PROMPT_FILE), prompt.encode(), sync=False)
+    secrets.store(job, secrets.Secrets(_provider(spec, context), spec.remote_env))
     public = msgspec.structs.replace(spec, remote_env={})
-    durable.write_json(job.path(PLAN_FILE), Plan(spec=public, workspace=workspace))
+    durable.write_json(job.path(PLAN_FILE), Plan(public, workspace, conversation))
+    with state.change(job) as known:
+        known.become("starting" if backend.has_hooks else "unknown")
+        known.task_offered = backend.takes_task_on_stdin
+        known.task_delivered = not backend.has_hooks
+        if previous:
+            known.follow_up_at = os.stat(workspace.task_file).st_mtime
+
+
+def _earlier_task(workspace: Workspace) -> str:
+    try:
+        with open(workspace.task_file, "rb") as file:
+            return file.read(MAX_TEXT_BYTES).decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
+def _conversation_of(previous: Job, spec: AgentSpec) -> str | None:
+    """The conversation to go on with, if the same backend had one and still has it."""
+    with suppress(OrcaError):
+        plan, known = read_plan(previous), state.read(previous)
+        if plan.spec.backend != spec.backend:
+            return None
+        if not known.task_delivered:
+            return plan.conversation
+        if os.path.isfile(known.transcript or ""):
+            return known.conversation
+    return None
 
 
 def await_delivery(job: Job, seconds: float) -> AgentActivity:
-    """Wait until the agent has its task, is held up, or has ended."""
+    """Wait until the agent has its task, is held up by a screen, or has ended."""
+
+    def is_settled() -> bool:
+        known = state.read(job)
+        return known.task_delivered or known.activity == "needs_input" or job.has(records.EXIT)
+
+    wait_for(is_settled, seconds)
     return activity.read(job)

@@ -1,29 +1,104 @@
-"""The agent's side of a worker's supervisor."""
+"""The agent's side of a worker's supervisor: how it is started, and what is done each second."""
 
-from __future__ import annotations
+import shlex
+from contextlib import suppress
 
-from typing import TYPE_CHECKING
-
+from node_agent.jobs.registry import Job
+from node_agent.jobs.terminal import Terminal
+from node_agent.jobs.watcher import Watcher
+from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.system import durable
-from node_agent.workers.agents.plan import PLAN_FILE, Plan
+from node_agent.workers import identity
+from node_agent.workers.agents import observe, rate_limits, scripts, secrets, state
+from node_agent.workers.agents.backends.base import Start
+from node_agent.workers.agents.plan import PROMPT_FILE, read_plan, read_prompt
+from node_agent.workers.agents.typist import Typist, wait_for
 
-if TYPE_CHECKING:
-    from node_agent.jobs.registry import Job
+# An interface that is still starting ignores the key, so it is pressed again soon.
+_KNOCK_SECONDS = 1
+_CONFIRM_SECONDS = 3
 
 
-class AgentWatcher:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+def for_worker(job: Job) -> Watcher:
+    return _AgentWatcher(job)
 
-    def invocation(self, login_env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-        env = {**login_env, "WORKER_SESSION_CONTEXT": self._plan.workspace.context_dir}
-        return ["bash", "-c", self._plan.spec.command or ""], env
+
+class _AgentWatcher:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._plan = read_plan(job)
+        self._typist = Typist(job)
+        self._backend = self._typist.backend
+        self._first_message: str | None = None
+
+    def invocation(self, login_env: dict[str, str], /) -> tuple[list[str], dict[str, str]]:
+        job, backend, command = self._job, self._backend, self._plan.spec.command
+        keys = secrets.read(job)
+        if keys is None:
+            raise STATE_UNREADABLE("the worker's keys are gone", "Spawn it again.")
+        env = self._environment(login_env, keys)
+        if not backend.executable:
+            # From a file, where `ps` does not show it and no length is too great.
+            script = f"{job.private_dir}/command"
+            durable.write_file(script, (command or "").encode(), sync=False)
+            return ["bash", script], env
+        if backend.has_hooks:
+            scripts.install(job, env)
+        line = command or backend.executable
+        parsed = identity.parse(line)
+        added = backend.arguments(Start(job, self._plan, keys.provider, env, parsed.argv[1:]))
+        line = _with_arguments(line, parsed.shells)
+        if backend.takes_task_on_stdin:
+            line = f"exec <{shlex.quote(job.path(PROMPT_FILE))}; {line}"
+        return ["bash", "-c", line, "bash", *added], env
+
+    def _environment(self, login_env: dict[str, str], keys: secrets.Secrets) -> dict[str, str]:
+        spec, workspace = self._plan.spec, self._plan.workspace
+        env = login_env | keys.remote_env
+        if keys.provider:
+            kept = {name: text for name, text in env.items() if not secrets.chooses_provider(name)}
+            env = kept | keys.provider.env
+        told = {
+            "WORKER_SESSION_CONTEXT": workspace.context_dir,
+            "ORCA_TASK_FILE": workspace.task_file,
+            "ORCA_MODEL": spec.model,
+            "ORCA_RUNTIME_PROFILE": spec.runtime_profile,
+        }
+        return env | {name: value for name, value in told.items() if value}
 
     def tick(self) -> None:
-        pass
+        if not self._backend.has_hooks:
+            return
+        # A terminal that is gone or busy, or a full disk: the next tick tries again.
+        with suppress(OrcaError, OSError):
+            known = observe.refresh(self._job, self._backend)
+            if rate_limits.is_due(known):
+                rate_limits.recover(self._job, self._typist)
+            elif known.task_delivered:
+                self._first_message = None
+            elif known.activity != "needs_input" and not self._backend.takes_task_on_stdin:
+                self._type_task(known)
+
+    def _type_task(self, known: state.State) -> None:
+        job, typist = self._job, self._typist
+        message = self._first_message = self._first_message or typist.as_message(read_prompt(job))
+        if known.task_offered:
+            typist.submit_again(message)
+            return
+        if not wait_for(Terminal(job).screen, _KNOCK_SECONDS):
+            return
+        with typist.at_keyboard():
+            typist.fill(message, _KNOCK_SECONDS)
+            with state.change(job) as known:
+                known.task_offered = True
+            typist.submit(message)
+        wait_for(lambda: state.read(job).task_delivered, _CONFIRM_SECONDS)
 
 
-def for_worker(job: Job) -> AgentWatcher:
-    plan = durable.read_record(job.path(PLAN_FILE), Plan)
-    assert plan
-    return AgentWatcher(plan)
+def _with_arguments(line: str, shells: int) -> str:
+    """`line`, passing our arguments on to the program inside that many `sh -c '...'`."""
+    suffix = ' "$@"'
+    for _ in range(shells):
+        # Quoted, and with no space before it, it lengthens the last word: the inner shell's line.
+        suffix = f'{shlex.quote(suffix)} sh "$@"'
+    return line.strip() + suffix

@@ -1,0 +1,90 @@
+"""What a backend must say about its program. The defaults are those of one without hooks."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from node_agent.jobs.registry import Job
+from node_agent.protocol.agents import BACKEND_MISSING, AgentSpec
+from node_agent.protocol.errors import USAGE
+from node_agent.workers.agents.plan import Plan
+from node_agent.workers.agents.scripts import HOOK_SCRIPT
+from node_agent.workers.agents.secrets import Provider
+from node_agent.workers.agents.state import State
+
+# A dialog's keys are listed at its foot. The same words further up are the agent's own talk.
+_FOOT_LINES = 3
+
+
+class Start(Struct):
+    """What a backend is given when the supervisor is about to start its program."""
+
+    job: Job
+    plan: Plan
+    provider: Provider | None
+    # The program's environment, which the backend may change.
+    env: dict[str, str]
+    # The words of the user's `--command` after the program, which come before the backend's.
+    given: list[str]
+
+    def hook(self, event: str) -> str:
+        """The shell command that reports `event`, given as JSON on its standard input."""
+        return f"exec {shlex.quote(self.job.path(HOOK_SCRIPT))} {event}"
+
+    @property
+    def pointer(self) -> str:
+        """A first message that is short enough for an argument, and gives nothing away in `ps`."""
+        directory = self.plan.workspace.context_dir
+        return f"Do the task in {directory}/TASK.md. First read {directory}/INSTRUCTIONS.md."
+
+
+class Backend:
+    executable = ""
+    install_hint = "Install it on the node, where a login shell or `shell_init` finds it."
+    missing = BACKEND_MISSING
+
+    # Such a program reports events shaped like Claude Code's, and opens $VISUAL on Ctrl+G.
+    has_hooks = False
+    # It submits its standard input as the first message, and reads keys from the terminal.
+    takes_task_on_stdin = False
+    # The longest message that it accepts, in characters. A longer one is handed over as a file.
+    longest_message: int | None = None
+    # Matches the foot of a screen that waits for a choice.
+    dialog = r"(?!)"
+    # Matches a screen that offers what to do about a rate limit, and that Escape closes.
+    limit_dialog = r"(?!)"
+
+    def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
+        """Refuse what could not work, before anything is made."""
+
+    def arguments(self, start: Start) -> list[str]:
+        """Write any files that the program needs, and return the arguments to add."""
+        return []
+
+    def catch_up(self, job: Job, state: State) -> None:
+        """Bring `state` up to date with what no hook reports. Called every second: keep it cheap."""
+
+    def shows_dialog(self, screen: str) -> bool:
+        foot = [line for line in screen.splitlines() if line][-_FOOT_LINES:]
+        return re.search(self.dialog, "\n".join(foot), re.IGNORECASE) is not None
+
+    def input_box(self, screen: str) -> str:
+        """The text that is not yet submitted. The agents draw it between their last two rules."""
+        parts = re.split(r"(?m)^─{3}.*─$", screen)
+        return parts[-2] if len(parts) > 2 else screen
+
+
+def option_among(given: Sequence[str], *options: str) -> str | None:
+    """The first of `options` that the user's command holds, with or without `=value`."""
+    return next((name for word in given if (name := word.partition("=")[0]) in options), None)
+
+
+def refuse_options(given: Sequence[str], options: Sequence[str], why: str, hint: str) -> None:
+    if found := option_among(given, *options):
+        raise USAGE(f"--command holds {found}, {why}", hint)
+
+
+def model_option(spec: AgentSpec) -> list[str]:
+    return [f"--model={spec.model}"] if spec.model else []

@@ -1,0 +1,130 @@
+"""Claude Code."""
+
+import re
+import shlex
+from typing import Any
+
+from node_agent.jobs.registry import Job
+from node_agent.protocol.agents import CLAUDE_MISSING, AgentSpec
+from node_agent.protocol.errors import BAD_CONFIG
+from node_agent.system import durable
+from node_agent.workers.agents import instructions
+from node_agent.workers.agents.backends import claude_files
+from node_agent.workers.agents.backends.base import (
+    Backend,
+    Start,
+    model_option,
+    option_among,
+    refuse_options,
+)
+from node_agent.workers.agents.secrets import Provider, chooses_provider
+from node_agent.workers.agents.state import State
+
+_EVENTS = (
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PermissionRequest",
+    "Stop",
+    "StopFailure",
+)
+_CREDENTIALS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
+
+
+class ClaudeCode(Backend):
+    executable = "claude"
+    install_hint = "Install it on the node: npm install -g @anthropic-ai/claude-code"
+    missing = CLAUDE_MISSING
+    has_hooks = True
+    takes_task_on_stdin = True
+    dialog = r"enter to (confirm|continue|select)|esc to (cancel|close|exit)|syntax theme|❯ 1\. "
+    limit_dialog = r"Stop and wait for limit to reset"
+
+    def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
+        refuse_options(
+            given,
+            ["--settings"],
+            "which would replace the worker's hooks and keys",
+            "Name a provider's settings file with --api-provider.",
+        )
+        refuse_options(
+            given,
+            ["-p", "--print", "--bg", "--background", "--bare", "--safe-mode", "--"],
+            "with which the worker could not be followed",
+            "Leave it out, and give the task with --prompt or --prompt-file.",
+        )
+        if provider and not any(
+            value and (name in _CREDENTIALS or name.startswith("CLAUDE_CODE_USE_"))
+            for name, value in provider.env.items()
+        ):
+            raise BAD_CONFIG(
+                f"{provider.path} has no key for Claude Code, which would use the node's own login",
+                "Set env.ANTHROPIC_AUTH_TOKEN there: any text, if the server needs no key.",
+            )
+        if spec.trust_worktree:
+            claude_files.check_state_file(spec.remote_env)
+
+    def arguments(self, start: Start) -> list[str]:
+        spec, workspace = start.plan.spec, start.plan.workspace
+        if spec.trust_worktree:
+            claude_files.trust(start.env, workspace, needs_no_login=start.provider is not None)
+        handlers = {name: {"type": "command", "command": start.hook(name)} for name in _EVENTS}
+        settings: dict[str, Any] = {
+            "hooks": {name: [{"hooks": [handler]}] for name, handler in handlers.items()},
+            "permissions": {"allow": _allow_rules(start)},
+            # This `env` beats that of the user's settings, which beats the process's.
+            "env": {"VISUAL": start.env["VISUAL"]},
+        }
+        if start.provider:
+            _use_provider(settings, start, start.provider)
+        path = f"{start.job.private_dir}/claude-settings.json"
+        durable.write_json(path, settings, sync=False)
+        added = [f"--settings={path}", *model_option(spec)]
+        if not option_among(start.given, "--permission-mode", "--dangerously-skip-permissions"):
+            added.append("--permission-mode=acceptEdits")
+        if start.plan.conversation:
+            added.append(f"--resume={start.plan.conversation}")
+        return added
+
+    def catch_up(self, job: Job, state: State) -> None:
+        """No hook fires when a turn is interrupted or a dialog is answered."""
+        own = claude_files.own_status(state)
+        if own is None or not state.task_delivered:
+            return
+        if own.status == "busy" and state.activity in ("needs_input", "idle"):
+            state.become("working")
+        elif own.status == "idle" and state.activity in ("needs_input", "working"):
+            state.become("idle")
+        elif own.status == "waiting" and state.activity in ("working", "idle"):
+            state.become("needs_input")
+            state.question = own.waiting_for
+
+
+def _use_provider(settings: dict[str, Any], start: Start, provider: Provider) -> None:
+    """Make the provider's key and endpoint beat, or blank, any that other settings hold."""
+    rivals = filter(chooses_provider, claude_files.variables_set(start.env, start.plan.workspace))
+    env = dict.fromkeys([*_CREDENTIALS, "ANTHROPIC_BASE_URL", *rivals], "") | provider.env
+    if model := start.plan.spec.model:
+        env["ANTHROPIC_MODEL"] = model
+    # A key in ANTHROPIC_API_KEY stops at a dialog until it is approved; one from a helper does not.
+    key, helper = env["ANTHROPIC_API_KEY"], ""
+    if key and not env["ANTHROPIC_AUTH_TOKEN"]:
+        key_file = f"{start.job.private_dir}/api-key"
+        durable.write_file(key_file, key.encode(), sync=False)
+        helper = shlex.join(["cat", key_file])
+    env["ANTHROPIC_API_KEY"] = start.env["ANTHROPIC_API_KEY"] = ""
+    settings["env"] = env | settings["env"]
+    settings["apiKeyHelper"] = helper
+
+
+def _allow_rules(start: Start) -> list[str]:
+    spec = start.plan.spec
+    exact = [shlex.join(argv) for argv in instructions.allowed_pushes(start.plan.workspace)]
+    for line in spec.verify_cmds:
+        exact += [line, *instructions.commands_in(line)]
+    escaped = [re.sub(r"[\\()*]", r"\\\g<0>", command) for command in dict.fromkeys(exact)]
+    prefixes = [f"{shlex.join(argv)} *" for argv in instructions.allowed_prefixes(spec)]
+    return [f"Bash({pattern})" for pattern in [*prefixes, *escaped]]
+
+
+BACKEND = ClaudeCode()

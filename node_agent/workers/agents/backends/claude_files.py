@@ -1,0 +1,130 @@
+"""The files that Claude Code keeps for itself."""
+
+import json
+import os
+import stat
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import msgspec
+
+from node_agent.protocol.errors import BAD_CONFIG, LOCK_BUSY, OrcaError
+from node_agent.system import disk, durable, paths
+from node_agent.workers.agents.plan import Workspace
+from node_agent.workers.agents.state import State
+
+# Claude Code refreshes its lock more often than this, and takes over one that is older.
+_STALE_LOCK_SECONDS = 10
+_LOCK_SECONDS = 30
+# A hook that tells more, such as why the turn ended, may still be on its way.
+_SETTLE_SECONDS = 0.3
+
+
+class OwnStatus(msgspec.Struct, rename="camel"):
+    session_id: str
+    status: str
+    status_updated_at: float
+    waiting_for: str | None = None
+
+
+def own_status(state: State) -> OwnStatus | None:
+    """What the process last wrote of itself for `claude agents`, if that is news to `state`."""
+    directory = (state.transcript or "").rpartition("/projects/")[0]
+    try:
+        with open(f"{directory}/sessions/{state.agent_pid}.json", "rb") as file:
+            own = msgspec.json.decode(file.read(), type=OwnStatus)
+    except (OSError, ValueError):
+        return None
+    written = own.status_updated_at / 1000
+    is_news = (state.since or 0) < written < time.time() - _SETTLE_SECONDS
+    return own if is_news and own.session_id == state.conversation else None
+
+
+def variables_set(env: Mapping[str, str], workspace: Workspace) -> set[str]:
+    """The names in `env` of each settings file that Claude Code will read."""
+    config = env.get("CLAUDE_CONFIG_DIR") or f"{paths.home()}/.claude"
+    projects = [f"{workspace.worktree}/.claude", f"{workspace.main_checkout}/.claude"]
+    files = [f"{d}/settings{kind}.json" for d in (config, *projects) for kind in ("", ".local")]
+    names: set[str] = set()
+    for path in (*files, _state_file(env)):
+        with suppress(OrcaError, TypeError):  # Claude Code cannot use such a file either.
+            names.update(_load(path).get("env") or ())
+    return names
+
+
+def check_state_file(env: Mapping[str, str]) -> None:
+    _projects(_load(_state_file(env)), _state_file(env))
+
+
+def trust(env: Mapping[str, str], workspace: Workspace, *, needs_no_login: bool) -> None:
+    """Record the answer to the trust dialog, which Claude Code keeps for the main checkout."""
+    path = _state_file(env)
+    with _locked(path):
+        document = _load(path)
+        before = json.dumps(document)
+        project = _projects(document, path).setdefault(os.path.realpath(workspace.main_checkout), {})
+        project["hasTrustDialogAccepted"] = True
+        if needs_no_login:  # All that is then left of the first-run screens is the choice of theme.
+            document.setdefault("hasCompletedOnboarding", True)
+        if json.dumps(document) != before:
+            target = os.path.realpath(path)
+            mode = stat.S_IMODE(os.stat(target).st_mode) if os.path.exists(target) else 0o600
+            text = json.dumps(document, indent=2, ensure_ascii=False)
+            # For half a surrogate pair, Python's escape is also JSON's.
+            durable.write_file(target, text.encode(errors="backslashreplace"), mode=mode)
+
+
+def _state_file(env: Mapping[str, str]) -> str:
+    return f"{env.get('CLAUDE_CONFIG_DIR') or paths.home()}/.claude.json"
+
+
+def _load(path: str) -> dict[str, Any]:
+    """Not `system.config`, whose limits suit files written by hand: this one grows to megabytes."""
+    try:
+        with open(path, "rb") as file:
+            document = json.load(file)
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise _unusable(path, str(error)) from error
+    if not isinstance(document, dict):
+        raise _unusable(path, "it is not a JSON object")
+    return document
+
+
+def _projects(document: dict[str, Any], path: str) -> dict[str, dict[str, Any]]:
+    projects = document.setdefault("projects", {})
+    if not isinstance(projects, dict) or not all(isinstance(p, dict) for p in projects.values()):
+        raise _unusable(path, '"projects" is not an object of objects')
+    return projects
+
+
+def _unusable(path: str, cause: str) -> OrcaError:
+    return BAD_CONFIG(
+        f"--trust-worktree cannot be recorded in {path}: {cause}",
+        "The file is untouched. Repair it on the node; Claude Code keeps copies in ~/.claude/backups.",
+    )
+
+
+@contextmanager
+def _locked(path: str) -> Iterator[None]:
+    """Claude Code's own lock, a directory: other sessions rewrite the file while they run."""
+    lock, deadline = f"{path}.lock", time.monotonic() + _LOCK_SECONDS
+    durable.make_directories(os.path.dirname(path))
+    while True:
+        with suppress(FileExistsError):
+            disk.make_directory(lock)
+            break
+        with suppress(OSError):
+            if time.time() - os.stat(lock).st_mtime > _STALE_LOCK_SECONDS:
+                disk.remove_directory(lock)
+        if time.monotonic() > deadline:
+            raise LOCK_BUSY(f"{lock} stayed locked for {_LOCK_SECONDS} s", "Try again.")
+        time.sleep(0.02)
+    try:
+        yield
+    finally:
+        with suppress(FileNotFoundError):
+            disk.remove_directory(lock)

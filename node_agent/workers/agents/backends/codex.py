@@ -1,0 +1,174 @@
+"""Codex."""
+
+import json
+import os
+import re
+import shlex
+from contextlib import suppress
+from typing import Any
+
+from node_agent.jobs.registry import Job
+from node_agent.jobs.terminal import Terminal
+from node_agent.protocol.agents import AgentSpec
+from node_agent.protocol.errors import BAD_CONFIG
+from node_agent.system import durable
+from node_agent.workers.agents import failures, instructions
+from node_agent.workers.agents.backends.base import Backend, Start, option_among, refuse_options
+from node_agent.workers.agents.secrets import Provider
+from node_agent.workers.agents.state import State
+
+_EVENTS = {
+    "SessionStart": "session_start",
+    "UserPromptSubmit": "user_prompt_submit",
+    "PreToolUse": "pre_tool_use",
+    "PermissionRequest": "permission_request",
+    "Stop": "stop",
+}
+_HOOK_SECONDS = 60
+_KEY_VARIABLE = "ORCA_PROVIDER_KEY"
+_OPENAI = "https://api.openai.com/v1"
+_BYPASSES = ("--dangerously-bypass-approvals-and-sandbox", "--yolo", "--approve-for-me")
+_TRANSCRIPT_TAIL_BYTES = 32 << 10
+
+
+class Codex(Backend):
+    executable = "codex"
+    install_hint = "Install it on the node: npm install -g @openai/codex"
+    has_hooks = True
+    longest_message = 1 << 20
+    dialog = r"enter (to )?(confirm|continue|select|submit)|esc (to )?(cancel|back|go back)"
+    limit_dialog = r"Approaching rate limits"
+
+    def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
+        refuse_options(
+            given,
+            ["exec", "resume", "--remote", "--cloud", "--"],
+            "with which the worker could not be followed",
+            "Leave it out. Give the task with --prompt or --prompt-file, and resume with --resume.",
+        )
+        if spec.model:
+            refuse_options(given, ["-m", "--model"], "and so does the spawn", "Give it once.")
+        if provider is None:
+            return
+        refuse_options(given, ["--oss"], "which is another provider", "Leave one of them out.")
+        if not provider.env.get("OPENAI_API_KEY"):
+            raise BAD_CONFIG(
+                f"{provider.path} has no key for Codex",
+                "Set env.OPENAI_API_KEY there: any text, if the server needs no key.",
+            )
+        if re.search("[@?]", provider.env.get("OPENAI_BASE_URL", "")):
+            raise BAD_CONFIG(
+                f"{provider.path}: env.OPENAI_BASE_URL has a password or a query, which `ps` would show",
+                "Put the key in env.OPENAI_API_KEY.",
+            )
+
+    def arguments(self, start: Start) -> list[str]:
+        spec, workspace = start.plan.spec, start.plan.workspace
+        config = _hooks(start) | {"check_for_update_on_startup": False}
+        model = spec.model
+        if start.provider:
+            env = start.provider.env
+            model = model or env.get("OPENAI_MODEL")
+            start.env[_KEY_VARIABLE] = env["OPENAI_API_KEY"]
+            config["model_provider"] = "orca-fleet"
+            config["model_providers.orca-fleet"] = {
+                "name": spec.api_provider,
+                "base_url": env.get("OPENAI_BASE_URL") or _OPENAI,
+                "env_key": _KEY_VARIABLE,
+                "wire_api": "responses",
+            }
+        if spec.trust_worktree:
+            trusted = os.path.realpath(workspace.main_checkout)
+            config["projects"] = {trusted: {"trust_level": "trusted"}}
+        added = [] if "--no-daemon" in start.given else ["--no-daemon"]
+        if model and not option_among(start.given, "-m", "--model"):
+            added.append(f"--model={model}")
+        if not option_among(start.given, "-a", "--ask-for-approval", *_BYPASSES):
+            added.append("--ask-for-approval=on-request")
+        if not option_among(start.given, "-s", "--sandbox", *_BYPASSES):
+            config["sandbox_workspace_write.network_access"] = True
+            added += ["--sandbox=workspace-write", *(f"--add-dir={d}" for d in _git_dirs(start))]
+        _write_rules(start)
+        added += [f"--config={key}={_toml(value)}" for key, value in config.items()]
+        return [*added, "resume", start.plan.conversation] if start.plan.conversation else added
+
+    def catch_up(self, job: Job, state: State) -> None:
+        """No hook fires when a turn fails or a dialog is answered."""
+        if state.activity not in ("working", "needs_input") or not state.task_delivered:
+            return
+        if ending := _ending_of_turn(state):
+            if error := ending.get("error"):
+                failures.record(job, state, str(error.get("codex_error_info")), error["message"])
+            else:
+                state.become("idle")
+        elif state.activity == "needs_input":
+            # The hook runs before the dialog is drawn.
+            drawn = state.screen is not None or state.age() > 5
+            if drawn and not self.shows_dialog(Terminal(job).screen()):
+                state.become("working")
+
+
+def _hooks(start: Start) -> dict[str, Any]:
+    """Our hooks, with the hashes that mark them alone as trusted, for this process alone."""
+    import hashlib
+
+    config: dict[str, Any] = {"hooks.state": {}}
+    for event, name in _EVENTS.items():
+        command = start.hook(event)
+        handler = {"type": "command", "command": command, "timeout": _HOOK_SECONDS, "async": False}
+        identity = {"event_name": name, "hooks": [handler]}
+        text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        trust = {"trusted_hash": f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"}
+        config[f"hooks.{event}"] = [{"hooks": [handler]}]
+        config["hooks.state"][f"/<session-flags>/config.toml:{name}:0:0"] = trust
+    return config
+
+
+def _git_dirs(start: Start) -> list[str]:
+    """What a commit in a worktree writes to: not the repository's hooks, nor its config."""
+    workspace = start.plan.workspace
+    with open(f"{workspace.worktree}/.git", "rb") as file:
+        own = os.fsdecode(file.read()).removeprefix("gitdir:").strip()
+    shared = (f"{workspace.git_common_dir}/{name}" for name in ("objects", "refs", "logs", "lfs"))
+    return [os.path.join(workspace.worktree, own), *filter(os.path.isdir, shared)]
+
+
+def _write_rules(start: Start) -> None:
+    """Let these run outside the sandbox, where ssh keys, caches and GPUs are, without asking."""
+    spec, workspace = start.plan.spec, start.plan.workspace
+    allowed = [*instructions.allowed_prefixes(spec), *instructions.allowed_pushes(workspace)]
+    for line in spec.verify_cmds:
+        allowed += map(shlex.split, instructions.commands_in(line))
+    rules = "".join(f'prefix_rule(pattern={_toml(argv)}, decision="allow")\n' for argv in allowed)
+    path = f"{workspace.worktree}/.codex/rules/orca-worker.rules"
+    with suppress(NotADirectoryError):  # `.codex` is a file; the sandbox allows the usual work.
+        durable.write_file(path, rules.encode(), sync=False)
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(k)}={_toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _ending_of_turn(state: State) -> dict[str, Any] | None:
+    """The event with which Codex's own transcript closes the present turn, if it has."""
+    try:
+        with open(state.transcript or "", "rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - _TRANSCRIPT_TAIL_BYTES, 0))
+            tail = file.read()
+    except OSError:
+        return None
+    # Quoted in a message or a command's output, these words would have their quotes escaped.
+    for line in tail.splitlines():
+        if b'"type":"task_complete"' in line or b'"type":"turn_aborted"' in line:
+            with suppress(ValueError, KeyError):
+                event: dict[str, Any] = json.loads(line)["payload"]
+                if event["turn_id"] == state.turn:
+                    return event
+    return None
+
+
+BACKEND = Codex()

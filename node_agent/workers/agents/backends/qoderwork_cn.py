@@ -1,0 +1,13 @@
+"""The command line of QoderWork CN, without hooks."""
+
+from node_agent.workers.agents.backends.base import Backend, Start, model_option
+
+
+class QoderWork(Backend):
+    executable = "qoderclicn"
+
+    def arguments(self, start: Start) -> list[str]:
+        return [*model_option(start.plan.spec), "--prompt-interactive", start.pointer]
+
+
+BACKEND = QoderWork()

@@ -1,0 +1,107 @@
+"""What the agent runs: `event JOB PID` for each hook, and `edit JOB FILE` as its editor."""
+
+import sys
+from typing import Any
+
+import msgspec
+
+from node_agent.jobs.registry import Job
+from node_agent.system import locks
+from node_agent.workers.agents import outbox, secrets, state
+from node_agent.workers.agents.state import State
+
+# Shorter than the time that the agents allow a hook.
+_TYPING_SECONDS = 45
+
+
+class _Event(msgspec.Struct):
+    hook_event_name: str
+    session_id: str
+    transcript_path: str | None = None
+    turn_id: str | None = None
+    agent_id: str | None = None
+    prompt: str = ""
+    tool_name: str = ""
+    tool_input: Any = None
+    last_assistant_message: str | None = None
+    error: str = ""
+
+
+def main(arguments: list[str]) -> None:
+    """The scripts that start this throw away its output and, for a hook, its exit code."""
+    role, directory, argument = arguments
+    job = Job(directory)
+    if role == "edit":
+        sys.exit(0 if outbox.serve(job, argument) else outbox.NOT_OURS)
+    event = _decode(sys.stdin.buffer.read())
+    if event.hook_event_name == "PreToolUse":
+        # No tool starts while a message is being typed, so its Enter cannot land in a new dialog.
+        with locks.locked(outbox.typing_lock(job), _TYPING_SECONDS):
+            return
+    with state.change(job) as known:
+        if _is_ours(known, event, int(argument)):
+            _apply(job, known, event)
+
+
+def _decode(data: bytes) -> _Event:
+    try:
+        return msgspec.json.decode(data, type=_Event)
+    except msgspec.DecodeError:
+        import json
+
+        # JavaScript cuts text in the middle of a surrogate pair, which msgspec refuses.
+        text = json.dumps(json.loads(data), ensure_ascii=False)
+        return msgspec.json.decode(text.encode(errors="replace"), type=_Event)
+
+
+def _is_ours(known: State, event: _Event, sender: int) -> bool:
+    """An agent that ours has started may fire the same hooks."""
+    if event.agent_id and event.hook_event_name != "PermissionRequest":
+        return False
+    # After /clear, the same process has another conversation.
+    changed = event.hook_event_name == "SessionStart" and sender == known.agent_pid
+    if known.conversation is None or changed:
+        known.agent_pid = sender
+        known.conversation, known.transcript = event.session_id, event.transcript_path
+    return event.session_id == known.conversation
+
+
+def _apply(job: Job, known: State, event: _Event) -> None:
+    # SessionStart changes no activity: compaction fires it in the middle of a turn.
+    if event.hook_event_name == "UserPromptSubmit":
+        known.become("working")
+        known.turn = event.turn_id
+        known.task_delivered |= known.task_offered
+        _confirm(known, event.prompt)
+    elif event.hook_event_name == "PermissionRequest":
+        known.become("needs_input")
+        known.question = secrets.fit_to_show(job, _question(event))
+    elif event.hook_event_name == "Stop":
+        known.become("idle")
+        known.stalls = 0
+        if event.last_assistant_message:
+            known.last_message = secrets.fit_to_show(job, event.last_assistant_message)
+    elif event.hook_event_name == "StopFailure":
+        from node_agent.workers.agents import failures
+
+        failures.record(job, known, event.error, event.last_assistant_message or "")
+
+
+def _confirm(known: State, prompt: str) -> None:
+    if waiting := [message for message in known.messages if not message.confirmed]:
+        fingerprint = outbox.fingerprint(prompt)
+        for message in reversed(waiting):
+            if message.fingerprint == fingerprint:
+                message.confirmed = True
+                return
+
+
+def _question(event: _Event) -> str:
+    details = event.tool_input if isinstance(event.tool_input, dict) else {}
+    if event.tool_name == "AskUserQuestion":
+        return "\n".join(
+            f"{asked['question']} ({' / '.join(choice['label'] for choice in asked['options'])})"
+            for asked in details["questions"]
+        )
+    subjects = (details[key] for key in ("command", "file_path", "url", "plan") if key in details)
+    return f"Allow {event.tool_name}: {next(subjects, msgspec.json.encode(details).decode())}"

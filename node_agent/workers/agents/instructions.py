@@ -1,0 +1,69 @@
+"""What a worker is told besides its task, and the commands that it may run without asking."""
+
+import re
+import shlex
+
+from node_agent.protocol.agents import AgentSpec
+from node_agent.workers.agents.plan import Workspace
+
+_LOCAL_GIT = ("status", "diff", "log", "show", "rev-parse", "add", "rm", "mv", "commit")
+_COMMAND = r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|>&|[^;&|\n'"\\])+"""
+_PUSH_OPTIONS = ([], ["-u"], ["--set-upstream"], ["--force-with-lease"], ["-u", "--force-with-lease"])
+
+
+def allowed_prefixes(spec: AgentSpec) -> list[list[str]]:
+    """Commands that may be run with any further arguments."""
+    git = [["git", verb] for verb in (*_LOCAL_GIT, "fetch", "rebase")]
+    return git + [["gh", "pr", verb] for verb in ("create", "view") if spec.pr]
+
+
+def allowed_pushes(workspace: Workspace) -> list[list[str]]:
+    """The usual spellings of pushing the worker's own branch."""
+    names = ("HEAD", workspace.branch, f"HEAD:{workspace.branch}")
+    return [["git", "push", *flags, "origin", name] for flags in _PUSH_OPTIONS for name in names]
+
+
+def commands_in(line: str) -> list[str]:
+    """The commands of a list or a pipeline, which the agents judge one by one."""
+    found = re.findall(_COMMAND, line, re.DOTALL)
+    return [command.strip() for command in found if command.strip()]
+
+
+def first_message(spec: AgentSpec, workspace: Workspace, task: str) -> str:
+    if not task.strip():
+        return f"You have no task yet. Say so, and wait for one.\n\n{rules(spec, workspace)}"
+    # Our line comes first, so that a task that starts with / or ! is not taken for a command.
+    return f"Your task:\n\n{task}\n\n{rules(spec, workspace)}"
+
+
+def after_restart(spec: AgentSpec, workspace: Workspace, task: str) -> str:
+    """The first message of a worker that goes on with its earlier conversation."""
+    restarted = "You were restarted, and your files are as you left them."
+    more = f"Now do this:\n\n{task}" if task.strip() else "Go on with your task."
+    return f"{restarted} {more}\n\n{rules(spec, workspace)}"
+
+
+def pointer_to(path: str) -> str:
+    return f"My message is too long for this terminal. Read all of {path} and do as it says."
+
+
+def rules(spec: AgentSpec, workspace: Workspace) -> str:
+    branch, base = shlex.quote(workspace.branch), shlex.quote(workspace.base_branch)
+    steps = [
+        f"You work unattended in the git worktree {workspace.worktree}, on the branch {branch}."
+        " Stay in both.",
+        *(f"Before you finish, run this exactly as written; it must pass: {c}" for c in spec.verify_cmds),
+        "Commit your work. Only commits are collected.",
+        f"You may run `git fetch`, `git rebase origin/{base}` and `git push -u origin {branch}`."
+        " Most other commands wait for a person's approval, so prefer your file tools.",
+    ]
+    if spec.pr:
+        steps.append(f"When the work is done, push it and run `gh pr create --base {base} ...`.")
+    steps += [
+        f"Keep {workspace.context_dir}/STATUS.json up to date, as one JSON object:"
+        ' {"status": "running", "phase": "...", "progress": "...", "current_action": "...",'
+        ' "blocker": null, "git": {"last_commit_sha": "...", "pr_url": null}}',
+        'As your last step, set "status" to "done"; or to "blocked" or "failed", with the reason in'
+        ' "blocker". Write the file again after each later message, even if nothing has changed.',
+    ]
+    return "\n".join(["How to work here:", *(f"- {step}" for step in steps)])

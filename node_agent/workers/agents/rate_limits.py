@@ -1,0 +1,60 @@
+"""Asking a rate-limited agent to continue, when it is time and its provider's turn has come."""
+
+import re
+import time
+
+from node_agent.jobs.registry import Job
+from node_agent.jobs.terminal import Terminal
+from node_agent.protocol.errors import OrcaError
+from node_agent.system import durable, host, locks
+from node_agent.workers.agents import failures, state
+from node_agent.workers.agents.plan import read_plan
+from node_agent.workers.agents.typist import Typist, wait_for
+
+CONTINUE = "The provider's rate limit stopped your last turn. Continue where you left off."
+_STAGGER_SECONDS = 5
+_BOX_SECONDS = 15
+
+
+class _LastAsked(durable.Record):
+    """For each provider, when one of its workers on this host was last asked to continue."""
+
+    at: dict[str, float] = {}
+
+
+def is_due(known: state.State) -> bool:
+    return known.activity == "rate_limited" and (known.retry_at or 0) <= time.time()
+
+
+def recover(job: Job, typist: Typist) -> None:
+    spec = read_plan(job).spec
+    if not take_turn(spec.api_provider or f"backend:{spec.backend}"):
+        return
+    with typist.at_keyboard():
+        with state.change(job) as known:
+            if not is_due(known):  # Someone has sent it a message meanwhile.
+                return
+            # Should this go wrong, the next try waits; if not, the agent's hook clears the time.
+            known.retry_at = failures.retry_time(known.stalls + 1, None, time.time())
+        terminal = Terminal(job)
+        screen = terminal.screen()
+        if typist.backend.shows_dialog(screen) and re.search(typist.backend.limit_dialog, screen):
+            terminal.press("Escape")
+            wait_for(lambda: not typist.backend.shows_dialog(terminal.screen()), _BOX_SECONDS)
+        typist.fill(CONTINUE, _BOX_SECONDS)
+        typist.submit(CONTINUE)
+
+
+def take_turn(provider: str) -> bool:
+    """True for one worker of `provider` at a time, so that they do not all hit the limit anew."""
+    path = f"{host.state_dir()}/rate-limits.json"
+    with locks.locked(f"{path}.lock", 5):
+        try:
+            last = durable.read_record(path, _LastAsked) or _LastAsked()
+        except OrcaError:
+            last = _LastAsked()
+        if abs(time.time() - last.at.get(provider, 0)) < _STAGGER_SECONDS:
+            return False
+        last.at[provider] = time.time()
+        durable.write_json(path, last, sync=False)
+    return True

@@ -1,0 +1,102 @@
+"""A worker's keys: read from the node's provider file, and kept only while its job lives."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from node_agent.jobs.registry import Job
+from node_agent.protocol.agents import PROVIDER_MISSING
+from node_agent.protocol.errors import BAD_CONFIG, USAGE
+from node_agent.protocol.frames import NodeSettings
+from node_agent.system import durable
+from node_agent.system.text import printable
+
+_SUFFIX = ".settings.json"
+_PROVIDER_PREFIXES = (
+    "ANTHROPIC_",
+    "OPENAI_",
+    "CLAUDE_CODE_OAUTH_",
+    "CLAUDE_CODE_USE_",
+    "CODEX_API_KEY",
+    "ORCA_PROVIDER_",
+)
+_SECRET_NAME = r"KEY|TOKEN(?!S)|SECRET|PASSWORD|HEADERS"
+_SHORTEST_SECRET = 6
+
+
+class Provider(Struct):
+    path: str
+    env: dict[str, str]
+
+
+class Secrets(durable.Record):
+    provider: Provider | None = None
+    remote_env: dict[str, str] = {}
+
+
+class _ProviderFile(Struct):
+    env: dict[str, str | int | float | bool]
+
+
+def chooses_provider(variable: str) -> bool:
+    """Whether it can change whose key is used, or where requests go."""
+    return variable.startswith(_PROVIDER_PREFIXES)
+
+
+def load_provider(name: str, settings: NodeSettings) -> Provider:
+    from node_agent.system import config
+
+    if not re.fullmatch(r"[^./\0][^/\0]{0,99}", name):
+        raise USAGE(f"{name!r} is not a provider's name", f"For glm{_SUFFIX}, the name is glm.")
+    directory = config.node_config_dir(settings)
+    path = f"{directory}/{name}{_SUFFIX}"
+    found = config.read_user_json(path, _ProviderFile)
+    if found is None:
+        names = durable.list_directory(directory)
+        others = sorted(n.removesuffix(_SUFFIX) for n in names if n.endswith(_SUFFIX))
+        raise PROVIDER_MISSING(
+            f"{path} does not exist; this node's providers: {', '.join(others) or 'none'}",
+            'Create it on the node, with mode 0600: {"env": {"ANTHROPIC_AUTH_TOKEN": "..."}}',
+        )
+    env = {key: _as_variable(value) for key, value in found.env.items()}
+    for key, value in env.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII) or "\0" in value:
+            raise BAD_CONFIG(f"{path}: env.{key} cannot be a variable", "Correct the file.")
+    return Provider(path, env)
+
+
+def _as_variable(value: str | float) -> str:
+    # A key is often pasted with the line break or the space that followed it.
+    return str(value).lower() if isinstance(value, bool) else str(value).strip()
+
+
+def store(job: Job, secrets: Secrets) -> None:
+    durable.write_json(_path(job), secrets, sync=False)
+
+
+def read(job: Job) -> Secrets | None:
+    """None once the job has ended."""
+    return durable.read_record(_path(job), Secrets)
+
+
+def _path(job: Job) -> str:
+    return f"{job.private_dir}/agent-secrets.json"
+
+
+def fit_to_show(job: Job, text: str, limit: int = 2000) -> str:
+    """The agent's words, bounded and without the keys that a server's refusal may quote."""
+    secrets = read(job) or Secrets()
+    inherited = {name: value for name, value in os.environ.items() if chooses_provider(name)}
+    for env in (secrets.provider.env if secrets.provider else {}, secrets.remote_env, inherited):
+        text = _without_keys(text, env)
+    text = printable(text).strip()
+    return text if len(text) <= limit else f"{text[:limit]}… (see `orca-ctl logs --screen`)"
+
+
+def _without_keys(text: str, env: Mapping[str, str]) -> str:
+    for name, value in env.items():
+        if len(value) >= _SHORTEST_SECRET and re.search(_SECRET_NAME, name):
+            text = text.replace(value, f"[{name}]")
+    return text

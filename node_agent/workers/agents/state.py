@@ -1,0 +1,81 @@
+"""What is known of a worker's agent. Its hooks, its supervisor and `send` change it in turn."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from node_agent.jobs.registry import Job
+from node_agent.protocol.agents import Activity
+from node_agent.system import durable, locks
+
+FILE = "agent.json"
+_LOCK_SECONDS = 20
+
+
+class Message(msgspec.Struct):
+    """Text that we submitted, or keys that we pressed."""
+
+    operation_id: str
+    fingerprint: str
+    confirmed: bool = False
+
+
+class State(durable.Record, kw_only=True):
+    activity: Activity = "unknown"
+    since: float | None = None
+    # The first message has been handed to the program; and the program has said that it has it.
+    task_offered: bool = False
+    task_delivered: bool = False
+    last_message: str | None = None
+    question: str | None = None
+    screen: str | None = None
+    error: str | None = None
+    follow_up_at: float | None = None
+    messages: list[Message] = []
+
+    # As the hooks give them.
+    agent_pid: int | None = None
+    conversation: str | None = None
+    transcript: str | None = None
+    turn: str | None = None
+
+    # Rate limits met since a turn last ended well, and when to ask the agent to continue.
+    stalls: int = 0
+    retry_at: float | None = None
+
+    def become(self, activity: Activity) -> None:
+        """Enter `activity`, forgetting what explained the one before."""
+        self.activity, self.since = activity, time.time()
+        self.question = self.screen = self.error = self.retry_at = None
+
+    def age(self) -> float:
+        return time.time() - (self.since or 0)
+
+    def message(self, operation_id: str) -> Message | None:
+        return next((m for m in self.messages if m.operation_id == operation_id), None)
+
+
+def read(job: Job) -> State:
+    return job.read(FILE, State) or State()
+
+
+@contextmanager
+def change(job: Job, *, sync: bool = False) -> Iterator[State]:
+    """The state under its lock, stored afterwards if the block changed it and did not raise."""
+    with locks.locked(job.path("agent.lock"), _LOCK_SECONDS):
+        state = read(job)
+        before = msgspec.json.encode(state)
+        yield state
+        if (after := msgspec.json.encode(state)) != before:
+            durable.write_file(job.path(FILE), after, sync=sync)
+
+
+def replace(job: Job, old: State, new: State) -> bool:
+    """False, and nothing is stored, if someone else has changed the state since it was `old`."""
+    with change(job) as present:
+        unchanged = present == old
+        for field in State.__struct_fields__ if unchanged else ():
+            setattr(present, field, getattr(new, field))
+    return unchanged

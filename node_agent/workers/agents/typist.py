@@ -1,0 +1,128 @@
+"""Getting one message into an agent: whole, once, and never into a dialog."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from node_agent.jobs.registry import Job
+from node_agent.jobs.terminal import Terminal
+from node_agent.protocol.agents import AGENT_NOT_LISTENING
+from node_agent.protocol.errors import OrcaError
+from node_agent.system import durable, locks
+from node_agent.system.text import printable
+from node_agent.workers.agents import backends, instructions, outbox, state
+from node_agent.workers.agents.plan import read_plan
+
+_LOCK_SECONDS = 60
+_DRAW_SECONDS = 15
+# A program that reads whole lines gets no more of one from its terminal (macOS; Linux, 4095).
+_LONGEST_LINE_BYTES = 1023
+# The agents take these for commands of their own.
+_COMMAND = r"\s*(?:[/!#&?$]|(?:exit|quit|:w?q!?)\s*$)"
+# These end on something that Enter would complete, or turn into a new line.
+_OPEN_ENDED = r"(?:\\|(?<!\S)[@$/:#]\S*)\Z"
+
+
+def wait_for(condition: Callable[[], object], seconds: float) -> bool:
+    deadline, pause = time.monotonic() + seconds, 0.01
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.1)
+    return True
+
+
+class Typist:
+    """Inside `at_keyboard`: `fill`, then note in the state that it is being sent, then `submit`."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._terminal = Terminal(job)
+        self._plan = read_plan(job)
+        self.backend = backends.named(self._plan.spec.backend)
+
+    @contextmanager
+    def at_keyboard(self) -> Iterator[None]:
+        flag = outbox.typing_flag(self._job)
+        with locks.locked(outbox.typing_lock(self._job), _LOCK_SECONDS):
+            durable.write_file(flag, b"", sync=False)
+            try:
+                yield
+            finally:
+                durable.remove_file(flag)
+
+    def as_message(self, text: str) -> str:
+        """`text` in the form in which this agent takes it for a message, and takes all of it."""
+        text = text.replace("\r\n", "\n").rstrip()
+        if not self.backend.has_hooks:
+            # An escape sequence could end the paste, and the rest would be keystrokes.
+            text = printable(text)
+            longest = max(len(line) for line in text.encode().split(b"\n"))
+            too_long = longest > _LONGEST_LINE_BYTES and self._terminal.reads_lines()
+            return self._pointer_to(text) if too_long else text
+        if re.match(_COMMAND, text):
+            text = f"Message: {text}"
+        if re.search(_OPEN_ENDED, text[-4096:]):
+            text += " "
+        limit = self.backend.longest_message
+        return self._pointer_to(text) if limit and len(text) > limit else text
+
+    def _pointer_to(self, text: str) -> str:
+        path = f"{self._plan.workspace.context_dir}/message-{os.urandom(4).hex()}.md"
+        durable.write_file(path, text.encode())
+        return instructions.pointer_to(path)
+
+    def refuse_dialog(self) -> None:
+        known = state.read(self._job)
+        if known.activity == "needs_input" or self.backend.shows_dialog(self._terminal.screen()):
+            raise self._not_listening(f"is waiting for an answer: {known.question or 'a dialog'}")
+
+    def fill(self, message: str, seconds: float) -> None:
+        """Put `message` in the input box. Until `submit`, doing so again does no harm."""
+        if not self.backend.has_hooks:
+            return
+        job = self._job
+        self.refuse_dialog()
+        outbox.offer(job, message)
+        try:
+            self._terminal.press("C-g")
+            wait_for(lambda: outbox.is_taken(job), seconds)
+        finally:
+            withdrawn = outbox.withdraw(job)
+        if withdrawn or not wait_for(lambda: outbox.is_taken(job), _DRAW_SECONDS):
+            raise self._not_listening("did not open its input box")
+        # Keys that are pressed before the agent has its terminal back are thrown away.
+        wait_for(lambda: self._shows_end_of(message), _DRAW_SECONDS)
+        self.refuse_dialog()
+
+    def submit(self, message: str) -> None:
+        if not self.backend.has_hooks:
+            self._terminal.paste(message)
+            time.sleep(0.2)  # Many interfaces take an Enter right behind a paste for a part of it.
+        self._terminal.press("Enter")
+
+    def submit_again(self, message: str) -> None:
+        """Press Enter once more, if the agent has left `message` in its input box."""
+        with self.at_keyboard(), suppress(OrcaError):
+            self.refuse_dialog()
+            if self._shows_end_of(message):
+                self._terminal.press("Enter")
+
+    def _shows_end_of(self, message: str) -> bool:
+        ending = _letters(message[-2000:].rpartition("\n")[2])[-16:]
+        return ending in _letters(self.backend.input_box(self._terminal.screen()))
+
+    def _not_listening(self, why: str) -> OrcaError:
+        session = self._job.session
+        return AGENT_NOT_LISTENING(
+            f"nothing was sent, because {session} {why}",
+            f"Look with `orca-ctl logs {session} --screen`, and answer a dialog on purpose"
+            f" with `orca-ctl send {session} --keys Enter` (or Down, Escape, 2).",
+        )
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\s+", "", printable(text))
