@@ -66,13 +66,13 @@ def first_line(job: Job) -> bytes:
 
 
 def read_outcome(path: str) -> Outcome | None:
-    with suppress(FileNotFoundError, ValueError), open(path, "rb") as file:
+    with suppress(OSError, ValueError), open(path, "rb") as file:
         return msgspec.json.decode(file.read(), type=Outcome)
     return None
 
 
 def read_listed(job_id: str) -> Listed | None:
-    with suppress(FileNotFoundError, ValueError), open(record_path(job_id), "rb") as file:
+    with suppress(OSError, ValueError), open(record_path(job_id), "rb") as file:
         return msgspec.json.decode(file.read(), type=Listed)
     return None
 

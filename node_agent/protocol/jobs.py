@@ -36,6 +36,41 @@ class ProcessInfo(Struct):
     name: str
 
 
+class GpuHolder(Struct):
+    """A process on a GPU; or, with no `pid`, a job of ours that has claimed it and is not on it."""
+
+    pid: int | None = None
+    user: str | None = None
+    name: str | None = None
+    memory_mib: int | None = None
+    session: str | None = None
+
+    def __str__(self) -> str:
+        parts = [self.user, self.pid and f"pid {self.pid}", self.session and f"job {self.session}"]
+        return " ".join(part for part in parts if part) or "an unknown process"
+
+
+class Gpu(Struct):
+    """A reading that nvidia-smi does not give is None."""
+
+    index: int
+    uuid: str
+    name: str
+    memory_total_mib: int | None
+    memory_used_mib: int | None
+    utilization_percent: int | None
+    temperature_c: int | None
+    holders: list[GpuHolder] = []
+    free: bool = False
+
+    def held_by(self) -> str:
+        """For people."""
+        if not self.holders:
+            used = "an unknown amount" if self.memory_used_mib is None else self.memory_used_mib
+            return "" if self.free else f"no process that can be seen (MiB in use: {used})"
+        return ", ".join(map(str, self.holders))
+
+
 class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     """One job. `note` says why its state is unknown, or what else is unusual."""
 
@@ -45,6 +80,7 @@ class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     state: State
     exit_code: int | None = None
     note: str | None = None
+    tool: Literal["orca-fleet", "remote-fleet"] = "orca-fleet"
     started_at: str | None = None
     finished_at: str | None = None
     # By the node's clock, which the PM's may not match.

@@ -58,7 +58,7 @@ def look(pid: int) -> Process | None:
 
 
 def pin_of(pid: int) -> Pin:
-    """For this process or a child that it has not reaped, which cannot be missing."""
+    """If there is no such process, a pin that matches none."""
     found = look(pid)
     return found.pin if found else Pin(pid, 0)
 

@@ -1,0 +1,116 @@
+"""launch and stop."""
+
+import click
+
+from controller.cli import output
+from controller.cli.common import Cli, command
+from controller.cli.words import as_command, as_variables
+from controller.client.jobs import JobClient
+from node_agent.protocol.errors import Exit
+from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, Launched, ProcessInfo, Stopped
+
+# Long enough for Python to start and fail to import something.
+_WATCH_SECONDS = 1.0
+
+
+@command(
+    examples=[
+        "orca-ctl launch train -n gpu1 --workdir ~/model --gpus 2 -- python train.py --lr 3e-4",
+        "orca-ctl launch build -n gpu1 --log ~/build.log -- 'make -j8 && make test'",
+    ]
+)
+@click.argument("session")
+@click.argument("words", metavar="-- CMD...", nargs=-1, required=True)
+@click.option("--workdir", default="~", metavar="DIR", help="Where it runs.  [default: ~]")
+@click.option("--log", metavar="FILE", help="Where its output goes.  [default: a new file]")
+@click.option("--append-log", is_flag=True, help="Add to --log if that exists.")
+@click.option("--gpus", type=click.IntRange(0), default=0, metavar="N", help="Claim N free GPUs.")
+@click.option("--tty", is_flag=True, help="Give it a terminal, so that it does not buffer output.")
+@click.option("--env", multiple=True, metavar="K=V", help="Set a variable. Can be repeated.")
+def launch(
+    cli: Cli,
+    session: str,
+    words: tuple[str, ...],
+    workdir: str,
+    log: str | None,
+    append_log: bool,
+    gpus: int,
+    tty: bool,
+    env: tuple[str, ...],
+) -> None:
+    """Start a long job that outlives the connection.
+
+    CMD of one word is a bash command line; several words arrive exactly as given.
+    """
+    node = cli.open(JobClient)
+    reply = node.launch(
+        session,
+        as_command(words),
+        workdir=workdir,
+        log_path=log,
+        append_log=append_log,
+        gpus=gpus,
+        tty=tty,
+        env=as_variables(env, "--env"),
+        watch_seconds=0 if cli.json else _WATCH_SECONDS,
+    )
+    cli.show(reply, _describe_launch(reply))
+    following = ["--follow"] if reply.job.state == "running" else []
+    cli.suggest("logs", session, "-n", node.name, *following)
+
+
+def _describe_launch(reply: Launched) -> str:
+    job = reply.job
+    verb = "had been launched already" if reply.repeated else "launched"
+    lines = [f"{job.session} {verb} on {job.node}; its log is {job.log_path}"]
+    if job.gpus:
+        lines.append(f"GPUs: {', '.join(job.gpus)}")
+    if job.state != "running":
+        code = "" if job.exit_code is None else f" with exit code {job.exit_code}"
+        lines.append(f"it has already ended: {job.state}{code}")
+        lines += [f"  {line}" for line in job.log_tail if not line.startswith("[remote-fleet] ")]
+    return "\n".join(lines)
+
+
+@command(examples=["orca-ctl stop train", "orca-ctl stop train --grace 120"])
+@click.argument("session")
+@click.option(
+    "--grace",
+    type=click.FloatRange(0, 86400),
+    default=DEFAULT_GRACE_SECONDS,
+    metavar="SECONDS",
+    help="How long it has between TERM and SIGKILL.  [default: 10]",
+)
+def stop(cli: Cli, session: str, grace: float) -> int:
+    """End a job or a worker and all of its processes. A worker's worktree stays."""
+    reply = cli.open(JobClient, session).stop(session, grace_seconds=grace)
+    cli.show(reply, _describe_stop(reply))
+    if not reply.survivors:
+        return Exit.OK
+    output.note(
+        f"error: these outlived SIGKILL: {_names(reply.survivors)} [SURVIVORS]\n"
+        "hint: They are another user's (sudo), or stuck in a driver or on NFS. Repeat the stop."
+    )
+    return Exit.UNCERTAIN
+
+
+def _describe_stop(reply: Stopped) -> str:
+    where = f"{reply.session} on {reply.node}"
+    if reply.was_running:
+        lines = [f"{where} is not wholly stopped" if reply.survivors else f"stopped {where}"]
+    else:
+        lines = [f"{where} was not running: {reply.state}"]
+        if reply.processes_ended:
+            lines.append(f"processes that it had left behind, now ended: {reply.processes_ended}")
+    if reply.sigkilled_pgids:
+        lines.append(f"needed SIGKILL: groups {', '.join(map(str, reply.sigkilled_pgids))}")
+    if reply.spared:
+        lines.append(f"spared, since others may use them: {_names(reply.spared)}")
+    if reply.gpus and (reply.was_running or reply.processes_ended):
+        said = {True: "are free", False: "are still in use", None: "could not be checked"}
+        lines.append(f"its GPUs {said[reply.gpus_free]}")
+    return "\n".join(lines)
+
+
+def _names(found: list[ProcessInfo]) -> str:
+    return ", ".join(f"{process.name} (pid {process.pid})" for process in found)

@@ -1,0 +1,129 @@
+"""Jobs: launch, run, status and stop."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
+
+from controller.client.base import Client
+from node_agent.protocol.errors import REPLY_LOST, OrcaError
+from node_agent.protocol.frames import Data, Event
+from node_agent.protocol.jobs import (
+    DEFAULT_GRACE_SECONDS,
+    Command,
+    Launch,
+    Launched,
+    Ran,
+    Run,
+    Stop,
+    Stopped,
+    check_command,
+    check_session,
+    check_variables,
+)
+from node_agent.protocol.status import MAX_JOBS, NodeStatus, Status
+
+
+class JobClient(Client):
+    def launch(
+        self,
+        session: str,
+        command: str | Sequence[str],
+        *,
+        workdir: str = "~",
+        log_path: str | None = None,
+        append_log: bool = False,
+        gpus: int = 0,
+        tty: bool = False,
+        env: Mapping[str, str] | None = None,
+        watch_seconds: float = 0,
+    ) -> Launched:
+        """Start a job that outlives the connection. A string is a bash line, a list an argv.
+
+        Repeating it after a lost reply returns the first job. With `watch_seconds`, it waits so
+        long for the job to end, and then the reply has the job's last lines.
+        """
+        from controller.operation_ids import operation_id
+
+        request = Launch(
+            operation_id="",
+            session=session,
+            command=_checked(command),
+            workdir=workdir,
+            log_path=log_path,
+            append_log=append_log,
+            gpus=gpus,
+            tty=tty,
+            env=dict(env or {}),
+        )
+        check_session(session, new=True)
+        check_variables(request.env)
+        with operation_id(self.name, request) as request.operation_id:
+            request.watch_seconds = watch_seconds
+            return self._call(request)
+
+    def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        workdir: str = "~",
+        timeout_seconds: float | None = None,
+        max_output_chars: int = 100_000,
+        on_output: Callable[[str, bytes], None] | None = None,
+    ) -> Ran:
+        """Run a command to its end. It dies with the connection, and is never retried.
+
+        `on_output` is given "stdout" or "stderr" and the bytes as they come; without it, the reply
+        has the head and tail of each.
+        """
+
+        def pass_on(frame: Data | Event) -> None:
+            if on_output and isinstance(frame, Data):
+                on_output(frame.stream, frame.data)
+
+        request = Run(
+            command=_checked(command),
+            workdir=workdir,
+            timeout_seconds=timeout_seconds,
+            max_output_chars=max_output_chars,
+            stream=on_output is not None,
+        )
+        try:
+            return self._call(request, pass_on)
+        except OrcaError as error:
+            if REPLY_LOST.matches(error):
+                error.hint = "The node ends the command. See how far it got before you repeat it."
+            raise
+
+    def status(
+        self,
+        session: str | None = None,
+        *,
+        job_limit: int = MAX_JOBS,
+        finished_limit: int = 20,
+        log_tail_lines: int = 0,
+        detail: Literal["compact", "full"] = "compact",
+        include_gpus: bool = True,
+    ) -> NodeStatus:
+        """The machine and its jobs: all that are live, and the latest `finished_limit` to end.
+
+        With `session`, the jobs of exactly that name, however old. `full` detail also asks git
+        and gh about each worker.
+        """
+        request = Status(
+            session=session,
+            job_limit=job_limit,
+            finished_limit=finished_limit,
+            log_tail_lines=log_tail_lines,
+            detail=detail,
+            include_gpus=include_gpus,
+        )
+        return self._call(request)
+
+    def stop(self, session: str, *, grace_seconds: float = DEFAULT_GRACE_SECONDS) -> Stopped:
+        """TERM, then SIGKILL for what outlasts the grace period. Check the reply's `survivors`."""
+        return self._call(Stop(session, grace_seconds))
+
+
+def _checked(command: str | Sequence[str]) -> Command:
+    given = command if isinstance(command, str) else list(command)
+    check_command(given)
+    return given

@@ -1,0 +1,122 @@
+"""Launching and stopping."""
+
+import hashlib
+import time
+from contextlib import suppress
+
+import msgspec
+
+from node_agent.handlers import recovery
+from node_agent.handlers.status import job_status
+from node_agent.jobs import describe, gpus, oneoff, records, registry, state
+from node_agent.jobs import launch as launching
+from node_agent.jobs import stop as stopping
+from node_agent.jobs.foreign import ForeignJobs
+from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.jobs import (
+    JobStatus,
+    Launch,
+    Launched,
+    Stop,
+    Stopped,
+    check_command,
+    check_variables,
+)
+from node_agent.protocol.status import Status
+from node_agent.system.context import Context
+from node_agent.system.sweep import Swept
+
+_VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
+_LAST_LINES = 20
+
+
+def launch(request: Launch, context: Context) -> Launched:
+    check_command(request.command)
+    check_variables(request.env)
+    if request.gpus and _VISIBLE_DEVICES in request.env:
+        raise USAGE(f"--gpus sets {_VISIBLE_DEVICES}", "Give one or the other.")
+    essence = msgspec.structs.replace(request, operation_id="", watch_seconds=0)
+    fingerprint = hashlib.sha256(msgspec.msgpack.encode(essence, order="deterministic")).hexdigest()
+    job, repeated = launching.launch(
+        request.session,
+        request.operation_id,
+        fingerprint,
+        _LaunchSteps(request, context),
+        context.settings,
+        recovery.undo_steps,
+    )
+    deadline = time.monotonic() + (0 if repeated else request.watch_seconds)
+    while time.monotonic() < deadline and not job.has(records.EXIT):
+        context.peer.receive(0.02)
+    lines = _LAST_LINES if job.has(records.EXIT) else 0
+    return Launched(job_status(job, Status(log_tail_lines=lines), context), repeated)
+
+
+class _LaunchSteps:
+    def __init__(self, request: Launch, context: Context) -> None:
+        self._request = request
+        self._context = context
+
+    def admit(self, _job: Job) -> launching.Plan:
+        request = self._request
+        workdir = self._context.path(request.workdir)
+        oneoff.require_directory(workdir)
+        claimed = gpus.pick(request.gpus) if request.gpus else []
+        return launching.Plan(
+            workdir=workdir,
+            command=request.command,
+            log_path=self._context.path(request.log_path) if request.log_path else None,
+            append_log=request.append_log,
+            tty=request.tty,
+            gpus=claimed,
+            # By UUID, since CUDA orders devices otherwise than nvidia-smi.
+            env=request.env | ({_VISIBLE_DEVICES: ",".join(claimed)} if claimed else {}),
+        )
+
+    def prepare(self, _job: Job) -> None:
+        """A plain job needs nothing made for it."""
+
+
+def stop(request: Stop, context: Context) -> Stopped:
+    jobs = registry.named(request.session)
+    if not (jobs and state.judge(jobs[0]).is_live):
+        foreign = ForeignJobs(context.settings)
+        theirs = foreign.find(request.session)
+        if theirs and (theirs.state == "running" or not jobs):
+            swept = foreign.stop(theirs, request.grace_seconds)
+            after = ForeignJobs(context.settings).find(request.session) or theirs
+            return _stopped(after, theirs.state == "running", swept)
+        if not jobs:
+            foreign.refuse_stranger(request.session)
+            jobs = [registry.require(request.session)]
+    job, *earlier = jobs
+    was_running = state.judge(job).is_live
+    swept = stopping.stop(job, request.grace_seconds)
+    for other in earlier:
+        if state.judge(other).left_processes:
+            swept = swept.followed_by(stopping.stop(other, request.grace_seconds))
+    if state.judge(job).abandoned:
+        with suppress(OrcaError):
+            recovery.undo_abandoned_launches()
+    verdict = state.judge(job) if job.has(records.JOB) else state.Verdict("stopped")
+    return _stopped(
+        describe.describe(job, verdict, context.settings.name, None), was_running, swept
+    )
+
+
+def _stopped(job: JobStatus, was_running: bool, swept: Swept) -> Stopped:
+    return Stopped(
+        node=job.node,
+        session=job.session,
+        job_id=job.job_id,
+        was_running=was_running,
+        state=job.state,
+        exit_code=job.exit_code,
+        processes_ended=swept.ended,
+        sigkilled_pgids=swept.sigkilled_pgids,
+        survivors=swept.survivors,
+        spared=swept.spared,
+        gpus=job.gpus,
+        gpus_free=gpus.came_free(job.gpus) if job.gpus and (was_running or swept.ended) else None,
+    )

@@ -1,0 +1,15 @@
+"""Undoing launches whose launcher was killed. A worker's has more to take back than a job's."""
+
+from node_agent.jobs import registry, undo
+from node_agent.jobs.registry import Job
+
+
+def undo_steps(job: Job) -> None:
+    from node_agent.workers import spawn
+
+    spawn.undo(job)
+
+
+def undo_abandoned_launches() -> None:
+    with registry.admission():
+        undo.abandoned_launches(undo_steps)

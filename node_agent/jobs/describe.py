@@ -1,0 +1,52 @@
+"""What status says of a job."""
+
+import time
+from contextlib import suppress
+
+from node_agent.jobs import exports, records, state
+from node_agent.jobs.log import reading
+from node_agent.jobs.registry import Job
+from node_agent.protocol.jobs import JobStatus
+from node_agent.system import sweep
+from node_agent.system.ownership import Snapshot
+
+_COMMAND_CHARS = 200
+# Over all the jobs of one reply, which must fit in a frame.
+MAX_TAIL_LINES = 20_000
+
+
+def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | None) -> JobStatus:
+    """`snapshot` serves to find leftovers; without one, a new one is taken if need be."""
+    status = JobStatus(
+        node=node,
+        session=job.session,
+        job_id=job.id,
+        state=verdict.state,
+        exit_code=verdict.exit_code,
+        note=verdict.note,
+        finished_at=exports.iso(verdict.finished_at) if verdict.finished_at else None,
+        leftovers=sweep.describe(state.leftovers(job, verdict, snapshot)),
+    )
+    if record := state.readable(job, records.JOB, records.JobRecord):
+        status.started_at = exports.iso(record.started_at)
+        if until := time.time() if verdict.is_live else verdict.finished_at:
+            status.elapsed_seconds = max(round(until - record.started_at), 0)
+        status.command = record.command[:_COMMAND_CHARS]
+        status.workdir = record.workdir
+        status.log_path = record.log_path
+        status.gpus = record.gpus
+    return status
+
+
+def add_output(status: JobStatus, tail_lines: int) -> None:
+    if status.log_path is None:
+        return
+    if latest := reading.latest(status.log_path):
+        status.latest_line = latest.line
+        if status.state != "succeeded":
+            status.percent = latest.percent
+        if status.state == "running":
+            status.seconds_left = latest.seconds_left
+    if tail_lines:
+        with suppress(OSError):
+            status.log_tail, status.log_tail_source = reading.tail(status.log_path, tail_lines)

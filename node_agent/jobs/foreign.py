@@ -1,0 +1,126 @@
+"""The jobs of remote-fleet, which may run beside us. Their only proof of life is a tagged session."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
+
+from node_agent.jobs import exports, registry
+from node_agent.jobs.exports import Listed, Outcome
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.frames import NodeSettings
+from node_agent.protocol.jobs import NOT_OUR_SESSION, JobStatus
+from node_agent.system import durable, processes
+from node_agent.system.ownership import Claim
+from node_agent.system.sweep import Swept, sweep
+from node_agent.system.tmux import Pane, Tmux
+
+
+class ForeignJobs:
+    """One look at them: tmux is asked once at most, and only if it has to be."""
+
+    def __init__(self, settings: NodeSettings) -> None:
+        self._settings = settings
+
+    def newest(self, session: str | None, limit: int, ours: Collection[str] = ()) -> list[Listed]:
+        """The newest `limit`, and any older one that runs."""
+        names = durable.list_directory(exports.records_dir())
+        ids = [name[:-5] for name in names if name.endswith(".json") and name[:-5] not in ours]
+        if session:
+            ids = [job_id for job_id in ids if registry.session_of(job_id) == session]
+        ids.sort(key=registry.stamp_of, reverse=True)
+        found: list[Listed] = []
+        while ids and len(found) < limit:
+            found += _foreign(ids.pop(0))
+        if ids:
+            with suppress(OrcaError):
+                for job_id in {pane.job_id for pane in self._panes}.intersection(ids):
+                    found += _foreign(job_id)
+        return found
+
+    def find(self, session: str) -> JobStatus | None:
+        """The one of that name that runs, else the newest."""
+        found = [self.describe(listed) for listed in self.newest(session, 1)]
+        return min(found, key=lambda job: job.state != "running", default=None)
+
+    def describe(self, listed: Listed) -> JobStatus:
+        job = JobStatus(
+            node=self._settings.name,
+            session=listed.session,
+            job_id=listed.job_id,
+            state="unknown",
+            tool="remote-fleet",
+            started_at=listed.started_at,
+            workdir=listed.workdir,
+            log_path=listed.log_path,
+        )
+        if (outcome := _outcome(listed)) is None:
+            try:
+                if self._pane_of(listed.job_id):
+                    job.state = "running"
+                    return job
+                job.note = "remote-fleet's job, with no session on this host and no exit record"
+            except OrcaError as error:
+                job.note = error.message
+            outcome = _outcome(listed)  # It may have ended while we asked.
+        if outcome:
+            job.exit_code, job.finished_at, job.note = outcome.exit_code, outcome.finished_at, None
+            job.state = "failed" if outcome.exit_code else "succeeded"
+            if outcome.stopped_by_remote_fleet:
+                job.state = "stopped"
+        return job
+
+    def stop(self, job: JobStatus, grace: float) -> Swept:
+        """Raises rather than guess whose a session is."""
+        listed = exports.read_listed(job.job_id)
+        pane = self._pane_of(job.job_id) if job.exit_code is None else None
+        if listed is None or pane is None:
+            if job.exit_code is None:
+                self.refuse_stranger(job.session)
+            return Swept()
+        swept = sweep(Claim(None, main=processes.pin_of(pane.pid)), grace)
+        if not swept.survivors:
+            with suppress(OrcaError):  # As a rule it has closed by now, unless `remain-on-exit`.
+                tmux = Tmux(self._settings.tmux)
+                if any(p.pane_id == pane.pane_id and p.pid == pane.pid for p in tmux.panes()):
+                    tmux.run(["kill-pane", "-t", pane.pane_id])
+            _record_stop(listed)
+        return swept
+
+    def refuse_stranger(self, session: str) -> None:
+        if any(pane.session == session for pane in self._panes):
+            raise NOT_OUR_SESSION(
+                f"the tmux session {session} does not carry the id of a job of that name",
+                "It was left alone. If it is yours, end it with tmux.",
+            )
+
+    @cached_property
+    def _panes(self) -> list[Pane]:
+        return Tmux(self._settings.tmux).panes()
+
+    def _pane_of(self, job_id: str) -> Pane | None:
+        # Any later pane is one that a person opened.
+        tagged = (pane for pane in self._panes if pane.job_id == job_id)
+        first = min(tagged, key=lambda pane: int(pane.pane_id[1:]), default=None)
+        return first if first and not first.is_dead else None
+
+
+def _foreign(job_id: str) -> list[Listed]:
+    listed = exports.read_listed(job_id)
+    return [listed] if listed and listed.host is None and listed.job_id == job_id else []
+
+
+def _outcome(listed: Listed) -> Outcome | None:
+    for path in (listed.status_path, exports.displaced_outcome_path(listed.job_id)):
+        if (outcome := exports.read_outcome(path)) and outcome.job_id == listed.job_id:
+            return outcome
+    return None
+
+
+def _record_stop(listed: Listed) -> None:
+    if _outcome(listed) is None:
+        now = exports.iso(time.time())
+        outcome = Outcome(exports.STOPPED_EXIT_CODE, now, listed.job_id, listed.session, True)
+        with suppress(OSError):
+            exports.write_last_line(listed.log_path, outcome)
+        durable.write_json(listed.status_path, outcome)

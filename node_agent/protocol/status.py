@@ -1,0 +1,49 @@
+"""What a node says of itself and of its jobs."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from node_agent.protocol.frames import Request
+from node_agent.protocol.jobs import Gpu, JobStatus
+from node_agent.protocol.workers import WorkerStatus
+
+MAX_JOBS = 1000
+
+
+class Machine(Struct, kw_only=True):
+    """`host` is the same for every name of one machine. `gpus` is None if not asked or not known."""
+
+    node: str
+    host: str
+    hostname: str
+    cores: int
+    load: tuple[float, float, float]
+    memory_total_bytes: int
+    memory_available_bytes: int
+    disk_total_bytes: int
+    disk_free_bytes: int
+    gpus: list[Gpu] | None = None
+    gpus_error: str | None = None
+
+
+class NodeStatus(Struct):
+    """Live jobs come first, then the latest to end. `more_jobs`: a limit has left some out."""
+
+    machine: Machine
+    jobs: list[JobStatus | WorkerStatus]
+    more_jobs: bool = False
+
+
+class Status(Request[NodeStatus], tag="status.status", kw_only=True):
+    """The machine's load, memory, disk and GPUs, and its jobs; or only the jobs of one name."""
+
+    read_only = True
+
+    session: str | None = None
+    job_limit: Annotated[int, Meta(ge=1, le=MAX_JOBS)] = MAX_JOBS
+    finished_limit: Annotated[int, Meta(ge=0, le=MAX_JOBS)] = 20
+    log_tail_lines: Annotated[int, Meta(ge=0, le=200)] = 0
+    # `full` also asks git and gh about each worker.
+    detail: Literal["compact", "full"] = "compact"
+    include_gpus: bool = True
