@@ -59,7 +59,7 @@ def _show_errors(cli: Cli, node: FileClient, session: str, limit: int) -> None:
     reply = node.log_errors(session, limit=limit)
     cli.show(reply, "\n".join(map(_event_line, reply.events)))
     if reply.truncated and not cli.json:
-        output.aside(f"earlier ones: raise --tail, or read or grep {reply.events_path}")
+        output.aside(f"earlier ones: raise --tail, or grep {reply.log_path}")
     elif not reply.events and not cli.json:
         output.aside("no warnings or errors")
 

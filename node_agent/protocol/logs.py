@@ -62,9 +62,8 @@ class LogEvents(Struct):
     state: str
     log_path: str
     events: list[LogEvent]
-    # Whether there are earlier events. They can be read from `events_path`.
+    # Whether there may be earlier events. They can be found in `log_path`.
     truncated: bool
-    events_path: str
 
 
 class Errors(Request[LogEvents], tag="logs.errors"):

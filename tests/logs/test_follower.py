@@ -161,6 +161,33 @@ def test_closing_far_behind_still_records_the_end(log, monkeypatch):
     assert log.events(1) == [("error", "ValueError: last words", 1)]
 
 
+def test_what_came_after_a_follower_died_is_caught_up(log):
+    log.write(b"ERROR seen\n")
+    os.write(log.fd, b"CUDA out of memory\n")
+    follower.catch_up(log.path)
+    assert log.events() == [("error", "ERROR seen", 1), ("error", "CUDA out of memory", 1)]
+
+
+def test_a_log_that_nobody_followed_still_has_events(tmp_path):
+    (tmp_path / "log").write_bytes(b"WARN a\nok\nERROR b\nERROR b")
+    found, truncated = reading.events_page(str(tmp_path / "log"), 1)
+    assert ([(e.msg, e.repeat) for e in found], truncated) == ([("ERROR b", 2)], True)
+
+
+@pytest.mark.parametrize(
+    ("count", "lines", "truncated"), [(0, [], True), (1, ["b"], True), (2, ["a", "b"], False)]
+)
+def test_a_tail_says_whether_there_is_more(log, count, lines, truncated):
+    log.write(b"a\nb\n")
+    assert reading.tail_page(log.path, count) == (lines, "ring", truncated)
+
+
+def test_a_log_that_has_gone_is_not_an_empty_one(tmp_path):
+    for look in reading.tail_page, reading.events_page:
+        with pytest.raises(FileNotFoundError):
+            look(str(tmp_path / "log"), 10)
+
+
 @pytest.mark.parametrize("unit", [b"x", b"ab\n", b"\rbar", b"\x1b[1;1Hab"])
 def test_memory_is_bounded(log, unit):
     os.write(log.fd, unit * ((3 << 20) // len(unit)))

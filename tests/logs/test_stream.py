@@ -1,5 +1,6 @@
 import os
 import random
+from itertools import islice
 
 import pytest
 
@@ -22,7 +23,7 @@ class Reader:
         while True:
             again = Stream(self.path, self.only_errors)
             self.complete = again.resume(self.places)
-            new = again.read(final=final)
+            new = next(again.rest(), None) if final else again.read()
             self.places, self.unfinished = again.places(), again.unfinished
             again.close()
             if new is None:
@@ -106,6 +107,16 @@ def test_a_log_that_has_gone_is_reported(log):
     reader = Reader(log)
     log.unlink()
     assert (reader.read(), reader.complete) == ([], False)
+
+
+def test_the_rest_ends_even_if_something_writes_on(log):
+    append(log, b"last\n")
+    lines, following = [], Stream(str(log), False)
+    for new in islice(following.rest(), 5):
+        lines += new
+        append(log, b"more\n")
+    following.close()
+    assert lines == ["last"]
 
 
 def test_only_errors(log):

@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import suppress
 
-from node_agent.jobs.log import layout, progress
+from node_agent.jobs.log import layout, progress, reading
 from node_agent.jobs.log.events import EventWriter
 from node_agent.jobs.log.ring import Ring
 from node_agent.jobs.log.scan import Finding, Scanner
@@ -109,3 +109,11 @@ class Follower:
             mtime_ns=seen.st_mtime_ns if seen else 0,
             seconds_per_step=self._pace.seconds_per_step,
         )
+
+
+def catch_up(log_path: str) -> None:
+    """Take in what was written after a follower was killed. Its last events may come twice."""
+    with suppress(OSError):
+        log, state = os.stat(log_path), reading.ring_state(log_path)
+        offset = state.size if state and state.inode == log.st_ino else log.st_size - CHUNK_BYTES
+        Follower(log_path, max(offset, 0)).close()

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import groupby
 from typing import Literal
 
 import msgspec
@@ -28,6 +29,26 @@ def tail(log_path: str, lines: int) -> tuple[list[str], Literal["ring", "log"]]:
     return _tail(log_path, min(lines, RING_LINES), _MAX_WINDOW_BYTES)
 
 
+def tail_page(log_path: str, count: int) -> tuple[list[str], Literal["ring", "log"], bool]:
+    """As `tail`, and whether there may be earlier lines."""
+    lines, source = tail(log_path, count + 1)
+    if not lines:
+        os.stat(log_path)  # A log that has gone is not an empty one.
+    truncated = len(lines) > count or len(lines) == RING_LINES
+    if source == "log" and not truncated:
+        truncated = os.path.getsize(log_path) > _MAX_WINDOW_BYTES
+    return lines[max(len(lines) - count, 0) :], source, truncated
+
+
+def events_page(log_path: str, limit: int) -> tuple[list[LogEvent], bool]:
+    """As `events`, and whether there may be earlier ones."""
+    if os.path.exists(layout.events_path(log_path)):
+        found, whole = events(log_path, limit + 1), True
+    else:
+        found, whole = _events_in_log(log_path)
+    return found[max(len(found) - limit, 0) :], len(found) > limit or not whole
+
+
 def latest(log_path: str) -> Latest | None:
     """None if the job has written nothing, or its log cannot be read."""
     try:
@@ -39,7 +60,7 @@ def latest(log_path: str) -> Latest | None:
     if not (found := progress.find(lines)):
         return Latest(lines[-1])
     seconds_left = found.seconds_left
-    if seconds_left is None and (state := _ring_state(log_path)) and state.seconds_per_step:
+    if seconds_left is None and (state := ring_state(log_path)) and state.seconds_per_step:
         seconds_left = round((found.total - found.done) * state.seconds_per_step)
     return Latest(lines[-1], round(100 * found.done / found.total, 1), seconds_left)
 
@@ -53,6 +74,13 @@ def events(log_path: str, limit: int) -> list[LogEvent]:
         if len(found) < limit and len(data) < _MAX_WINDOW_BYTES:
             found = _archived_events(log_path, limit - len(found)) + found
     return found[-limit:] if limit > 0 else []
+
+
+def ring_state(log_path: str) -> layout.RingState | None:
+    try:
+        return read_record(layout.ring_state_path(log_path), layout.RingState)
+    except OrcaError:
+        return None  # It only saves work: the log itself is the authority.
 
 
 def _tail(log_path: str, count: int, max_bytes: int) -> tuple[list[str], Literal["ring", "log"]]:
@@ -71,16 +99,9 @@ def _ring_is_current(log_path: str) -> bool:
         log = os.stat(log_path)
     except FileNotFoundError:
         return True  # It is all that is left.
-    state = _ring_state(log_path)
+    state = ring_state(log_path)
     now = (log.st_ino, log.st_size, log.st_mtime_ns)
     return state is not None and (state.inode, state.size, state.mtime_ns) == now
-
-
-def _ring_state(log_path: str) -> layout.RingState | None:
-    try:
-        return read_record(layout.ring_state_path(log_path), layout.RingState)
-    except OrcaError:
-        return None  # It only saves work: the log itself is the authority.
 
 
 def _last_lines(path: str, count: int, max_bytes: int, *, clean: bool) -> list[str]:
@@ -120,6 +141,15 @@ def _own_lines(lines: list[str]) -> list[str]:
     return own
 
 
+def _events_in_log(log_path: str) -> tuple[list[LogEvent], bool]:
+    """For a log that nobody followed. When each line was written is not known."""
+    from node_agent.jobs.log.scan import Scanner
+
+    data, whole = _read_end(log_path, _MAX_WINDOW_BYTES)
+    runs = (list(run) for _, run in groupby(Scanner().feed(data + b"\n"), lambda one: one.key))
+    return [LogEvent("", run[0].level, run[0].message, len(run)) for run in runs], whole
+
+
 def _archived_events(log_path: str, limit: int) -> list[LogEvent]:
     if not (numbers := layout.archive_numbers(log_path)):
         return []
@@ -134,5 +164,7 @@ def _decode_events(lines: Iterable[bytes]) -> list[LogEvent]:
     for line in lines:
         # The first may have lost its start, and the last may be half written.
         with suppress(ValueError):
-            found.append(msgspec.json.decode(line, type=LogEvent))
+            event = msgspec.json.decode(line, type=LogEvent)
+            event.msg = printable(event.msg)  # Another tool may have written it.
+            found.append(event)
     return found

@@ -5,6 +5,7 @@ Nothing is held back in memory: a place only moves past bytes whose lines have b
 
 import codecs
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 
 from node_agent.jobs.log import ring
@@ -45,16 +46,27 @@ class Stream:
     def places(self) -> list[Place]:
         return [Place(c.inode, c.offset, c.mark) for c in self._source.cursors]
 
-    def read(self, *, final: bool = False) -> list[str] | None:
-        """The next lines; None once all are read. `final` ends a line that has no newline."""
+    def read(self) -> list[str] | None:
+        """The next lines; None once all that have ended are read."""
         self.unfinished = ""
         for cursor in self._source.cursors:
-            if (lines := self._read(cursor, final)) is not None:
+            if (lines := self._read(cursor, final=False)) is not None:
                 return lines
         with suppress(FileNotFoundError):
             if self._source.adopt(os.stat(self._path)):
                 return []
         return None
+
+    def rest(self) -> Iterator[list[str]]:
+        """All that is there now, and no more: what a job left running may write on for ever."""
+        with suppress(FileNotFoundError):
+            self._source.adopt(os.stat(self._path))
+        self.unfinished = ""
+        for cursor, end in [(c, os.fstat(c.fd).st_size) for c in self._source.cursors]:
+            while (lines := self._read(cursor, final=True)) is not None:
+                yield lines
+                if cursor.offset >= end:
+                    break
 
     def close(self) -> None:
         self._source.close()
