@@ -74,6 +74,11 @@ def remote_branch(node: str, branch: str) -> str:
     return f"node-{node}/{branch}"
 
 
+def rescue_ref(node: str, session: str, kind: str, sha: str) -> str:
+    """Named after its commit, so that no rescue ever replaces another."""
+    return f"refs/orca/rescue/{node}/{session}/{kind}-{sha[:10]}"
+
+
 def without_credentials(text: str) -> str:
     """`text` with no password or token in its URLs. An ssh URL keeps its user's name."""
     text = re.sub(r"(?i)\b(ssh://[^\s/:@]*):[^\s/]*@", r"\1@", text)

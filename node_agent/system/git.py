@@ -93,6 +93,10 @@ class Git:
         """The SHA of the commit that `name` stands for, if there is one."""
         return self.ask("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
 
+    def keep(self, ref: str, sha: str) -> None:
+        """Set a ref on the strength of which another copy may be deleted."""
+        self("update-ref", ref, sha)
+
     def origin_url(self) -> str | None:
         """Where origin is, with no credentials; a directory is given as an absolute path."""
         done = self.attempt("remote", "get-url", "origin")

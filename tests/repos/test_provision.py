@@ -12,11 +12,11 @@ def entry(pm, name="gpu1"):
 
 
 def snapshot(machine):
-    """Every file but those in which git and we note a fetch."""
+    """Every file but locks, and those that note a fetch."""
     return {
         path: (path.stat().st_mtime_ns, path.read_bytes())
         for path in machine.home.rglob("*")
-        if path.is_file() and path.name not in ("FETCH_HEAD", "fetches.json", "in-use")
+        if path.is_file() and path.name not in ("FETCH_HEAD", "fetches.json", "in-use", "install.lock")
     }
 
 

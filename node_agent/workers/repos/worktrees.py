@@ -47,6 +47,11 @@ class Worktree(msgspec.Struct):
     def git_dir(self) -> str:
         return f"{self.common_dir}/worktrees/{os.path.basename(self.path)}"
 
+    def git(self, **env: str) -> Git:
+        """git for this worktree, even if the worker has removed or replaced its `.git` file."""
+        directory = self.path if os.path.isdir(self.path) else self.git_dir
+        return Git(directory, env={"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.path, **env})
+
 
 def plan(
     clone: Checkout, *, branch: str, base_ref: str, base_sha: str, session: str, job_id: str

@@ -1,0 +1,77 @@
+"""The record of each cleanup: its journal while it runs, and afterwards why and what it kept."""
+
+import os
+import time
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+from node_agent.protocol.delivery import KEPT_DAYS, Cleanup
+from node_agent.protocol.errors import OrcaError
+from node_agent.system import durable, host, locks
+from node_agent.workers.repos.worktrees import Worktree, remove_directory
+
+
+class CleanupRecord(durable.Record, kw_only=True):
+    outcome: Cleanup
+    # The worker's last STATUS.json.
+    report: dict[str, Any] | None = None
+    # Every commit that the last rescue looked at, whether or not it needed a ref.
+    seen: list[str] = []
+    # The files that it captured, and when. Only these are ever deleted.
+    tree: str | None = None
+    captured_at: float = 0
+    finished_at: float | None = None
+
+
+def read(worktree: Worktree) -> CleanupRecord | None:
+    return durable.read_record(_path(worktree), CleanupRecord)
+
+
+def write(worktree: Worktree, record: CleanupRecord) -> None:
+    durable.write_json(_path(worktree), record)
+
+
+def is_done(worktree: Worktree) -> bool:
+    with suppress(OrcaError):
+        return (record := read(worktree)) is not None and record.finished_at is not None
+    return False
+
+
+def locked(worktree: Worktree) -> AbstractContextManager[None]:
+    # One lock file for each name, not for each worker, so that they do not pile up.
+    session = os.path.basename(worktree.path).rpartition("-")[0]
+    return locks.locked(f"{_directory()}/locks/{session}", 600)
+
+
+def kept_directory(worktree: Worktree) -> str:
+    """Beside the worktree, so that one rename moves it there."""
+    parent, name = os.path.split(worktree.path)
+    return f"{parent}/rescued/{name}"
+
+
+def expired_directories() -> list[str]:
+    """What finished cleanups kept, and have now kept for long enough."""
+    oldest = time.time() - KEPT_DAYS * 86400
+    found = []
+    for name in sorted(durable.list_directory(_directory())):
+        with suppress(OrcaError):  # What cannot be judged stays.
+            record = durable.read_record(f"{_directory()}/{name}", CleanupRecord)
+            if record and record.finished_at and record.finished_at < oldest:
+                found.append(record.outcome.kept_directory)
+    return [path for path in found if path and os.path.isdir(path) and not os.path.islink(path)]
+
+
+def remove_expired(execute: bool) -> list[str]:
+    """For `gc`: the kept directories past their time, which are removed if `execute`."""
+    expired = expired_directories()
+    for path in expired if execute else []:
+        remove_directory(path)
+    return expired
+
+
+def _directory() -> str:
+    return f"{host.state_dir()}/cleanups"
+
+
+def _path(worktree: Worktree) -> str:
+    return f"{_directory()}/{worktree.job_id}.json"

@@ -1,0 +1,90 @@
+"""What `status` shows of a worker's git state.
+
+A listing of many workers must not start git for each, so it reads two refs from their files and
+remembers how many commits a tip is ahead. Dirty files and the pull request are for a full look.
+"""
+
+import os
+from contextlib import suppress
+
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.workers import WorkerStatus
+from node_agent.system import durable
+from node_agent.workers.record import WorkerRecord
+from node_agent.workers.repos.worktrees import Worktree
+
+
+class _Counted(durable.Record):
+    tip: str
+    commits_ahead: int
+
+
+def add_git_state(status: WorkerStatus, record: WorkerRecord, *, full: bool) -> None:
+    """What cannot be learnt stays None, with the reason in `git_problem`."""
+    worktree = record.worktree
+    if not os.path.isdir(worktree.path):
+        from node_agent.workers.repos import cleanups
+
+        status.cleaned_up = cleanups.is_done(worktree)
+        if status.cleaned_up:
+            return
+    try:
+        _add_branch(status, worktree)
+        if full:
+            _add_the_rest(status, record)
+    except OrcaError as error:
+        status.git_problem = error.message
+    except OSError as error:
+        status.git_problem = str(error)
+
+
+def _add_branch(status: WorkerStatus, worktree: Worktree) -> None:
+    tip = _read_ref(worktree, worktree.ref)
+    if tip is None:
+        status.git_problem = f"there is no branch {worktree.branch}"
+        return
+    status.commits_ahead = 0 if tip == worktree.base_sha else _commits_ahead(worktree, tip)
+    status.pushed = _read_ref(worktree, f"refs/remotes/origin/{worktree.branch}") == tip
+
+
+def _add_the_rest(status: WorkerStatus, record: WorkerRecord) -> None:
+    from node_agent.workers.repos import work
+
+    found = work.pull_request(record)
+    status.pr_state, status.pr_problem = found.state, found.problem
+    status.pr_number, status.pr_url = found.number, found.url
+    status.dirty_files = len(work.uncommitted(record.worktree))
+    status.git_problem = status.git_problem or work.stray_head(record.worktree)
+
+
+def _commits_ahead(worktree: Worktree, tip: str) -> int:
+    path = f"{worktree.git_dir}/orca-commits-ahead.json"
+    with suppress(OrcaError):
+        if (counted := durable.read_record(path, _Counted)) and counted.tip == tip:
+            return counted.commits_ahead
+    from node_agent.workers.repos import work
+
+    count = work.count_commits(worktree, work.fork_point(worktree, tip), tip)
+    if os.path.isdir(worktree.git_dir):
+        with suppress(OSError):
+            durable.write_json(path, _Counted(tip, count), sync=False)
+    return count
+
+
+def _read_ref(worktree: Worktree, ref: str) -> str | None:
+    if os.path.isdir(f"{worktree.common_dir}/reftable"):
+        return worktree.clone.git.commit(ref)
+    # In git's own order: packing writes the packed entry before it removes the loose one.
+    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return _content(f"{worktree.common_dir}/{ref}").strip().decode(errors="replace")
+    with suppress(FileNotFoundError):
+        before, found, _ = _content(f"{worktree.common_dir}/packed-refs").partition(
+            b" %s\n" % os.fsencode(ref)
+        )
+        return before.rpartition(b"\n")[2].decode() if found else None
+    return None
+
+
+def _content(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()

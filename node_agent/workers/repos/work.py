@@ -1,0 +1,109 @@
+"""Looking at what a worker has done: its commits, its edits, its pull request."""
+
+import os
+
+from node_agent.protocol.delivery import NOT_A_WORKER, Commit, PullRequest, Work
+from node_agent.jobs import registry
+from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
+from node_agent.system.text import path_as_text
+from node_agent.workers import record as worker_records
+from node_agent.workers.record import WorkerRecord
+from node_agent.workers.repos import cleanups
+from node_agent.workers.repos.worktrees import Worktree
+
+LISTED = 100
+
+
+def find_worker(session: str) -> tuple[Job, WorkerRecord]:
+    """The latest worker of that name, even if a plain job has taken the name since."""
+    for job in registry.named(session):
+        if record := worker_records.read(job):
+            return job, record
+    registry.require(session)
+    raise NOT_A_WORKER(
+        f"{session} is a job, not a worker", f"`orca-ctl stop {session}` ends it; `gc` clears it."
+    )
+
+
+def inspect(job: Job, record: WorkerRecord) -> Work:
+    worktree = record.worktree
+    work = Work(
+        node=record.node,
+        session=record.session,
+        job_id=job.id,
+        spawn_id=record.spawn_id,
+        remote_branch=worktree.branch,
+        worktree=worktree.path,
+        base_sha=worktree.base_sha,
+        started_at=record.admitted_at,
+    )
+    # After a cleanup, a branch of this name is another worker's.
+    if cleanups.is_done(worktree) or not os.path.isdir(worktree.common_dir):
+        return work
+    git = worktree.clone.git
+    work.tip = git.commit(worktree.ref)
+    if work.tip:
+        start = fork_point(worktree, work.tip)
+        work.commits_ahead = count_commits(worktree, start, work.tip)
+        work.commits = _commits(worktree, start, work.tip)
+        width = ("--stat=100", f"--stat-count={LISTED}", "--no-color", "--no-ext-diff")
+        work.diffstat = path_as_text(git("-c", "core.quotePath=off", "diff", *width, start, work.tip))
+    try:
+        changes = uncommitted(worktree)
+        work.dirty_files, work.uncommitted = len(changes), changes[:LISTED]
+        work.warnings = [note] if (note := stray_head(worktree)) else []
+    except OrcaError as error:
+        work.warnings = [f"whether anything is uncommitted is unknown: {error.message}"]
+    return work
+
+
+def fork_point(worktree: Worktree, tip: str) -> str:
+    """Where the worker's own commits begin, which is later than its base once it has rebased."""
+    git = worktree.clone.git
+    upstream = git.commit(f"refs/remotes/{worktree.base_ref}")
+    shared = git.ask("merge-base", tip, worktree.base_sha, *filter(None, [upstream]))
+    if shared == tip:
+        # Either the base branch has taken the worker's commits in, or the worker only pulled.
+        made = git("log", "--walk-reflogs", "--format=%gs", worktree.ref, "--").splitlines()
+        return worktree.base_sha if any(line.startswith("commit") for line in made) else tip
+    return shared or worktree.base_sha
+
+
+def count_commits(worktree: Worktree, start: str, tip: str) -> int:
+    return int(worktree.clone.git("rev-list", "--count", f"{start}..{tip}"))
+
+
+def uncommitted(worktree: Worktree) -> list[str]:
+    """Lines of `git status --short`."""
+    shown = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    return [path_as_text(line) for line in worktree.git()("status", *shown).split("\0") if line]
+
+
+def stray_head(worktree: Worktree) -> str | None:
+    """A warning if the worker has left its branch, so that its latest commits may not be on it."""
+    git = worktree.git()
+    head = git.ask("symbolic-ref", "--quiet", "HEAD")
+    if head == worktree.ref:
+        return None
+    where = f"on {path_as_text(head)}" if head else f"detached at {git('rev-parse', 'HEAD')[:12]}"
+    return f"the worktree's HEAD is {where}, and not on {worktree.branch}"
+
+
+def pull_request(record: WorkerRecord) -> PullRequest:
+    from node_agent.system import gh
+
+    worktree = record.worktree
+    git = worktree.clone.git
+    try:
+        tip = git.commit(worktree.ref)
+        own = git("rev-list", f"{fork_point(worktree, tip)}..{tip}").split() if tip else []
+    except OrcaError as error:
+        return PullRequest("unknown", problem=error.message)
+    return gh.pull_request(worktree.root, worktree.branch, own, record.admitted_at)
+
+
+def _commits(worktree: Worktree, start: str, tip: str) -> list[Commit]:
+    shown = (f"--max-count={LISTED}", "--no-show-signature", "-z", "--format=%H %s")
+    lines = filter(None, worktree.clone.git("log", *shown, f"{start}..{tip}", "--").split("\0"))
+    return [Commit(sha, path_as_text(rest[:200])) for sha, _, rest in (x.partition(" ") for x in lines)]
