@@ -7,7 +7,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 
-from node_agent.patch.edit import Splice, splice
+from node_agent.patch.content import Content, Splice
 from node_agent.protocol.patch import FileResult
 
 MAX_DIFF_BYTES = 4 << 20
@@ -74,7 +74,7 @@ def _whole_lines(data: bytes, splices: list[Splice]) -> list[Splice]:
             groups.append([change])
             bounds.append((start, end))
     widened = (
-        Splice(start, end, splice(data, group, start, end))
+        Splice(start, end, bytes(Content(data, group, start, end)))
         for group, (start, end) in zip(groups, bounds, strict=True)
     )
     return [change for change in widened if change.data != data[change.start : change.end]]

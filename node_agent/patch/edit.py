@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from node_agent.patch.conflicts import ConflictError
+from node_agent.patch.content import Splice
 from node_agent.patch.lines import TERMINATOR, Lines
 from node_agent.patch.parse import Hunk, Section
 from node_agent.patch.search import EXACT, FOLDED, RIGHT_TRIMMED, TRIMMED, Searcher, normalise
@@ -19,14 +20,6 @@ _IGNORED = {
     TRIMMED: "leading and trailing whitespace",
     FOLDED: "typographic dashes, quotes and spaces",
 }
-
-
-class Splice(Struct):
-    """The original's bytes from `start` to `end` give way to `data`."""
-
-    start: int
-    end: int
-    data: bytes
 
 
 class Edit(Struct):
@@ -47,16 +40,6 @@ def edit(data: bytes, section: Section, *, strict: bool, deadline: float) -> Edi
             )
         editor.apply(number, hunk)
     return editor.finish()
-
-
-def splice(data: bytes, splices: list[Splice], start: int = 0, end: int | None = None) -> bytes:
-    """`data[start:end]` after `splices`, which lie within it."""
-    original = memoryview(data)
-    pieces: list[bytes | memoryview] = []
-    for change in splices:
-        pieces += (original[start : change.start], change.data)
-        start = change.end
-    return b"".join([*pieces, original[start:end]])
 
 
 class _Editor:

@@ -7,7 +7,7 @@ only the line number of each block is known, and a block is split when it is nee
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 TERMINATOR = re.compile(rb"\r\n?|\n")
 _BLOCK_BYTES = 16 << 10
@@ -22,6 +22,9 @@ class Lines:
         self.is_terminated = len(data) == start or data.endswith((b"\n", b"\r"))
         self._offsets = [start]
         self._numbers = [0]
+        # The block last split: lines are asked for in order, so often the next is in it too.
+        self._split_block = -1
+        self._split_offsets: list[int] = []
         while start < len(data):
             terminator = TERMINATOR.search(data, start + _BLOCK_BYTES)
             end = terminator.end() if terminator else len(data)
@@ -40,9 +43,13 @@ class Lines:
         if number >= self.count:
             return len(self.data)
         block = bisect_right(self._numbers, number) - 1
-        start, end = self._offsets[block : block + 2]
-        before = self.data[start:end].splitlines(keepends=True)[: number - self._numbers[block]]
-        return start + sum(map(len, before))
+        if number == self._numbers[block]:
+            return self._offsets[block]
+        if block != self._split_block:
+            start, end = self._offsets[block : block + 2]
+            lengths = map(len, self.data[start:end].splitlines(keepends=True))
+            self._split_block, self._split_offsets = block, list(accumulate(lengths, initial=start))
+        return self._split_offsets[number - self._numbers[block]]
 
     def number_at(self, offset: int) -> int:
         block = bisect_right(self._offsets, offset) - 1

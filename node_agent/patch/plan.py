@@ -2,11 +2,13 @@
 
 import os
 import time
+from contextlib import suppress
 
 from msgspec import Struct
 
 from node_agent.patch.conflicts import MAX_CONFLICTS, ConflictError, changed_since_read
-from node_agent.patch.edit import Splice, edit, splice
+from node_agent.patch.content import Content, Splice
+from node_agent.patch.edit import edit
 from node_agent.patch.lines import Lines
 from node_agent.patch.parse import Section
 from node_agent.patch.workdir import (
@@ -38,7 +40,7 @@ _Identity = str | tuple[int, int]
 class PlannedFile(Struct):
     result: FileResult
     before: Snapshot | None
-    after: bytes | None
+    after: Content | None
     splices: list[Splice]
 
     def changes_something(self) -> bool:
@@ -71,6 +73,7 @@ def make_plan(
     workdir: str, sections: list[Section], request: Patch, held: dict[str, ConflictError]
 ) -> Plan:
     """`held` has the refusal for each real path that an interrupted patch still holds."""
+    _check_total_size(workdir, [*(section.path for section in sections), *request.expected_sha256])
     planner = _Planner(workdir, request, held)
     plan = planner.plan
     for section in sections:
@@ -88,6 +91,18 @@ def make_plan(
     return plan
 
 
+def _check_total_size(workdir: str, names: list[str]) -> None:
+    sizes = {}
+    for name in names:
+        with suppress(ConflictError, OSError):  # Planning will say what is wrong with it.
+            path = os.path.join(workdir, confine(workdir, name.removeprefix(f"{workdir}/")))
+            sizes[path] = min(os.lstat(path).st_size, MAX_FILE_BYTES)
+    if sum(sizes.values()) > MAX_TOTAL_BYTES:
+        raise TOO_LARGE(
+            f"the patch's files hold more than {MAX_TOTAL_BYTES >> 20} MiB", "Split it."
+        )
+
+
 class _Planner:
     def __init__(self, workdir: str, request: Patch, held: dict[str, ConflictError]) -> None:
         self.plan = Plan(workdir)
@@ -98,7 +113,6 @@ class _Planner:
             os.path.realpath(os.path.join(workdir, name)): (name, digest and digest.lower())
             for name, digest in request.expected_sha256.items()
         }
-        self._bytes_read = 0
         # Real paths and inodes that a section has named, and directories that one will make.
         self._claimed: set[_Identity] = set()
         self._new_directories: set[str] = set()
@@ -126,7 +140,7 @@ class _Planner:
             try:
                 if not path.startswith(os.path.join(self.plan.workdir, "")):
                     raise ConflictError(UNSAFE_PATH, name, "the path leads outside the workdir")
-                current = self._read(name, path)
+                current = _read(name, path)
                 if digest != (current.sha256 if current else None):
                     raise changed_since_read(name)
             except ConflictError as error:
@@ -143,7 +157,7 @@ class _Planner:
             raise error
         self._require_writable(name, None, removing=False)
         result = FileResult(name, "add", added=len(section.lines), sha256_after=sha256(after))
-        return PlannedFile(result, None, after, [Splice(0, 0, after)])
+        return PlannedFile(result, None, Content(after), [Splice(0, 0, after)])
 
     def _plan_update(self, name: str, before: Snapshot, section: Section) -> PlannedFile:
         result = FileResult(name, "update", sha256_before=before.sha256)
@@ -155,11 +169,11 @@ class _Planner:
             self._require_writable(result.move_to, None, removing=False)
         _require_utf8(name, before.data)
         done = edit(before.data, section, strict=self._request.strict, deadline=self._deadline)
-        after = splice(before.data, done.splices)
-        if len(after) > MAX_FILE_BYTES:
+        after = Content(before.data, done.splices)
+        if after.size > MAX_FILE_BYTES:
             raise TOO_LARGE(f"{name} would be larger than {MAX_FILE_BYTES >> 20} MiB")
         result.added, result.removed, result.matches = done.added, done.removed, done.matches
-        result.sha256_after = sha256(after)
+        result.sha256_after = after.sha256()
         self.plan.warnings += done.warnings
         return PlannedFile(result, before, after, done.splices)
 
@@ -169,7 +183,7 @@ class _Planner:
         path = os.path.join(self.plan.workdir, name)
         if path in self._held:
             raise self._held[path]
-        current = self._read(name, path)
+        current = _read(name, path)
         self._require_as_last_seen(name, path, current)
         identities: set[_Identity] = {path, current.inode} if current else {path}
         if not self._claimed.isdisjoint(identities):
@@ -181,16 +195,6 @@ class _Planner:
         self._claimed.update(identities)
         self._new_directories.update(directories)
         return name, current
-
-    def _read(self, name: str, path: str) -> Snapshot | None:
-        with blaming(name):
-            current = read_snapshot(path)
-        self._bytes_read += len(current.data) if current else 0
-        if self._bytes_read > MAX_TOTAL_BYTES:
-            raise TOO_LARGE(
-                f"the patch's files hold more than {MAX_TOTAL_BYTES >> 20} MiB", "Split it."
-            )
-        return current
 
     def _require_as_last_seen(self, name: str, path: str, current: Snapshot | None) -> None:
         actual = current.sha256 if current else None
@@ -209,6 +213,11 @@ class _Planner:
     def _is_there(self, typed: str | None) -> bool:
         workdir = self.plan.workdir
         return typed is not None and os.path.lexists(os.path.join(workdir, confine(workdir, typed)))
+
+
+def _read(name: str, path: str) -> Snapshot | None:
+    with blaming(name):
+        return read_snapshot(path)
 
 
 def _mark_applied(error: ConflictError) -> None:

@@ -30,7 +30,7 @@ def require_space(writes: list[Write]) -> None:
     needed: Counter[int] = Counter()
     originals = sum(len(write.current.data) for write in writes if write.current)
     demands = [(store.backup_dir("any"), originals + MIN_FREE_BYTES)]
-    demands += [(write.path, len(write.data)) for write in writes if write.data]
+    demands += [(write.path, write.data.size) for write in writes if write.data]
     for path, size in demands:
         directory = existing_directory(path)
         device = os.stat(directory).st_dev

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from node_agent.patch import journal as store
+from node_agent.patch.content import Content
 from node_agent.patch.journal import Change, Journal
 from node_agent.patch.workdir import Snapshot, read_snapshot, require_real_parent, sha256
 from node_agent.patch.writes import FileChangedError, Write, sync_file, sync_parents
@@ -73,7 +74,8 @@ class Undo:
                 self._save(change.path, current)
         if original is not None:
             durable.make_directories(os.path.dirname(path), 0o777)
-        write = Write(path, current, original, current.attributes if current else change.attributes)
+        content = None if original is None else Content(original)
+        write = Write(path, current, content, current.attributes if current else change.attributes)
         write.stage(self._journal.temporary_for(index))
         write.perform()
 

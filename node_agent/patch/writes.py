@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from node_agent.patch import workdir
 from node_agent.patch.attributes import Attributes, give_attributes
+from node_agent.patch.content import Content
 from node_agent.patch.workdir import Snapshot
 from node_agent.system import disk
 from node_agent.system.regular import open_regular
@@ -27,7 +28,11 @@ class Write:
     """
 
     def __init__(
-        self, path: str, current: Snapshot | None, data: bytes | None, attributes: Attributes | None
+        self,
+        path: str,
+        current: Snapshot | None,
+        data: Content | None,
+        attributes: Attributes | None,
     ) -> None:
         self.path = path
         self.current = current
@@ -46,7 +51,7 @@ class Write:
         if self.current and workdir.must_write_in_place(self.path, self.current):
             return
         with _closing(disk.create(temporary, 0o600 if self.attributes else 0o666)) as fd:
-            disk.write(fd, self.data)
+            _write(fd, self.data)
             if self.attributes:
                 give_attributes(fd, self.attributes)
             disk.sync(fd)
@@ -86,11 +91,11 @@ class Write:
             self.touched = False
             raise FileChangedError(self.path) from error
 
-    def _overwrite(self, data: bytes) -> None:
+    def _overwrite(self, data: Content) -> None:
         with _closing(disk.open_in_place(self.path)) as fd:
             self.torn = True
-            disk.write(fd, data)
-            disk.truncate(fd, len(data))
+            _write(fd, data)
+            disk.truncate(fd, data.size)
             self.torn = False
             disk.sync(fd)
 
@@ -104,6 +109,11 @@ def sync_parents(paths: list[str]) -> None:
     for directory in sorted({os.path.dirname(path) for path in paths}):
         if os.path.isdir(directory):
             disk.sync_directory(directory)
+
+
+def _write(fd: int, data: Content) -> None:
+    for piece in data.pieces:
+        disk.write(fd, piece)
 
 
 def _move_exclusively(source: str, destination: str) -> None:

@@ -2,17 +2,32 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 
+from controller.client import patches
 from node_agent.protocol.errors import OrcaError
-from tests.patch.helpers import envelope, sha256, update
+from tests.patch.helpers import Tree, envelope, sha256, update
 from tests.support.waiting import wait_until
 
 APPEND = update("f", "+more")
-# Enough files that the node is seen, and stopped, while it is at work on them.
-MANY = [f"f{number}" for number in range(300)]
-TO_MANY = envelope(*(f"*** Update File: {name}\n+more" for name in MANY))
+# Runs the node's server, which stops itself the first time that it is about to replace `work/b`.
+STOP_BEFORE_B = """
+import os, runpy, signal, sys
+
+marker = os.path.expanduser("~/stopped")
+
+def audit(event, arguments):
+    if event == "os.rename" and arguments[1].endswith("work/b") and not os.path.lexists(marker):
+        os.symlink(str(os.getpid()), marker)
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+sys.addaudithook(audit)
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 def test_dry_run_apply_conflict_and_rollback(pm, node):
@@ -86,7 +101,8 @@ def test_a_cut_link_gives_one_patch_and_an_answer(pm, relayed, cut):
         assert sum("reply was lost" in note for note in client.notes) == 2
 
 
-def test_a_repeat_after_an_outage_reuses_the_id(pm, relayed):
+def test_a_repeat_after_an_outage_reuses_the_id(pm, relayed, monkeypatch):
+    monkeypatch.setattr(patches, "_PAUSES_BEFORE_ASKING", [0])
     file = relayed.write("work/f", "one\n")
     with pm.client("gpu1") as client:
         client.patch_history()
@@ -103,52 +119,51 @@ def test_a_repeat_after_an_outage_reuses_the_id(pm, relayed):
     assert file.read_text() == "one\nmore\n"
 
 
-def server_of(sandbox, node):
-    (server,) = (
-        process
-        for process in sandbox.processes()
-        if process.environ()["HOME"] == str(node.home) and not process.children()
-        if "python" in process.name()
-    )
-    return server
+@contextmanager
+def stopped_server(node):
+    marker = node.home / "stopped"
+    wait_until(marker.is_symlink, "the server to reach work/b")
+    server = psutil.Process(int(marker.readlink().name))
+    wait_until(lambda: server.status() == psutil.STATUS_STOPPED, "the server to stop")
+    try:
+        yield server
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            server.resume()
 
 
-def freeze_in_the_middle(server, node):
-    """Let the server run in short steps until it has begun to write in the tree."""
-    work = node.home / "work"
-    while len(list(work.iterdir())) == len(MANY):
-        server.resume()
-        server.suspend()
-
-
-@pytest.mark.parametrize("event", ["link cut", "terminate", "kill"])
-def test_a_transaction_disturbed_in_the_middle(sandbox, pm, relayed, event):
-    files = [relayed.write(f"work/{name}", "one\n") for name in MANY]
+@pytest.mark.parametrize(
+    ("event", "state", "exit_code"),
+    [("cut", "applied", 0), ("terminate", "restored", 1), ("kill", "partial", 70)],
+)
+def test_a_transaction_disturbed_half_way(sandbox, pm, relayed, event, state, exit_code):
+    hook = relayed.write("hook.py", STOP_BEFORE_B)
+    for launcher in relayed.home.glob(".local/share/orca-fleet/launchers/*/*"):
+        launcher.write_text(launcher.read_text().replace(" -S ", f" -S {hook} "))
+    work = Tree(relayed.home / "work")
+    work.fill(dict.fromkeys("abc", b"one\n"))
+    text = envelope(*(f"*** Update File: {name}\n+more" for name in "abc"))
     with pm.client("gpu1") as client, ThreadPoolExecutor() as pool:
-        client.patch_history()
-        server = server_of(sandbox, relayed)
-        server.suspend()
-        answer = pool.submit(client.patch, "work", TO_MANY)
-        try:
-            freeze_in_the_middle(server, relayed)
-            if event == "link cut":
+        answer = pool.submit(client.patch, "work", text)
+        with stopped_server(relayed) as server:
+            if event == "cut":
                 relayed.relay.cut()
-                wait_until(lambda: relayed.relay.connections == 2, "the controller to ask")
+                wait_until(lambda: has_a_rival(server, sandbox), "the next server to wait")
                 assert not answer.done()
             else:
                 getattr(server, event)()
-        finally:
-            server.resume()
         result = answer.result()
-        outcomes = {
-            "link cut": ("applied", 0),
-            "terminate": ("restored", 1),
-            "kill": ("partial", 70),
-        }
-        assert (result.state, result.exit_code()) == outcomes[event]
+        assert (result.state, result.exit_code()) == (state, exit_code)
         if event == "kill":
-            assert all(file.state in ("old", "new") for file in result.files)
-            repeated = client.patch("work", TO_MANY)
+            assert [file.state for file in result.files] == ["new", "old", "old"]
+            repeated = client.patch("work", text)
             assert (repeated.state, repeated.patch_id) == ("applied", result.patch_id)
-    assert sorted(files[0].parent.iterdir()) == sorted(files)
-    assert {f.read_text() for f in files} == {"one\n" if event == "terminate" else "one\nmore\n"}
+    assert work.files() == dict.fromkeys("abc", b"one\n" if state == "restored" else b"one\nmore\n")
+
+
+def has_a_rival(server, sandbox):
+    """Whether another process has come for the lock of the patch's id."""
+    with suppress(psutil.NoSuchProcess):
+        others = (process for process in sandbox.processes() if process != server)
+        return any("patches/locks" in file.path for other in others for file in other.open_files())
+    return False
