@@ -160,7 +160,7 @@ class _Planner:
         return PlannedFile(result, None, Content(after), [Splice(0, 0, after)])
 
     def _plan_update(self, name: str, before: Snapshot, section: Section) -> PlannedFile:
-        result = FileResult(name, "update", sha256_before=before.sha256)
+        result = FileResult(name, "update")
         if section.move_to is not None:
             result.action = "move"
             result.move_to, occupant = self._claim(section.move_to)
@@ -173,7 +173,7 @@ class _Planner:
         if after.size > MAX_FILE_BYTES:
             raise TOO_LARGE(f"{name} would be larger than {MAX_FILE_BYTES >> 20} MiB")
         result.added, result.removed, result.matches = done.added, done.removed, done.matches
-        result.sha256_after = after.sha256()
+        result.sha256_after, result.sha256_before = after.sha256(), before.sha256
         self.plan.warnings += done.warnings
         return PlannedFile(result, before, after, done.splices)
 
@@ -197,13 +197,14 @@ class _Planner:
         return name, current
 
     def _require_as_last_seen(self, name: str, path: str, current: Snapshot | None) -> None:
-        actual = current.sha256 if current else None
         if path in self._expected:
             _, wanted = self._expected.pop(path)
+        elif current and path in self._request.known_sha256:
+            wanted = self._request.known_sha256[path]
         else:
             # A file that has gone cannot be read again, and holds nothing to overwrite.
-            wanted = self._request.known_sha256.get(path, actual) if current else None
-        if wanted != actual:
+            return
+        if wanted != (current.sha256 if current else None):
             raise changed_since_read(name)
 
     def _require_writable(self, name: str, current: Snapshot | None, removing: bool) -> None:

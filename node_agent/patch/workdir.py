@@ -6,8 +6,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-
-from msgspec import Struct
+from threading import Thread
 
 from node_agent.patch.attributes import Attributes, can_be_replaced, read_attributes
 from node_agent.patch.conflicts import ConflictError
@@ -17,19 +16,34 @@ from node_agent.system import locks, paths
 from node_agent.system.regular import open_regular
 
 _LOCK_SECONDS = 10
+_WORTH_A_THREAD_BYTES = 1 << 20
 _MAX_PATH_BYTES = 4096
 _MAX_NAME_BYTES = 255
 _SEPARATORS = frozenset("\0\r\v\f\x1c\x1d\x1e\x85\u2028\u2029")
 
 
-class Snapshot(Struct):
+class Snapshot:
     """A regular file as it was when read."""
 
-    data: bytes
-    sha256: str
-    attributes: Attributes
-    inode: tuple[int, int]
-    links: int
+    def __init__(self, data: bytes, status: os.stat_result, attributes: Attributes) -> None:
+        self.data = data
+        self.attributes = attributes
+        self.inode = (status.st_dev, status.st_ino)
+        self.links = status.st_nlink
+        self._digest = hashlib.sha256()
+        self._hashing: Thread | None = None
+        if len(data) < _WORTH_A_THREAD_BYTES:
+            self._digest.update(data)
+        else:
+            # hashlib lets go of the interpreter, so the search for hunks runs meanwhile.
+            self._hashing = Thread(target=self._digest.update, args=(data,))
+            self._hashing.start()
+
+    @property
+    def sha256(self) -> str:
+        if self._hashing:
+            self._hashing.join()
+        return self._digest.hexdigest()
 
 
 def sha256(data: bytes) -> str:
@@ -100,9 +114,7 @@ def read_snapshot(path: str) -> Snapshot | None:
         status = os.fstat(fd)
         if status.st_size > MAX_FILE_BYTES:
             raise TOO_LARGE(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB")
-        data = file.read()
-        inode = (status.st_dev, status.st_ino)
-        return Snapshot(data, sha256(data), read_attributes(fd), inode, status.st_nlink)
+        return Snapshot(file.read(), status, read_attributes(fd))
 
 
 def missing_directories(path: str) -> list[str]:

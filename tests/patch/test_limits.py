@@ -108,7 +108,7 @@ def test_the_limit_on_planning_time(tree, monkeypatch):
     ids=["empty lines", "crlf", "wide characters", "one line"],
 )
 def test_a_miss_takes_at_most_six_times_the_file_and_gives_a_bounded_reply(tree, line):
-    size = 4 * MIB
+    size = 6 * MIB
     tree.fill({"f": line * (size // len(line))})
     text = update("f", *["-long text" * 100] * 200)
     (conflict,) = capped(6 * size, lambda: tree.patch(text)).conflicts
