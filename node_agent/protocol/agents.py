@@ -1,13 +1,20 @@
 """The coding agent of a worker: how it is started, what it is doing, and talking to it."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
 
-from node_agent.protocol.errors import Code, Exit
+from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
 
 MAX_TEXT_BYTES = 8 << 20
+MAX_KEYS = 100
+# tmux would type any other word letter by letter, and a dialog takes letters for answers.
+_KEY = (
+    r"(?:[CMS]-)*(?:[^\x00-\x1f\x7f]|Enter|Escape|Tab|BTab|Space|BSpace|Up|Down|Left|Right|Home|End"
+    r"|PageUp|PageDown|F[1-9]|F1[0-2])"
+)
 
 Activity = Literal[
     "starting", "working", "idle", "needs_input", "rate_limited", "auth_failed", "unknown"
@@ -24,9 +31,6 @@ PROVIDER_MISSING = Code(
 )
 AGENT_NOT_LISTENING = Code(
     "AGENT_NOT_LISTENING", Exit.REFUSED, "The agent has ended, is starting or shows a dialog."
-)
-SEND_UNCERTAIN = Code(
-    "SEND_UNCERTAIN", Exit.UNCERTAIN, "An earlier try was cut off while typing. It is not repeated."
 )
 
 
@@ -84,7 +88,7 @@ class Send(Request[Sent], tag="agents.send", kw_only=True):
     confirm_seconds: float = 15
 
     def deadline_seconds(self) -> float:
-        return self.confirm_seconds + 120
+        return self.confirm_seconds + 300
 
 
 class Attachment(Struct):
@@ -97,3 +101,27 @@ class Attach(Request[Attachment], tag="agents.attach"):
     read_only = True
 
     session: str
+
+
+def too_long(what: str) -> OrcaError:
+    return TOO_LARGE(
+        f"the {what} is longer than {MAX_TEXT_BYTES >> 20} MiB",
+        f"Push the bulk to the node as a file, and name it in the {what}.",
+    )
+
+
+def check_message(text: str, keys: list[str]) -> None:
+    if bool(text.strip()) == bool(keys):
+        raise USAGE("give either a message or keys" if keys else "the message is empty")
+    if len(text.encode()) > MAX_TEXT_BYTES:
+        raise too_long("message")
+    if "\0" in text:
+        raise USAGE("the message holds a NUL character", "If it is UTF-16, save it as UTF-8.")
+    if len(keys) > MAX_KEYS:
+        raise TOO_LARGE(f"{len(keys)} keys were given, and the limit is {MAX_KEYS}")
+    for key in keys:
+        if not re.fullmatch(_KEY, key, re.IGNORECASE):
+            raise USAGE(
+                f"{key!r} is not a key",
+                "Give single characters, or Enter, Escape, Tab, Space, BSpace, Up, Down, C-c.",
+            )

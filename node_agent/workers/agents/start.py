@@ -7,7 +7,7 @@ import msgspec
 
 from node_agent.jobs import records
 from node_agent.jobs.registry import Job
-from node_agent.protocol.agents import MAX_TEXT_BYTES, AgentActivity, AgentSpec
+from node_agent.protocol.agents import MAX_TEXT_BYTES, AgentActivity, AgentSpec, too_long
 from node_agent.protocol.errors import TOO_LARGE, USAGE, OrcaError
 from node_agent.protocol.jobs import check_variables
 from node_agent.system import durable, login, programs
@@ -40,11 +40,8 @@ def check(spec: AgentSpec, task: str, context: Context) -> None:
 
 
 def _check_texts(spec: AgentSpec, task: str) -> None:
-    if (size := len(task.encode())) > MAX_TEXT_BYTES:
-        raise TOO_LARGE(
-            f"the task has {size:,} bytes, and the limit is {MAX_TEXT_BYTES >> 20} MiB",
-            "Commit or push the bulk as a file, and name it in the task.",
-        )
+    if len(task.encode()) > MAX_TEXT_BYTES:
+        raise too_long("task")
     options = {
         "--command": spec.command,
         "--model": spec.model,

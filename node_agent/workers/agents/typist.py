@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from node_agent.jobs import records
 from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.agents import AGENT_NOT_LISTENING
@@ -61,7 +62,7 @@ class Typist:
             # An escape sequence could end the paste, and the rest would be keystrokes.
             text = printable(text)
             longest = max(len(line) for line in text.encode().split(b"\n"))
-            too_long = longest > _LONGEST_LINE_BYTES and self._terminal.reads_lines()
+            too_long = longest > _LONGEST_LINE_BYTES and _reads_lines(self._job)
             return self._pointer_to(text) if too_long else text
         if re.match(_COMMAND, text):
             text = f"Message: {text}"
@@ -126,3 +127,17 @@ class Typist:
 
 def _letters(text: str) -> str:
     return re.sub(r"\s+", "", printable(text))
+
+
+def _reads_lines(job: Job) -> bool:
+    """Whether the job's terminal may be collecting whole lines, as it does for `read` or `cat`."""
+    import termios
+
+    import psutil
+
+    started = job.read(records.START, records.StartRecord)
+    with suppress(OSError, psutil.Error, termios.error):
+        if started and started.pin and (device := psutil.Process(started.pin.pid).terminal()):
+            with open(os.open(device, os.O_RDONLY | os.O_NOCTTY), "rb") as terminal:
+                return bool(termios.tcgetattr(terminal)[3] & termios.ICANON)
+    return True

@@ -1,0 +1,42 @@
+"""Talking to a worker's agent."""
+
+import shlex
+from collections.abc import Sequence
+
+from controller import config
+from controller.client.base import Client
+from controller.operation_ids import operation_id
+from node_agent.protocol.agents import Attach, Send, Sent, check_message
+
+
+class AgentClient(Client):
+    def send(self, session: str, text: str, *, confirm_seconds: float = 15) -> Sent:
+        """Give a live worker `text` as its next message, and wait for it to confirm that.
+
+        A worker that had reported `done` takes its slot again, and that report no longer counts.
+        Nothing is typed into a dialog. After REPLY_LOST, call again: the text is not typed twice.
+        """
+        return self._send(session, text, [], confirm_seconds)
+
+    def send_keys(self, session: str, keys: Sequence[str]) -> Sent:
+        """Answer a dialog by pressing `keys`: characters, or names such as Enter, Down and C-c."""
+        return self._send(session, "", [keys] if isinstance(keys, str) else list(keys), 0)
+
+    def attach_command(self, session: str) -> list[str]:
+        """The argv which, run in a terminal on this machine, shows the job's own."""
+        argv = self._call(Attach(session)).argv
+        endpoint = config.endpoint(self.name, self._entry)
+        return endpoint.ssh_argv(["-t", "-x"], shlex.join(argv)) if endpoint.alias else argv
+
+    def _send(self, session: str, text: str, keys: list[str], confirm_seconds: float) -> Sent:
+        check_message(text, keys)
+        with operation_id(self.name, ("send", session, text, keys)) as chosen:
+            return self._call(
+                Send(
+                    session=session,
+                    operation_id=chosen,
+                    text=text,
+                    keys=keys,
+                    confirm_seconds=confirm_seconds,
+                )
+            )

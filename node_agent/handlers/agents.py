@@ -1,0 +1,16 @@
+"""Talking to a worker's agent."""
+
+from node_agent.jobs import registry
+from node_agent.jobs.terminal import Terminal
+from node_agent.protocol.agents import Attach, Attachment, Send, Sent, check_message
+from node_agent.system.context import Context
+from node_agent.workers.agents import send as sending
+
+
+def send(request: Send, context: Context) -> Sent:
+    check_message(request.text, request.keys)
+    return sending.send(registry.require(request.session), request, context)
+
+
+def attach(request: Attach, context: Context) -> Attachment:
+    return Attachment(Terminal(registry.require(request.session)).attach_argv())
