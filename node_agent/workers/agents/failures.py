@@ -16,11 +16,13 @@ _AFTER_RESET_SECONDS = 2
 _LIMITED = r"rate_limit|usage_limit|\b429\b"
 _REFUSED = r"auth|billing|\b40[123]\b"
 # Some providers answer 429 when the money has run out.
-_UNPAID = r"billing|insufficient[ _](balance|quota|credit|funds)|credit balance|recharge|余额不足|欠费"
+_UNPAID = (
+    r"billing|insufficient[ _](balance|quota|credit|funds)|credit balance|recharge|余额不足|欠费"
+)
 
 
 def record(job: Job, state: State, kind: str, message: str) -> None:
-    """`kind` is the agent's own name for the error. Only that, never mere text, makes it a limit."""
+    """`kind` is the agent's own name for the error. Only that, never text, makes it a limit."""
     from node_agent.workers.agents import reset_times
 
     now = time.time()

@@ -8,7 +8,13 @@ from node_agent.workers.agents.plan import Workspace
 
 _LOCAL_GIT = ("status", "diff", "log", "show", "rev-parse", "add", "rm", "mv", "commit")
 _COMMAND = r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|>&|[^;&|\n'"\\])+"""
-_PUSH_OPTIONS = ([], ["-u"], ["--set-upstream"], ["--force-with-lease"], ["-u", "--force-with-lease"])
+_PUSH_OPTIONS = (
+    [],
+    ["-u"],
+    ["--set-upstream"],
+    ["--force-with-lease"],
+    ["-u", "--force-with-lease"],
+)
 
 
 def allowed_prefixes(spec: AgentSpec) -> list[list[str]]:
@@ -52,7 +58,10 @@ def rules(spec: AgentSpec, workspace: Workspace) -> str:
     steps = [
         f"You work unattended in the git worktree {workspace.worktree}, on the branch {branch}."
         " Stay in both.",
-        *(f"Before you finish, run this exactly as written; it must pass: {c}" for c in spec.verify_cmds),
+        *(
+            f"Before you finish, run this exactly as written; it must pass: {c}"
+            for c in spec.verify_cmds
+        ),
         "Commit your work. Only commits are collected.",
         f"You may run `git fetch`, `git rebase origin/{base}` and `git push -u origin {branch}`."
         " Most other commands wait for a person's approval, so prefer your file tools.",

@@ -137,7 +137,7 @@ def _reads_lines(job: Job) -> bool:
 
     started = job.read(records.START, records.StartRecord)
     with suppress(OSError, psutil.Error, termios.error):
-        if started and started.pin and (device := psutil.Process(started.pin.pid).terminal()):
+        if started and started.main and (device := psutil.Process(started.main.pid).terminal()):
             with open(os.open(device, os.O_RDONLY | os.O_NOCTTY), "rb") as terminal:
                 return bool(termios.tcgetattr(terminal)[3] & termios.ICANON)
     return True

@@ -64,7 +64,7 @@ class Backend:
         return []
 
     def catch_up(self, job: Job, state: State) -> None:
-        """Bring `state` up to date with what no hook reports. Called every second: keep it cheap."""
+        """Bring `state` up to date with what no hook reports. It is called every second."""
 
     def shows_dialog(self, screen: str) -> bool:
         foot = [line for line in screen.splitlines() if line][-_FOOT_LINES:]

@@ -37,7 +37,7 @@ class ClaudeCode(Backend):
     missing = CLAUDE_MISSING
     has_hooks = True
     takes_task_on_stdin = True
-    dialog = r"enter to (confirm|continue|select)|esc to (cancel|close|exit)|syntax theme|❯ 1\. "
+    dialog = r"enter to (confirm|continue|select)|esc to (cancel|close|exit)|syntax theme"
     limit_dialog = r"Stop and wait for limit to reset"
 
     def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:

@@ -64,7 +64,9 @@ def trust(env: Mapping[str, str], workspace: Workspace, *, needs_no_login: bool)
     with _locked(path):
         document = _load(path)
         before = json.dumps(document)
-        project = _projects(document, path).setdefault(os.path.realpath(workspace.main_checkout), {})
+        project = _projects(document, path).setdefault(
+            os.path.realpath(workspace.main_checkout), {}
+        )
         project["hasTrustDialogAccepted"] = True
         if needs_no_login:  # All that is then left of the first-run screens is the choice of theme.
             document.setdefault("hasCompletedOnboarding", True)
@@ -104,7 +106,7 @@ def _projects(document: dict[str, Any], path: str) -> dict[str, dict[str, Any]]:
 def _unusable(path: str, cause: str) -> OrcaError:
     return BAD_CONFIG(
         f"--trust-worktree cannot be recorded in {path}: {cause}",
-        "The file is untouched. Repair it on the node; Claude Code keeps copies in ~/.claude/backups.",
+        "The file is untouched. Repair it on the node, perhaps from ~/.claude/backups.",
     )
 
 

@@ -58,7 +58,7 @@ class Codex(Backend):
             )
         if re.search("[@?]", provider.env.get("OPENAI_BASE_URL", "")):
             raise BAD_CONFIG(
-                f"{provider.path}: env.OPENAI_BASE_URL has a password or a query, which `ps` would show",
+                f"{provider.path}: `ps` would show the password or query in env.OPENAI_BASE_URL",
                 "Put the key in env.OPENAI_API_KEY.",
             )
 
