@@ -15,6 +15,14 @@ def nodes() -> dict[str, NodeEntry]:
     return loaded.remote_nodes if loaded else {}
 
 
+def known_nodes() -> list[str]:
+    """The configured nodes, then the other aliases in the ssh config."""
+    from controller import ssh_config
+
+    aliases = [alias for alias in ssh_config.aliases() if alias != LOCAL]
+    return list(dict.fromkeys([*nodes(), *aliases]))
+
+
 def only_node(problem: str = "say which node") -> str:
     """The node that a command means when it names none."""
     names = list(nodes())

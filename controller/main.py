@@ -1,5 +1,6 @@
 """The entry point of orca-ctl. It starts ssh first, so the node boots while we import the rest."""
 
+import gc
 import json
 import os
 import sys
@@ -13,8 +14,11 @@ _BRIEF_COMMANDS = ("grep", "logs", "ls", "patch", "read", "rollback", "status")
 
 def main() -> None:
     head_start = _start_early(sys.argv[1:])
+    gc.disable()  # Imports leave no garbage, so looking for it would only cost time.
     from controller.cli.app import run
 
+    gc.freeze()
+    gc.enable()
     # All is flushed and closed by now; tearing the interpreter down would only cost time.
     os._exit(run(sys.argv[1:], head_start))
 

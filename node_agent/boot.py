@@ -1,5 +1,6 @@
 """Run as `python -I -S boot.py ROLE ...`, which skips the cost of site and of shiv's bootstrap."""
 
+import gc
 import os
 import sys
 
@@ -17,8 +18,11 @@ def main(role: str, arguments: list[str]) -> None:
     if role == "serve":
         if not build.is_intact():
             sys.exit("this build of orca-node is damaged")
+        gc.disable()  # Imports leave no garbage, so looking for it would only cost time.
         from node_agent.server import serve
 
+        gc.freeze()
+        gc.enable()
         serve()
     elif role == "supervise":
         from node_agent.supervise import supervise

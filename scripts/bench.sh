@@ -3,6 +3,6 @@
 set -eu
 . "$(dirname "$0")/setup.sh"
 need_test_programs
-use_venv dev
+use_venv dev,bench
 cd "$root"
 exec python -m benchmarks "$@"

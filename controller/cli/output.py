@@ -9,15 +9,9 @@ from typing import TextIO
 
 import msgspec
 
-from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.protocol.errors import OrcaError
 from node_agent.system.text import printable
 
-_PREFIXES = {
-    Exit.PRECONDITION: "REMOTE_NODE_PRECONDITION",
-    Exit.FULL: "PARKED_FOR_REMOTE_CAPACITY",
-    Exit.UNREACHABLE: "REMOTE_NODE_DOWN",
-    Exit.PM_FULL: "PARKED_FOR_REMOTE_CAPACITY",
-}
 _DIM, _RED = "2", "1;31"
 
 
@@ -60,23 +54,12 @@ def uses_colour(stream: TextIO) -> bool:
 
 def failure(error: OrcaError, *, as_json: bool = False) -> None:
     """Say what went wrong on stderr, and with `as_json` on stdout too."""
-    parked = error.code.startswith("PARKED_FOR_")
-    prefix = error.code if parked else _PREFIXES.get(error.exit_code, "error")
-    code = "" if parked else f" [{error.code}]"
-    print(f"{_styled(prefix, _RED)}: {printable(error.message)}{code}", file=sys.stderr)
-    if error.hint:
-        note(f"hint: {error.hint}")
+    from node_agent.system import failures
+
+    prefix, _, rest = failures.as_text(error).partition(":")
+    print(f"{_styled(prefix, _RED)}:{rest}", file=sys.stderr, flush=True)
     if as_json:
-        json({"error": error_fields(error)})
-
-
-def error_fields(error: OrcaError) -> dict[str, object]:
-    fields = {
-        "code": error.code,
-        "message": printable(error.message),
-        "hint": printable(error.hint),
-    }
-    return {**fields, **{key: value for key, value in error.details.items() if key not in fields}}
+        json({"error": failures.as_fields(error)})
 
 
 def _styled(words: str, style: str) -> str:

@@ -4,6 +4,7 @@ The request tagged `files.read` is handled by the function `read` of the module 
 """
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -15,6 +16,7 @@ from node_agent.system.context import Context
 Handler = Callable[[Any, Context], Any]
 
 
+@cache
 def find(op: str) -> tuple[type[Request[Any]], Handler]:
     """The handler of an operation, and the type that its `request` parameter declares."""
     area, _, verb = op.partition(".")

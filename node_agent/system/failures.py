@@ -2,8 +2,17 @@
 
 from contextlib import suppress
 
-from node_agent.protocol.errors import INTERNAL, USAGE, OrcaError, from_os_error
+from node_agent.protocol.errors import INTERNAL, USAGE, Exit, OrcaError, from_os_error
 from node_agent.system import durable, paths
+from node_agent.system.text import printable
+
+# What scripts written for the older tools look for on stderr.
+PREFIXES = {
+    Exit.PRECONDITION: "REMOTE_NODE_PRECONDITION",
+    Exit.FULL: "PARKED_FOR_REMOTE_CAPACITY",
+    Exit.UNREACHABLE: "REMOTE_NODE_DOWN",
+    Exit.PM_FULL: "PARKED_FOR_REMOTE_CAPACITY",
+}
 
 
 def explain(error: Exception) -> OrcaError:
@@ -23,3 +32,19 @@ def explain(error: Exception) -> OrcaError:
         f"{type(error).__name__}: {error}",
         f"Check with `orca-ctl status` what took effect, and report this with {report}.",
     )
+
+
+def as_text(error: OrcaError) -> str:
+    """The lines for stderr, safe for a terminal."""
+    if error.code.startswith("PARKED_FOR_"):
+        headline = f"{error.code}: {error.message}"
+    else:
+        headline = f"{PREFIXES.get(error.exit_code, 'error')}: {error.message} [{error.code}]"
+    return printable(f"{headline}\nhint: {error.hint}" if error.hint else headline)
+
+
+def as_fields(error: OrcaError) -> dict[str, object]:
+    """The value of `error` in JSON."""
+    message, hint = printable(error.message), printable(error.hint)
+    fields = {"code": error.code, "message": message, "hint": hint}
+    return {**fields, **error.details, **fields}

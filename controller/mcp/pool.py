@@ -1,0 +1,53 @@
+"""Which nodes the server offers, and a client of one for each call, reusing idle channels."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from controller import config
+from controller.client.node import Node
+from controller.connection import Notify
+from controller.known_hashes import KnownHashes
+from node_agent.protocol.errors import USAGE
+
+_IDLE_PER_NODE = 3
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: defaultdict[str, list[Node]] = defaultdict(list)
+        # A file read over one channel may be patched over another.
+        self._known_hashes: defaultdict[str, KnownHashes] = defaultdict(KnownHashes)
+
+    @contextmanager
+    def lend(self, host: str, notify: Notify, cancelled: threading.Event) -> Iterator[Node]:
+        if host not in config.known_nodes():
+            raise USAGE(
+                f"{host[:100]!r} is neither a configured node nor an alias in the ssh config",
+                "orca_nodes lists them. The user adds one with: orca-ctl provision -n NODE",
+            )
+        node = self._take(host, notify)
+        node._connection.notify = notify
+        node._connection.cancelled = cancelled
+        try:
+            yield node
+        finally:
+            with self._lock:
+                if len(self._idle[host]) < _IDLE_PER_NODE:
+                    self._idle[host].append(node)
+                else:
+                    node.close()
+
+    def _take(self, host: str, notify: Notify) -> Node:
+        entry = config.entry(host)
+        with self._lock:
+            while self._idle[host]:
+                node = self._idle[host].pop()
+                if node._entry == entry:  # The server may outlive many edits of the config.
+                    return node
+                node.close()
+            node = Node(host, notify=notify)
+            node._known_hashes = self._known_hashes[host]
+        return node

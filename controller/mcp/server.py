@@ -1,0 +1,142 @@
+"""The stdio server. Each call runs in a thread of its own, on a channel of its own."""
+
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import msgspec
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from controller import __version__
+from controller.connection import Cancelled
+from controller.mcp import file_tools, job_tools, worker_tools
+from controller.mcp.pool import Pool
+from controller.mcp.tool import Effect, Tool
+from node_agent.protocol.errors import USAGE
+from node_agent.system import failures
+
+TOOLS = {
+    found.name: found
+    for module in (job_tools, worker_tools, file_tools)
+    for found in vars(module).values()
+    if isinstance(found, Tool)
+}
+
+_INSTRUCTIONS = (
+    "Runs commands, long jobs and coding agents on the user's other machines, and reads and edits "
+    "files there. orca_nodes lists the machines. A remote path is absolute, or relative to the "
+    "node's home. A failure has error.code and error.hint; after a lost link, every call but "
+    "orca_run is safe to repeat as it was."
+)
+_PROGRESS_SECONDS = 2
+_KEPT_NOTES = 5
+# The SDK reads and writes in anyio's shared threads, which long calls must not use up.
+_MOST_CALLS = 256
+
+
+class _Call:
+    """What the event loop and a call's thread share."""
+
+    def __init__(self) -> None:
+        self.notes: deque[str] = deque(maxlen=_KEPT_NOTES)
+        self.cancelled = threading.Event()
+
+
+class _Handlers:
+    def __init__(self) -> None:
+        self._pool = Pool()
+        self._threads = anyio.CapacityLimiter(_MOST_CALLS)
+
+    async def list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[_describe(tool) for tool in TOOLS.values()])
+
+    async def call_tool(
+        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        call = _Call()
+        async with anyio.create_task_group() as background:
+            background.start_soon(_report_progress, context, call)
+            try:
+                reply = await anyio.to_thread.run_sync(
+                    self._answer, params, call, abandon_on_cancel=True, limiter=self._threads
+                )
+            finally:
+                # The thread closes its channel on this, and that ends the remote command.
+                call.cancelled.set()
+                background.cancel_scope.cancel()
+        return _result(reply, list(call.notes))
+
+    def _answer(self, params: types.CallToolRequestParams, call: _Call) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        try:
+            with suppress(Cancelled):
+                fields = msgspec.to_builtins(self._run(params.name, params.arguments or {}, call))
+        except Exception as error:
+            fields = {"error": failures.as_fields(failures.explain(error))}
+        return fields
+
+    def _run(self, name: str, given: dict[str, Any], call: _Call) -> object:
+        if name not in TOOLS:
+            raise USAGE(f"there is no tool {name[:100]!r}", f"The tools are: {', '.join(TOOLS)}.")
+        tool = TOOLS[name]
+        arguments = tool.check(given)
+        if not tool.needs_node:
+            return tool.function(**arguments)
+        with self._pool.lend(arguments.pop("host"), call.notes.append, call.cancelled) as node:
+            return tool.function(node, **arguments)
+
+
+async def _report_progress(context: ServerRequestContext[Any], call: _Call) -> None:
+    began = time.monotonic()
+    while True:
+        await anyio.sleep(_PROGRESS_SECONDS)
+        seconds = round(time.monotonic() - began)
+        message = call.notes[-1] if call.notes else f"{seconds} s so far"
+        await context.session.report_progress(seconds, message=message)
+
+
+def _describe(tool: Tool) -> types.Tool:
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.schema(),
+        annotations=types.ToolAnnotations(
+            read_only_hint=tool.effect is Effect.LOOKS,
+            destructive_hint=tool.effect is Effect.DESTROYS,
+        ),
+    )
+
+
+def _result(fields: dict[str, Any], notes: list[str]) -> types.CallToolResult:
+    if fields.get("error") is None:
+        fields.pop("error", None)
+    if notes:
+        fields["notes"] = notes
+    return types.CallToolResult(
+        content=[types.TextContent(type="text", text=msgspec.json.encode(fields).decode())],
+        structured_content=fields,
+        is_error="error" in fields,
+    )
+
+
+async def _serve() -> None:
+    handlers = _Handlers()
+    server: Server[Any] = Server(
+        "orca-fleet",
+        version=__version__,
+        instructions=_INSTRUCTIONS,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
+    )
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def serve() -> None:
+    """Until standard input ends. The caller then exits, which closes every channel."""
+    anyio.run(_serve)
