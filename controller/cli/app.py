@@ -9,7 +9,7 @@ from importlib import import_module
 import click
 
 from controller.cli import output
-from controller.cli.common import Cli
+from controller.cli.common import COMPLETION_VARIABLE, Cli
 from controller.transport import Process
 from node_agent.protocol.errors import USAGE, OrcaError
 
@@ -55,7 +55,6 @@ COMMANDS = {
     },
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in group.items()}
-_COMPLETION_VARIABLE = "_ORCA_CTL_COMPLETE"
 
 
 class _LazyGroup(click.Group):
@@ -132,10 +131,10 @@ def run(argv: list[str], head_start: Process | None = None) -> int:
 
 def _run_reporting_failures(cli: Cli, argv: list[str]) -> int:
     try:
-        if instruction := os.environ.get(_COMPLETION_VARIABLE):
+        if instruction := os.environ.get(COMPLETION_VARIABLE):
             from click.shell_completion import shell_complete
 
-            return shell_complete(root, {}, "orca-ctl", _COMPLETION_VARIABLE, instruction)
+            return shell_complete(root, {}, "orca-ctl", COMPLETION_VARIABLE, instruction)
         with root.make_context("orca-ctl", _command_first(argv), obj=cli) as context:
             return int(root.invoke(context) or 0)
     except click.exceptions.Exit as done:

@@ -27,6 +27,8 @@ from node_agent.protocol.errors import USAGE
 
 C = TypeVar("C", bound=Client)
 
+COMPLETION_VARIABLE = "_ORCA_CTL_COMPLETE"
+
 
 class Cli:
     """One run of orca-ctl. `node` is what `--node` or ORCA_NODE named, if anything."""

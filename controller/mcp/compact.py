@@ -1,0 +1,66 @@
+"""Replies cut down for a reader who pays by the token."""
+
+from typing import Any
+
+import msgspec
+
+from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.status import Machine, NodeStatus
+
+_OVERVIEW_BYTES = 3900
+_OVERVIEW_FIELDS = ("session", "state", "exit_code", "percent", "activity", "reported")
+_GIB = 1 << 30
+
+
+def without_blanks(value: object) -> dict[str, Any]:
+    fields = msgspec.to_builtins(value)
+    return {name: field for name, field in fields.items() if field not in (None, [], "")}
+
+
+def status(full: NodeStatus, is_overview: bool, *, cut_tails: bool) -> dict[str, Any]:
+    jobs = [_overview(job) if is_overview else without_blanks(job) for job in full.jobs]
+    reply = {"nodes": [_machine(full.machine)], "jobs": jobs, "more_jobs": full.more_jobs}
+    if cut_tails:
+        _share_out_tails(reply)
+    return reply
+
+
+def _overview(job: JobStatus) -> dict[str, Any]:
+    fields = without_blanks(job)
+    kept = (*_OVERVIEW_FIELDS, "log_tail", "log_tail_source")
+    brief = {name: fields[name] for name in kept if name in fields}
+    return brief | ({"leftovers": len(job.leftovers)} if job.leftovers else {})
+
+
+def _machine(machine: Machine) -> dict[str, Any]:
+    brief: dict[str, Any] = {
+        "node": machine.node,
+        "cores": machine.cores,
+        "load": round(machine.load[0], 1),
+        "free_memory_gib": machine.memory_available_bytes // _GIB,
+        "free_disk_gib": machine.disk_free_bytes // _GIB,
+    }
+    if machine.gpus:
+        brief["gpus"] = len(machine.gpus)
+        brief["free_gpus"] = [gpu.index for gpu in machine.gpus if gpu.free]
+    return brief | ({"gpus_error": machine.gpus_error[:200]} if machine.gpus_error else {})
+
+
+def _share_out_tails(reply: dict[str, Any]) -> None:
+    """Give each job an equal part of the room that the rest of the reply leaves."""
+    jobs = [job for job in reply["jobs"] if "log_tail" in job]
+    tails = [job["log_tail"] for job in jobs]
+    for job in jobs:
+        job["log_tail"] = []
+    room = (_OVERVIEW_BYTES - _size(reply)) // max(len(jobs), 1)
+    for job, tail in zip(jobs, tails, strict=True):
+        while len(tail) > 1 and _size(tail) > room:
+            del tail[0]
+        while len(tail[0]) > 1 and (excess := _size(tail) - room) > 0:
+            # A character takes at most six bytes in JSON.
+            tail[0] = tail[0][: -(excess // 6 + 2)] + "…"
+        job["log_tail"] = tail
+
+
+def _size(value: object) -> int:
+    return len(msgspec.json.encode(value))

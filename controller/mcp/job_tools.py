@@ -1,0 +1,109 @@
+"""Tools for nodes, commands and jobs."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from controller import config
+from controller.client.node import Node
+from controller.mcp import compact
+from controller.mcp.tool import Effect, tool, with_failure
+from node_agent.protocol.errors import TIMED_OUT, Code, Exit
+from node_agent.protocol.jobs import SURVIVORS, Launch, Run, Stop
+from node_agent.protocol.logs import Tail
+from node_agent.protocol.status import Status
+
+COMMAND_FAILED = Code("COMMAND_FAILED", Exit.REFUSED, "MCP only: the command did not exit 0.")
+
+_DEFAULT_TAIL_LINES = 10
+
+
+@tool(Effect.LOOKS)
+def orca_nodes() -> object:
+    """List the machines that other tools accept as host. It contacts none of them.
+
+    Any can run commands and jobs. Only one that takes_workers accepts orca_spawn.
+    """
+    configured = config.nodes()
+    return {
+        "nodes": [
+            {"host": name, "takes_workers": name in configured and configured[name].enabled}
+            for name in config.known_nodes()
+        ]
+    }
+
+
+@tool(Effect.LOOKS, Status, without=["finished_limit"])
+def orca_status(
+    node: Node,
+    log_tail_lines: Annotated[int, Meta(ge=0, le=200)] | None = None,
+    job_limit: Annotated[int, Meta(ge=1, le=100)] = 20,
+    **arguments: Any,
+) -> object:
+    """Show a node's load and GPUs, and its jobs and workers: the live ones, then the latest.
+
+    Each has up to 10 lines of log_tail. A compact overview cuts them to stay small; name a
+    session, or give log_tail_lines, to have them whole. Full detail adds paths, times, GPU holders
+    and each worker's git state.
+    """
+    lines = _DEFAULT_TAIL_LINES if log_tail_lines is None else log_tail_lines
+    status = node.status(
+        job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments
+    )
+    if arguments["detail"] == "full":
+        return {"nodes": [status.machine], "jobs": status.jobs, "more_jobs": status.more_jobs}
+    is_overview = arguments["session"] is None
+    return compact.status(status, is_overview, cut_tails=is_overview and log_tail_lines is None)
+
+
+@tool(Effect.DESTROYS, Run, without=["stream"])
+def orca_run(
+    node: Node, timeout_seconds: Annotated[float, Meta(gt=0, le=3600)] = 60, **arguments: Any
+) -> object:
+    """Run a bash command line, or a list as an argv, and wait for it.
+
+    It and all that it started end when the call does, so use orca_launch for long work. Long
+    output keeps its head and tail.
+    """
+    ran = node.run(timeout_seconds=timeout_seconds, **arguments)
+    if ran.timed_out:
+        hint = "Raise timeout_seconds, or use orca_launch."
+        return with_failure(ran, TIMED_OUT(f"it was ended after {timeout_seconds:g} s", hint))
+    if ran.exit_code:
+        return with_failure(ran, COMMAND_FAILED(f"it exited {ran.exit_code}", "See its stderr."))
+    return ran
+
+
+@tool(Effect.DESTROYS, Launch, without=["operation_id", "watch_seconds"])
+def orca_launch(node: Node, **arguments: Any) -> object:
+    """Start a long job that outlives this call, under the name session.
+
+    gpus claims that many free GPUs and sets CUDA_VISIBLE_DEVICES. Follow the job with orca_wait,
+    orca_status and orca_logs.
+    """
+    launched = node.launch(watch_seconds=1, **arguments)
+    reply = {**compact.without_blanks(launched.job), "repeated": launched.repeated}
+    if launched.job.state == "failed":
+        message = f"it exited {launched.job.exit_code} at once"
+        return with_failure(reply, COMMAND_FAILED(message, "See log_tail."))
+    return reply
+
+
+@tool(Effect.DESTROYS, Stop)
+def orca_stop(node: Node, **arguments: Any) -> object:
+    """End a job or worker and all its processes: TERM, then SIGKILL after grace_seconds.
+
+    A worker's worktree stays.
+    """
+    stopped = node.stop(**arguments)
+    if stopped.survivors:
+        return with_failure(stopped, SURVIVORS("processes outlived SIGKILL", "Repeat the stop."))
+    return stopped
+
+
+@tool(Effect.LOOKS, Tail)
+def orca_logs(node: Node, errors: bool = False, screen: bool = False, **tail: Any) -> object:
+    """Show a job's last lines; or only its warnings and errors; or what its screen shows now."""
+    if screen:
+        return node.screen(tail["session"])
+    return node.log_errors(tail["session"], limit=tail["lines"]) if errors else node.logs(**tail)
