@@ -1,11 +1,12 @@
 """The public client, which has the methods of every area."""
 
+from controller.client.agents import AgentClient
 from controller.client.delivery import DeliveryClient
 from controller.client.files import FileClient
 from controller.client.patches import PatchClient
 
 
-class Node(DeliveryClient, FileClient, PatchClient):
+class Node(AgentClient, DeliveryClient, FileClient, PatchClient):
     """One machine: `local`, a configured name or an ssh alias.
 
     Every method returns a typed reply, or raises `OrcaError` with a stable `code`.

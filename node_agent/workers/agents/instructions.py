@@ -8,13 +8,7 @@ from node_agent.workers.agents.plan import Workspace
 
 _LOCAL_GIT = ("status", "diff", "log", "show", "rev-parse", "add", "rm", "mv", "commit")
 _COMMAND = r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|>&|[^;&|\n'"\\])+"""
-_PUSH_OPTIONS = (
-    [],
-    ["-u"],
-    ["--set-upstream"],
-    ["--force-with-lease"],
-    ["-u", "--force-with-lease"],
-)
+_PUSH_OPTIONS = ("", "-u", "--set-upstream", "--force-with-lease", "-u --force-with-lease")
 
 
 def allowed_prefixes(spec: AgentSpec) -> list[list[str]]:
@@ -26,7 +20,7 @@ def allowed_prefixes(spec: AgentSpec) -> list[list[str]]:
 def allowed_pushes(workspace: Workspace) -> list[list[str]]:
     """The usual spellings of pushing the worker's own branch."""
     names = ("HEAD", workspace.branch, f"HEAD:{workspace.branch}")
-    return [["git", "push", *flags, "origin", name] for flags in _PUSH_OPTIONS for name in names]
+    return [["git", "push", *how.split(), "origin", ref] for how in _PUSH_OPTIONS for ref in names]
 
 
 def commands_in(line: str) -> list[str]:

@@ -15,12 +15,11 @@ _CUE = r"(?:resets?|try again|retry)\s+"
 _AMOUNT = r"(\d+(?:\.\d+)?) ?(d|h|ms|mil|m|s)[a-z]*"
 _DELAY = rf"{_CUE}(?:in|after) ((?:{_AMOUNT}[ ,]*)+)"
 # Without a zone this would be the provider's time, which we do not know.
-_ISO = (
-    rf"{_CUE}(?:at |on |after )?(\d{{4}}-\d\d-\d\d[t ]\d\d:\d\d:\d\d)[.\d]* ?(z|utc|[+-]\d\d:?\d\d)"
-)
+_ISO = _CUE + r"(?:at |on |after )?([\d-]{10}[t ][\d:]{8})[.\d]* ?(z|utc|[+-]\d\d:?\d\d)"
 # Claude Code: "resets Dec 27, 3:30pm (Asia/Tokyo)". Codex: "Try again at Dec 27th, 2026 3:30 PM".
 _CLOCK = (
-    rf"{_CUE}(?:at )?(?:(?P<month>{'|'.join(_MONTHS)})\w* (?P<day>\d+)\w*,? (?:\d{{4}},? )?(?:at )?)?"
+    rf"{_CUE}(?:at )?"
+    rf"(?:(?P<month>{'|'.join(_MONTHS)})\w* (?P<day>\d+)\w*,? (?:\d{{4}},? )?(?:at )?)?"
     r"(?P<hour>\d+)(?::(?P<minute>\d\d))?\s?(?P<half>[ap])m(?: \((?P<zone>[\w/+-]+)\))?"
 )
 
