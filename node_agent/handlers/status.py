@@ -63,7 +63,7 @@ def _importance(job: JobStatus) -> tuple[int, str, str]:
 
 def _complete(found: JobStatus, job: Job | None, request: Status) -> JobStatus:
     describe.add_output(found, request.log_tail_lines)
-    record = job and state.readable(job, records.JOB, records.JobRecord)
+    record = state.readable(job, records.JOB, records.JobRecord) if job else None
     if job is None or record is None or record.kind != "worker":
         return found
     from node_agent.workers import status as worker_status

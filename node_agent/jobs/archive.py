@@ -1,4 +1,4 @@
-"""Moving old finished jobs out of `jobs/`, so that status costs the same however many there were."""
+"""Moving old finished jobs out of `jobs/`, so that their number does not slow status."""
 
 import os
 from contextlib import suppress

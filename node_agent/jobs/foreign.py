@@ -1,4 +1,4 @@
-"""The jobs of remote-fleet, which may run beside us. Their only proof of life is a tagged session."""
+"""The jobs of remote-fleet, which may run beside us. Only a tagged session proves one alive."""
 
 import time
 from collections.abc import Collection

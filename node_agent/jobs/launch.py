@@ -32,7 +32,7 @@ _SHOWN_COMMAND_CHARS = 1000
 
 
 class Plan(msgspec.Struct, kw_only=True):
-    """What was admitted. A worker has no `command`: its watcher gives that, and `title` names it."""
+    """What was admitted. A worker has no `command`: its watcher gives one, which `title` names."""
 
     workdir: str
     command: Command | None = None

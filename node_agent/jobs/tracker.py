@@ -19,7 +19,7 @@ class Tracker:
         self._recorded = {main}
 
     def scan(self) -> None:
-        """Look only at pids that are new, and at the rest of the family if any of those joins it."""
+        """Look only at new pids, and at the rest of the family if any of those joins it."""
         present = processes.pids()
         new = filter(None, map(processes.look, present - self._listed))
         self._listed = present

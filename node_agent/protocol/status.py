@@ -12,7 +12,7 @@ MAX_JOBS = 1000
 
 
 class Machine(Struct, kw_only=True):
-    """`host` is the same for every name of one machine. `gpus` is None if not asked or not known."""
+    """`host` is the same for every name of one machine. `gpus` is None unless they were read."""
 
     node: str
     host: str
