@@ -3,10 +3,11 @@
 from controller.client.agents import AgentClient
 from controller.client.delivery import DeliveryClient
 from controller.client.files import FileClient
+from controller.client.jobs import JobClient
 from controller.client.patches import PatchClient
 
 
-class Node(AgentClient, DeliveryClient, FileClient, PatchClient):
+class Node(AgentClient, DeliveryClient, FileClient, JobClient, PatchClient):
     """One machine: `local`, a configured name or an ssh alias.
 
     Every method returns a typed reply, or raises `OrcaError` with a stable `code`.

@@ -7,6 +7,7 @@ from node_agent.jobs import exports, records, state
 from node_agent.jobs.log import reading
 from node_agent.jobs.registry import Job
 from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.logs import Latest
 from node_agent.system import sweep
 from node_agent.system.ownership import Snapshot
 
@@ -35,18 +36,22 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
         status.workdir = record.workdir
         status.log_path = record.log_path
         status.gpus = record.gpus
+    _add_latest(status, verdict.latest)
     return status
 
 
 def add_output(status: JobStatus, tail_lines: int) -> None:
     if status.log_path is None:
         return
-    if latest := reading.latest(status.log_path):
-        status.latest_line = latest.line
-        if status.state != "succeeded":
-            status.percent = latest.percent
-        if status.state == "running":
-            status.seconds_left = latest.seconds_left
+    if status.state in ("running", "unknown") or status.tool == "remote-fleet":
+        _add_latest(status, reading.latest(status.log_path))
     if tail_lines:
         with suppress(OSError):
             status.log_tail, status.log_tail_source = reading.tail(status.log_path, tail_lines)
+
+
+def _add_latest(status: JobStatus, latest: Latest | None) -> None:
+    if latest:
+        status.latest_line = latest.line
+        status.percent = None if status.state == "succeeded" else latest.percent
+        status.seconds_left = latest.seconds_left if status.state == "running" else None

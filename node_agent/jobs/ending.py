@@ -1,12 +1,11 @@
 """Recording how a job ended. The log is closed first, so whoever sees the record has all of it."""
 
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from node_agent.jobs import exports, records
-from node_agent.jobs.log.follower import Follower
+from node_agent.jobs.log import follower, reading
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import durable, locks
@@ -33,18 +32,14 @@ def finish(job: Job, ending: records.ExitRecord, close_follower: Callable[[], No
             durable.remove_file(job.path(records.SPEC))
         with suppress(OrcaError):
             _close_log(job, ending, close_follower)
+            ending.latest = reading.latest(job.record.log_path)
         durable.write_json(job.path(records.EXIT), ending)
 
 
 def finish_unsupervised(job: Job, *, stopped_on_purpose: bool) -> None:
     """For a job whose processes and supervisor are all gone."""
-
-    def refresh_ring() -> None:
-        with suppress(OSError):
-            Follower(job.record.log_path, os.path.getsize(job.record.log_path)).close()
-
-    orphaned = records.ExitRecord("orphaned", None, None)
-    finish(job, stopped([]) if stopped_on_purpose else orphaned, refresh_ring)
+    ending = stopped([]) if stopped_on_purpose else records.ExitRecord("orphaned", None, None)
+    finish(job, ending, lambda: follower.catch_up(job.record.log_path))
 
 
 def _close_log(job: Job, ending: records.ExitRecord, close_follower: Callable[[], None]) -> None:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from node_agent.protocol.jobs import Command
+from node_agent.protocol.logs import Latest
 from node_agent.system.durable import Record
 from node_agent.system.processes import Pin
 
@@ -92,3 +93,5 @@ class ExitRecord(Record):
     exit_code: int | None
     finished_at: float | None
     leftovers: list[Pin] = []
+    # Kept here, since a later job may add to the same log.
+    latest: Latest | None = None

@@ -8,6 +8,7 @@ from node_agent.jobs import records, registry
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import State
+from node_agent.protocol.logs import Latest
 from node_agent.system import durable, host, locks, processes
 from node_agent.system.ownership import Claim, Snapshot
 from node_agent.system.processes import Pin, Process
@@ -22,6 +23,7 @@ class Verdict(Struct):
     starting: bool = False
     abandoned: bool = False
     left_processes: bool = False
+    latest: Latest | None = None
 
     @property
     def is_live(self) -> bool:
@@ -105,8 +107,13 @@ def _ended(job: Job) -> Verdict | None:
     ended = job.read(records.EXIT, records.ExitRecord)
     if ended is None:
         return None
-    left = bool(ended.leftovers)
-    return Verdict(ended.state, ended.exit_code, ended.finished_at, left_processes=left)
+    return Verdict(
+        ended.state,
+        ended.exit_code,
+        ended.finished_at,
+        left_processes=bool(ended.leftovers),
+        latest=ended.latest,
+    )
 
 
 def _judge_unended(job: Job) -> Verdict:
