@@ -53,6 +53,7 @@ class PmConfig(Struct):
 class Concurrency(Struct):
     max_per_provider: Count = 3
     per_backend: dict[str, Count] = {}
+    worker_memory_bytes: Count = 3 << 30
 
 
 class Lane(Struct):

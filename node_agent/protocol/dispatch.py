@@ -1,18 +1,22 @@
 """Starting a worker: the probe that comes first, the receipt, the spawn and their refusals."""
 
+import hashlib
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, msgpack
 
 from node_agent.protocol.agents import AgentActivity, AgentSpec
 from node_agent.protocol.config import Thresholds
-from node_agent.protocol.errors import Code, Exit, OrcaError
+from node_agent.protocol.errors import USAGE, Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
+from node_agent.protocol.jobs import check_command, check_session, check_variables
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
 
 RECEIPT_SCHEMA = "multi-agent-orchestration.remote-dispatch-receipt.v1"
 MAX_CLOCK_SKEW_SECONDS = 120
 SETUP_SECONDS = 1800
+# Stands for `Repo.base_sha` where no base is needed, or it is not known yet.
+NO_SHA = "0" * 40
 MEMORY_BUDGET_VARIABLE = "SPAWN_WORKER_MEM_BUDGET_BYTES"
 
 POLICY_DENIED = Code("POLICY_DENIED", Exit.USAGE, "The caller may not dispatch this backend.")
@@ -114,18 +118,6 @@ class ProviderRoom(Struct, kw_only=True):
     refusal: Gap | None = None
 
 
-class WorkerBrief(Struct, kw_only=True):
-    """A worker that has not been cleaned up. The optional fields come from its record."""
-
-    session: str
-    job_id: str
-    state: str
-    holds_slot: bool
-    spawn_id: str | None = None
-    root: str | None = None
-    worktree: str | None = None
-
-
 class ProbeReport(Struct, kw_only=True):
     """Whether a node can take a worker, with every reading. One that failed is None."""
 
@@ -153,8 +145,6 @@ class ProbeReport(Struct, kw_only=True):
     active_sessions: int | None = None
     hand_started_sessions: int | None = None
     providers: list[ProviderRoom] = []
-    workers: list[WorkerBrief] = []
-    max_receipt_ttl_seconds: int | None = None
 
     def add(self, error: OrcaError) -> None:
         """Note a gap. One that must be fixed comes before one that will pass."""
@@ -179,8 +169,6 @@ class Probe(Request[ProbeReport], tag="workers.probe", kw_only=True):
     # With these, what would refuse that kind of worker is a gap too.
     backend: str | None = None
     api_provider: str | None = None
-    # Workers to report even if they have ended.
-    sessions: list[str] = []
 
     def deadline_seconds(self) -> float:
         return 1000
@@ -191,6 +179,7 @@ class Spawned(Struct, kw_only=True):
     session: str
     job_id: str
     state: str
+    exit_code: int | None
     # The same spawn had made this worker before, and nothing was started now.
     repeated: bool
     backend: str
@@ -204,6 +193,45 @@ class Spawned(Struct, kw_only=True):
     status_file: str
     receipt_sha256: str | None
     agent: AgentActivity
+
+
+class WorkerBrief(Struct, kw_only=True):
+    """A worker that has not been cleaned up."""
+
+    session: str
+    job_id: str
+    # None if its record cannot be read.
+    spawn_id: str | None
+    holds_slot: bool
+    # Its spawn is still under way, and may yet be undone.
+    preparing: bool = False
+    status_file: str | None = None
+
+
+class Outlook(Struct, kw_only=True):
+    # The worker that this very spawn has made already. No gate is looked at then.
+    earlier: Spawned | None = None
+    report: ProbeReport | None = None
+    workers: list[WorkerBrief] = []
+    max_receipt_ttl_seconds: int = 0
+
+
+class Preflight(Request[Outlook], tag="workers.preflight", kw_only=True):
+    """All that the PM must know before a spawn, asked while the connection is still opening."""
+
+    read_only = True
+
+    operation_id: str
+    spawn_id: str
+    session: str
+    resume: bool
+    probe: Probe
+    # The sessions of the PM's ledger, whose workers are reported.
+    sessions: list[str]
+
+    def deadline_seconds(self) -> float:
+        # It waits for an earlier try that is still being prepared.
+        return TRANSFER_SECONDS + SETUP_SECONDS
 
 
 class Spawn(Request[Spawned], tag="workers.spawn", kw_only=True):
@@ -230,14 +258,6 @@ class Spawn(Request[Spawned], tag="workers.spawn", kw_only=True):
 
     def deadline_seconds(self) -> float:
         return TRANSFER_SECONDS + SETUP_SECONDS + self.delivery_seconds
-
-
-class Recall(Request[Spawned], tag="workers.recall"):
-    """What the spawn of this worker replied, as of now."""
-
-    read_only = True
-
-    job_id: str
 
 
 class LeaseHolder(Struct, kw_only=True):
@@ -273,6 +293,29 @@ class Receipts(Request[ReceiptList], tag="workers.receipts"):
     read_only = True
 
     limit: int = 50
+
+
+def check_order(session: str, branch: str, agent: AgentSpec, require_verification: bool) -> None:
+    """Refuse what no node could start. The PM asks before it connects, and the node again."""
+    check_session(session, new=True)
+    if not branch or len(branch.encode()) > 200 or not branch.isprintable():
+        raise USAGE(f"{branch[:80]!r} cannot be a branch's name", "Use 1 to 200 plain characters.")
+    check_variables(agent.remote_env)
+    for command in ([] if agent.command is None else [agent.command]) + agent.verify_cmds:
+        if not command.strip():
+            raise USAGE("--command and --verify-cmd cannot be empty")
+        check_command(command)
+    if require_verification and not agent.verify_cmds:
+        raise USAGE(
+            "--require-verification was given with no --verify-cmd",
+            "Add a command that proves the work, such as: --verify-cmd 'pytest -q'",
+        )
+
+
+def spawn_id(repo_key: str, session: str, branch: str, agent: AgentSpec, task: str) -> str:
+    """Equal for two spawns that ask for the same worker, whoever sends them and whenever."""
+    asked = msgpack.encode((repo_key, session, branch, agent, task), order="deterministic")
+    return hashlib.sha256(asked).hexdigest()[:32]
 
 
 def provider_of(backend: str, api_provider: str | None) -> str:

@@ -34,7 +34,8 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     retry_at: float | None = None
     seconds_since_output: float | None = None
 
-    # The worker's own STATUS.json, cut to size.
+    status_file: str | None = None
+    # What that file says, cut to size.
     report: dict[str, Any] | None = None
     # Its `status`, if that is a known one and was written in this round of work.
     reported: ReportStatus | None = None

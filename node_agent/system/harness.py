@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
+
+from node_agent.system import processes
 
 TERMINAL, SCRIPT, CUSTOM = "terminal", "script", "custom"
 
@@ -30,6 +33,8 @@ _BY_DIRECTORY = {
     "/hermes.app/": "hermes",
     "/.hermes/hermes-agent/": "hermes",
 }
+# An agent's program run as a server that outlives, or never had, a conversation.
+_SERVICES = ("app-server", "daemon", "exec-server", "mcp", "mcp-server", "--chrome-native-host")
 _INTERPRETERS = ("node", "nodejs", "bun", "python")
 _OPTIONS_WITH_A_VALUE = ("-r", "--require", "--import", "--loader", "--env-file", "-W", "-X")
 _OPTIONS_WITHOUT_A_SCRIPT = ("-e", "--eval", "-p", "--print", "-c", "-m")
@@ -69,6 +74,23 @@ def chain() -> list[str]:
     return [name for name in dict.fromkeys(found) if name]
 
 
+def sessions() -> list[int]:
+    """The pids of this user's coding agents, without the helpers that those start."""
+    parents, agents = {}, {}
+    for pid in processes.pids():
+        parents[pid], executable, argv = _describe(pid)
+        if of_process(executable, argv) in EXECUTABLES and processes.user_id(pid) == os.getuid():
+            agents[pid] = not any(word in _SERVICES for word in argv[1:3])
+
+    def is_helper(pid: int) -> bool:
+        visited = set()
+        while (pid := parents.get(pid, 0)) and pid not in visited and pid not in agents:
+            visited.add(pid)
+        return pid in agents
+
+    return [pid for pid, is_session in agents.items() if is_session and not is_helper(pid)]
+
+
 def pm_chain() -> list[str]:
     """Like `chain`, but a caller with no harness above it is a `terminal` or a `script`."""
     return chain() or [TERMINAL if _is_at_a_terminal() else SCRIPT]
@@ -102,25 +124,15 @@ def _script(arguments: Sequence[str]) -> list[str]:
 
 def _describe(pid: int) -> tuple[int, str, list[str]]:
     """A process's parent, executable and arguments, as far as we may see them."""
-    if not os.path.isdir("/proc/self"):
-        return _describe_without_proc(pid)
-    parent, executable, argv = 0, "", []
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            parent = int(file.read().rpartition(b")")[2].split()[1])
-        with open(f"/proc/{pid}/cmdline", "rb") as file:
-            argv = os.fsdecode(file.read()).split("\0")
-        executable = os.readlink(f"/proc/{pid}/exe")
-    except (OSError, IndexError):
-        pass
-    return parent, executable, argv
+    if not processes.HAS_PROC:
+        import psutil
 
-
-def _describe_without_proc(pid: int) -> tuple[int, str, list[str]]:
-    import psutil
-
-    try:
-        seen = psutil.Process(pid).as_dict(["ppid", "exe", "cmdline"])
-    except psutil.Error:
+        with suppress(psutil.Error):
+            seen = psutil.Process(pid).as_dict(["ppid", "exe", "cmdline"])
+            return seen["ppid"] or 0, seen["exe"] or "", seen["cmdline"] or []
         return 0, "", []
-    return seen["ppid"] or 0, seen["exe"] or "", seen["cmdline"] or []
+    executable = ""
+    with suppress(OSError):
+        executable = os.readlink(f"/proc/{pid}/exe")
+    process = processes.look(pid)
+    return process.parent if process else 0, executable, processes.arguments(pid)

@@ -32,6 +32,7 @@ class WorkerRecord(durable.Record, kw_only=True):
     branch: str
     worktree: Worktree
     verify_cmds: list[str] = []
+    memory_budget: int = 0
     receipt_sha256: str | None = None
     # The ended job whose worktree this one took over. Undoing such a spawn leaves the worktree.
     resumes: str | None = None

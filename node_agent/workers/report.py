@@ -67,11 +67,6 @@ def read(record: WorkerRecord, agent: AgentActivity) -> Report:
     return Report(fields, status)
 
 
-def is_resting(report: Report, agent: AgentActivity) -> bool:
-    """Whether a live worker only waits for a follow-up, and so counts against no limit."""
-    return report.status == "done" and agent.activity == "idle"
-
-
 def _modified(path: str) -> float | None:
     try:
         return os.stat(path).st_mtime

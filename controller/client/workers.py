@@ -1,0 +1,98 @@
+"""Probing a node, and putting workers on it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from controller.client.base import Client
+
+if TYPE_CHECKING:
+    from node_agent.protocol.dispatch import LeaseList, ProbeReport, Spawned
+
+
+class WorkerClient(Client):
+    def probe(
+        self,
+        *,
+        backend: str | None = None,
+        api_provider: str | None = None,
+        local_project: str | None = None,
+    ) -> ProbeReport:
+        """Whether the node can take a worker now, with every reading. Only a fetch changes anything.
+
+        A node that is full, unready or unreachable is a `status`, not an exception. With `backend`
+        or `api_provider`, what would refuse that kind of worker counts too.
+        """
+        from controller import config, repository
+        from controller.dispatch.probe import probe
+        from node_agent.system.policy import backend_named
+
+        return probe(
+            self._connection,
+            config.entry(self.name),
+            repository.find(local_project),
+            backend=backend_named(backend) if backend else None,
+            api_provider=api_provider,
+        )
+
+    def spawn(
+        self,
+        session: str,
+        *,
+        branch: str,
+        backend: str,
+        prompt: str = "",
+        command: str | None = None,
+        api_provider: str | None = None,
+        model: str | None = None,
+        trust_worktree: bool = False,
+        verify_cmds: Sequence[str] = (),
+        require_verification: bool = False,
+        remote_env: Mapping[str, str] | None = None,
+        runtime_profile: str | None = None,
+        receipt_ttl_seconds: int | None = None,
+        local_project: str | None = None,
+        provision: bool = False,
+        pr: bool = False,
+        resume: bool = False,
+    ) -> Spawned:
+        """Put a coding agent to work on `prompt`, in a new worktree on `node-<node>/<branch>`.
+
+        The repository is `local_project`, or else the current directory's. Repeating a spawn
+        returns its first worker. `resume` restarts an ended worker in the worktree that it had.
+        """
+        from controller.dispatch.order import Order
+        from controller.dispatch.spawn import spawn
+        from node_agent.protocol.agents import AgentSpec
+        from node_agent.system.policy import backend_named
+
+        agent = AgentSpec(
+            backend=backend_named(backend),
+            command=command,
+            api_provider=api_provider,
+            model=model,
+            runtime_profile=runtime_profile,
+            trust_worktree=trust_worktree,
+            verify_cmds=[verify_cmds] if isinstance(verify_cmds, str) else list(verify_cmds),
+            pr=pr,
+            remote_env=dict(remote_env or {}),
+            resume=resume,
+        )
+        order = Order(
+            session=session,
+            branch=branch,
+            agent=agent,
+            task=prompt,
+            require_verification=require_verification,
+            receipt_ttl_seconds=receipt_ttl_seconds,
+            local_project=local_project,
+            provision=provision,
+        )
+        return spawn(self._connection, order)
+
+    def leases(self) -> LeaseList:
+        """Who holds the node's provider leases, and how much room each provider has."""
+        from node_agent.protocol.dispatch import Leases
+
+        return self._call(Leases())

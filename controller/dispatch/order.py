@@ -1,0 +1,90 @@
+"""What the PM asks for, and the gates that need no node."""
+
+import hashlib
+import os
+import time
+
+import msgspec
+
+from node_agent.protocol.agents import MAX_TEXT_BYTES, AgentSpec
+from node_agent.protocol.config import NodeEntry
+from node_agent.protocol.dispatch import (
+    BACKEND_NOT_ALLOWED,
+    NODE_DISABLED,
+    RECEIPT_SCHEMA,
+    Receipt,
+    check_order,
+)
+from node_agent.protocol.errors import TOO_LARGE, USAGE
+from node_agent.system import harness, paths
+from node_agent.system.policy import Rules
+
+_RECEIPT_SECONDS = 120
+
+
+class Order(msgspec.Struct, kw_only=True):
+    """One spawn, whichever node it goes to. `agent.backend` is a canonical name."""
+
+    session: str
+    branch: str
+    agent: AgentSpec
+    task: str = ""
+    require_verification: bool = False
+    receipt_ttl_seconds: int | None = None
+    local_project: str | None = None
+    provision: bool = False
+    delivery_seconds: float = 20
+
+    def __post_init__(self) -> None:
+        check_order(self.session, self.branch, self.agent, self.require_verification)
+        if len(self.task.encode()) > MAX_TEXT_BYTES:
+            raise TOO_LARGE(f"the task is larger than {MAX_TEXT_BYTES >> 20} MiB", "Shorten it.")
+        if self.receipt_ttl_seconds is not None and self.receipt_ttl_seconds < 1:
+            raise USAGE("--receipt-ttl-seconds must be at least 1")
+
+
+class Authority:
+    """Who is calling, and the proof that the PM's policy lets them give this order."""
+
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        self.chain = harness.pm_chain()
+        self._rules = Rules(paths.config_dir(), "the PM")
+        self._rules.check(self.chain, order.agent.backend)
+        self._rules.require_remote_dispatch()
+        self._rules.check_ttl(order.receipt_ttl_seconds or 0)
+
+    def issue_receipt(self, node: str, node_max_ttl: int, clock_skew: float) -> bytes:
+        """It is dated by the node's clock, which is the one that will judge it."""
+        order = self._order
+        usual = min(_RECEIPT_SECONDS, self._rules.max_ttl_seconds, node_max_ttl)
+        now = round(time.time() + clock_skew)
+        receipt = Receipt(
+            schema=RECEIPT_SCHEMA,
+            node=node,
+            pm_harness=self.chain[0],
+            pm_harness_chain=self.chain,
+            worker_backend=order.agent.backend,
+            branch=order.branch,
+            session=order.session,
+            issued_at_epoch=now,
+            expires_at_epoch=now + (order.receipt_ttl_seconds or usual),
+            nonce=hashlib.sha256(os.urandom(32)).hexdigest(),
+        )
+        return msgspec.json.encode(receipt)
+
+
+def check_node(name: str, node: NodeEntry, backend: str) -> None:
+    """Refuse a node that the PM's config does not offer for this backend."""
+    if not node.enabled:
+        raise NODE_DISABLED(
+            f"{name} is not enabled in {paths.config_file()}",
+            f"Run `orca-ctl provision -n {name}`, or: orca-ctl config set -n {name} enabled true",
+        )
+    allowed = node.allowed_backends
+    if allowed is not None and backend not in map(harness.canonical, allowed):
+        widened = msgspec.json.encode([*allowed, backend]).decode()
+        raise BACKEND_NOT_ALLOWED(
+            f"{name} takes {', '.join(allowed) or 'no backend'}, not {backend}",
+            f"orca-ctl config set -n {name} allowed_backends '{widened}'",
+        )

@@ -1,0 +1,124 @@
+"""A spawn's place in the ledger, from before it is sent until its outcome is known."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from controller import ledger
+from controller.ledger import Entry, Remote, Seen
+from node_agent.protocol.dispatch import MAX_WORKERS, SESSION_TAKEN, Spawned, WorkerBrief
+from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.system import locks
+
+
+class Sighting:
+    """What a node said of the workers of `sessions`, when it was asked at `asked_at`."""
+
+    def __init__(self, workers: list[WorkerBrief], sessions: list[str], asked_at: float) -> None:
+        self.workers = {worker.session: worker for worker in workers}
+        self.sessions = sessions
+        self.asked_at = asked_at
+
+    def covers(self, entry: Entry) -> bool:
+        return entry.session in self.sessions and entry.settled_before(self.asked_at)
+
+    def is_unfinished(self, entry: Entry) -> bool:
+        worker = self.workers.get(entry.session)
+        return not self.covers(entry) or (worker is not None and worker.holds_slot)
+
+    def settle(self, node: str) -> None:
+        seen = {
+            session: Seen(worker.job_id, worker.spawn_id, worker.status_file, worker.preparing)
+            for session, worker in self.workers.items()
+        }
+        ledger.reconcile(node, seen, self.sessions, self.asked_at)
+
+
+class InFlightError(Exception):
+    """Another process is sending the same spawn, or has sent it since we asked the node."""
+
+
+def earlier_entry(session: str, node: str, spawn_id: str) -> Entry | None:
+    """This spawn's own entry from an earlier try, once nobody is still sending that."""
+    while True:
+        found = next((e for e in ledger.entries(node, session) if e.spawn_id == spawn_id), None)
+        if found is None or not found.is_being_sent():
+            return found
+        time.sleep(0.05)
+
+
+def refuse_name_used_elsewhere(entry: Entry) -> None:
+    for other in ledger.entries(session=entry.session):
+        if other.node != entry.node:
+            raise _taken(other)
+
+
+@contextmanager
+def reserved(entry: Entry, max_workers: int, sighting: Sighting) -> Iterator[None]:
+    """Hold `entry` as pending. A refusal withdraws it; any other failure leaves it uncertain."""
+    with ExitStack() as sending:
+        with ledger.locked():
+            sighting.settle(entry.node)
+            replaced = _check_name(entry, sighting)
+            _check_room(entry, max_workers, sighting)
+            ledger.write(entry)
+            sending.enter_context(locks.locked(entry.path, 10))
+        try:
+            yield
+        except BaseException as error:
+            with ledger.locked():
+                if not isinstance(error, OrcaError) or error.exit_code == Exit.UNCERTAIN:
+                    entry.state = "uncertain"
+                    ledger.write(entry)
+                elif replaced:
+                    ledger.write(replaced)
+                else:
+                    ledger.remove(entry)
+            raise
+
+
+def confirm(entry: Entry, spawned: Spawned) -> None:
+    entry.state, entry.job_id = "dispatched", spawned.job_id
+    entry.remote = Remote(spawned.root, spawned.metadata_file, spawned.status_file)
+    entry.receipt.sha256 = spawned.receipt_sha256
+    entry.pm.origin_main_sha = spawned.base_sha
+    entry.prompt.delivered = bool(entry.prompt.sha256) and spawned.agent.task_delivered
+    with ledger.locked():
+        ledger.write(entry)
+
+
+def _check_name(entry: Entry, sighting: Sighting) -> Entry | None:
+    """The entry that `entry` replaces, if there is one."""
+    replaced = None
+    for other in ledger.entries(session=entry.session):
+        if other.node != entry.node:
+            raise _taken(other)
+        if not sighting.covers(other):
+            raise InFlightError if other.spawn_id == entry.spawn_id else _taken(other)
+        if other.session in sighting.workers and not entry.resumed:
+            raise _taken(other)
+        if other.path == entry.path:
+            replaced = other
+        elif other.session not in sighting.workers:  # Another repository's, and long cleaned up.
+            ledger.remove(other)
+    return replaced
+
+
+def _check_room(entry: Entry, max_workers: int, sighting: Sighting) -> None:
+    others = (other for other in ledger.entries(entry.node) if other.session != entry.session)
+    busy = [other.session for other in others if sighting.is_unfinished(other)]
+    if len(busy) >= max_workers:
+        names = f" ({', '.join(busy[:10])}{', …' if busy[10:] else ''})" if busy else ""
+        raise MAX_WORKERS(
+            f"unfinished workers on {entry.node}: {len(busy)}{names}; max_workers is {max_workers}",
+            f"Wait for one (--queue SECONDS), or: orca-ctl config set -n {entry.node} "
+            f"max_workers {len(busy) + 1}",
+        )
+
+
+def _taken(other: Entry) -> OrcaError:
+    return SESSION_TAKEN(
+        f"the session {other.session} is taken by a spawn to {other.node} "
+        f"(branch {other.branch}, {other.state})",
+        f"Choose another --session, or: orca-ctl cleanup {other.session} -n {other.node}",
+    )

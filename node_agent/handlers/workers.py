@@ -1,0 +1,51 @@
+"""Probing the node, spawning a worker, and listing what the gates count."""
+
+from node_agent.protocol.dispatch import (
+    LeaseList,
+    Leases,
+    Outlook,
+    Preflight,
+    Probe,
+    ProbeReport,
+    ReceiptList,
+    Receipts,
+    Spawn,
+    Spawned,
+)
+from node_agent.system.context import Context
+from node_agent.workers import authority, repeats, roster
+from node_agent.workers import probe as readings
+from node_agent.workers import receipts as inbox
+from node_agent.workers import spawn as spawning
+
+
+def probe(request: Probe, context: Context) -> ProbeReport:
+    return readings.probe(request, context)
+
+
+def preflight(request: Preflight, context: Context) -> Outlook:
+    if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
+        return Outlook(earlier=repeats.describe(earlier, context, repeated=True))
+    workers = {session: roster.named(session) for session in request.sessions}
+    holder = workers.get(request.session)
+    # The same spawn may have been admitted this very moment.
+    is_same = holder and holder.record and holder.record.spawn_id == request.spawn_id
+    if holder and not is_same and (holder.verdict.is_live or not request.resume):
+        raise repeats.name_taken(holder, context.settings.name)
+    return Outlook(
+        workers=[repeats.brief(worker) for worker in workers.values() if worker],
+        max_receipt_ttl_seconds=authority.rules(context.settings).max_ttl_seconds,
+        report=readings.probe(request.probe, context),
+    )
+
+
+def spawn(request: Spawn, context: Context) -> Spawned:
+    return spawning.spawn(request, context)
+
+
+def leases(request: Leases, context: Context) -> LeaseList:
+    return readings.list_leases(context)
+
+
+def receipts(request: Receipts, context: Context) -> ReceiptList:
+    return inbox.consumed(request.limit)

@@ -1,0 +1,42 @@
+"""A worker's task and variables, as either command line is given them."""
+
+from collections.abc import Iterable
+
+from node_agent.protocol.agents import MAX_TEXT_BYTES
+from node_agent.protocol.errors import TOO_LARGE, USAGE
+
+
+def given(prompt: str | None, prompt_file: str | None) -> str:
+    if prompt is not None and prompt_file is not None:
+        raise USAGE("--prompt and --prompt-file were both given", "Leave one out.")
+    if prompt is None and prompt_file is None:
+        return ""
+    task = _read(prompt_file) if prompt_file is not None else prompt or ""
+    if not task.strip():
+        raise USAGE(f"the task in {prompt_file or '--prompt'} is empty", "Write the task there.")
+    return task
+
+
+def variables(assignments: Iterable[str]) -> dict[str, str]:
+    pairs = [assignment.partition("=") for assignment in assignments]
+    if not all(equals for _, equals, _ in pairs):
+        raise USAGE("a --remote-env has no `=`", "Write it as NAME=VALUE.")
+    return {name: value for name, _, value in pairs}
+
+
+def _read(path: str) -> str:
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise USAGE(f"{path} cannot be read: {error.strerror}", "Check --prompt-file.") from error
+    if len(data) > MAX_TEXT_BYTES:
+        raise TOO_LARGE(f"{path} is larger than {MAX_TEXT_BYTES >> 20} MiB", "Shorten the task.")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise USAGE(f"{path} is not UTF-8 (line {line})", "Save it as UTF-8.") from error
+    if "\0" in text:
+        raise USAGE(f"{path} holds NUL characters, as UTF-16 does", "Save it as UTF-8.")
+    return text.replace("\r\n", "\n")

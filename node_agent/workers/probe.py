@@ -1,0 +1,119 @@
+"""Taking every reading that bears on a spawn. One that fails does not hide the others."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from node_agent.protocol.agents import BACKEND_MISSING, CLAUDE_MISSING
+from node_agent.protocol.dispatch import (
+    LeaseHolder,
+    LeaseList,
+    Probe,
+    ProbeReport,
+    ProviderRoom,
+    provider_of,
+)
+from node_agent.protocol.errors import OrcaError, from_os_error
+from node_agent.protocol.repos import GIT_UNAVAILABLE, Repo
+from node_agent.system import build, config, durable, harness, host, paths, programs
+from node_agent.system.context import Context
+from node_agent.workers import capacity, leases, roster
+from node_agent.workers.lease_files import LeaseFiles
+from node_agent.workers.repos import base, clones
+
+_PROVIDER_SUFFIX = ".settings.json"
+
+
+def probe(request: Probe, context: Context) -> ProbeReport:
+    report = ProbeReport(node=context.settings.name, host=host.identity(), build=build.identity())
+    _find_programs(report, request.backend, context)
+    files = []
+    if request.repo and report.tools["git"]:
+        files = _look_at_clone(report, request.repo, context)
+    workers = roster.live()
+    with _noting_gaps(report):
+        capacity.measure(report, request.limits, report.root or paths.home(), workers)
+    with _noting_gaps(report):
+        backend = request.backend or ("claude-code" if request.api_provider else None)
+        asked = {provider_of(backend, request.api_provider): backend} if backend else {}
+        report.providers = _rooms(leases.holders(workers, files), asked, context)
+        for room in report.providers:
+            if room.provider in asked and room.refusal:
+                raise room.refusal.as_error()
+    report.clock_epoch = time.time()
+    return report
+
+
+def list_leases(context: Context) -> LeaseList:
+    workers = roster.live()
+    clones_in_use = {worker.record.worktree.common_dir for worker in workers if worker.record}
+    files = [LeaseFiles(common_dir, context.settings.tmux) for common_dir in clones_in_use]
+    holders = leases.holders(workers, files)
+    in_use = {w.record.provider: w.record.backend for w in workers if w.record}
+    return LeaseList(holders, _rooms(holders, in_use, context))
+
+
+def _find_programs(report: ProbeReport, backend: str | None, context: Context) -> None:
+    report.tools = {"python": sys.executable, "git": programs.find("git"), "tmux": None}
+    report.backends = _installed_backends()
+    if report.tools["git"] is None:
+        report.add(GIT_UNAVAILABLE(f"git was not found on {report.node}", "Install it there."))
+    with _noting_gaps(report):
+        report.tools["tmux"] = programs.require(context.settings.tmux or "tmux")
+    if backend in report.backends and report.backends[backend] is None:
+        code = CLAUDE_MISSING if backend == "claude-code" else BACKEND_MISSING
+        report.add(
+            code(
+                f"{harness.EXECUTABLES[backend][0]} was not found on {report.node}",
+                f"Install it there, then run: orca-ctl provision -n {report.node}",
+            )
+        )
+
+
+def _installed_backends() -> dict[str, str | None]:
+    return {
+        backend: next(filter(None, map(programs.find, names)), None)
+        for backend, names in harness.EXECUTABLES.items()
+    }
+
+
+def _look_at_clone(report: ProbeReport, repo: Repo, context: Context) -> list[LeaseFiles]:
+    files = []
+    report.root, report.base_branch = context.path(repo.root), repo.base_branch
+    with _noting_gaps(report):
+        clone = clones.open_clone(repo, context)
+        files.append(LeaseFiles(clone.common_dir, context.settings.tmux))
+        if repo.git_source == "origin":
+            report.base_sha = base.fetch(clone, repo, context)
+    return files
+
+
+def _rooms(
+    holders: Sequence[LeaseHolder], wanted: dict[str, str], context: Context
+) -> list[ProviderRoom]:
+    """The room in each provider that the node has. `wanted` adds some, each with its backend."""
+    names = durable.list_directory(config.node_config_dir(context.settings))
+    with_keys = [
+        name.removesuffix(_PROVIDER_SUFFIX)
+        for name in sorted(names)
+        if name.endswith(_PROVIDER_SUFFIX) and not name.startswith(".")
+    ]
+    logins = [backend for backend, program in _installed_backends().items() if program]
+    backends = {
+        **dict.fromkeys(with_keys, next(iter(wanted.values()), "claude-code")),
+        **{provider_of(backend, None): backend for backend in [*logins, harness.CUSTOM]},
+        **wanted,
+    }
+    limits = leases.Limits(context.settings)
+    return [limits.room(holders, provider, backend) for provider, backend in backends.items()]
+
+
+@contextmanager
+def _noting_gaps(report: ProbeReport) -> Iterator[None]:
+    try:
+        yield
+    except OrcaError as error:
+        report.add(error)
+    except OSError as error:
+        report.add(from_os_error(error))

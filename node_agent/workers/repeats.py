@@ -1,0 +1,75 @@
+"""Recognising a spawn that has been made before, which is answered with its first worker."""
+
+import time
+
+from node_agent.jobs.registry import Job
+from node_agent.protocol.dispatch import SESSION_TAKEN, Spawned, WorkerBrief
+from node_agent.protocol.errors import OrcaError
+from node_agent.system.context import Context
+from node_agent.workers import furnish, record, report, roster
+from node_agent.workers.roster import Worker
+
+
+def find(session: str, spawn_id: str, operation_id: str) -> Job | None:
+    """The worker that this spawn has started. One that is still being prepared is waited for."""
+    while True:
+        worker = roster.named(session)
+        if not (worker and worker.record and worker.record.spawn_id == spawn_id):
+            return None
+        if not worker.verdict.starting:
+            break
+        time.sleep(0.05)
+    # A worker can be resumed again and again, each time after it has ended.
+    is_a_new_resume = (
+        worker.record.resumes is not None
+        and not worker.verdict.is_live
+        and worker.job.record.operation_id != operation_id
+    )
+    return None if is_a_new_resume else worker.job
+
+
+def describe(job: Job, context: Context, *, repeated: bool) -> Spawned:
+    worker, made = Worker(job), record.require(job)
+    return Spawned(
+        node=context.settings.name,
+        session=job.session,
+        job_id=job.id,
+        state=worker.verdict.state,
+        exit_code=worker.verdict.exit_code,
+        repeated=repeated,
+        backend=made.backend,
+        provider=made.provider,
+        branch=made.branch,
+        remote_branch=made.worktree.branch,
+        base_sha=made.worktree.base_sha,
+        root=made.worktree.root,
+        worktree=made.worktree.path,
+        metadata_file=f"{made.worktree.context_dir}/{furnish.METADATA_FILE}",
+        status_file=report.paths(made)[0],
+        receipt_sha256=made.receipt_sha256,
+        agent=worker.agent,
+    )
+
+
+def brief(worker: Worker) -> WorkerBrief:
+    return WorkerBrief(
+        session=worker.job.session,
+        job_id=worker.job.id,
+        spawn_id=worker.record.spawn_id if worker.record else None,
+        holds_slot=worker.holds_slot,
+        preparing=worker.verdict.starting,
+        status_file=report.paths(worker.record)[0] if worker.record else None,
+    )
+
+
+def name_taken(worker: Worker, node: str) -> OrcaError:
+    session = worker.job.session
+    made = f"{worker.record.backend} on {worker.record.branch}, " if worker.record else ""
+    if worker.verdict.is_live:
+        other_way = f"give it more work: orca-ctl send {session} -n {node} TEXT"
+    else:
+        other_way = f"add --resume, or: orca-ctl cleanup {session} -n {node}"
+    return SESSION_TAKEN(
+        f"a different spawn has the session {session} on {node} ({made}{worker.verdict.state})",
+        f"Choose another --session, or {other_way}",
+    )

@@ -1,0 +1,190 @@
+"""A spawn on the node. The admission lock covers the gates and the lease; the slow part follows."""
+
+import hashlib
+import time
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from node_agent.jobs import launch
+from node_agent.jobs.registry import Job
+from node_agent.protocol import dispatch
+from node_agent.protocol.agents import AgentSpec
+from node_agent.protocol.dispatch import Spawn, Spawned
+from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.repos import remote_branch
+from node_agent.system import policy
+from node_agent.system.context import Context
+from node_agent.workers import (
+    authority,
+    capacity,
+    furnish,
+    identity,
+    leases,
+    memory,
+    record,
+    repeats,
+    roster,
+)
+from node_agent.workers.agents import start
+from node_agent.workers.agents.plan import PLAN_FILE, Plan, Workspace
+from node_agent.workers.lease_files import LeaseFiles
+from node_agent.workers.repos import base, clones, worktrees
+from node_agent.workers.roster import Worker
+
+
+def spawn(request: Spawn, context: Context) -> Spawned:
+    if policy.backend_named(request.agent.backend) != request.agent.backend:
+        raise USAGE(f"{request.agent.backend!r} is not a backend's own name")
+    dispatch.check_order(
+        request.session, request.branch, request.agent, request.require_verification
+    )
+    if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
+        return repeats.describe(earlier, context, repeated=True)
+    steps = _Steps(request, context)
+    try:
+        job, repeated = launch.launch(
+            request.session, request.operation_id, request.spawn_id, steps, context.settings, undo
+        )
+    except _AlreadyMadeError as made:
+        job, repeated = made.job, True
+    if not repeated:
+        # The worker runs, and is counted from its job, whatever becomes of the file.
+        with suppress(OSError, OrcaError):
+            steps.files.activate(job.id, steps.journal)
+    agent = start.await_delivery(job, request.delivery_seconds)
+    return replace(repeats.describe(job, context, repeated=repeated), agent=agent)
+
+
+def undo(job: Job) -> None:
+    """Take back whatever a spawn that never started its worker had made. Safe to repeat."""
+    if made := record.read(job):
+        if made.resumes is None:
+            worktrees.undo(made.worktree)
+        leases.release(made)
+
+
+class _AlreadyMadeError(Exception):
+    """The same spawn, sent at the same time by another controller, has started and ended."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+
+class _Steps:
+    """Constructing it passes every gate that needs no lock."""
+
+    journal: record.WorkerRecord
+
+    def __init__(self, request: Spawn, context: Context) -> None:
+        self.request = request
+        self.context = context
+        self.clone = clones.open_clone(request.repo, context)
+        self.files = LeaseFiles(self.clone.common_dir, context.settings.tmux)
+        self.previous = roster.named(request.session) if request.agent.resume else None
+        if not (request.agent.resume or request.base_fetched):
+            base.require_base(self.clone, request.repo, context)
+        authority.authorise(request, context.settings)
+        self.agent = _as_before(request.agent, self.previous)
+        identity.check(self.agent.backend, self.agent.command)
+        start.check(self.agent, request.task, context)
+        self.provider = dispatch.provider_of(self.agent.backend, self.agent.api_provider)
+        self.limits = leases.Limits(context.settings)
+        self.limits.quota.check(self.provider)
+        self.budget = memory.budget(request, self.limits.concurrency.worker_memory_bytes)
+
+    def admit(self, job: Job) -> launch.Plan:
+        request, node = self.request, self.context.settings.name
+        self.previous = roster.named(request.session)
+        worktree = self._resumed_worktree() if request.agent.resume else self._new_worktree(job)
+        workers = roster.live()
+        if request.active_session_cap is not None:
+            by_hand, cap = request.hand_started_sessions, request.active_session_cap
+            capacity.require_session_room(node, by_hand, workers, cap)
+        memory.require_room(self.budget, workers, node)
+        with self.files.locked():
+            holders = leases.holders(workers, [self.files], tidy=True)
+            self.limits.require_room(holders, self.provider, self.agent.backend)
+            self.journal = self._new_record(worktree)
+            record.write(job, self.journal)
+            self.files.take(job.id, self.journal, self.limits.limit(self.agent.backend))
+        return launch.Plan(workdir=worktree.path, title=self.agent.backend)
+
+    def prepare(self, job: Job) -> None:
+        request, worktree = self.request, self.journal.worktree
+        if self.previous is None:
+            worktrees.create(worktree)
+            if request.setup_command:
+                variables = self.agent.remote_env
+                furnish.run_setup(request.setup_command, worktree, variables, self.context)
+        worktrees.check_isolation(worktree, at_base=self.previous is None)
+        furnish.write_metadata(self.journal, self.agent, request.require_verification)
+        workspace = Workspace(
+            worktree=worktree.path,
+            main_checkout=worktree.root,
+            git_common_dir=worktree.common_dir,
+            branch=worktree.branch,
+            base_branch=worktree.base_ref.partition("/")[2],
+        )
+        previous = self.previous.job if self.previous else None
+        start.prepare(job, self.agent, request.task, workspace, self.context, previous)
+
+    def _new_worktree(self, job: Job) -> worktrees.Worktree:
+        request, node = self.request, self.context.settings.name
+        if self.previous:
+            if self.previous.record and self.previous.record.spawn_id == request.spawn_id:
+                raise _AlreadyMadeError(self.previous.job)
+            raise repeats.name_taken(self.previous, node)
+        return worktrees.plan(
+            self.clone,
+            branch=remote_branch(node, request.branch),
+            base_ref=request.repo.base_ref,
+            base_sha=request.repo.base_sha,
+            session=request.session,
+            job_id=job.id,
+        )
+
+    def _resumed_worktree(self) -> worktrees.Worktree:
+        session, branch = self.request.session, self.request.branch
+        if self.previous is None:
+            raise dispatch.NOTHING_TO_RESUME(
+                f"{self.context.settings.name} has no worker {session}, or it was cleaned up",
+                "Spawn it without --resume.",
+            )
+        before = record.require(self.previous.job)
+        if (before.branch, before.worktree.common_dir) != (branch, self.clone.common_dir):
+            raise dispatch.NOTHING_TO_RESUME(
+                f"{session} worked on {before.branch} in {before.worktree.root}, "
+                f"not on {branch} in {self.clone.root}",
+                "Resume it from that repository, with that --branch.",
+            )
+        return before.worktree
+
+    def _new_record(self, worktree: worktrees.Worktree) -> record.WorkerRecord:
+        request = self.request
+        return record.WorkerRecord(
+            session=request.session,
+            spawn_id=request.spawn_id,
+            admitted_at=time.time(),
+            node=self.context.settings.name,
+            backend=self.agent.backend,
+            provider=self.provider,
+            model=self.agent.model,
+            branch=request.branch,
+            worktree=worktree,
+            verify_cmds=self.agent.verify_cmds,
+            memory_budget=self.budget,
+            receipt_sha256=hashlib.sha256(request.receipt).hexdigest() if request.receipt else None,
+            resumes=self.previous.job.id if self.previous else None,
+        )
+
+
+def _as_before(agent: AgentSpec, previous: Worker | None) -> AgentSpec:
+    """A resumed worker keeps each choice that is not made anew; above all, whose key it uses."""
+    plan = previous.job.read(PLAN_FILE, Plan) if previous else None
+    if plan is None:
+        return agent
+    kept = ["verify_cmds", "pr"]
+    if plan.spec.backend == agent.backend:
+        kept += ["command", "api_provider", "model", "runtime_profile", "trust_worktree"]
+    return replace(agent, **{key: getattr(agent, key) or getattr(plan.spec, key) for key in kept})

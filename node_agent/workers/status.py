@@ -1,0 +1,33 @@
+"""A worker's status: its job's, with what its agent and its own report say."""
+
+from msgspec.structs import asdict
+
+from node_agent.jobs.registry import Job
+from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.workers import WorkerStatus
+from node_agent.workers import record, report
+from node_agent.workers.roster import Worker
+
+
+def describe(job: Job, base: JobStatus, request: object) -> WorkerStatus:
+    worker = Worker(job)
+    status = WorkerStatus(**asdict(base))
+    is_live = base.state in ("running", "unknown")
+    status.holds_slot = is_live and not worker.is_resting
+    if worker.record is None:
+        status.note = f"{job.path(record.FILE)} cannot be read"
+        return status
+    made, agent = worker.record, worker.agent
+    status.backend, status.provider, status.model = made.backend, made.provider, made.model
+    status.branch, status.remote_branch = made.branch, made.worktree.branch
+    status.base_sha, status.spawn_id = made.worktree.base_sha, made.spawn_id
+    status.status_file = report.paths(made)[0]
+    status.report = worker.report.fields
+    status.reported, status.report_problem = worker.report.status, worker.report.problem
+    status.task_delivered, status.last_message = agent.task_delivered, agent.last_message
+    if is_live:
+        status.activity, status.activity_since = agent.activity, agent.since
+        status.question, status.screen = agent.question, agent.screen
+        status.agent_error, status.retry_at = agent.error, agent.retry_at
+        status.seconds_since_output = agent.seconds_since_output
+    return status
