@@ -7,11 +7,12 @@ lives. So a pending entry that is not locked was left by a controller that died.
 import hashlib
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 
 from msgspec import Struct, field
 
+from controller.connection import Connection
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import durable, locks, paths
 
@@ -79,15 +80,6 @@ class Entry(durable.Record, kw_only=True):
         return not asked_at <= self.updated_at <= time.time() and not self.is_being_sent()
 
 
-class Seen(Struct):
-    """What a node says of the worker that has some session's name."""
-
-    job_id: str
-    spawn_id: str | None
-    status_file: str | None = None
-    preparing: bool = False
-
-
 class _Repository(durable.Record):
     common_dir: str
 
@@ -128,26 +120,18 @@ def remove(entry: Entry) -> None:
     durable.remove_file(entry.path)
 
 
-def reconcile(node: str, seen: dict[str, Seen], covered: Iterable[str], asked_at: float) -> None:
-    """Settle the pending and uncertain entries among the `covered` sessions. Hold the lock."""
-    sessions = set(covered)
-    for entry in entries(node):
-        if entry.is_unsettled and entry.session in sessions and entry.settled_before(asked_at):
-            _settle(entry, seen.get(entry.session))
+def settle(connection: Connection) -> None:
+    """Settle a node's pending and uncertain entries by its truth. With none, nothing is sent."""
+    with suppress(OSError, OrcaError):  # They stay as they are, for the next look.
+        node = connection.endpoint.name
+        if sessions := [entry.session for entry in entries(node) if entry.is_unsettled]:
+            from controller.dispatch.reservation import Sighting
+            from node_agent.protocol.dispatch import RollCall
 
-
-def _settle(entry: Entry, worker: Seen | None) -> None:
-    if worker and (worker.preparing or worker.spawn_id is None):
-        return
-    # A resume that never began leaves the worker that it was to resume.
-    if worker is None or not (worker.spawn_id == entry.spawn_id or entry.resumed):
-        remove(entry)
-        return
-    entry.state, entry.job_id, entry.spawn_id = "dispatched", worker.job_id, worker.spawn_id
-    if worker.status_file:
-        entry.remote.status_file = worker.status_file
-        entry.remote.metadata_file = f"{os.path.dirname(worker.status_file)}/METADATA.json"
-    write(entry)
+            asked_at = time.time()
+            sighting = Sighting(connection.call(RollCall(sessions)), sessions, asked_at)
+            with locked():
+                sighting.settle(node)
 
 
 def _files(node: str | None, session: str | None) -> Iterator[tuple[str, str]]:

@@ -22,7 +22,7 @@ def probe(
 ) -> int:
     """Check whether a node can take a worker now. Nothing changes but a git fetch.
 
-    It exits as a spawn would: 3 if something must be fixed, 4 if the node is full, 65 if it is down.
+    It exits as a spawn would: 3 if something must be fixed, 4 if the node is full, 65 if down.
     """
     report = cli.open(WorkerClient).probe(
         backend=worker_backend, api_provider=api_provider, local_project=local_project

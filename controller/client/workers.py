@@ -19,7 +19,7 @@ class WorkerClient(Client):
         api_provider: str | None = None,
         local_project: str | None = None,
     ) -> ProbeReport:
-        """Whether the node can take a worker now, with every reading. Only a fetch changes anything.
+        """Whether the node can take a worker now, with every reading. It only looks, and fetches.
 
         A node that is full, unready or unreachable is a `status`, not an exception. With `backend`
         or `api_provider`, what would refuse that kind of worker counts too.

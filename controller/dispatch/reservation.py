@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from controller import ledger
-from controller.ledger import Entry, Remote, Seen
+from controller.ledger import Entry, Remote
 from node_agent.protocol.dispatch import MAX_WORKERS, SESSION_TAKEN, Spawned, WorkerBrief
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.system import locks
@@ -27,11 +27,10 @@ class Sighting:
         return not self.covers(entry) or (worker is not None and worker.holds_slot)
 
     def settle(self, node: str) -> None:
-        seen = {
-            session: Seen(worker.job_id, worker.spawn_id, worker.status_file, worker.preparing)
-            for session, worker in self.workers.items()
-        }
-        ledger.reconcile(node, seen, self.sessions, self.asked_at)
+        """Hold the ledger's lock."""
+        for entry in ledger.entries(node):
+            if entry.is_unsettled and self.covers(entry):
+                _settle(entry, self.workers.get(entry.session))
 
 
 class InFlightError(Exception):
@@ -78,13 +77,28 @@ def reserved(entry: Entry, max_workers: int, sighting: Sighting) -> Iterator[Non
 
 
 def confirm(entry: Entry, spawned: Spawned) -> None:
-    entry.state, entry.job_id = "dispatched", spawned.job_id
+    with ledger.locked():
+        _write_dispatched(entry, spawned)
+
+
+def _settle(entry: Entry, worker: WorkerBrief | None) -> None:
+    if worker and (worker.preparing or worker.made is None):
+        return
+    made = worker.made if worker else None
+    # A resume that never began leaves the worker that it was to resume.
+    if made and (made.spawn_id == entry.spawn_id or entry.resumed):
+        _write_dispatched(entry, made)
+    else:
+        ledger.remove(entry)
+
+
+def _write_dispatched(entry: Entry, spawned: Spawned) -> None:
+    entry.state, entry.job_id, entry.spawn_id = "dispatched", spawned.job_id, spawned.spawn_id
     entry.remote = Remote(spawned.root, spawned.metadata_file, spawned.status_file)
     entry.receipt.sha256 = spawned.receipt_sha256
     entry.pm.origin_main_sha = spawned.base_sha
     entry.prompt.delivered = bool(entry.prompt.sha256) and spawned.agent.task_delivered
-    with ledger.locked():
-        ledger.write(entry)
+    ledger.write(entry)
 
 
 def _check_name(entry: Entry, sighting: Sighting) -> Entry | None:

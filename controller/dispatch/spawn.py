@@ -14,7 +14,7 @@ from controller.ledger import Entry, PmNote, PromptNote
 from node_agent.protocol import dispatch
 from node_agent.protocol.dispatch import Outlook, Preflight, Probe, ProbeReport, Spawn, Spawned
 from node_agent.protocol.errors import REPLY_LOST, UNREACHABLE, OrcaError
-from node_agent.protocol.repos import GIT_FETCH_FAILED, ROOT_MISSING, Repo, remote_branch
+from node_agent.protocol.repos import GIT_FETCH_FAILED, ROOT_MISSING, WRONG_REPOSITORY, Repo, remote_branch
 
 
 def spawn(connection: Connection, order: Order) -> Spawned:
@@ -30,7 +30,8 @@ def spawn(connection: Connection, order: Order) -> Spawned:
             continue
         except OrcaError as error:
             is_new = dispatch.NODE_DISABLED.matches(error) and attempt.name not in config.nodes()
-            if not (may_provision and (is_new or ROOT_MISSING.matches(error))):
+            has_no_clone = ROOT_MISSING.matches(error) or WRONG_REPOSITORY.matches(error)
+            if not (may_provision and (is_new or has_no_clone)):
                 raise
         from controller.provision import provision
 

@@ -9,8 +9,10 @@ from node_agent.protocol.dispatch import (
     ProbeReport,
     ReceiptList,
     Receipts,
+    RollCall,
     Spawn,
     Spawned,
+    WorkerBrief,
 )
 from node_agent.system.context import Context
 from node_agent.workers import authority, repeats, roster
@@ -25,15 +27,14 @@ def probe(request: Probe, context: Context) -> ProbeReport:
 
 def preflight(request: Preflight, context: Context) -> Outlook:
     if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
-        return Outlook(earlier=repeats.describe(earlier, context, repeated=True))
-    workers = {session: roster.named(session) for session in request.sessions}
-    holder = workers.get(request.session)
+        return Outlook(earlier=repeats.describe(earlier, context))
+    holder = roster.named(request.session)
     # The same spawn may have been admitted this very moment.
     is_same = holder and holder.record and holder.record.spawn_id == request.spawn_id
     if holder and not is_same and (holder.verdict.is_live or not request.resume):
         raise repeats.name_taken(holder, context.settings.name)
     return Outlook(
-        workers=[repeats.brief(worker) for worker in workers.values() if worker],
+        workers=repeats.roll_call(request.sessions, context),
         max_receipt_ttl_seconds=authority.rules(context.settings).max_ttl_seconds,
         report=readings.probe(request.probe, context),
     )
@@ -41,6 +42,10 @@ def preflight(request: Preflight, context: Context) -> Outlook:
 
 def spawn(request: Spawn, context: Context) -> Spawned:
     return spawning.spawn(request, context)
+
+
+def roll_call(request: RollCall, context: Context) -> list[WorkerBrief]:
+    return repeats.roll_call(request.sessions, context)
 
 
 def leases(request: Leases, context: Context) -> LeaseList:

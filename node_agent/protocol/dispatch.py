@@ -178,6 +178,7 @@ class Spawned(Struct, kw_only=True):
     node: str
     session: str
     job_id: str
+    spawn_id: str
     state: str
     exit_code: int | None
     # The same spawn had made this worker before, and nothing was started now.
@@ -199,13 +200,17 @@ class WorkerBrief(Struct, kw_only=True):
     """A worker that has not been cleaned up."""
 
     session: str
-    job_id: str
-    # None if its record cannot be read.
-    spawn_id: str | None
     holds_slot: bool
     # Its spawn is still under way, and may yet be undone.
-    preparing: bool = False
-    status_file: str | None = None
+    preparing: bool
+    # None if its record cannot be read.
+    made: Spawned | None
+
+
+class RollCall(Request[list[WorkerBrief]], tag="workers.roll_call"):
+    read_only = True
+
+    sessions: list[str]
 
 
 class Outlook(Struct, kw_only=True):

@@ -18,8 +18,6 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     branch: str | None = None
     remote_branch: str | None = None
     base_sha: str | None = None
-    # Names the spawn that made it, so that a ledger entry can be matched to it.
-    spawn_id: str | None = None
     # Whether it counts against its provider's leases, `max_workers` and the session cap.
     holds_slot: bool = True
 

@@ -8,12 +8,12 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.system import durable, login, programs
 from node_agent.system.context import Context
 from node_agent.system.ownership import TAG
+from node_agent.workers.agents.secrets import chooses_provider
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos.worktrees import Worktree
 
 METADATA_FILE = "METADATA.json"
 _METADATA_SCHEMA = "multi-agent-orchestration.worktree-metadata.v1"
-_KEY_PREFIXES = ("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_OAUTH_")
 _SHOWN_BYTES, _SHOWN_LINES = 4000, 30
 
 
@@ -24,7 +24,7 @@ def run_setup(
     context.peer.note("running setup_command")
     inherited = login.environment(context.settings.shell_init)
     # Its output may be shown, and it has no use for a model's key.
-    env = {name: value for name, value in inherited.items() if not name.startswith(_KEY_PREFIXES)}
+    env = {name: value for name, value in inherited.items() if not chooses_provider(name)}
     env |= {**variables, TAG: worktree.job_id}
     hint = f"Nothing was started. Mend it: orca-ctl config set -n {context.settings.name} "
     hint += "setup_command COMMAND"

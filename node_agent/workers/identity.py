@@ -78,7 +78,8 @@ def _started_by_custom(line: str) -> str | None:
 
 def _commands(line: str) -> list[str]:
     """The simple commands of a shell line, as far as the first here-document."""
-    parts, start = [], 0
+    parts: list[str] = []
+    start = 0
     for mark in _SYNTAX.finditer(line):
         if line.startswith("<<", mark.start()):
             return [*parts, line[start : mark.start()]]

@@ -1,4 +1,4 @@
-"""Leases, the hard limit on the workers of one provider. One is held for as long as its job lives."""
+"""Leases, the hard limit on the workers of one provider. Each lasts as long as its job."""
 
 import time
 from collections.abc import Iterator, Sequence

@@ -2,7 +2,6 @@
 
 import time
 
-from node_agent.jobs.registry import Job
 from node_agent.protocol.dispatch import SESSION_TAKEN, Spawned, WorkerBrief
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.context import Context
@@ -10,7 +9,7 @@ from node_agent.workers import furnish, record, report, roster
 from node_agent.workers.roster import Worker
 
 
-def find(session: str, spawn_id: str, operation_id: str) -> Job | None:
+def find(session: str, spawn_id: str, operation_id: str) -> Worker | None:
     """The worker that this spawn has started. One that is still being prepared is waited for."""
     while True:
         worker = roster.named(session)
@@ -25,15 +24,17 @@ def find(session: str, spawn_id: str, operation_id: str) -> Job | None:
         and not worker.verdict.is_live
         and worker.job.record.operation_id != operation_id
     )
-    return None if is_a_new_resume else worker.job
+    return None if is_a_new_resume else worker
 
 
-def describe(job: Job, context: Context, *, repeated: bool) -> Spawned:
-    worker, made = Worker(job), record.require(job)
+def describe(worker: Worker, context: Context, *, repeated: bool = True) -> Spawned:
+    job = worker.job
+    made = worker.record or record.require(job)
     return Spawned(
         node=context.settings.name,
         session=job.session,
         job_id=job.id,
+        spawn_id=made.spawn_id,
         state=worker.verdict.state,
         exit_code=worker.verdict.exit_code,
         repeated=repeated,
@@ -51,15 +52,16 @@ def describe(job: Job, context: Context, *, repeated: bool) -> Spawned:
     )
 
 
-def brief(worker: Worker) -> WorkerBrief:
-    return WorkerBrief(
-        session=worker.job.session,
-        job_id=worker.job.id,
-        spawn_id=worker.record.spawn_id if worker.record else None,
-        holds_slot=worker.holds_slot,
-        preparing=worker.verdict.starting,
-        status_file=report.paths(worker.record)[0] if worker.record else None,
-    )
+def roll_call(sessions: list[str], context: Context) -> list[WorkerBrief]:
+    return [
+        WorkerBrief(
+            session=worker.job.session,
+            holds_slot=worker.holds_slot,
+            preparing=worker.verdict.starting,
+            made=describe(worker, context) if worker.record else None,
+        )
+        for worker in filter(None, map(roster.named, dict.fromkeys(sessions)))
+    ]
 
 
 def name_taken(worker: Worker, node: str) -> OrcaError:

@@ -40,7 +40,7 @@ def spawn(request: Spawn, context: Context) -> Spawned:
         request.session, request.branch, request.agent, request.require_verification
     )
     if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
-        return repeats.describe(earlier, context, repeated=True)
+        return repeats.describe(earlier, context)
     steps = _Steps(request, context)
     try:
         job, repeated = launch.launch(
@@ -52,8 +52,8 @@ def spawn(request: Spawn, context: Context) -> Spawned:
         # The worker runs, and is counted from its job, whatever becomes of the file.
         with suppress(OSError, OrcaError):
             steps.files.activate(job.id, steps.journal)
-    agent = start.await_delivery(job, request.delivery_seconds)
-    return replace(repeats.describe(job, context, repeated=repeated), agent=agent)
+    start.await_delivery(job, request.delivery_seconds)
+    return repeats.describe(Worker(job), context, repeated=repeated)
 
 
 def undo(job: Job) -> None:

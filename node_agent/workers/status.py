@@ -2,14 +2,17 @@
 
 from msgspec.structs import asdict
 
+from node_agent.jobs import records
 from node_agent.jobs.registry import Job
 from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.status import Status
 from node_agent.protocol.workers import WorkerStatus
 from node_agent.workers import record, report
+from node_agent.workers.repos import summary
 from node_agent.workers.roster import Worker
 
 
-def describe(job: Job, base: JobStatus, request: object) -> WorkerStatus:
+def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
     worker = Worker(job)
     status = WorkerStatus(**asdict(base))
     is_live = base.state in ("running", "unknown")
@@ -20,11 +23,13 @@ def describe(job: Job, base: JobStatus, request: object) -> WorkerStatus:
     made, agent = worker.record, worker.agent
     status.backend, status.provider, status.model = made.backend, made.provider, made.model
     status.branch, status.remote_branch = made.branch, made.worktree.branch
-    status.base_sha, status.spawn_id = made.worktree.base_sha, made.spawn_id
+    status.base_sha = made.worktree.base_sha
     status.status_file = report.paths(made)[0]
     status.report = worker.report.fields
     status.reported, status.report_problem = worker.report.status, worker.report.problem
     status.task_delivered, status.last_message = agent.task_delivered, agent.last_message
+    if job.has(records.START):
+        summary.add_git_state(status, made, full=request.detail == "full")
     if is_live:
         status.activity, status.activity_since = agent.activity, agent.since
         status.question, status.screen = agent.question, agent.screen
