@@ -5,9 +5,10 @@ from controller.client.delivery import DeliveryClient
 from controller.client.files import FileClient
 from controller.client.jobs import JobClient
 from controller.client.patches import PatchClient
+from controller.client.workers import WorkerClient
 
 
-class Node(AgentClient, DeliveryClient, FileClient, JobClient, PatchClient):
+class Node(AgentClient, DeliveryClient, FileClient, JobClient, PatchClient, WorkerClient):
     """One machine: `local`, a configured name or an ssh alias.
 
     Every method returns a typed reply, or raises `OrcaError` with a stable `code`.

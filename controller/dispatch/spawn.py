@@ -14,7 +14,13 @@ from controller.ledger import Entry, PmNote, PromptNote
 from node_agent.protocol import dispatch
 from node_agent.protocol.dispatch import Outlook, Preflight, Probe, ProbeReport, Spawn, Spawned
 from node_agent.protocol.errors import REPLY_LOST, UNREACHABLE, OrcaError
-from node_agent.protocol.repos import GIT_FETCH_FAILED, ROOT_MISSING, WRONG_REPOSITORY, Repo, remote_branch
+from node_agent.protocol.repos import (
+    GIT_FETCH_FAILED,
+    ROOT_MISSING,
+    WRONG_REPOSITORY,
+    Repo,
+    remote_branch,
+)
 
 
 def spawn(connection: Connection, order: Order) -> Spawned:

@@ -39,3 +39,14 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     reported: ReportStatus | None = None
     # Why there is a file but no `reported`.
     report_problem: str | None = None
+
+    # What git says. `dirty_files` and the pull request come only with `full` detail.
+    commits_ahead: int | None = None
+    pushed: bool | None = None
+    dirty_files: int | None = None
+    git_problem: str | None = None
+    pr_state: str | None = None
+    pr_number: int | None = None
+    pr_url: str | None = None
+    pr_problem: str | None = None
+    cleaned_up: bool = False

@@ -1,0 +1,83 @@
+"""Spawning `custom` workers, and looking at all that a spawn leaves on both machines."""
+
+import json
+
+from tests.support import repositories
+
+IDLE = "exec sleep 600"
+
+
+def spawn_words(node, session, *extra, command=IDLE, backend="custom", branch=None):
+    """The arguments of `orca-ctl spawn`. The branch is named after the session unless given."""
+    words = ["spawn", "-n", node.name, "--session", session, "--branch", branch or session]
+    return [*words, "--worker-backend", backend, *(["--command", command] * bool(command)), *extra]
+
+
+class Site:
+    """One of the PM's repositories, with its clone on one node."""
+
+    def __init__(self, pm, node, project, root=None):
+        self.pm = pm
+        self.node = node
+        self.project = project
+        self.root = root or self._clone()
+
+    def spawn(self, session, *extra, code=0, env=None, **choices):
+        """The JSON that `orca-ctl spawn` prints, which must exit with `code`."""
+        words = spawn_words(self.node, session, *extra, **choices)
+        return self.pm.ctl_json(*words, cwd=self.project, code=code, env=env)
+
+    def refusal(self, session, *extra, code, **choices):
+        return self.spawn(session, *extra, code=code, **choices)["error"]
+
+    def start_spawn(self, session, *extra, **choices):
+        words = spawn_words(self.node, session, *extra, **choices)
+        return self.pm.start("orca-ctl", *words, "--json", cwd=self.project)
+
+    def probe(self, *extra, code=0):
+        return self.pm.ctl_json("probe", "-n", self.node.name, *extra, cwd=self.project, code=code)
+
+    def configure_node(self, **sections):
+        """Set sections of the node's own config."""
+        path = self.node.config_dir / "orchestration-personal.json"
+        written = json.loads(path.read_text()) if path.exists() else {}
+        self.node.write(path, json.dumps({**written, **sections}, default=str))
+
+    def configure_project(self, **settings):
+        origin = self.pm.git(self.project, "remote", "get-url", "origin")
+        self.pm.configure(self.node.name, projects={origin: settings})
+
+    def ledger(self):
+        """The entries of this repository's ledger for this node, by session."""
+        directory = self.project / ".git/orchestration/remote-dispatches" / self.node.name
+        return {path.stem: json.loads(path.read_text()) for path in directory.glob("*.json")}
+
+    def lease_files(self):
+        return sorted((self.root / ".git/orchestration/provider-leases").glob("*/*.json"))
+
+    def jobs(self):
+        return sorted(self.node.home.glob(f".local/state/orca/hosts/{self.node.name}/jobs/*"))
+
+    def traces(self):
+        """How many of each thing that a worker has are there."""
+        branches = self.node.git(self.root, "for-each-ref", f"refs/heads/node-{self.node.name}")
+        return {
+            "branches": len(branches.splitlines()),
+            "worktrees": len(list(self.root.parent.glob(f"{self.root.name}.worktrees/*"))),
+            "registered": len(list(self.root.glob(".git/worktrees/*"))),
+            "leases": len(self.lease_files()),
+            "ledger": len(self.ledger()),
+        }
+
+    def assert_workers(self, count):
+        assert self.traces() == dict.fromkeys(self.traces(), count)
+
+    def _clone(self):
+        if self.node is not self.pm:
+            return repositories.clone(self.pm, self.project, self.node)
+        root = self.pm.home / "clones" / self.project.name
+        self.pm.run(
+            "git", "clone", "-q", self.pm.git(self.project, "remote", "get-url", "origin"), root
+        )
+        self.pm.configure("local", remote_root=root)
+        return root
