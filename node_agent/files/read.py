@@ -22,11 +22,14 @@ _MAX_CONTINUATION_BYTES = 3
 def read_page(path: str, request: Read) -> ReadResult:
     _check_range(request)
     path = os.path.realpath(path)
-    with open(open_regular(path), "rb") as file:
+    # Naming the buffer's size spares asking whether the file is a terminal.
+    with open(open_regular(path), "rb", buffering=io.DEFAULT_BUFFER_SIZE) as file:
         size = os.fstat(file.fileno()).st_size
         # Files under /proc claim a size of 0, so only reading shows whether one is small.
         if size <= MAX_HASHED_BYTES:
-            whole = file.read(MAX_HASHED_BYTES + 1) or b""
+            whole = file.read(size + 1) or b""
+            if len(whole) > size:
+                whole += file.read(MAX_HASHED_BYTES - size) or b""
             if len(whole) <= MAX_HASHED_BYTES:
                 # The page and the hash come from the same bytes, even if the file is changing.
                 digest = hashlib.sha256(whole).hexdigest()
@@ -105,6 +108,8 @@ def _start_of_character(file: BinaryIO, offset: int) -> int:
 
 def _whole_characters(data: bytes, limit: int) -> bytes:
     """At most `limit` bytes; but a whole character at the least, so that paging always ends."""
+    if len(data) <= limit:
+        return data
     start, end = _character_around(data, limit)
     return data[: start or end]
 

@@ -5,12 +5,11 @@ from contextlib import closing
 
 import msgspec
 
-from node_agent.jobs import registry, state
+from node_agent.jobs import registry
 from node_agent.jobs.log import reading
 from node_agent.jobs.log.stream import Stream
-from node_agent.jobs.registry import Job
+from node_agent.jobs.writers import LogWriter, writer_named
 from node_agent.protocol.frames import Event
-from node_agent.protocol.jobs import NO_SUCH_SESSION
 from node_agent.protocol.logs import (
     Errors,
     Follow,
@@ -30,17 +29,17 @@ _JUDGE_SECONDS = 0.5
 
 
 def tail(request: Tail, context: Context) -> LogTail:
-    job = registry.require(request.session)
-    verdict, path = state.judge(job), job.record.log_path
-    lines, source, truncated = reading.tail_page(path, request.lines)
-    return LogTail(job.session, verdict.state, path, lines, source, truncated)
+    writer = writer_named(request.session, context.settings)
+    state = writer.look().state
+    lines, source, truncated = reading.tail_page(writer.log_path, request.lines)
+    return LogTail(request.session, state, writer.log_path, lines, source, truncated)
 
 
 def errors(request: Errors, context: Context) -> LogEvents:
-    job = registry.require(request.session)
-    verdict, path = state.judge(job), job.record.log_path
-    events, truncated = reading.events_page(path, request.limit)
-    return LogEvents(job.session, verdict.state, path, events, truncated)
+    writer = writer_named(request.session, context.settings)
+    state = writer.look().state
+    events, truncated = reading.events_page(writer.log_path, request.limit)
+    return LogEvents(request.session, state, writer.log_path, events, truncated)
 
 
 def screen(request: Screen, context: Context) -> LogTail:
@@ -48,35 +47,28 @@ def screen(request: Screen, context: Context) -> LogTail:
 
     job = registry.require(request.session)
     lines = printable(Terminal(job).screen()).splitlines()
-    return LogTail(job.session, state.judge(job).state, job.record.log_path, lines, "screen", False)
+    return LogTail(job.session, "running", job.record.log_path, lines, "screen", False)
 
 
 def follow(request: Follow, context: Context) -> LogEnd:
     position = request.position
-    job = _same_job(request.session, position) if position else registry.require(request.session)
-    with closing(Stream(job.record.log_path, request.only_errors)) as stream:
+    writer = writer_named(request.session, context.settings, position.job_id if position else None)
+    with closing(Stream(writer.log_path, request.only_errors)) as stream:
         if position is None:
             stream.start_before_last(request.lines)
         elif not stream.resume(position.places):
             context.peer.note("the log was removed or moved away, so lines may be missing here")
-        return _send_until_ended(job, stream, context.peer)
+        return _send_until_ended(writer, stream, context.peer)
 
 
-def _same_job(session: str, position: Position) -> Job:
-    for job in registry.named(session):
-        if job.id == position.job_id:
-            return job
-    raise NO_SUCH_SESSION(f"the job {position.job_id} is no longer on record")
-
-
-def _send_until_ended(job: Job, stream: Stream, peer: Peer) -> LogEnd:
+def _send_until_ended(writer: LogWriter, stream: Stream, peer: Peer) -> LogEnd:
     def send(lines: list[str]) -> None:
-        update = LogLines(lines, stream.unfinished, Position(job.id, stream.places()))
+        update = LogLines(lines, stream.unfinished, Position(writer.job_id, stream.places()))
         peer.send(Event(msgspec.Raw(msgspec.msgpack.encode(update))))
 
     # Even a silent job gives the controller a position to come back to.
     send([])
-    while (verdict := state.judge(job)).is_live and not verdict.abandoned:
+    while (standing := writer.look()).may_write:
         judge_at = time.monotonic() + _JUDGE_SECONDS
         while time.monotonic() < judge_at:
             shown = stream.unfinished
@@ -86,4 +78,4 @@ def _send_until_ended(job: Job, stream: Stream, peer: Peer) -> LogEnd:
             peer.receive(_POLL_SECONDS if lines is None else 0)
     for lines in stream.rest():
         send(lines)
-    return LogEnd(verdict.state, verdict.exit_code)
+    return LogEnd(standing.state, standing.exit_code)

@@ -86,7 +86,7 @@ class Place(Struct):
 class Position(Struct):
     """There is a second place once a log has been rotated: its job may write to either file."""
 
-    job_id: str
+    job_id: Annotated[str, Meta(pattern=r"^[\w.-]+$")]
     places: Annotated[list[Place], Meta(max_length=2)]
 
 

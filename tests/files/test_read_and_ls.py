@@ -90,6 +90,11 @@ def test_special_files_are_refused_and_never_opened(direct, home, monkeypatch):
     assert direct.grep("a", "~").matches == []
 
 
+@pytest.mark.skipif(not os.path.exists("/proc/meminfo"), reason="there is no /proc")
+def test_a_file_that_claims_to_be_empty(direct):
+    assert "MemFree" in direct.read("/proc/meminfo").content
+
+
 def test_a_missing_path(direct):
     for action in direct.read, direct.ls, lambda path: direct.grep("a", path):
         assert failure(action, "nothing").code == "NOT_FOUND"
