@@ -51,24 +51,22 @@ def test_tail_errors_and_screen(local, local_client):
 
 def test_following_over_dropped_links_loses_and_repeats_nothing(sandbox, pm):
     node = sandbox.add_node(relay=True)
-    count = 200_000
-    script = f"echo ready; {wait_for('go')}; seq {count}; exit 3"
-    lines, cuts_wanted = [], [300_000] * 3
+    script = f"for n in 1 2 3; do echo ready; {wait_for('go$n')}; seq 100000; done; exit 3"
+    lines = []
 
     def take(update):
         lines.extend(update.lines)
         if "ready" in update.lines:
-            node.write("go", "")
-        if "ready" in lines and node.relay.cuts + len(cuts_wanted) == 3 and cuts_wanted:
-            node.relay.cut_after(down=cuts_wanted.pop() + 100_000 * node.relay.cuts)
+            burst = lines.count("ready")
+            node.relay.cut_after(down=170_000 * burst)
+            node.write(f"go{burst}", "")
 
     with pm.client(node.name) as client:
         client.launch("train", script)
         end = client.follow("train", take)
 
-    assert (end.state, end.exit_code) == ("failed", 3)
-    assert node.relay.cuts >= 2
-    assert lines[1:-1] == ["ready", *map(str, range(1, count + 1))]
+    assert (end.state, end.exit_code, node.relay.cuts) == ("failed", 3, 3)
+    assert lines[1:-1] == ["ready", *map(str, range(1, 100_001))] * 3
     assert f"{node.name} is back" in client.notes
 
 
