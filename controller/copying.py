@@ -13,6 +13,7 @@ from node_agent.protocol.frames import Data, Event
 from node_agent.protocol.transfer import (
     COPY_PARTIAL,
     COPY_REFUSED,
+    Batch,
     CopyProgress,
     CopyResult,
     Plan,
@@ -35,8 +36,14 @@ class Copy:
     """One push or one pull."""
 
     def __init__(
-        self, connection: Connection, overwrite: bool, on_progress: OnProgress | None
+        self,
+        connection: Connection,
+        *,
+        same_machine: bool,
+        overwrite: bool,
+        on_progress: OnProgress | None,
     ) -> None:
+        self._same_machine = same_machine
         self._call = connection.call
         self._overwrite = overwrite
         self._meter = _Meter(on_progress)
@@ -53,7 +60,7 @@ class Copy:
             while start is not None:
                 batch = source.list_batch(local, start, is_ignored)
                 plan = self._call(PushPlan(remote, os.fsencode(name), batch, self._overwrite))
-                if not self._begin_batch(batch.result, plan):
+                if not self._begin_batch(batch, plan):
                     break
                 if plan.wants:
                     frames = map(self._meter.count, source.send(batch.root, plan.wants))
@@ -72,16 +79,19 @@ class Copy:
             while start is not None:
                 batch = self._call(PullPlan(remote, start))
                 plan = destination.plan(local, name, batch, self._overwrite)
-                if not self._begin_batch(batch.result, plan):
+                if not self._begin_batch(batch, plan):
                     break
                 if plan.wants:
                     self._fetch(batch.root, plan)
                 start = batch.next_path
         return self._outcome()
 
-    def _begin_batch(self, listed: CopyResult, plan: Plan) -> bool:
+    def _begin_batch(self, batch: Batch, plan: Plan) -> bool:
+        # Later batches would find the copy, and copy it again without end.
+        if self._same_machine and plan.root.startswith(batch.root.rstrip(b"/") + b"/"):
+            raise USAGE(f"{path_as_text(batch.root)} cannot be copied into itself")
         self._result.destination = plan.result.destination
-        self._result.add(listed)
+        self._result.add(batch.result)
         self._result.add(plan.result)
         self._meter.expect(plan.wants)
         return not plan.is_hopeless

@@ -59,9 +59,10 @@ def read(cli: Cli, path: str, to_the_end: bool, **page_wanted: Any) -> None:
         page = node.read(path, offset_bytes=page.next_offset_bytes, max_bytes=MAX_READ_BYTES)
         output.raw(_bytes_of(page))
     if page.truncated:
+        or_all = "" if page_wanted["end_line"] else ", or use --all"
         output.note(
             f"\ncut at byte {page.next_offset_bytes:,} of {page.size_bytes:,}: "
-            f"go on with --offset-bytes {page.next_offset_bytes}, or use --all"
+            f"go on with --offset-bytes {page.next_offset_bytes}{or_all}"
         )
 
 
@@ -127,6 +128,8 @@ def grep(cli: Cli, pattern: str, path: str, **options: Any) -> int:
         output.note(f"timed out after {options['timeout_seconds']:g} s")
     elif not cli.json and not result.matches:
         output.aside("no matches")
+    if not cli.json and result.binary_count:
+        output.aside(f"binary files not searched: {result.binary_count:,}")
     _say_what_is_missing(cli, result)
     return Exit.TIMEOUT if result.timed_out else Exit.OK
 

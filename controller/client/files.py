@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from controller.client.base import Client
+from controller.transport import LOCAL
 from node_agent.protocol.files import (
     DEFAULT_READ_BYTES,
     Grep,
@@ -22,6 +23,7 @@ from node_agent.protocol.files import (
 
 # The rest is imported by the methods that need it, so that `read` starts fast.
 if TYPE_CHECKING:
+    from controller.copying import Copy, OnProgress
     from node_agent.protocol.logs import LogEnd, LogEvents, LogLines, LogTail
     from node_agent.protocol.transfer import CopyProgress, CopyResult
 
@@ -104,9 +106,7 @@ class FileClient(Client):
         Only what differs is sent, nothing is deleted, and a newer file is replaced only with
         `overwrite`. After COPY_PARTIAL, the same call goes on where this one stopped.
         """
-        from controller.copying import Copy
-
-        copy = Copy(self._connection, overwrite, on_progress)
+        copy = self._copy(overwrite, on_progress)
         return copy.push(os.fspath(local), remote, use_gitignore)
 
     def pull(
@@ -118,9 +118,7 @@ class FileClient(Client):
         on_progress: Callable[[CopyProgress], None] | None = None,
     ) -> CopyResult:
         """Like `push`, but from the node; by default into the current directory."""
-        from controller.copying import Copy
-
-        copy = Copy(self._connection, overwrite, on_progress)
+        copy = self._copy(overwrite, on_progress)
         return copy.pull(remote, None if local is None else os.fspath(local))
 
     def logs(self, session: str, *, lines: int = 50) -> LogTail:
@@ -158,3 +156,13 @@ class FileClient(Client):
         from node_agent.protocol.logs import Follow
 
         return follow(self._connection, Follow(session, lines, only_errors), on_lines)
+
+    def _copy(self, overwrite: bool, on_progress: OnProgress | None) -> Copy:
+        from controller.copying import Copy
+
+        return Copy(
+            self._connection,
+            same_machine=self.name == LOCAL,
+            overwrite=overwrite,
+            on_progress=on_progress,
+        )

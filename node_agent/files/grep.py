@@ -10,8 +10,8 @@ from typing import NoReturn
 import msgspec
 
 from node_agent.files import binary, selection
-from node_agent.files.search import Found, Reached, Search, Step
-from node_agent.protocol.errors import INTERNAL, OS_ERROR
+from node_agent.files.search import Found, Reached, Search, Step, Unreadable
+from node_agent.protocol.errors import INTERNAL, OS_ERROR, OrcaError
 from node_agent.protocol.files import Grep, GrepResult, Match
 from node_agent.system.context import Peer
 from node_agent.system.regular import open_regular
@@ -27,6 +27,7 @@ def search_with_timeout(root: str, request: Grep, peer: Peer) -> GrepResult:
     matches: list[Match] = []
     skips = selection.Skips()
     room = selection.MAX_REPLY_CHARACTERS
+    binaries = 0
     cut = timed_out = False
     steps = _steps_from_child(search, request.timeout_seconds, peer)
     try:
@@ -41,18 +42,26 @@ def search_with_timeout(root: str, request: Grep, peer: Peer) -> GrepResult:
                 matches.append(match)
                 room -= sum(map(len, (match.path, match.text, *match.before, *match.after)))
                 line = match.line + 1
-            elif os.fsdecode(step.path) != root or matches:
-                skips.add(os.fsdecode(step.path), step.reason)
+            elif os.fsdecode(step.path) == root and not matches:
+                raise _refusal(root, step)
             elif step.is_binary:
-                raise binary.refusal(root, step.reason)
+                binaries += 1
             else:
-                raise OS_ERROR(f"{path_as_text(root)}: {step.reason}")
+                skips.add(os.fsdecode(step.path), step.reason)
     except TimeoutError:
         cut = timed_out = True
     finally:
         steps.close()
     cursor = selection.make_cursor(path, line) if cut else None
-    return GrepResult(path_as_text(root), matches, cut, timed_out, cursor, skips.named, skips.count)
+    return GrepResult(
+        path_as_text(root), matches, cut, timed_out, cursor, skips.named, skips.count, binaries
+    )
+
+
+def _refusal(path: str, step: Unreadable) -> OrcaError:
+    if step.is_binary:
+        return binary.refusal(path, step.reason)
+    return OS_ERROR(f"{path_as_text(path)}: {step.reason}")
 
 
 def _require_readable(root: str) -> None:

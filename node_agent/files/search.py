@@ -54,6 +54,12 @@ class Search:
         self._start_path, self._start_line = selection.parse_cursor(request.cursor)
         self._matches_glob = selection.glob_matcher(request.glob)
         source = re.escape(request.pattern) if request.fixed_string else request.pattern
+        # Python would quietly take it for a set of its letters.
+        if posix_class := re.search(r"\[:[a-z]{4,6}:\]", source):
+            raise USAGE(
+                f"Python's regular expressions have no {posix_class[0]}",
+                r"Use \d, \s, \w or a range such as [a-z].",
+            )
         try:
             self._pattern = re.compile(source, re.IGNORECASE if request.ignore_case else 0)
         except (re.error, RecursionError, OverflowError) as error:

@@ -101,6 +101,8 @@ class GrepResult(Struct):
     next_cursor: str | None
     skipped: list[Skipped]
     skipped_count: int
+    # Only counted, or in a tree of images they would hide what could not be read.
+    binary_count: int
 
 
 class Grep(Request[GrepResult], tag="files.grep"):

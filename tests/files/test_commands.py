@@ -73,3 +73,13 @@ def test_what_permissions_forbid_is_named_and_the_rest_is_done(sandbox, pm):
     assert contents(pm.home / "p") == {"open": "hit\n"}
     refused = pm.ctl("push", "-n", node.name, "p/open", "p/shut/g", code=1)
     assert "Permission denied" in refused.stderr
+
+
+def test_a_patch_is_refused_if_the_file_changed_since_it_was_read(local, local_client):
+    patch = "*** Begin Patch\n*** Update File: f\n@@\n-one\n+1\n*** End Patch\n"
+    local.write("p/f", "one\n")
+    local_client.read("p/f")
+    local.write("p/f", "one\ntwo\n")
+    assert "read it again" in str(local_client.patch("p", patch)).lower()
+    local_client.read("p/f")
+    assert local_client.patch("p", patch).state == "applied"

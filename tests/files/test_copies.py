@@ -110,6 +110,18 @@ def test_bad_sources_and_destinations_change_nothing(copy, home):
     assert contents(home) == {"src/f": "x", "file": "y"}
 
 
+def test_a_directory_is_not_copied_into_itself(copy, home):
+    make(home, {"src/f": "x"})
+    assert "into itself" in failure(copy, "src", "src/z").message
+    assert contents(home) == {"src/f": "x"}
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/meminfo"), reason="there is no /proc")
+def test_a_file_that_only_claims_to_be_empty_is_not_copied_as_such(copy, home):
+    assert failure(copy, "/proc/meminfo", "f").code == "COPY_REFUSED"
+    assert contents(home) == {}
+
+
 def test_a_newer_file_is_kept_unless_told_otherwise(copy, home):
     make(home, {"src/f": "old", "src/same": "=", "src/g": "g", "dst/f": "new", "dst/same": "="})
     age(home / "src/f", 10)

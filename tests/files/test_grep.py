@@ -18,7 +18,8 @@ def test_what_is_searched_and_what_is_not(direct, home):
     make(home, {"a.gz": gzip.compress(b"no\nhit\n"), "b": "hit", "bin": b"hit\0", "c.gz": "hit"})
     result = direct.grep("hit", "~")
     assert hits(result) == [("a.gz", 2, "hit"), ("b", 1, "hit")]
-    assert [entry.path for entry in result.skipped] == [f"{home}/bin", f"{home}/c.gz"]
+    assert [entry.path for entry in result.skipped] == [f"{home}/c.gz"]
+    assert result.binary_count == 1
     assert hits(direct.grep("hit", "~", include_hidden=True, glob="*[va]")) == [(".env", 1, "hit")]
     assert hits(direct.grep("hit", "node_modules")) == [("a", 1, "hit")]
 
@@ -32,6 +33,7 @@ def test_patterns(direct, home):
     make(home, {"f": "a(b\n"})
     assert hits(direct.grep("a(b", "~", fixed_string=True)) == [("f", 1, "a(b")]
     assert failure(direct.grep, "a(b", "~").code == "USAGE"
+    assert "no [:digit:]" in failure(direct.grep, "[[:digit:]]+", "~").message
     assert failure(direct.grep, "a", "~", cursor="nonsense").code == "USAGE"
 
 

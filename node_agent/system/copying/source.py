@@ -87,6 +87,10 @@ def send(root: bytes, wants: list[Want]) -> Iterator[Data]:
 
 def _send_file(fd: int, want: Want) -> Iterator[Data]:
     size = want.entry.size
+    # As under /proc. An empty copy would pass for a true one.
+    if not size and os.pread(fd, 1, 0) and not os.fstat(fd).st_size:
+        yield Data(b"does not say how large it is; use `orca-ctl read`", transfer.FAILED)
+        return
     if want.sha256 and hash_start(fd, size).digest() == want.sha256:
         yield Data(b"", transfer.SAME)
         return
