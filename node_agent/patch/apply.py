@@ -5,7 +5,6 @@ import os
 from node_agent.patch import journal as store
 from node_agent.patch import workdir as tree
 from node_agent.patch.conflicts import summarise
-from node_agent.patch.diff import MAX_DIFF_BYTES, file_diff
 from node_agent.patch.journal import Journal
 from node_agent.patch.parse import parse
 from node_agent.patch.plan import Plan, PlannedFile, make_plan
@@ -97,6 +96,8 @@ def _carry_out(plan: Plan, digest: str, dry_run: bool, result: PatchResult) -> N
 
 
 def _add_diff(plan: Plan, result: PatchResult) -> None:
+    from node_agent.patch.diff import MAX_DIFF_BYTES, file_diff  # Only a dry run needs it.
+
     diff = bytearray()
     for file in filter(PlannedFile.changes_something, plan.files):
         data, mode = (file.before.data, file.before.attributes.mode) if file.before else (b"", 0)

@@ -51,7 +51,8 @@ class _Editor:
         terminator = TERMINATOR.search(data)
         self._newline = terminator.group() if terminator else b"\n"
         self.hunks = [self._without_bom(section.hunks[0]), *section.hunks[1:]]
-        self._searcher = Searcher(self._lines, [_quoted_lines(hunk) for hunk in self.hunks])
+        anchors = [[hunk.anchor] for hunk in self.hunks if hunk.anchor is not None]
+        self._searcher = Searcher(self._lines, [hunk.old for hunk in self.hunks] + anchors)
         self._cursor = 0
         # Each is the first line replaced, the line after the last, and what takes their place.
         self._replacements: list[tuple[int, int, list[bytes]]] = []

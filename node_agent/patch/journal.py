@@ -119,13 +119,15 @@ def load(patch_id: str) -> Journal | None:
 
 def list_backups() -> tuple[list[Summary], list[str]]:
     """Our backups, newest first, and a warning for each that cannot be read."""
-    names = [name for name in durable.list_directory(backups_dir()) if not name.startswith(".")]
-    return _summaries([f"{backup_dir(name)}/{_JOURNAL}" for name in names])
+    root = backups_dir()
+    names = [name for name in durable.list_directory(root) if not name.startswith(".")]
+    return _summaries([f"{root}/{name}/{_JOURNAL}" for name in names])
 
 
 def list_pruned() -> list[Summary]:
-    names = [name for name in durable.list_directory(_pruned_dir()) if name.endswith(".json")]
-    return _summaries([f"{_pruned_dir()}/{name}" for name in names])[0]
+    root = _pruned_dir()
+    names = [name for name in durable.list_directory(root) if name.endswith(".json")]
+    return _summaries([f"{root}/{name}" for name in names])[0]
 
 
 def _summaries(journals: list[str]) -> tuple[list[Summary], list[str]]:

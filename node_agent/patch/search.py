@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from itertools import islice
 
+from node_agent.patch import bounds
 from node_agent.patch.lines import Lines
 from node_agent.protocol.patch import WHITESPACE
 
@@ -15,8 +16,10 @@ _FOLDS = {
     '"': "\u201c\u201d\u201e\u201f",
     " ": "\xa0\u202f\u205f\u3000" + "".join(map(chr, range(0x2002, 0x200B))),
 }
-# One pass that notes where each wanted line last occurs costs about as much as this many scans.
-_SEARCHES_WORTH_AN_INDEX = 40
+# Each pass of `bounds` costs about as much as this many searches that have no bound.
+_SEARCHES_WORTH_SPLITTING = 60
+_SEARCHES_WORTH_SAMPLING = 8
+_BYTES_WORTH_SAMPLING = 1 << 20
 
 
 def normalise(lines: list[bytes], level: int) -> list[bytes]:
@@ -39,30 +42,32 @@ class View:
     def __init__(self, source: Lines, level: int, patterns: list[list[bytes]]) -> None:
         self.lines = source if level == EXACT and _is_plain(source) else _rewrite(source, level)
         self._level = level
-        self._last_seen: dict[bytes, int] = {}
-        if len(patterns) > _SEARCHES_WORTH_AN_INDEX:
-            self._index({line for pattern in patterns for line in normalise(pattern, level)})
+        self._line_bounds: dict[bytes, int] = {}
+        self._needle_bounds: dict[bytes, int] = {}
+        if len(patterns) > _SEARCHES_WORTH_SPLITTING:
+            wanted = {line for pattern in patterns for line in normalise(pattern, level)}
+            self._line_bounds = bounds.last_lines(self.lines, wanted)
+        elif len(self.lines.data) >= _BYTES_WORTH_SAMPLING:
+            needles = (_needle(normalise(pattern, level)) for pattern in patterns)
+            long_ones = list(filter(bounds.can_be_sampled, needles))
+            if len(long_ones) > _SEARCHES_WORTH_SAMPLING:
+                self._needle_bounds = bounds.last_needles(self.lines.data, long_ones)
 
     def find(self, pattern: list[bytes], first: int) -> Iterator[int]:
         """Every line, from `first` on, where `pattern` starts."""
         pattern = normalise(pattern, self._level)
-        data = self.lines.data
-        needle = b"\n".join([b"", *pattern, b""])
-        end = min(self._last_seen.get(line, len(data)) for line in pattern) + len(needle)
+        data, needle = self.lines.data, _needle(pattern)
+        last = self._needle_bounds.get(needle, len(data))
+        last = min(self._line_bounds.get(line, last) for line in pattern)
         if first == 0 and data.startswith(needle[1:]):
             yield 0
         position = max(self.lines.offset_of(first) - 1, 0)
-        while position := data.find(needle, position, end) + 1:
+        while position := data.find(needle, position, last + len(needle)) + 1:
             yield self.lines.number_at(position)
 
-    def _index(self, wanted: set[bytes]) -> None:
-        """Without this, every hunk would scan the rest of the file for a second match."""
-        self._last_seen = dict.fromkeys(wanted, 0)
-        end = 0
-        for block in self.lines.blocks():
-            end += len(block)
-            for line in wanted.intersection(block[:-1].split(b"\n")):
-                self._last_seen[line] = end
+
+def _needle(pattern: list[bytes]) -> bytes:
+    return b"\n".join([b"", *pattern, b""])
 
 
 def _is_plain(source: Lines) -> bool:

@@ -22,6 +22,16 @@ def backups(tree, tmp_path):
 
 
 @pytest.fixture
+def in_memory(monkeypatch):
+    """A directory, holding HOME, for tests that make so many files that a disk would slow them."""
+    is_roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 1 << 30
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if is_roomy else None) as directory:
+        path = Path(directory).resolve()
+        monkeypatch.setenv("HOME", str(path / "home"))
+        yield path
+
+
+@pytest.fixture
 def open_tree(monkeypatch):
     """Like `tree`, for `unprivileged` calls: pytest's own directories admit only their owner."""
     base = Path(tempfile.mkdtemp()).resolve()

@@ -1,5 +1,6 @@
 """Codex's own scenarios, and generated cases through its real applier."""
 
+import os
 import random
 import shutil
 import subprocess
@@ -19,7 +20,8 @@ REFUSED_HERE_ONLY = ("010", "011", "015")
 REFUSED_BY_BOTH = ("005", "006", "007", "008", "009", "012", "013")
 # The differences that docs/patches.md lists, as our refusals word them.
 LISTED_DIFFERENCES = ("exists already", "names this file twice", "line separator")
-SEEDS = 4
+# For a longer hunt, raise it in the environment.
+SEEDS = int(os.environ.get("ORCA_PATCH_SEEDS", 4))
 AGREEMENTS_PER_SEED = 750
 
 
@@ -49,7 +51,7 @@ def test_scenarios(tree):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_generated_cases_agree_with_the_real_applier(tree, tmp_path, monkeypatch, seed):
+def test_generated_cases_agree_with_the_real_applier(in_memory, tmp_path, monkeypatch, seed):
     applier = tmp_path / "apply_patch"
     applier.symlink_to(codex_native())
     monkeypatch.setattr(disk, "sync", lambda fd: None)
@@ -58,16 +60,15 @@ def test_generated_cases_agree_with_the_real_applier(tree, tmp_path, monkeypatch
     agreed, differences = Counter(), 0
     while agreed.total() < AGREEMENTS_PER_SEED:
         files, text = generate.case(rng)
-        ours, theirs = Tree(tree / "ours"), Tree(tree / "theirs")
+        ours, theirs = Tree(in_memory / "ours"), Tree(in_memory / "theirs")
         ours.fill(files)
         theirs.fill(files)
-        monkeypatch.setenv("HOME", str(tree / "home"))
         accepted, refusal = attempt(ours, text)
         codex = subprocess.run(
             [applier],
             input=text.encode(),
             cwd=theirs.root,
-            env={"HOME": str(tmp_path / "home")},
+            env={"HOME": str(tmp_path)},
             capture_output=True,
             timeout=60,
         )
@@ -78,6 +79,7 @@ def test_generated_cases_agree_with_the_real_applier(tree, tmp_path, monkeypatch
         else:
             assert not accepted and any(words in refusal for words in LISTED_DIFFERENCES), shown
             differences += 1
-        shutil.rmtree(tree.root)
+        for made in in_memory.iterdir():
+            shutil.rmtree(made)
     assert min(agreed[True], agreed[False]) > AGREEMENTS_PER_SEED / 4
     assert differences < AGREEMENTS_PER_SEED / 50

@@ -122,8 +122,8 @@ class World:
 
 
 @pytest.fixture
-def world(tmp_path, monkeypatch):
-    world = World(tmp_path / "world", monkeypatch)
+def world(in_memory, monkeypatch):
+    world = World(in_memory / "world", monkeypatch)
     yield world
     world.disk.close()
 

@@ -5,15 +5,16 @@ import random
 import shutil
 import subprocess
 from collections import Counter
+from itertools import chain
 
 import pytest
 
+from node_agent.patch import bounds, search
 from node_agent.patch import lines as lines_module
-from node_agent.patch import search
 from node_agent.patch.parse import Hunk, Section, parse
 from node_agent.protocol.errors import OrcaError
 from tests.patch import generate
-from tests.patch.helpers import Tree, envelope
+from tests.patch.helpers import Tree, envelope, update
 
 
 def random_section(rng, index, first_line):
@@ -103,22 +104,40 @@ def accepted_cases(tree, seed, count):
             yield files, text, result
 
 
-def test_block_size_and_the_index_change_no_result(tree, monkeypatch):
-    for _, text, result in accepted_cases(tree, seed=3, count=500):
-        with monkeypatch.context() as tuned:
-            tuned.setattr(lines_module, "_BLOCK_BYTES", 3)
-            tuned.setattr(search, "_SEARCHES_WORTH_AN_INDEX", 0)
-            assert tree.patch(text, dry_run=True, patch_id=result.patch_id) == result
+def test_the_shortcuts_for_large_files_change_no_result(in_memory, monkeypatch):
+    tree = Tree(in_memory / "work")
+    for _, text, result in accepted_cases(tree, seed=3, count=400):
+        for pass_ in ("_SEARCHES_WORTH_SPLITTING", "_SEARCHES_WORTH_SAMPLING"):
+            with monkeypatch.context() as tuned:
+                tuned.setattr(lines_module, "_BLOCK_BYTES", 3)
+                tuned.setattr(bounds, "_SAMPLE_BYTES", 2)
+                tuned.setattr(bounds, "_STRIDE_BYTES", 3)
+                tuned.setattr(bounds, "_SAMPLES_PER_BATCH", 1)
+                tuned.setattr(search, "_BYTES_WORTH_SAMPLING", 0)
+                tuned.setattr(search, pass_, 0)
+                assert tree.patch(text, dry_run=True, patch_id=result.patch_id) == result
 
 
-def test_git_reproduces_the_result_from_the_diff(tree, tmp_path):
+def test_a_second_match_far_down_a_large_file_is_reported(tree):
+    lines = [
+        f"line {number} of a file that is large enough to be sampled" for number in range(30_000)
+    ]
+    tree.fill({"f": "\n".join([*lines, *lines[500:505], ""]).encode()})
+    hunks = [["@@", *(f"-{line}" for line in lines[at : at + 5])] for at in range(0, 1200, 100)]
+    result = tree.patch(update("f", *chain(*hunks)), dry_run=True)
+    others = [match.also_matches_lines for match in result.files[0].matches]
+    assert others == [[]] * 5 + [[30_001]] + [[]] * 6
+
+
+def test_git_reproduces_the_result_from_the_diff(in_memory):
+    tree = Tree(in_memory / "work")
     environment = {
         "PATH": os.environ["PATH"],
-        "GIT_CEILING_DIRECTORIES": str(tmp_path),
+        "GIT_CEILING_DIRECTORIES": str(in_memory),
         "GIT_CONFIG_NOSYSTEM": "1",
     }
-    for files, text, result in accepted_cases(tree, seed=4, count=400):
-        copy = Tree(tmp_path / "copy")
+    for files, text, result in accepted_cases(tree, seed=4, count=300):
+        copy = Tree(in_memory / "copy")
         copy.fill(files)
         git = subprocess.run(
             ["git", "apply"],

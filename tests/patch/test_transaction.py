@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import resource
 import stat
 from pathlib import Path
 
@@ -77,6 +78,19 @@ def test_what_is_saved_just_before_a_write_is_never_overwritten(tree, monkeypatc
     result = tree.patch(PATCH)
     assert (result.state, result.conflicts[0].path) == ("conflict", name)
     assert tree.files() == {**OLD, name: b"v\n"}
+
+
+def test_a_write_that_the_system_really_refuses_restores_every_file(tree):
+    os.link(tree / "b", tree / "twin")
+    too_long = envelope("*** Update File: a", "+x", "*** Update File: b", "+" + "x" * 100_000)
+
+    def under_a_quota():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+        return tree.patch(too_long)
+
+    _, result = in_child(under_a_quota)
+    assert (result.state, result.exit_code(), result.saved) == ("restored", 1, [])
+    assert "too large" in result.error.message and tree.files() == {**OLD, "twin": b"b\n"}
 
 
 def test_the_workdir_lock_is_remote_fleets(tree, monkeypatch):
