@@ -12,14 +12,13 @@ from controller.cli.common import Cli, command
 from controller.client.patches import PatchClient
 from node_agent.protocol.errors import NOT_FOUND, USAGE, OrcaError
 from node_agent.protocol.patch import (
-    INVALID,
-    MAX_PATCH_BYTES,
     Conflict,
     FileResult,
     HistoryEntry,
     PatchResult,
     RollbackResult,
-    check_patch_size,
+    parse_expectation,
+    read_patch,
 )
 
 
@@ -55,8 +54,10 @@ def patch(
     FILE, or standard input, is in the format of Codex's apply_patch. Exit 1 means that the tree is
     as it was.
     """
-    expected = dict(map(_expectation, expect))
-    text = _read_patch(file)
+    expected = dict(map(parse_expectation, expect))
+    if file is None and (sys.stdin is None or sys.stdin.isatty()):
+        raise USAGE("there is no patch", "Name its file, or pipe it in.")
+    text = read_patch(file or sys.stdin.buffer)
     node = cli.open(PatchClient)
     result = node.patch(
         workdir, text, expected_sha256=expected, dry_run=dry_run, strict=strict, patch_id=patch_id
@@ -98,25 +99,6 @@ def patches(cli: Cli, patch_id: str | None, limit: int) -> None:
     cli.show(history, "\n".join(lines) or f"no patches on {node.name}")
 
 
-def _expectation(typed: str) -> tuple[str, str | None]:
-    path, _, digest = typed.rpartition("=")
-    if not path:
-        raise USAGE(f"--expect {typed[:200]!r} is not PATH=SHA256 or PATH=absent")
-    return path, None if digest in ("absent", "null") else digest
-
-
-def _read_patch(file: BinaryIO | None) -> str:
-    if file is None and (sys.stdin is None or sys.stdin.isatty()):
-        raise USAGE("there is no patch", "Name its file, or pipe it in.")
-    data = (file or sys.stdin.buffer).read(MAX_PATCH_BYTES + 1)
-    check_patch_size(len(data))
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise INVALID(f"patch line {line} is not UTF-8", "Save the patch as UTF-8.") from error
-
-
 def _report(cli: Cli, result: PatchResult | RollbackResult, beside_a_diff: bool = False) -> None:
     if cli.json:
         fields = msgspec.to_builtins(result)
@@ -140,13 +122,14 @@ def _report(cli: Cli, result: PatchResult | RollbackResult, beside_a_diff: bool 
 def _summary(result: PatchResult | RollbackResult) -> str:
     subject = {"clean": "nothing was written", "unchanged": "the patch changes nothing"}
     heading = f"{result.state}: {subject.get(result.state, result.patch_id)}"
-    return "\n".join([heading, *map(_describe_file, result.files)])
+    undid = "undid " * result.state.endswith("rolled_back")
+    return "\n".join([heading, *(f"  {undid}{_describe_file(file)}" for file in result.files)])
 
 
 def _describe_file(file: FileResult) -> str:
     name = f"{file.path} -> {file.move_to}" if file.move_to else file.path
     detail = f"now {file.state}" if file.state else f"+{file.added} -{file.removed}"
-    return f"  {file.action:<6} {name} ({detail})"
+    return f"{file.action:<6} {name} ({detail})"
 
 
 def _describe_conflict(conflict: Conflict) -> str:

@@ -75,7 +75,11 @@ def _unwrap(text: str) -> list[str]:
     lines = text.replace("\r\n", "\n").split("\n")
     if len(lines) >= 4 and text.startswith(_HEREDOCS) and text.endswith("EOF"):
         lines = lines[1:-1]
+    if not text:
+        raise INVALID("the patch is empty")
     if lines[0].strip(WHITESPACE) != _BEGIN:
+        if lines[0].startswith(f"{_BEGIN}\r"):
+            raise INVALID("the patch's lines end in CR alone", "Save it with LF or CRLF.")
         raise INVALID(
             f"the first line must be '{_BEGIN}', not {lines[0][:80]!r}",
             "The format is that of Codex's apply_patch, not a unified diff.",

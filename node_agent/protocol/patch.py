@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import ClassVar, Literal
+from typing import BinaryIO, ClassVar, Literal
 
 from msgspec import Struct, field
 
@@ -180,7 +180,7 @@ class PatchHistory(Request[History], tag="patch.history"):
         return 600
 
 
-def check_patch_size(size: int) -> None:
+def _check_size(size: int) -> None:
     if size > MAX_PATCH_BYTES:
         raise TOO_LARGE(
             f"the patch is larger than {MAX_PATCH_BYTES >> 20} MiB",
@@ -188,9 +188,27 @@ def check_patch_size(size: int) -> None:
         )
 
 
+def read_patch(file: BinaryIO) -> str:
+    data = file.read(MAX_PATCH_BYTES + 1)
+    _check_size(len(data))
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise INVALID(f"patch line {line} is not UTF-8", "Save the patch as UTF-8.") from error
+
+
+def parse_expectation(typed: str) -> tuple[str, str | None]:
+    """One `--expect`, as an item of `expected_sha256`."""
+    path, _, digest = typed.rpartition("=")
+    if not path:
+        raise USAGE(f"--expect {typed[:200]!r} is not PATH=SHA256 or PATH=absent")
+    return path, None if digest in ("absent", "null") else digest
+
+
 def check_patch_text(text: str) -> None:
     try:
-        check_patch_size(len(text) if text.isascii() else len(text.encode()))
+        _check_size(len(text) if text.isascii() else len(text.encode()))
     except UnicodeEncodeError as error:
         raise INVALID(f"the patch is not valid Unicode: {error}") from error
 

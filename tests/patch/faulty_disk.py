@@ -16,6 +16,14 @@ class Killed(BaseException):
     pass
 
 
+def _entries(directory):
+    with os.scandir(directory) as listing:
+        for entry in list(listing):
+            yield entry
+            if entry.is_dir():
+                yield from _entries(entry.path)
+
+
 class FaultyDisk:
     """Only what was synced is sure to survive: a file's bytes and mode, a directory's names."""
 
@@ -49,32 +57,37 @@ class FaultyDisk:
             if name == "sync":
                 return self._sync(self._path_of(arguments[0]))
             if name == "sync_directory":
-                return self._sync(Path(arguments[0]))
+                return self._sync(arguments[0])
             return REAL[name](*arguments)
 
         return call
 
     def _path_of(self, fd):
         inode = os.fstat(fd).st_ino
-        return next(path for path in self.root.rglob("*") if path.lstat().st_ino == inode)
+        return next(entry.path for entry in _entries(self.root) if entry.inode() == inode)
 
     def _pin(self, path):
         """An open descriptor keeps the inode's number from being used again."""
-        inode = path.stat().st_ino
+        inode = os.stat(path).st_ino
         if inode not in self._pins:
             self._pins[inode] = os.open(path, os.O_RDONLY)
         return inode
 
     def _look(self, path):
-        if path.is_dir():
-            return {child.name: self._pin(child) for child in path.iterdir()}
-        return path.read_bytes(), stat.S_IMODE(path.stat().st_mode)
+        mode = os.stat(path).st_mode
+        if stat.S_ISDIR(mode):
+            return {name: self._pin(f"{path}/{name}") for name in os.listdir(path)}
+        with open(path, "rb", buffering=0) as file:
+            return file.read(), stat.S_IMODE(mode)
 
     def _sync(self, path):
         self._synced[self._pin(path)] = self._look(path)
 
     def _look_at_all(self):
-        return {self._pin(path): self._look(path) for path in (self.root, *self.root.rglob("*"))}
+        return {
+            self._pin(path): self._look(path)
+            for path in (self.root, *(entry.path for entry in _entries(self.root)))
+        }
 
     def take_as_synced(self):
         self.close()

@@ -56,6 +56,8 @@ def test_dry_run_apply_conflict_and_rollback(pm, node):
 def test_bad_input_is_named(local):
     for words, given, code, said in [
         ([], APPEND.encode("utf-16"), 1, "line 1 is not UTF-8"),
+        ([], "", 1, "the patch is empty"),
+        ([], APPEND.replace("\n", "\r"), 1, "CR alone"),
         ([], "--- a/f\n+++ b/f\n", 1, "not a unified diff"),
         ([], envelope("*** Delete File: \x1b]0;title\x07f"), 1, "f: there is no such file"),
         (["/dev/zero"], "", 64, "larger than 16 MiB"),
