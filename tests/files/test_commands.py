@@ -1,5 +1,7 @@
 """The commands, through the built archive and mostly through sshd."""
 
+import os
+import pty
 import random
 
 import pytest
@@ -55,6 +57,17 @@ def test_a_copy_goes_on_after_a_real_dropped_link(sandbox, pm, verb, direction):
     assert result["bytes_resumed"] + result["bytes_sent"] == (12 << 20) + 1
     assert contents(receiver.home / "dst") == contents(sender.home / "src")
     assert "0 copied (0 B), 2 unchanged" in pm.ctl(verb, "-n", node.name, "src", "dst").stdout
+
+
+def test_a_slow_copy_shows_progress_on_a_terminal(sandbox, pm):
+    node = sandbox.add_node(relay=True)
+    pm.write("f", "x" * 2048)
+    pm.ctl("ls", "-n", node.name)
+    node.relay.delay = 0.15
+    ours, theirs = pty.openpty()
+    with open(ours, "rb"), open(theirs, "rb"):
+        pm.ctl("push", "-n", node.name, "f", "f", stderr=theirs)
+        assert b"of 2.0 KiB" in os.read(ours, 1 << 16)
 
 
 def test_what_permissions_forbid_is_named_and_the_rest_is_done(sandbox, pm):

@@ -6,18 +6,12 @@ import os
 import pytest
 
 from tests.files.trees import failure, make
-
-MEMORY_CAP = 96 << 20
-CPU_SECONDS_CAP = 20
+from tests.support.capped import MEMORY_CAP, capped_ctl
 
 
 @pytest.fixture
 def capped(local):
-    def ctl(*arguments, **options):
-        script = f'ulimit -d {MEMORY_CAP >> 10}; ulimit -t {CPU_SECONDS_CAP}; exec orca-ctl "$@"'
-        return local.run("sh", "-ec", script, "sh", "--json", *arguments, **options).json
-
-    return ctl
+    return lambda *arguments: capped_ctl(local, "--json", *arguments).json
 
 
 def test_a_page_of_a_5_gb_file(local, capped):

@@ -6,6 +6,7 @@ import pty
 import select
 import signal
 
+from tests.support.capped import capped_ctl
 from tests.support.waiting import wait_until
 
 
@@ -122,3 +123,21 @@ def test_the_log_of_a_job_of_remote_fleets(local, local_client):
         "old", lambda _: local.write(listed["status_path"], json.dumps(outcome))
     )
     assert (end.state, end.exit_code) == ("failed", 1)
+
+
+def test_the_largest_tails_of_a_5_gb_log_fit_a_memory_cap(local, local_client):
+    with open(local.home / "huge.log", "wb") as log:
+        log.seek(5 << 30)
+        log.write(b"x" * (8 << 20) + b"\n")
+    script = "yes ERROR $(printf %01100d 0) | head -2500 | cat -n"
+    local_client.launch("train", script, log_path="huge.log", append_log=True)
+    local_client.follow("train", lambda _: None, lines=0)
+
+    def logs(*options, code=0):
+        return capped_ctl(local, "logs", "train", "-n", "local", *options, code=code)
+
+    tail = logs("--tail", 2000, "--json").json
+    assert (len(tail["lines"]), tail["truncated"]) == (2000, True)
+    assert len(logs("--tail", 2000, "--errors", "--json").json["events"]) > 500
+    assert len(logs("--tail", 2000, "--follow").stdout.splitlines()) == 2000
+    logs("--tail", 2001, code=64)
