@@ -7,6 +7,7 @@ import click
 from controller import ledger
 from controller.cli import output
 from controller.cli.common import Cli, command
+from controller.cli.words import as_variables
 from controller.client.workers import WorkerClient
 from node_agent.protocol.dispatch import Spawned
 from node_agent.protocol.errors import USAGE
@@ -65,7 +66,7 @@ def spawn(
         missing = "--branch" if branch is None else "--worker-backend"
         raise USAGE(f"Missing option '{missing}'.", "See `orca-ctl spawn --help`.")
     task = tasks.given(prompt, prompt_file)
-    variables = tasks.variables(remote_env)
+    variables = as_variables(remote_env, "--remote-env")
     spawned = cli.open(WorkerClient, node=node).spawn(
         session, branch=branch, backend=backend, prompt=task, remote_env=variables, **options
     )

@@ -1,6 +1,4 @@
-"""A worker's task and variables, as either command line is given them."""
-
-from collections.abc import Iterable
+"""A worker's task, as either command line is given them."""
 
 from node_agent.protocol.agents import MAX_TEXT_BYTES
 from node_agent.protocol.errors import TOO_LARGE, USAGE
@@ -15,13 +13,6 @@ def given(prompt: str | None, prompt_file: str | None) -> str:
     if not task.strip():
         raise USAGE(f"the task in {prompt_file or '--prompt'} is empty", "Write the task there.")
     return task
-
-
-def variables(assignments: Iterable[str]) -> dict[str, str]:
-    pairs = [assignment.partition("=") for assignment in assignments]
-    if not all(equals for _, equals, _ in pairs):
-        raise USAGE("a --remote-env has no `=`", "Write it as NAME=VALUE.")
-    return {name: value for name, _, value in pairs}
 
 
 def _read(path: str) -> str:

@@ -4,39 +4,42 @@ import time
 
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.dispatch import SETUP_FAILED, SETUP_SECONDS
-from node_agent.protocol.errors import OrcaError
-from node_agent.system import durable, login, programs
+from node_agent.system import durable
 from node_agent.system.context import Context
-from node_agent.system.ownership import TAG
-from node_agent.workers.agents.secrets import chooses_provider
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos.worktrees import Worktree
 
 METADATA_FILE = "METADATA.json"
 _METADATA_SCHEMA = "multi-agent-orchestration.worktree-metadata.v1"
-_SHOWN_BYTES, _SHOWN_LINES = 4000, 30
+_KEY_PREFIXES = ("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_OAUTH_")
+_SHOWN_CHARS, _SHOWN_LINES = 8000, 30
 
 
 def run_setup(
     command: str, worktree: Worktree, variables: dict[str, str], context: Context
 ) -> None:
-    """What it leaves running belongs to the job, and so ends with it."""
+    """It dies with the connection. What it leaves running is the job's, and ends with that."""
+    from node_agent.jobs import oneoff
+
     context.peer.note("running setup_command")
-    inherited = login.environment(context.settings.shell_init)
     # Its output may be shown, and it has no use for a model's key.
-    env = {name: value for name, value in inherited.items() if not chooses_provider(name)}
-    env |= {**variables, TAG: worktree.job_id}
-    hint = f"Nothing was started. Mend it: orca-ctl config set -n {context.settings.name} "
-    hint += "setup_command COMMAND"
-    with login.bash(f"exec 2>&1\n{command}", worktree.path) as (argv, fd):
-        try:
-            done = programs.run(argv, timeout=SETUP_SECONDS, env=env, pass_fds=[fd])
-        except OrcaError as error:
-            raise SETUP_FAILED(f"setup_command took over {SETUP_SECONDS} s", hint) from error
-    if done.exit_code:
-        said = (done.stdout + done.stderr)[-_SHOWN_BYTES:].decode(errors="replace")
-        tail = "".join(f"\n  {line}" for line in said.splitlines()[-_SHOWN_LINES:])
-        raise SETUP_FAILED(f"setup_command exited with code {done.exit_code}{tail}", hint)
+    keys = " ".join(f"${{!{prefix}@}}" for prefix in _KEY_PREFIXES)
+    ran = oneoff.run(
+        f"unset {keys}; exec 2>&1; {command}",
+        worktree.path,
+        context,
+        timeout=SETUP_SECONDS,
+        max_output_chars=_SHOWN_CHARS,
+        variables=variables,
+        tag=worktree.job_id,
+    )
+    if ran.exit_code:
+        ending = f"took over {SETUP_SECONDS} s" if ran.timed_out else f"exited {ran.exit_code}"
+        said = (ran.stderr + ran.stdout).splitlines()[-_SHOWN_LINES:]
+        raise SETUP_FAILED(
+            "\n  ".join([f"setup_command {ending}, and nothing was started", *said]),
+            f"Mend it: orca-ctl config set -n {context.settings.name} setup_command COMMAND",
+        )
 
 
 def write_metadata(record: WorkerRecord, agent: AgentSpec, must_verify: bool) -> None:

@@ -2,7 +2,10 @@
 
 import json
 
-from tests.support import repositories
+import pytest
+
+from node_agent.protocol.errors import OrcaError
+from tests.support import outside, repositories
 
 IDLE = "exec sleep 600"
 
@@ -11,6 +14,15 @@ def spawn_words(node, session, *extra, command=IDLE, backend="custom", branch=No
     """The arguments of `orca-ctl spawn`. The branch is named after the session unless given."""
     words = ["spawn", "-n", node.name, "--session", session, "--branch", branch or session]
     return [*words, "--worker-backend", backend, *(["--command", command] * bool(command)), *extra]
+
+
+def drive_node(node, prelude):
+    """Have the node's server run the Python in `prelude` first, with its build importable."""
+    (site,) = node.home.glob(".local/share/orca-fleet/builds/*/site-packages")
+    boot = "from node_agent import boot\nboot.main('serve', [])\n"
+    driver = f"import sys\nsys.path.insert(0, {str(site)!r})\n{prelude}\n{boot}"
+    path = node.write("driver.py", driver)
+    node.write(".local/share/orca-fleet/start", f"exec '{outside.PYTHON}' -I -S '{path}'\n")
 
 
 class Site:
@@ -46,6 +58,16 @@ class Site:
     def configure_project(self, **settings):
         origin = self.pm.git(self.project, "remote", "get-url", "origin")
         self.pm.configure(self.node.name, projects={origin: settings})
+
+    def call(self, client, session, **choices):
+        """Spawn through an in-process client, which is several times cheaper."""
+        usual = {"branch": session, "backend": "custom", "command": IDLE}
+        return client.spawn(session, local_project=str(self.project), **{**usual, **choices})
+
+    def refused(self, client, session, **choices):
+        with pytest.raises(OrcaError) as raised:
+            self.call(client, session, **choices)
+        return raised.value
 
     def ledger(self):
         """The entries of this repository's ledger for this node, by session."""
