@@ -1,0 +1,32 @@
+"""`orca-node`: the handlers that a controller calls, by hand on the node."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+import click
+
+from node_agent.cli import show
+from node_agent.cli.verbs import root
+from node_agent.protocol.errors import USAGE
+from node_agent.system import failures
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        # Unwinding lets a call in progress undo itself.
+        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+    try:
+        sys.exit(root.main(words, "orca-node", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        sys.exit(USAGE.exit_code)
+    except click.ClickException as error:
+        failure = USAGE(error.format_message(), "See `orca-node --help`.")
+    except Exception as error:
+        failure = failures.explain(error)
+    click.echo(failures.as_text(failure), err=True)
+    if "--json" in (words[: words.index("--")] if "--" in words else words):
+        show.json({"error": failures.as_fields(failure)})
+    sys.exit(failure.exit_code)
