@@ -1,20 +1,21 @@
-"""Hand coding agents and long jobs to machines reachable by ssh. Only `__all__` is public."""
+"""Hand coding agents and long jobs to machines reachable by ssh.
+
+What `__all__` lists is public. Every submodule is private, and may change in any release.
+"""
+
+__version__ = "0.1.0"
 
 # Importing typing, or the client, would delay the start of ssh on the command line.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from controller.client.node import Node
-    from node_agent.protocol.errors import OrcaError
+    from controller.exports import *  # noqa: F403
+else:
 
-__version__ = "0.1.0"
-__all__ = ["Node", "OrcaError"]
+    def __getattr__(name):
+        # `from controller import config` asks here too, before it looks for a submodule.
+        if name == "__all__" or name[:1].isupper():
+            from controller import exports
 
-_HOMES = {"Node": "controller.client.node", "OrcaError": "node_agent.protocol.errors"}
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+            if name == "__all__" or name in exports.__all__:
+                return getattr(exports, name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from importlib import import_module
-
-    return getattr(import_module(_HOMES[name]), name)

@@ -58,18 +58,16 @@ def orca_rollback(node: Node, **arguments: Any) -> object:
     return node.rollback(**arguments)
 
 
-@tool(Effect.DESTROYS)
-def orca_push(
-    node: Node, local: str, remote: str, overwrite: bool = False, use_gitignore: bool = True
-) -> object:
+@tool(Effect.DESTROYS, Node.push, without=["local", "on_progress"])
+def orca_push(node: Node, local: str, **arguments: Any) -> object:
     """Copy a file or directory from this machine to the node; into remote if that ends in "/".
 
     Only what differs is sent, nothing is deleted, and a newer file is kept unless overwrite.
     """
-    return node.push(expanduser(local), remote, overwrite=overwrite, use_gitignore=use_gitignore)
+    return node.push(expanduser(local), **arguments)
 
 
-@tool(Effect.DESTROYS)
-def orca_pull(node: Node, remote: str, local: str = "./", overwrite: bool = False) -> object:
+@tool(Effect.DESTROYS, Node.pull, without=["local", "on_progress"])
+def orca_pull(node: Node, local: str | None = None, **arguments: Any) -> object:
     """Copy a file or directory from the node to this machine, by the rules of orca_push."""
-    return node.pull(remote, expanduser(local), overwrite=overwrite)
+    return node.pull(local=local and expanduser(local), **arguments)

@@ -3,7 +3,8 @@
 import enum
 import inspect
 from collections.abc import Callable, Collection, Iterator
-from typing import Annotated, Any
+from types import SimpleNamespace
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
@@ -11,6 +12,7 @@ from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.system import failures
 
 Host = Annotated[str, msgspec.Meta(description="The node: a name that orca_nodes lists.")]
+Source = type[msgspec.Struct] | Callable[..., object] | None
 
 
 class Effect(enum.Enum):
@@ -22,26 +24,26 @@ class Effect(enum.Enum):
 class Tool:
     """`function` has the tool's name and description.
 
-    Its arguments are the fields of `request`, less those in `without`, which it takes as keywords.
-    A parameter that it names adds an argument or replaces a field. One called `node` is given a
-    client for the argument `host`.
+    It is given, as keywords, the fields of `source` less those in `without`. That is a request
+    struct or, where the client makes several requests, the client's method. A parameter that the
+    function names adds an argument or replaces a field; `node` is a client for the argument `host`.
     """
 
     def __init__(
         self,
         function: Callable[..., object],
         effect: Effect,
-        request: type[msgspec.Struct] | None,
+        source: Source,
         without: Collection[str],
     ) -> None:
         self.function = function
         self.effect = effect
         self.name = function.__name__
         self.description = " ".join((function.__doc__ or "").split())
-        parameters = inspect.signature(function).parameters
-        self.needs_node = "node" in parameters
-        fields = {field[0]: field for field in _fields(request, parameters.values())}
-        kept = [field for name, field in fields.items() if name not in without]
+        self.needs_node = "node" in inspect.signature(function).parameters
+        fields = [("host", Host, msgspec.NODEFAULT)] if self.needs_node else []
+        fields += [*_fields(source, without), *_fields(function, ["node"])]
+        kept = list({field[0]: field for field in fields}.values())
         self._arguments = msgspec.defstruct(
             self.name, kept, kw_only=True, forbid_unknown_fields=True
         )
@@ -62,9 +64,9 @@ class Tool:
 
 
 def tool(
-    effect: Effect, request: type[msgspec.Struct] | None = None, *, without: Collection[str] = ()
+    effect: Effect, source: Source = None, *, without: Collection[str] = ()
 ) -> Callable[[Callable[..., object]], Tool]:
-    return lambda function: Tool(function, effect, request, without)
+    return lambda function: Tool(function, effect, source, without)
 
 
 def with_failure(reply: object, error: OrcaError) -> dict[str, Any]:
@@ -72,18 +74,19 @@ def with_failure(reply: object, error: OrcaError) -> dict[str, Any]:
     return {"error": failures.as_fields(error), **msgspec.to_builtins(reply)}
 
 
-def _fields(
-    request: type[msgspec.Struct] | None, parameters: Collection[inspect.Parameter]
-) -> Iterator[tuple[str, Any, Any]]:
-    if any(parameter.name == "node" for parameter in parameters):
-        yield "host", Host, msgspec.NODEFAULT
-    for field in msgspec.structs.fields(request) if request else ():
-        default = field.default
-        if field.default_factory is not msgspec.NODEFAULT:
-            default = msgspec.field(default_factory=field.default_factory)
-        yield field.name, field.type, default
-    for parameter in parameters:
-        if parameter.name != "node" and parameter.kind is not parameter.VAR_KEYWORD:
-            required = parameter.default is parameter.empty
-            default = msgspec.NODEFAULT if required else parameter.default
-            yield parameter.name, parameter.annotation, default
+def _fields(source: Source, without: Collection[str]) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(source, type):
+        for field in msgspec.structs.fields(source):
+            default = field.default
+            if field.default_factory is not msgspec.NODEFAULT:
+                default = msgspec.field(default_factory=field.default_factory)
+            if field.name not in without:
+                yield field.name, field.type, default
+    elif source is not None:
+        for name, parameter in inspect.signature(source).parameters.items():
+            if name not in ("self", *without) and parameter.kind is not parameter.VAR_KEYWORD:
+                # One at a time, since others may name types that are imported only for mypy.
+                alone = SimpleNamespace(__annotations__={name: parameter.annotation})
+                kind = get_type_hints(alone, source.__globals__, include_extras=True)[name]
+                required = parameter.default is parameter.empty
+                yield name, kind, msgspec.NODEFAULT if required else parameter.default

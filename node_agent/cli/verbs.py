@@ -8,11 +8,12 @@ from typing import Any, BinaryIO
 import click
 
 from node_agent.cli import flags, show
+from node_agent.cli import spawn as spawning
 from node_agent.cli.person import call
 from node_agent.protocol import dispatch, jobs
 from node_agent.protocol import logs as log_messages
 from node_agent.protocol import patch as patch_messages
-from node_agent.protocol.agents import Send
+from node_agent.protocol.agents import AgentSpec, Send
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.gc import Gc
 from node_agent.protocol.status import Status
@@ -132,6 +133,24 @@ def logs(session: str, tail: int, follow: bool, errors: bool, screen: bool) -> A
 def send(**given: Any) -> Answer:
     """Give a worker a message, or press keys in its terminal."""
     return _outlined(call(flags.build(Send, given | {"operation_id": _new_id()})))
+
+
+@verb
+@click.argument("name", metavar="SESSION", required=False)
+@click.option("--session", help="Another way to give SESSION.")
+@click.option("--branch", required=True, help="The worker commits on node-NODE/BRANCH.")
+@click.option("--prompt", help="The task.")
+@click.option("--prompt-file", metavar="FILE", help="The task, from a file or - for stdin.")
+@click.option("--project", default=".", metavar="DIR", help="The clone, if not this directory's.")
+@click.option("--base-branch", default="main", show_default=True)
+@click.option("--pm-harness", help="Refuse unless this harness is the one that runs this command.")
+@click.option("--require-verification", is_flag=True, help="Refuse if there is no --verify-cmd.")
+@flags.of(AgentSpec)
+def spawn(name: str | None, session: str | None, **given: Any) -> Answer:
+    """Start a worker, on the authority of the coding agent that runs this command."""
+    if (name is None) == (session is None):
+        raise click.UsageError("give the session's name once")
+    return _outlined(spawning.spawn(name or session or "", **given))
 
 
 @verb

@@ -1,0 +1,57 @@
+"""`orca-node spawn`, which has no receipt: the harness among its ancestors is its authority."""
+
+import os
+from typing import Any
+
+from node_agent.cli import flags
+from node_agent.cli.person import call
+from node_agent.protocol import dispatch
+from node_agent.protocol.agents import AgentSpec
+from node_agent.protocol.repos import ROOT_NOT_GIT, Repo, origin_key
+from node_agent.system import policy, tasks
+from node_agent.system.git import find_checkout
+from node_agent.workers.repos import clones
+
+
+def spawn(
+    session: str,
+    branch: str,
+    prompt: str | None,
+    prompt_file: str | None,
+    project: str,
+    base_branch: str,
+    pm_harness: str | None,
+    require_verification: bool,
+    **about_the_agent: Any,
+) -> dispatch.Spawned:
+    agent = flags.build(AgentSpec, about_the_agent)
+    agent.backend = policy.backend_named(agent.backend)
+    task = tasks.given(prompt, prompt_file)
+    repo = _repo(os.path.abspath(project), base_branch)
+    request = dispatch.Spawn(
+        operation_id=os.urandom(12).hex(),
+        spawn_id=dispatch.spawn_id(repo.key, session, branch, agent, task),
+        session=session,
+        branch=branch,
+        agent=agent,
+        task=task,
+        repo=repo,
+        base_fetched=True,
+        require_verification=require_verification,
+        pm_harness=pm_harness,
+        memory_budget=os.environ.get(dispatch.MEMORY_BUDGET_VARIABLE),
+    )
+    return call(request)
+
+
+def _repo(directory: str, base_branch: str) -> Repo:
+    clone = find_checkout(directory)
+    if url := clone.git.origin_url():
+        return Repo(origin_key(url), clone.root, base_branch, clone.fetch(base_branch))
+    keys, sent = clones.served(clone), clone.git.commit(f"pm/{base_branch}")
+    if not (keys and sent):
+        raise ROOT_NOT_GIT(
+            f"{clone.root} has no origin, and no {base_branch} from a PM",
+            "Add an origin, or run `orca-ctl provision` in the PM's repository.",
+        )
+    return Repo(keys[0], clone.root, base_branch, sent, "pm")
