@@ -9,10 +9,12 @@ from controller.transport import NODE_NAME, SSH_ALIAS, Endpoint, Process
 from node_agent.system import paths
 
 # Commands so short that start-up is most of their time.
-_BRIEF_COMMANDS = ("grep", "logs", "ls", "patch", "read", "rollback", "status")
+_BRIEF_COMMANDS = ("grep", "logs", "ls", "patch", "probe", "read", "rollback", "spawn", "status")
+_MAX_CONFIG_BYTES = 1 << 20
 
 
 def main() -> None:
+    _fill_closed_streams()
     head_start = _start_early(sys.argv[1:])
     gc.disable()  # Imports leave no garbage, so looking for it would only cost time.
     from controller.cli.app import run
@@ -23,22 +25,29 @@ def main() -> None:
     os._exit(run(sys.argv[1:], head_start))
 
 
+def _fill_closed_streams() -> None:
+    """Otherwise a pipe of the channel would take the number, and be printed to."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 - it stays open
+
+
 def _start_early(words: list[str]) -> Process | None:
     """Open the channel that the command will most likely want. Any doubt leaves it to later."""
     name = _named_node(words)
-    if name is None or not NODE_NAME.fullmatch(name):
+    if name is None or name == "auto" or not NODE_NAME.fullmatch(name):
         return None
     try:
         entry = {}
         if os.path.exists(paths.config_file()):
             with open(paths.config_file(), "rb") as file:
-                entry = json.load(file).get("remote_nodes", {}).get(name, {})
+                entry = json.loads(file.read(_MAX_CONFIG_BYTES)).get("remote_nodes", {}).get(name, {})
         alias = entry.get("ssh_alias")
         if alias and not SSH_ALIAS.fullmatch(alias):
             return None
         timeout = int(entry.get("connect_timeout_seconds", 10))
         return Process(Endpoint(name, alias, timeout, entry.get("python")).serve_argv())
-    except (OSError, ValueError, TypeError, AttributeError, RecursionError):
+    except (OSError, ValueError, TypeError, OverflowError, AttributeError, RecursionError):
         return None  # Loading the config properly will say what is wrong.
 
 

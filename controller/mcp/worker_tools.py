@@ -1,0 +1,35 @@
+"""Tools for coding agents at work on a node."""
+
+from typing import Any
+
+from controller.client.node import Node
+from controller.mcp import compact
+from controller.mcp.tool import Effect, tool
+from node_agent.protocol.agents import Send
+from node_agent.protocol.errors import USAGE
+
+
+@tool(Effect.ADDS, Node.spawn)
+def orca_spawn(node: Node, **arguments: Any) -> object:
+    """Put a coding agent to work on prompt, in its own git worktree and branch on the node.
+
+    backend is claude-code, codex, or custom with a command. The repository is local_project, by
+    default the one that this server runs in; the worker starts from its pushed base branch. Set
+    trust_worktree, or the agent stops at a trust dialog. Then use orca_wait.
+    """
+    spawned = node.spawn(**arguments)
+    return compact.without_blanks(spawned) | {"agent": compact.without_blanks(spawned.agent)}
+
+
+@tool(Effect.DESTROYS, Send, without=["operation_id", "confirm_seconds"])
+def orca_send(node: Node, session: str, **message: Any) -> object:
+    """Give a live worker text as its next message; or answer its dialog by pressing keys.
+
+    A key is a character, or a name such as Enter, Down or Escape. Text is never typed into a
+    dialog, nor twice.
+    """
+    if message["keys"] and message["text"]:
+        raise USAGE("give text or keys, not both")
+    if message["keys"]:
+        return node.send_keys(session, message["keys"])
+    return node.send(session, message["text"])

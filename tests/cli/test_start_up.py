@@ -1,0 +1,57 @@
+"""What the commands that agents repeat all day import, at both ends. Start-up is most of their time."""
+
+import pytest
+
+from tests.support.workers import Site, spawn_words
+
+NEVER = {"rich", "mcp", "anyio", "asyncio", "shiv", "dataclasses", "logging", "pathlib"}
+NOT_FOR_FILES = {"psutil", "subprocess", "tempfile", "shutil"}
+PATCH = "*** Begin Patch\n*** Add File: new\n+line\n*** End Patch\n"
+
+
+def imported(report):
+    names = [line.rpartition("|")[2].strip() for line in report.splitlines() if "|" in line]
+    # What `site` brings in is the environment's doing.
+    return names[names.index("site") + 1 :] if "site" in names else names
+
+
+def imports_of(local, *words, **options):
+    """The modules that the controller imports, in order, and those that the node does."""
+    report = local.home / "node-imports"
+    for launcher in local.home.glob(".local/share/orca-fleet/launchers/*/[0-9a-f]*"):
+        timed = launcher.read_text().replace(" -S ", " -S -X importtime ").strip()
+        launcher.write_text(f"{timed} 2>{report}\n")
+    ours = local.ctl(*words, env={"PYTHONPROFILEIMPORTTIME": 1}, **options).stderr
+    return imported(ours), imported(report.read_text())
+
+
+@pytest.mark.parametrize(
+    "words", [["read", ".gitconfig"], ["ls"], ["patch", "--workdir", "~"]], ids=lambda w: w[0]
+)
+def test_file_commands_import_nothing_heavy(local, words):
+    controller, node = imports_of(local, *words, "-n", "local", input=PATCH)
+    assert "msgspec" in controller and "msgspec" in node
+    assert not set(controller) & (NEVER | NOT_FOR_FILES)
+    assert not set(node) & (NEVER | NOT_FOR_FILES | {"click", "site"})
+    assert not [name for name in node if name.startswith(("node_agent.jobs", "node_agent.workers"))]
+
+
+def test_ssh_is_started_before_anything_slow_is_imported(local):
+    controller, _ = imports_of(local, "ls", "-n", "local")
+    early = controller[: controller.index("controller.main")]
+    assert "controller.transport" in early
+    assert not set(early) & {"msgspec", "click", "typing", "threading"}
+
+
+def test_status_imports_nothing_heavy(local):
+    local.ctl_json("launch", "job", "--", "sleep 600")
+    controller, node = imports_of(local, "status", "-n", "local", "--json")
+    assert not set(controller) & (NEVER | NOT_FOR_FILES)
+    assert not set(node) & (NEVER | {"click"})
+
+
+def test_spawn_imports_nothing_heavy(local, project):
+    Site(local, local, project)
+    controller, node = imports_of(local, *spawn_words(local, "fix"), cwd=project)
+    assert not set(controller) & NEVER
+    assert not set(node) & (NEVER | {"click"})
