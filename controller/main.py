@@ -34,14 +34,18 @@ def _fill_closed_streams() -> None:
 
 def _start_early(words: list[str]) -> Process | None:
     """Open the channel that the command will most likely want. Any doubt leaves it to later."""
-    name = _named_node(words)
-    if name is None or name == "auto" or not NODE_NAME.fullmatch(name):
+    options = words[: words.index("--")] if "--" in words else words
+    if not options or options[0] not in _BRIEF_COMMANDS or {"-h", "--help"} & set(options):
         return None
     try:
-        entry = {}
+        nodes = {}
         if os.path.exists(paths.config_file()):
             with open(paths.config_file(), "rb") as file:
-                entry = json.loads(file.read(_MAX_CONFIG_BYTES)).get("remote_nodes", {}).get(name, {})
+                nodes = json.loads(file.read(_MAX_CONFIG_BYTES)).get("remote_nodes", {})
+        name = _meant_node(options, [name for name in nodes if not name.startswith("_")])
+        if name is None or name == "auto" or not NODE_NAME.fullmatch(name):
+            return None
+        entry = nodes.get(name, {})
         alias = entry.get("ssh_alias")
         if alias and not SSH_ALIAS.fullmatch(alias):
             return None
@@ -51,13 +55,10 @@ def _start_early(words: list[str]) -> Process | None:
         return None  # Loading the config properly will say what is wrong.
 
 
-def _named_node(words: list[str]) -> str | None:
-    options = words[: words.index("--")] if "--" in words else words
-    if not options or options[0] not in _BRIEF_COMMANDS or {"-h", "--help"} & set(options):
-        return None
+def _meant_node(options: list[str], configured: list[str]) -> str | None:
     places = [at for at, word in enumerate(options) if word.startswith(("-n", "--node"))]
     if not places:
-        return os.environ.get("ORCA_NODE")
+        return os.environ.get("ORCA_NODE") or (configured[0] if len(configured) == 1 else None)
     before, flag, name = [*options, ""][places[0] - 1 : places[0] + 2]
     may_be_a_value = before.startswith("-") and before != "--json"
     return name if flag in ("-n", "--node") and len(places) == 1 and not may_be_a_value else None

@@ -50,8 +50,8 @@ class Cli:
         self._clients.append(client)
         if self.verbose:
             client._connection.trace = output.aside
-        if client.name == self.node:
-            client._connection.head_start, self._head_start = self._head_start, None
+        # The connection uses it only if it is the very command that it would have run.
+        client._connection.head_start, self._head_start = self._head_start, None
         return client
 
     def node_name(self, session: str | None = None) -> str:

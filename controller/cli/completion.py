@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 import click
-from click.shell_completion import get_completion_class
+from click.shell_completion import CompletionItem, get_completion_class
 
 from controller import config
 from controller.cli import output
@@ -37,7 +37,7 @@ def completion(cli: Cli, shell: str) -> None:
         output.raw(script.encode())
 
 
-def candidates(kind: str, node: str | None, typed: str) -> list[str]:
+def candidates(kind: str, node: str | None, typed: str) -> list[CompletionItem]:
     """The `nodes` or `sessions` that start with what has been typed."""
     try:
         if kind == "nodes":
@@ -46,7 +46,7 @@ def candidates(kind: str, node: str | None, typed: str) -> list[str]:
             names = _sessions([node] if node else list(config.nodes()))
     except (OrcaError, OSError):
         return []
-    return sorted({name for name in names if name.startswith(typed)})
+    return [CompletionItem(name) for name in sorted(set(names)) if name.startswith(typed)]
 
 
 def _sessions(nodes: list[str]) -> list[str]:

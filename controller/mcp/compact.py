@@ -9,6 +9,7 @@ from node_agent.protocol.status import Machine, NodeStatus
 
 _OVERVIEW_BYTES = 3900
 _OVERVIEW_FIELDS = ("session", "state", "exit_code", "percent", "activity", "reported")
+_OURS = "[remote-fleet] "
 _GIB = 1 << 30
 
 
@@ -49,14 +50,15 @@ def _machine(machine: Machine) -> dict[str, Any]:
 def _share_out_tails(reply: dict[str, Any]) -> None:
     """Give each job an equal part of the room that the rest of the reply leaves."""
     jobs = [job for job in reply["jobs"] if "log_tail" in job]
-    tails = [job["log_tail"] for job in jobs]
+    # A log's first and last lines say no more than the job's state.
+    tails = [[line for line in job["log_tail"] if not line.startswith(_OURS)] for job in jobs]
     for job in jobs:
         job["log_tail"] = []
     room = (_OVERVIEW_BYTES - _size(reply)) // max(len(jobs), 1)
     for job, tail in zip(jobs, tails, strict=True):
         while len(tail) > 1 and _size(tail) > room:
             del tail[0]
-        while len(tail[0]) > 1 and (excess := _size(tail) - room) > 0:
+        while tail and len(tail[0]) > 1 and (excess := _size(tail) - room) > 0:
             # A character takes at most six bytes in JSON.
             tail[0] = tail[0][: -(excess // 6 + 2)] + "…"
         job["log_tail"] = tail

@@ -20,6 +20,8 @@ READY_MARKER = b"\0orca-node ready\0"
 
 _HEADER_BYTES = 4
 _READ_BYTES = 1 << 16
+_BULK_BYTES = 8 << 20
+_WIDE_PIPE_BYTES = 1 << 20
 _MAX_PREAMBLE_BYTES = 1 << 20
 _decoder = msgspec.msgpack.Decoder(Frame)
 _encoder = msgspec.msgpack.Encoder()
@@ -52,6 +54,7 @@ class Link:
         # A write that blocks on a dead link could never notice the silence.
         os.set_blocking(write_fd, False)
         self._inbox = bytearray()
+        self._carried_bytes = 0
         self._heard_at = time.monotonic()
         self._writing = threading.Lock()
         self._closed = threading.Event()
@@ -74,6 +77,7 @@ class Link:
 
     def write(self, data: bytes | bytearray) -> None:
         rest = memoryview(data)
+        self._count(len(rest))
         with self._writing:
             while rest:
                 try:
@@ -161,6 +165,17 @@ class Link:
         if not chunk:
             raise LinkError("the connection closed")
         self._inbox += chunk
+        self._count(len(chunk))
+
+    def _count(self, size: int) -> None:
+        """Wider pipes spare a copy most of its context switches, but a user's are rationed."""
+        if self._carried_bytes < _BULK_BYTES <= self._carried_bytes + size:
+            import fcntl
+
+            for fd in (self._read_fd, self._write_fd):
+                with suppress(OSError, AttributeError):  # A socket, or not Linux.
+                    fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
+        self._carried_bytes += size
 
     def _ping_during_calls(self) -> None:
         ping = encode(Ping())

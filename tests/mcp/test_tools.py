@@ -122,7 +122,7 @@ def test_commands_and_jobs_report_failures_as_tool_errors(node, session):
 
 
 def test_the_status_of_twenty_jobs_fits_in_four_kilobytes(node, client, session):
-    noisy = "for i in $(seq 20); do echo \"step $i/500 $(printf '损失 \\\"%.0s' $(seq 50))\"; done"
+    noisy = 'for i in $(seq 20); do echo "step $i/500 $(printf \'损失 \\"%.0s\' $(seq 50))"; done'
     for number in range(20):
         client.launch(f"sweep-learning-rate-{number}", noisy)
     wait_until(lambda: all(job.state == "succeeded" for job in client.status().jobs))
