@@ -1,15 +1,128 @@
 """status."""
 
+from typing import Any
+
 import click
 
+from controller import config
+from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.client.jobs import JobClient
+from controller.fleet import fan, last_seen
+from controller.fleet.survey import Survey, survey
+from node_agent.protocol.errors import USAGE, Exit, OrcaError
+from node_agent.protocol.jobs import check_session
+from node_agent.protocol.status import MAX_JOBS
+
+_FINISHED_ON_ONE_NODE, _FINISHED_ON_EACH_OF_MANY = 20, 5
+_TAIL_LINES = 10
 
 
-@command(examples=["orca-ctl status", "orca-ctl status train -n gpu1"])
+@command(
+    examples=[
+        "orca-ctl status",
+        "orca-ctl status --watch",
+        "orca-ctl status -n gpu1,gpu2 --full",
+        "orca-ctl status train --json",
+    ]
+)
 @click.argument("session", required=False)
-def status(cli: Cli, session: str | None) -> None:
-    """Show nodes, jobs and workers."""
-    reply = cli.open(JobClient, session).status(session, detail="full" if session else "compact")
-    rows = [f"{job.session}  {job.state}  {job.latest_line or ''}" for job in reply.jobs]
-    cli.show({"nodes": [reply.machine], "jobs": reply.jobs}, "\n".join(rows))
+@click.option("--watch", is_flag=True, help="Keep it up to date until Ctrl-C.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(0.2, 3600),
+    default=2,
+    metavar="SECONDS",
+    help="How often --watch asks.  [default: 2]",
+)
+@click.option("--all", "everything", is_flag=True, help="List older jobs too.")
+@click.option("--full", is_flag=True, help="Also look at each worker's dirty files and its PR.")
+@click.option("--forget", is_flag=True, help="Stop asking -n NODE, which is not configured.")
+def status(
+    cli: Cli,
+    session: str | None,
+    watch: bool,
+    interval: float,
+    everything: bool,
+    full: bool,
+    forget: bool,
+) -> int | None:
+    """Show nodes, jobs and workers, with what needs you on top; or one SESSION in detail.
+
+    Without -n it asks every node at once: those configured, and those on which you started work.
+    """
+    if forget:
+        return _forget(cli)
+    if session is not None:
+        check_session(session, new=False)
+    names = last_seen.fleet() if cli.node is None else fan.split(cli.node)
+    if not names and session is None:
+        cli.show(Survey([]).as_reply(), "There are no nodes yet.")
+        cli.suggest("provision", "-n", "HOST")
+        return None
+    is_brief = len(names) > 1 and not cli.json
+    finished = _FINISHED_ON_EACH_OF_MANY if is_brief else _FINISHED_ON_ONE_NODE
+    options: dict[str, Any] = {
+        "finished_limit": MAX_JOBS if everything else finished,
+        "detail": "full" if full or session else "compact",
+        "log_tail_lines": _TAIL_LINES if session else 0,
+    }
+    if watch and names:
+        from controller.cli.tables.watch import watch as keep_showing
+
+        keep_showing(cli, names, session, interval, **options)
+        return None
+    found = survey(names, session, connect=lambda name: cli.open(JobClient, node=name), **options)
+    return _show(cli, found, session)
+
+
+def _show(cli: Cli, found: Survey, session: str | None) -> int | None:
+    errors = [view.error for view in found.views if view.error]
+    nobody_answered = bool(errors) and len(errors) == len(found.views)
+    if nobody_answered and len(errors) == 1 and not found.jobs:
+        raise errors[0]
+    if cli.json:
+        error = {"error": _as_fields(errors[0])} if nobody_answered else {}
+        output.json(found.as_reply() | error)
+    elif session and not found.jobs:
+        from controller.fleet.locate import not_found
+
+        raise not_found(session, found)
+    else:
+        _draw(found, session)
+    if nobody_answered:
+        output.failure(errors[0])
+    return errors[0].exit_code if nobody_answered else Exit.OK
+
+
+def _draw(found: Survey, session: str | None) -> None:
+    from controller.cli.tables import layout, overview
+
+    page = layout.Page()
+    if session:
+        from controller.cli.tables import detail
+
+        detail.draw(page, found)
+    else:
+        overview.draw(page, found)
+    page.show()
+
+
+def _as_fields(error: OrcaError) -> dict[str, object]:
+    from node_agent.system import failures
+
+    return failures.as_fields(error)
+
+
+def _forget(cli: Cli) -> int:
+    if cli.node is None:
+        raise USAGE("--forget needs a node", "orca-ctl status --forget -n NODE")
+    config.entry(cli.node)
+    last_seen.forget(cli.node)
+    if cli.node in last_seen.fleet():
+        raise USAGE(
+            f"{cli.node} is still configured, or has workers in the ledger",
+            "Remove it from remote_nodes in the config, and clean its workers up.",
+        )
+    cli.show({"node": cli.node, "forgotten": True}, f"status no longer asks {cli.node}")
+    return Exit.OK

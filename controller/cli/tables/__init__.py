@@ -1,0 +1,1 @@
+"""The status of nodes and jobs, laid out for people."""

@@ -1,0 +1,111 @@
+"""All that is known of one session."""
+
+import time
+
+from controller.cli.tables import jobs, overview
+from controller.cli.tables.layout import BOLD, DIM, PLAIN, RED, YELLOW, Page, count, duration
+from controller.fleet.survey import Survey
+from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.workers import WorkerStatus
+
+_LABEL_WIDTH = 12
+# A label, its text if there is any, and the text's style.
+Fact = tuple[str, str | None, str]
+
+
+def draw(page: Page, found: Survey) -> None:
+    """Each node's latest job of the name in full, and the earlier ones as a table."""
+    overview.add_failures(page, found)
+    latest: dict[str, JobStatus] = {}
+    for job in found.jobs:
+        if latest.setdefault(job.node, job) is job:
+            page.gap()
+            _add_job(page, job)
+    if earlier := [(jobs.HISTORY, job) for job in found.jobs if latest[job.node] is not job]:
+        page.gap()
+        cut = " (the latest; --all shows more)" * any(view.more_jobs for view in found.views)
+        page.line((f"Earlier jobs of this name{cut}:", PLAIN))
+        jobs.add_table(page, earlier, with_nodes=len(latest) > 1)
+
+
+def _add_job(page: Page, job: JobStatus) -> None:
+    took = "" if job.elapsed_seconds is None else duration(job.elapsed_seconds)
+    timing = took and f", {'ran for' if job.finished_at else 'up'} {took}"
+    page.line((job.session, BOLD), (f" on {job.node}: ", PLAIN), jobs.state(job), (timing, PLAIN))
+    leftovers = ", ".join(f"{process.name} (pid {process.pid})" for process in job.leftovers)
+    is_worker = isinstance(job, WorkerStatus)
+    facts: list[Fact] = [
+        ("note", job.note, YELLOW),
+        ("leftovers", leftovers and f"{leftovers}; `orca-ctl stop {job.session}` ends them", RED),
+        *(_worker_facts(job) if isinstance(job, WorkerStatus) else []),
+        ("progress", jobs.progress(job), PLAIN),
+        ("command", None if is_worker else job.command, PLAIN),
+        ("GPUs", "\n".join(job.gpus), PLAIN),
+        ("worktree" if is_worker else "workdir", job.workdir, PLAIN),
+        ("log", job.log_path, PLAIN),
+        ("started", job.started_at, PLAIN),
+        ("finished", job.finished_at and f"{job.finished_at}{_exit_code(job)}", PLAIN),
+        ("job id", job.job_id + " (remote-fleet's)" * (job.tool != "orca-fleet"), PLAIN),
+    ]
+    # The log of an agent's interface is its redrawn screen, which says less than the above.
+    if not (isinstance(job, WorkerStatus) and job.activity not in (None, "unknown")):
+        output = [line for line in job.log_tail if not line.startswith("[remote-fleet] ")]
+        facts.append(("output", "\n".join(output), PLAIN))
+    for label, text, style in facts:
+        if text:
+            page.wrapped((f"  {label}".ljust(_LABEL_WIDTH), DIM), text, style)
+
+
+def _exit_code(job: JobStatus) -> str:
+    return "" if job.exit_code is None else f", exit code {job.exit_code}"
+
+
+def _worker_facts(worker: WorkerStatus) -> list[Fact]:
+    provider = None if (worker.provider or "").startswith("backend:") else worker.provider
+    agent = [worker.backend, worker.model, provider and f"provider {provider}"]
+    if worker.seconds_since_output is not None:
+        agent.append(f"activity unknown, quiet for {duration(worker.seconds_since_output)}")
+    if worker.state == "running" and not worker.holds_slot:
+        agent.append("resting, holds no slot")
+    retry = worker.retry_at and f"; retry in {duration(worker.retry_at - time.time())}"
+    is_held_up = worker.task_delivered is False and worker.activity == "needs_input"
+    base = worker.base_sha and f", from {worker.base_sha[:12]}"
+    return [
+        ("task", "not yet delivered" if is_held_up else None, YELLOW),
+        ("question", worker.question, YELLOW),
+        ("screen", worker.screen, PLAIN),
+        ("error", worker.agent_error and f"{worker.agent_error}{retry or ''}", RED),
+        ("said", worker.last_message, PLAIN),
+        ("report", _report(worker), PLAIN),
+        ("git", _git(worker), RED if jobs.is_empty_handed(worker) else PLAIN),
+        ("PR", _pull_request(worker), PLAIN),
+        ("branch", worker.remote_branch and f"{worker.remote_branch}{base or ''}", PLAIN),
+        ("agent", ", ".join(filter(None, agent)), PLAIN),
+    ]
+
+
+def _report(worker: WorkerStatus) -> str:
+    said = worker.report or {}
+    rest = [f"{key}: {value}" for key, value in said.items() if key != "status" and value]
+    return "\n".join([worker.reported or worker.report_problem or "none yet", *rest])
+
+
+def _git(worker: WorkerStatus) -> str:
+    if worker.cleaned_up:
+        return "cleaned up"
+    parts = []
+    if jobs.is_empty_handed(worker):
+        parts.append("done, but NOTHING IS COMMITTED")
+    elif worker.commits_ahead is not None:
+        parts.append(f"{count(worker.commits_ahead, 'commit')} ahead")
+    if worker.commits_ahead:
+        parts.append("pushed" if worker.pushed else "not pushed")
+    if worker.dirty_files is not None:
+        parts.append(count(worker.dirty_files, "dirty file"))
+    return ", ".join(filter(None, [*parts, worker.git_problem])) or "unknown"
+
+
+def _pull_request(worker: WorkerStatus) -> str | None:
+    if worker.pr_number:
+        return f"#{worker.pr_number} {worker.pr_state} {worker.pr_url or ''}"
+    return f"{worker.pr_state}: {worker.pr_problem}" if worker.pr_problem else worker.pr_state

@@ -1,0 +1,163 @@
+"""The table of jobs, with what needs the PM on top."""
+
+import time
+
+from controller.cli.tables.layout import (
+    BOLD,
+    CYAN,
+    DIM,
+    GREEN,
+    PLAIN,
+    RED,
+    YELLOW,
+    Cell,
+    Page,
+    count,
+    duration,
+)
+from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.outcomes import outcome_of
+from node_agent.protocol.workers import WorkerStatus
+
+STUCK, TO_REVIEW, UNDER_WAY, HISTORY = range(4)
+
+_HEADER = ("", "SESSION", "NODE", "STATE", "TIME", "AGENT", "REPORT", "GIT", "LATEST")
+_MARKS = {STUCK: ("!", RED), TO_REVIEW: ("*", GREEN)}
+_STYLES = {
+    **dict.fromkeys(("failed", "orphaned", "auth_failed"), RED),
+    **dict.fromkeys(("needs_input", "blocked", "rate_limited", "unknown"), YELLOW),
+    **dict.fromkeys(("running", "working", "starting"), CYAN),
+    **dict.fromkeys(("succeeded", "done"), GREEN),
+}
+# After so long, a job's failure is no longer news.
+_NEWS_SECONDS = 86400
+_WIDE = 120
+
+
+def ranked(jobs: list[JobStatus]) -> list[tuple[int, JobStatus]]:
+    """Each job with its rank: by rank, and then the latest first."""
+    pairs, names = [], set()
+    for job in sorted(jobs, key=lambda job: (job.started_at or "", job.job_id), reverse=True):
+        pairs.append((_rank(job, was_relaunched=(job.node, job.session) in names), job))
+        names.add((job.node, job.session))
+    return sorted(pairs, key=lambda pair: pair[0])
+
+
+def add_table(page: Page, jobs: list[tuple[int, JobStatus]], *, with_nodes: bool) -> None:
+    is_wide = page.width >= _WIDE
+    rows = []
+    for rank, job in jobs:
+        worker = job if isinstance(job, WorkerStatus) else None
+        row = [
+            _MARKS.get(rank, ("", PLAIN)),
+            (job.session, BOLD),
+            (job.node if with_nodes else "", PLAIN),
+            state(job),
+            ("" if job.elapsed_seconds is None else duration(job.elapsed_seconds), PLAIN),
+            ((worker.backend or "") if worker and is_wide else "", PLAIN),
+            report(worker) if worker else ("", PLAIN),
+            git(worker) if worker else ("", PLAIN),
+            (latest(job), PLAIN),
+        ]
+        rows.append([(text, DIM) for text, _ in row] if rank == HISTORY else row)
+    page.table(_HEADER, rows, spill=sum(rank < HISTORY for rank, _ in jobs))
+
+
+def state(job: JobStatus) -> Cell:
+    """A live worker's activity says more than `running`."""
+    word: str = job.state
+    if isinstance(job, WorkerStatus) and word == "running" and job.activity != "unknown":
+        word = job.activity or word
+    code = f" ({job.exit_code})" if word == "failed" and job.exit_code is not None else ""
+    return word.replace("_", " ") + code, _STYLES.get(word, PLAIN)
+
+
+def report(worker: WorkerStatus) -> Cell:
+    if worker.reported:
+        return worker.reported, _STYLES.get(worker.reported, PLAIN)
+    return "-", DIM
+
+
+def git(worker: WorkerStatus) -> Cell:
+    if worker.cleaned_up:
+        return "cleaned up", DIM
+    if worker.commits_ahead is None:
+        return "unknown", DIM
+    if is_empty_handed(worker):
+        words, style = ["NO COMMITS"], RED
+    else:
+        pushed = " pushed" if worker.pushed and worker.commits_ahead else ""
+        words, style = [f"+{worker.commits_ahead}{pushed}"], PLAIN
+    if worker.dirty_files:
+        words.append(f"{worker.dirty_files} dirty")
+    if worker.pr_state not in (None, "none"):
+        number = f"#{worker.pr_number}" if worker.pr_number else "PR"
+        words.append(f"{number} {worker.pr_state}")
+    return ", ".join(words), style
+
+
+def is_empty_handed(worker: WorkerStatus) -> bool:
+    return outcome_of(worker) == "done" and worker.commits_ahead == 0
+
+
+def progress(job: JobStatus) -> str:
+    percent = "" if job.percent is None else f"{job.percent:.0f}%"
+    left = "" if job.seconds_left is None else f"{duration(job.seconds_left)} left"
+    return ", ".join(filter(None, (percent, left)))
+
+
+def latest(job: JobStatus) -> str:
+    """What the PM most needs to hear of a job, on one line."""
+    parts = [job.note]
+    if job.leftovers:
+        parts.append(f"left running: {', '.join(process.name for process in job.leftovers)}")
+    if isinstance(job, WorkerStatus):
+        parts += _news(job)
+    else:
+        parts += [progress(job), job.latest_line]
+    return " · ".join(" ".join(part[:400].split()) for part in parts if part)
+
+
+def _news(worker: WorkerStatus) -> list[str | None]:
+    said = worker.report or {}
+    if worker.activity == "needs_input":
+        return [worker.question or f"held up at a screen: orca-ctl status {worker.session}"]
+    if worker.agent_error:
+        retry = worker.retry_at and f"retry in {duration(worker.retry_at - time.time())}"
+        return [retry or None, worker.agent_error]
+    if worker.reported in ("blocked", "failed") and said.get("blocker"):
+        return [str(said["blocker"])]
+    if worker.reported == "running" and worker.activity != "idle" and said.get("current_action"):
+        return [str(said["current_action"])]
+    quiet = worker.seconds_since_output
+    silence = None if quiet is None else f"quiet for {duration(quiet)}"
+    return [silence, worker.last_message or worker.latest_line]
+
+
+def _rank(job: JobStatus, *, was_relaunched: bool) -> int:
+    if job.leftovers or (job.state == "unknown" and job.tool == "orca-fleet"):
+        return STUCK
+    outcome = outcome_of(job)
+    if outcome is None:
+        return UNDER_WAY if job.state == "running" else HISTORY
+    if was_relaunched and job.state != "running":
+        return HISTORY
+    if isinstance(job, WorkerStatus):
+        if job.cleaned_up or (outcome == job.state == "stopped"):
+            return HISTORY
+        return TO_REVIEW if outcome == "done" and not is_empty_handed(job) else STUCK
+    yesterday = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time.time() - _NEWS_SECONDS))
+    is_news = (job.finished_at or job.started_at or "") > yesterday
+    return STUCK if outcome in ("failed", "crashed") and is_news else HISTORY
+
+
+def headline(jobs: list[tuple[int, JobStatus]]) -> list[Cell]:
+    ranks = [rank for rank, _ in jobs]
+    stuck = ranks.count(STUCK)
+    cells = [
+        (stuck, f"{stuck} need{'s' * (stuck == 1)} you (!)", RED),
+        (ranks.count(TO_REVIEW), f"{ranks.count(TO_REVIEW)} to review (*)", GREEN),
+        (ranks.count(UNDER_WAY), f"{ranks.count(UNDER_WAY)} under way", CYAN),
+        (ranks.count(HISTORY), count(ranks.count(HISTORY), "earlier job"), DIM),
+    ]
+    return [(text, style) for number, text, style in cells if number] or [("no jobs", DIM)]

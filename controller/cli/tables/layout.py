@@ -1,0 +1,139 @@
+"""Columns that fit a terminal. rich's tables would add half again to the time of a status."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from controller.cli import output
+from node_agent.system.text import printable
+
+PLAIN, BOLD, DIM, RED, GREEN, YELLOW, CYAN = "", "1", "2", "1;31", "32", "1;33", "36"
+# Text, and the style in which it is shown.
+Cell = tuple[str, str]
+
+_GAP = "  "
+# With less room than this, the last column is worth a line of its own.
+_USEFUL_WIDTH = 36
+_PIPE_WIDTH = 400
+
+
+class Page:
+    """Lines that are safe for a terminal, and no wider than it."""
+
+    def __init__(self) -> None:
+        self.width, self.height = _size()
+        self.lines: list[str] = []
+        self._colour = output.uses_colour(sys.stdout)
+
+    def line(self, *cells: Cell) -> None:
+        room, parts = self.width, []
+        for text, style in cells:
+            text = _fit(_one_line(text), room)
+            room -= _width(text)
+            parts.append(f"\x1b[{style}m{text}\x1b[0m" if style and self._colour else text)
+        self.lines.append("".join(parts).rstrip())
+
+    def wrapped(self, label: Cell, text: str, style: str = PLAIN) -> None:
+        """All of `text`, to the right of `label`."""
+        indent = _width(label[0])
+        for paragraph in printable(text).expandtabs(4).splitlines():
+            for part in _wrap(paragraph, max(self.width - indent, 10)):
+                self.line(label, (part, style))
+                label = " " * indent, PLAIN
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[Cell]], spill: int = 0) -> None:
+        """Empty columns are left out, and the last takes what room is left.
+
+        In the first `spill` rows, it moves to the next line rather than be cut very short.
+        """
+        used = [at for at in range(len(header)) if any(row[at][0] for row in rows)]
+        cells = [[(_one_line(row[at][0]), row[at][1]) for at in used] for row in rows]
+        if any(header):
+            cells.insert(0, [(header[at], DIM) for at in used])
+            spill += 1
+        widths = [max(_width(row[at][0]) for row in cells) for at in range(len(used) - 1)]
+        room = self.width - sum(widths) - len(_GAP) * len(widths)
+        for number, (*fixed, last) in enumerate(cells if used else []):
+            padded = [
+                (text + " " * (width - _width(text)) + _GAP, style)
+                for (text, style), width in zip(fixed, widths, strict=True)
+            ]
+            if number < spill and room < min(_width(last[0]), _USEFUL_WIDTH) and number > 0:
+                self.line(*padded)
+                self.line(("     └ ", DIM), last)
+            else:
+                self.line(*padded, last if room > 5 else ("", PLAIN))
+
+    def gap(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.lines.append("")
+
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    def show(self) -> None:
+        print(self.text(), flush=True)
+
+
+def duration(seconds: float) -> str:
+    """The two largest units: 42s, 5m, 3h07m, 2d04h."""
+    minutes, seconds = divmod(max(round(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days or hours:
+        return f"{days}d{hours:02}h" if days else f"{hours}h{minutes:02}m"
+    return f"{minutes}m" if minutes else f"{seconds}s"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _size() -> tuple[int, int]:
+    try:
+        width, height = os.get_terminal_size(sys.stdout.fileno())
+    except (OSError, ValueError):
+        width = height = 0
+    asked = os.environ.get("COLUMNS", "")
+    return (int(asked) if asked.isdecimal() else 0) or width or _PIPE_WIDTH, height or 24
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\t", " ").replace("\n", " ")
+
+
+def _is_narrow(text: str) -> bool:
+    """Whether each character takes one cell, as is known without loading Unicode's tables."""
+    return text.isascii() or all(c < "\u0300" or c == "…" or "─" <= c <= "▟" for c in text)
+
+
+def _width(text: str) -> int:
+    if _is_narrow(text):
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _fit(text: str, width: int) -> str:
+    if _width(text.rstrip()) <= width:
+        return text if _width(text) <= width else text.rstrip()
+    if width < 1:
+        return ""
+    if _is_narrow(text):
+        return f"{text[: width - 1]}…"
+    from rich.cells import set_cell_size
+
+    return f"{set_cell_size(text, width - 1)}…"
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    if _width(text) <= width:
+        return [text]
+    if _is_narrow(text):
+        import textwrap
+
+        return textwrap.wrap(text, width, break_on_hyphens=False)
+    from rich.cells import chop_cells
+
+    return chop_cells(text, width)

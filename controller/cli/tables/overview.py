@@ -1,0 +1,103 @@
+"""The whole of `status`: a headline, the jobs, and the machines with their GPUs."""
+
+import time
+
+from controller.cli.tables import jobs
+from controller.cli.tables.layout import (
+    BOLD,
+    DIM,
+    GREEN,
+    PLAIN,
+    RED,
+    YELLOW,
+    Cell,
+    Page,
+    duration,
+)
+from controller.fleet.survey import NodeView, Survey
+from node_agent.protocol.jobs import Gpu
+from node_agent.protocol.status import Machine
+
+_GIB = 1 << 30
+
+
+def draw(page: Page, found: Survey, *, awaited: list[str] | None = None) -> None:
+    """`awaited` are nodes that have yet to answer for the first time."""
+    ranked = jobs.ranked(found.jobs)
+    parts = jobs.headline(ranked)
+    if awaited:
+        parts.append((f"asking {', '.join(awaited)}", DIM))
+    page.line(*[cell for part in parts for cell in ((", ", DIM), part)][1:])
+    add_failures(page, found)
+    if ranked:
+        page.gap()
+        jobs.add_table(page, ranked, with_nodes=len(found.views) + len(awaited or []) > 1)
+    if cut := [view.node for view in found.views if view.more_jobs]:
+        more = f"Older jobs on {', '.join(cut)} are left out: add --all, or name one."
+        page.wrapped(("", PLAIN), more, DIM)
+    machines = [view.machine for view in found.views if view.machine]
+    if machines:
+        page.gap()
+        header = ("NODE", "LOAD/CORES", "FREE MEMORY", "FREE DISK", "FREE GPUS", "")
+        page.table(header, [_machine(each, found.same_as.get(each.node)) for each in machines])
+    own = [machine for machine in machines if machine.node not in found.same_as]
+    if rows := [_gpu(machine, gpu) for machine in own for gpu in machine.gpus or []]:
+        page.gap()
+        page.table(("GPU", "MODEL", "MEMORY", "BUSY", "HELD BY"), rows, spill=len(rows))
+
+
+def add_failures(page: Page, found: Survey) -> None:
+    for view in found.views:
+        if view.error:
+            reason = view.error.message.removeprefix(f"{view.node}: ")
+            page.line((_failure(view), RED), (f": {reason}", PLAIN))
+
+
+def _failure(view: NodeView) -> str:
+    seen = view.last_seen_at and f" (last seen {duration(time.time() - view.last_seen_at)} ago)"
+    return (
+        f"{view.node} {'is unreachable' if view.status == 'unreachable' else 'failed'}{seen or ''}"
+    )
+
+
+def _machine(machine: Machine, same_as: str | None) -> list[Cell]:
+    gpus = machine.gpus or []
+    free = sum(gpu.free for gpu in gpus)
+    gpus_cell = f"{free} of {len(gpus)}" if gpus else "", GREEN if free else PLAIN
+    return [
+        (machine.node, BOLD),
+        (f"{machine.load[0]:.1f}/{machine.cores}", _warn(machine.load[0] > machine.cores)),
+        _share(machine.memory_available_bytes, machine.memory_total_bytes),
+        _share(machine.disk_free_bytes, machine.disk_total_bytes),
+        ("unknown", YELLOW) if machine.gpus_error else gpus_cell,
+        (f"same machine as {same_as}" if same_as else machine.gpus_error or "", DIM),
+    ]
+
+
+def _gpu(machine: Machine, gpu: Gpu) -> list[Cell]:
+    used, total = (
+        "?" if mib is None else f"{mib / 1024:.0f}"
+        for mib in (gpu.memory_used_mib, gpu.memory_total_mib)
+    )
+    return [
+        (f"{machine.node}:{gpu.index}", BOLD),
+        (gpu.name.removeprefix("NVIDIA ").removeprefix("GeForce "), PLAIN),
+        (f"{used}/{total}G", PLAIN),
+        ("?" if gpu.utilization_percent is None else f"{gpu.utilization_percent}%", PLAIN),
+        ("free", GREEN) if gpu.free else (gpu.held_by(), PLAIN),
+    ]
+
+
+def _share(free: int, total: int) -> Cell:
+    return f"{_size(free)} of {_size(total)}", _warn(free < total * 0.05)
+
+
+def _size(size_bytes: int) -> str:
+    gib = size_bytes / _GIB
+    if gib >= 1000:
+        return f"{gib / 1024:.1f}T"
+    return f"{gib:.0f}G" if gib >= 10 else f"{gib:.1f}G"
+
+
+def _warn(is_worrying: bool) -> str:
+    return YELLOW if is_worrying else PLAIN

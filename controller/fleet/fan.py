@@ -1,0 +1,80 @@
+"""Doing one thing on many nodes at once. Each has a thread, which sleeps on its own ssh."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import Generic, TypeVar
+
+from node_agent.protocol.errors import USAGE, OrcaError
+
+C = TypeVar("C")
+R = TypeVar("R")
+# Makes, or lends, the client of a named node. A client's class is one.
+Connect = Callable[[str], AbstractContextManager[C]]
+
+_DESCRIPTORS_PER_NODE = 8
+
+
+class Fan(Generic[R]):
+    """Starts `work` for every name. Iterating gives each name and its outcome, as they end.
+
+    One that is not waited for is abandoned: its thread does not keep the process alive.
+    """
+
+    def __init__(self, names: Sequence[str], work: Callable[[str], R]) -> None:
+        from queue import SimpleQueue
+
+        self.pending = list(names)
+        self._ended: SimpleQueue[tuple[str, R | BaseException]] = SimpleQueue()
+        _allow_descriptors(len(names) * _DESCRIPTORS_PER_NODE + 100)
+        for name in names:
+            threading.Thread(target=self._run, args=(name, work), daemon=True).start()
+
+    def __iter__(self) -> Iterator[tuple[str, R | OrcaError]]:
+        while ended := self.next():
+            yield ended
+
+    def next(self, timeout: float | None = None) -> tuple[str, R | OrcaError] | None:
+        """None once all have ended, or after `timeout`."""
+        from queue import Empty
+
+        if not self.pending:
+            return None
+        try:
+            name, outcome = self._ended.get(timeout=timeout and max(timeout, 0))
+        except Empty:
+            return None
+        self.pending.remove(name)
+        if not isinstance(outcome, BaseException):
+            return name, outcome
+        if not isinstance(outcome, Exception):
+            raise outcome
+        from node_agent.system import failures
+
+        return name, failures.explain(outcome)
+
+    def _run(self, name: str, work: Callable[[str], R]) -> None:
+        try:
+            self._ended.put((name, work(name)))
+        except BaseException as error:
+            self._ended.put((name, error))
+
+
+def split(nodes: str) -> list[str]:
+    """The names in `a,b,c`, each once."""
+    names = list(dict.fromkeys(filter(None, (name.strip() for name in nodes.split(",")))))
+    if not names:
+        raise USAGE(f"{nodes!r} names no node", "Write them as: -n gpu1,gpu2")
+    return names
+
+
+def _allow_descriptors(count: int) -> None:
+    """macOS starts a shell with 256, which fifty channels would use up."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (min(count, hard) if hard > 0 else count, hard)
+            )

@@ -1,0 +1,83 @@
+"""What each node last said, and which nodes are asked although they are not configured.
+
+It is only a memory: a file that cannot be read or written costs nothing but a poorer answer.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from controller import config, ledger
+from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.protocol.jobs import JobStatus, Launched
+from node_agent.protocol.workers import WorkerStatus
+from node_agent.system import durable, paths
+
+_REMEMBERED_SECONDS = 14 * 86400
+_MAX_JOBS = 200
+
+
+class LastSeen(durable.Record):
+    seen_at: float = 0
+    # When work was last started there, or seen to run.
+    worked_at: float = 0
+    jobs: list[JobStatus | WorkerStatus] = []
+
+
+def fleet() -> list[str]:
+    """The configured nodes, then those on which work was started."""
+    names = dict.fromkeys(config.nodes())
+    files = sorted(name for name in durable.list_directory(_directory()) if name.endswith(".json"))
+    for name in (file.removesuffix(".json") for file in files):
+        if name not in names and time.time() - read(name).worked_at < _REMEMBERED_SECONDS:
+            names[name] = None
+    return list(names | dict.fromkeys(entry.node for entry in ledger.entries()))
+
+
+def read(node: str) -> LastSeen:
+    with suppress(OrcaError):
+        return durable.read_record(_path(node), LastSeen) or LastSeen()
+    return LastSeen()
+
+
+def noting_launch(node: str, launch: Callable[[], Launched]) -> Launched:
+    """Remember the node if `launch` starts a job there, or may have."""
+    try:
+        launched = launch()
+    except BaseException as error:
+        if not isinstance(error, OrcaError) or error.exit_code == Exit.UNCERTAIN:
+            _write(node, replace(read(node), worked_at=time.time()))
+        raise
+    others = [job for job in read(node).jobs if job.job_id != launched.job.job_id]
+    _write(node, LastSeen(time.time(), time.time(), [launched.job, *others][:_MAX_JOBS]))
+    return launched
+
+
+def note_jobs(node: str, jobs: list[JobStatus], session: str | None) -> None:
+    """The node has listed these: all of its jobs, or those of one `session`."""
+    seen = read(node)
+    seen.seen_at = time.time()
+    if seen.worked_at and any(job.state == "running" for job in jobs):
+        seen.worked_at = seen.seen_at
+    others = [job for job in seen.jobs if session not in (None, job.session)]
+    seen.jobs = [*jobs, *others][:_MAX_JOBS]
+    _write(node, seen)
+
+
+def forget(node: str) -> bool:
+    return durable.remove_file(_path(node))
+
+
+def _write(node: str, seen: LastSeen) -> None:
+    with suppress(OSError):
+        durable.write_json(_path(node), seen, sync=False)
+
+
+def _directory() -> str:
+    return f"{paths.pm_state_dir()}/nodes"
+
+
+def _path(node: str) -> str:
+    return f"{_directory()}/{node}.json"

@@ -1,0 +1,34 @@
+"""How many spawns in a row have found a node unreachable. Any contact with it ends the count."""
+
+from contextlib import suppress
+
+from node_agent.protocol.errors import OrcaError
+from node_agent.system import durable, paths
+
+LIMIT = 3
+
+
+class _Outage(durable.Record):
+    misses: int = 0
+
+
+def misses(node: str) -> int:
+    with suppress(OrcaError):
+        return (durable.read_record(_path(node), _Outage) or _Outage()).misses
+    return 0
+
+
+def note_miss(node: str) -> int:
+    count = misses(node) + 1
+    with suppress(OSError):
+        durable.write_json(_path(node), _Outage(count), sync=False)
+    return count
+
+
+def note_contact(node: str) -> None:
+    with suppress(OSError):
+        durable.remove_file(_path(node))
+
+
+def _path(node: str) -> str:
+    return f"{paths.pm_state_dir()}/unreachable/{node}.json"

@@ -1,0 +1,49 @@
+"""Whether a job has come to rest, and how. `wait` ends on it, and `status` sorts by it."""
+
+from typing import Literal
+
+from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.workers import WorkerStatus
+
+Outcome = Literal["done", "idle", "failed", "stopped", "blocked", "needs_input", "crashed"]
+
+
+def outcome_of(job: JobStatus) -> Outcome | None:
+    """None while it is under way, and while its state is unknown."""
+    if job.state == "unknown":
+        return None
+    if not isinstance(job, WorkerStatus):
+        return _of_process(job)
+    if job.state == "running":
+        return _of_live_worker(job)
+    has_own_exit_code = job.backend == "custom"
+    if job.reported == "done" and has_own_exit_code and job.state == "failed":
+        return _of_process(job)
+    if job.reported is not None and job.reported != "running":
+        return job.reported
+    # An agent's interface has no reason to exit by itself, whatever code it gives.
+    return _of_process(job) if has_own_exit_code or job.state == "stopped" else "crashed"
+
+
+def _of_process(job: JobStatus) -> Outcome | None:
+    if job.state == "running":
+        return None
+    if job.state == "failed":
+        was_killed = 128 < (job.exit_code or 0) <= 128 + 64
+        return "crashed" if was_killed else "failed"
+    if job.state == "orphaned":
+        return "crashed"
+    return "done" if job.state == "succeeded" else "stopped"
+
+
+def _of_live_worker(job: WorkerStatus) -> Outcome | None:
+    if job.activity in ("needs_input", "auth_failed"):
+        return "needs_input"
+    if job.reported == "done":
+        # Agents report first and commit afterwards, so the turn must be over.
+        return None if job.activity in ("starting", "working") else "done"
+    if job.reported is not None and job.reported != "running":
+        return job.reported
+    if job.activity == "idle":
+        return "needs_input" if job.agent_error else "idle"
+    return None
