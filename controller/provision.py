@@ -9,9 +9,11 @@ from msgspec import Struct
 
 from controller import config, repository
 from controller.connection import Connection
+from controller.dispatch.probe import probe
 from controller.repository import Repository
 from controller.sources import build_id
 from node_agent.protocol.config import NodeEntry
+from node_agent.protocol.dispatch import ProbeReport
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.provision import FinishClone, PlaceClone, Placed, PolicyOutcome, Prepare
 from node_agent.protocol.repos import NO_BASE, GitSource, Repo
@@ -30,6 +32,8 @@ class Provisioned(Struct, kw_only=True):
     repository: str | None = None
     remote_root: str | None = None
     git_source: GitSource | None = None
+    # Whether it could take a worker now. `spawn --provision` leaves this to the spawn's own probe.
+    probe: ProbeReport | None = None
 
 
 def provision(
@@ -40,6 +44,7 @@ def provision(
     skip_clone: bool = False,
     python: str | None = None,
     replace_policy: bool = False,
+    then_probe: bool = False,
 ) -> Provisioned:
     """Set up the node at the other end. Its entry changes, so read that again afterwards."""
     if "" in (remote_root, python):
@@ -71,6 +76,10 @@ def provision(
     elif remote_root:
         result.remote_root = remote_root
         result.changed |= _record(name, {("remote_root",): remote_root})
+    if then_probe:
+        result.probe = probe(connection, config.entry(name), here if result.repository else None)
+        if result.probe.status == "unreachable":
+            raise result.probe.gaps[0].as_error()
     return result
 
 

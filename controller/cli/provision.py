@@ -35,12 +35,33 @@ def provision(cli: Cli, **options: Any) -> None:
     """
     done = cli.open(DeliveryClient).provision(**options)
     cli.show(done, describe(done))
+    if _takes_workers(done):
+        backend = next(iter(_agents(done)), "custom")
+        words = ("--branch", "fix", "--session", "fix", "--worker-backend", backend)
+        task = ("--command", "CMD") if backend == "custom" else ("--prompt-file", "task.md")
+        cli.suggest("spawn", "-n", done.node, *words, *task)
+    else:
+        cli.suggest("launch", "-n", done.node, "train", "--", "CMD")
 
 
 def describe(done: Provisioned) -> str:
-    lines = [f"{done.node} is ready for jobs{'' if done.changed else ' (nothing changed)'}"]
+    ready = "jobs and workers" if _takes_workers(done) else "jobs"
+    lines = [f"{done.node} is ready for {ready}{'' if done.changed else ' (nothing changed)'}"]
     lines += [f"  build   {done.build}", f"  policy  {_POLICY[done.policy]}"]
     if done.repository:
         source = "the PM" if done.git_source == "pm" else "origin"
         lines.append(f"  clone   {done.remote_root} ({done.repository}; commits from {source})")
+    else:
+        lines.append("  clone   none: for workers, run this again in a git repository")
+    lines.append(f"  agents  {', '.join(_agents(done)) or 'none installed: only custom workers'}")
+    for gap in done.probe.gaps if done.probe else []:
+        lines += [f"before it can take a worker: {gap.message}", f"  {gap.hint}"]
     return "\n".join(lines)
+
+
+def _takes_workers(done: Provisioned) -> bool:
+    return bool(done.repository and done.probe and done.probe.status == "ok")
+
+
+def _agents(done: Provisioned) -> list[str]:
+    return [name for name, path in done.probe.backends.items() if path] if done.probe else []

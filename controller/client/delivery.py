@@ -1,9 +1,17 @@
 """Setting a node up, and bringing its workers' work home."""
 
-from controller import config, provision, settings
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from controller import config
 from controller.client.base import Client
-from controller.provision import Provisioned
+from node_agent.protocol.delivery import VERIFY_SECONDS, Cleanup, Verify
 from node_agent.protocol.provision import GetSetting, SetSetting, Setting
+
+if TYPE_CHECKING:
+    from controller.delivery import Collected
+    from controller.provision import Provisioned
 
 
 class DeliveryClient(Client):
@@ -20,19 +28,65 @@ class DeliveryClient(Client):
 
         That defaults to the current directory's, if there is one. Repeating this changes nothing.
         """
-        done = provision.provision(
+        from controller.provision import provision
+
+        done = provision(
             self._connection,
             local_project=local_project,
             remote_root=remote_root,
             skip_clone=skip_clone,
             python=python,
             replace_policy=replace_policy,
+            then_probe=True,
         )
         self._entry = config.entry(self.name)
         return done
 
+    def collect(
+        self,
+        session: str,
+        *,
+        verify: bool = False,
+        timeout_seconds: float = VERIFY_SECONDS,
+        local_project: str | None = None,
+    ) -> Collected:
+        """Fetch a worker's branch into the repository that it was spawned from.
+
+        With `verify`, also run the verify commands of its spawn, each for up to `timeout_seconds`.
+        """
+        from controller.delivery import Delivery
+
+        done = Delivery(self._connection, session, local_project).collect()
+        if verify:
+            done.verification = self._call(Verify(session, timeout_seconds))
+            done.verified = {result.exit_code for result in done.verification} == {0}
+            if not done.verification:
+                done.warnings.append("nothing was verified: the spawn had no --verify-cmd")
+            elif done.dirty_files:
+                done.warnings.append("the commands also saw the files that are not committed")
+        return done
+
+    def cleanup(
+        self,
+        session: str,
+        *,
+        dry_run: bool = False,
+        force_with_reason: str | None = None,
+        local_project: str | None = None,
+    ) -> Cleanup:
+        """Stop a finished worker, fetch whatever exists only in its worktree, and remove it.
+
+        Nothing is deleted unless all of that has worked, and a repeat finishes an interrupted call.
+        """
+        from controller.delivery import Delivery
+
+        delivery = Delivery(self._connection, session, local_project)
+        return delivery.cleanup(dry_run, force_with_reason)
+
     def get_config(self, key: str = "") -> Setting:
         """The value in effect of one of this node's settings, or with no `key` of all of them."""
+        from controller import settings
+
         if settings.is_kept_on_node(key):
             return self._call(GetSetting(key))
         setting = settings.read(key, self.name)
@@ -42,6 +96,8 @@ class DeliveryClient(Client):
 
     def set_config(self, key: str, value: str) -> Setting:
         """Change a setting in whichever machine's file holds it. `value` is as typed."""
+        from controller import settings
+
         if settings.is_kept_on_node(key):
             return self._call(SetSetting(key, value))
         setting = settings.write(key, value, self.name)

@@ -93,9 +93,14 @@ class Git:
         """The SHA of the commit that `name` stands for, if there is one."""
         return self.ask("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
 
+    def reflog(self, ref: str, placeholder: str) -> list[str]:
+        """One field of each entry, newest first: `%H` for its commit, `%gs` for its reason."""
+        shown = ("--no-show-signature", f"--format={placeholder}")
+        return self("log", "--walk-reflogs", *shown, ref, "--").splitlines()
+
     def keep(self, ref: str, sha: str) -> None:
         """Set a ref on the strength of which another copy may be deleted."""
-        self("update-ref", ref, sha)
+        self("-c", "core.fsync=reference", "update-ref", ref, sha)
 
     def origin_url(self) -> str | None:
         """Where origin is, with no credentials; a directory is given as an absolute path."""
@@ -115,7 +120,8 @@ class Git:
             raise GIT_UNAVAILABLE(f"git does not run: {done.complaint}", "Repair or reinstall git.")
 
     def _failure(self, args: tuple[str, ...], done: Finished) -> OrcaError:
-        return TOOL_FAILED(f"git {args[0]} failed in {self.directory}: {done.complaint}")
+        verb = args[2] if args[0] == "-c" else args[0]
+        return TOOL_FAILED(f"git {verb} failed in {self.directory}: {done.complaint}")
 
 
 class Checkout:

@@ -11,6 +11,7 @@ from node_agent.system import disk, durable
 from node_agent.system.git import Checkout, Git
 
 _CHUNK_BYTES = 1 << 20
+_TIPS_OFFERED = 100
 _ABANDONED_SECONDS = 4 * TRANSFER_SECONDS
 
 
@@ -34,6 +35,12 @@ def known_commits(git: Git, shas: Iterable[str]) -> list[str]:
     asked = "".join(f"{sha}\n" for sha in shas).encode()
     answers = git("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=asked)
     return [line.split()[0] for line in answers.splitlines() if line.endswith(" commit")]
+
+
+def recent_tips(git: Git) -> list[str]:
+    """Commits to tell the other side of, so that it can leave their history out."""
+    newest = (f"--count={_TIPS_OFFERED}", "--sort=-committerdate", "--format=%(objectname)")
+    return git("for-each-ref", *newest, "refs/remotes").split()
 
 
 def create(git: Git, path: str, refs: list[str], they_have: Iterable[str]) -> bool:

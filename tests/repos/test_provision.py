@@ -16,7 +16,8 @@ def snapshot(machine):
     return {
         path: (path.stat().st_mtime_ns, path.read_bytes())
         for path in machine.home.rglob("*")
-        if path.is_file() and path.name not in ("FETCH_HEAD", "fetches.json", "in-use", "install.lock")
+        if path.is_file()
+        and path.name not in ("FETCH_HEAD", "fetches.json", "in-use", "install.lock")
     }
 
 
@@ -33,6 +34,7 @@ def test_a_bare_machine_gets_a_build_a_policy_a_clone_and_an_entry(sandbox, pm, 
 
     root = node.home / "orca/project"
     assert (first["changed"], first["policy"], first["git_source"]) == (True, "copied", "origin")
+    assert first["probe"]["base_sha"] == pm.git(project, "rev-parse", "HEAD")
     assert entry(pm)["enabled"] and entry(pm)["remote_root"] == "~/orca/project"
     assert node.policy_file.read_bytes() == pm.policy_file.read_bytes()
     assert node.git(root, "status", "-sb") == "## main...origin/main"

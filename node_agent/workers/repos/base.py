@@ -10,8 +10,6 @@ from node_agent.system import disk, git_bundle
 from node_agent.system.context import Context
 from node_agent.system.git import Checkout
 
-_TIPS_OFFERED = 100
-
 
 def require_base(clone: Checkout, repo: Repo, context: Context) -> None:
     """Make `repo.base_ref` the PM's commit. Raises GIT_FETCH_FAILED, BASE_MISMATCH, BASE_MISSING.
@@ -70,9 +68,8 @@ def _adopt(clone: Checkout, repo: Repo, node: str) -> None:
     if git_bundle.is_whole(clone.git, repo.base_sha):
         clone.git("update-ref", ref, repo.base_sha)
         return
-    newest = (f"--count={_TIPS_OFFERED}", "--sort=-committerdate", "--format=%(objectname)")
     raise BASE_MISSING(
         f"{node} lacks {repo.base_sha[:12]}, the tip of {repo.base_branch}, or its history",
         "If the PM's clone is shallow, run `git fetch --unshallow` in it.",
-        have=clone.git("for-each-ref", *newest, "refs/remotes").split(),
+        have=git_bundle.recent_tips(clone.git),
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from node_agent.protocol.delivery import KEPT_DAYS, Cleanup
 from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.jobs import check_session
 from node_agent.system import durable, host, locks
 from node_agent.workers.repos.worktrees import Worktree, remove_directory
 
@@ -37,10 +38,9 @@ def is_done(worktree: Worktree) -> bool:
     return False
 
 
-def locked(worktree: Worktree) -> AbstractContextManager[None]:
-    # One lock file for each name, not for each worker, so that they do not pile up.
-    session = os.path.basename(worktree.path).rpartition("-")[0]
-    return locks.locked(f"{_directory()}/locks/{session}", 600)
+def locked(session: str) -> AbstractContextManager[None]:
+    check_session(session, new=False)
+    return locks.locked(f"{host.state_dir()}/cleanup-locks/{session}", 600)
 
 
 def kept_directory(worktree: Worktree) -> str:

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from node_agent.system import disk
-from node_agent.workers.repos.worktrees import CONTEXT_DIR, remove_directory
+from node_agent.workers.repos.worktrees import CODEX_RULES, CONTEXT_DIR, remove_directory
 
-_OURS = (".git", *(f"{CONTEXT_DIR}/{name}" for name in ("METADATA.json", "STATUS.json", "TASK.md")))
+_CONTEXT_FILES = ("INSTRUCTIONS.md", "METADATA.json", "STATUS.json", "TASK.md")
+_OURS = (".git", CODEX_RULES, *(f"{CONTEXT_DIR}/{name}" for name in _CONTEXT_FILES))
 
 
 class Sorting:

@@ -91,7 +91,8 @@ def _forget(worktree: Worktree, tip: str | None, outcome: Cleanup) -> None:
             return
         git.attempt("config", "--local", "--remove-section", f"branch.{worktree.branch}")
         # Or the next worker on a branch of this name could seem to have pushed.
-        git("update-ref", "-d", f"refs/remotes/origin/{worktree.branch}")
+        if git.commit(pushed := f"refs/remotes/origin/{worktree.branch}") == tip:
+            git("update-ref", "-d", pushed)
         git("update-ref", "-d", worktree.ref, tip)
 
 
@@ -102,3 +103,6 @@ def _thin_out(worktree: Worktree, journal: CleanupRecord) -> None:
     sorting = leftovers.Sorting(cleanups.kept_directory(worktree), captured, journal.captured_at)
     sorting.remove_spare()
     rescue.note_kept(journal.outcome, worktree, sorting.kept)
+    # If nothing else is kept there. Under this lock no other cleanup is about to move in.
+    with registry.admission(), suppress(OSError):
+        disk.remove_directory(os.path.dirname(cleanups.kept_directory(worktree)))

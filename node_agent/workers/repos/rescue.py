@@ -58,7 +58,7 @@ def rescue(job: Job, record: WorkerRecord, request: Rescue, context: Context) ->
     journal.outcome = outcome
     if not request.dry_run:
         cleanups.write(worktree, journal)
-        _stop_all(record, context)
+        _stop_all(record)
     merged = [pull_request.head_sha] if pull_request.state == "merged" else []
     elsewhere = [*request.holds, *filter(None, merged)]
     try:
@@ -127,7 +127,7 @@ def _require_clone(worktree: Worktree, outcome: Cleanup) -> None:
     outcome.warnings.append(f"{gone}, so no commit could be rescued")
 
 
-def _stop_all(record: WorkerRecord, context: Context) -> None:
+def _stop_all(record: WorkerRecord) -> None:
     """The worker, and what any job that it resumed has left running."""
     for job in registry.named(record.session):
         other = worker_records.read(job)

@@ -85,7 +85,7 @@ def _off_any_branch(git: Git) -> Iterator[str]:
     yield from git("for-each-ref", "--format=%(objectname)", *_OWN_REFS).split()
     if git.commit("HEAD"):
         # A detached HEAD that was left for a branch is remembered only here.
-        moves = git("log", "--walk-reflogs", "--no-show-signature", "--format=%gs", "HEAD", "--")
+        moves = "\n".join(git.reflog("HEAD", "%gs"))
         yield from re.findall(r"(?m)^checkout: moving from ([0-9a-f]{40,64}) to ", moves)
 
 
@@ -121,7 +121,11 @@ def _listed(paths: list[str]) -> bytes:
 
 
 def _identity(when: float) -> dict[str, str]:
-    fields = {"NAME": "orca-fleet", "EMAIL": "rescue@orca-fleet.invalid", "DATE": f"{when:.0f} +0000"}
+    fields = {
+        "NAME": "orca-fleet",
+        "EMAIL": "rescue@orca-fleet.invalid",
+        "DATE": f"{when:.0f} +0000",
+    }
     return {f"GIT_{who}_{key}": fields[key] for who in ("AUTHOR", "COMMITTER") for key in fields}
 
 

@@ -2,9 +2,9 @@
 
 import os
 
-from node_agent.protocol.delivery import NOT_A_WORKER, Commit, PullRequest, Work
-from node_agent.jobs import registry
+from node_agent.jobs import records, registry
 from node_agent.jobs.registry import Job
+from node_agent.protocol.delivery import NOT_A_WORKER, NOT_STARTED, Commit, PullRequest, Work
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.text import path_as_text
 from node_agent.workers import record as worker_records
@@ -13,12 +13,18 @@ from node_agent.workers.repos import cleanups
 from node_agent.workers.repos.worktrees import Worktree
 
 LISTED = 100
+_FETCHES_RECALLED = 30
 
 
 def find_worker(session: str) -> tuple[Job, WorkerRecord]:
     """The latest worker of that name, even if a plain job has taken the name since."""
     for job in registry.named(session):
         if record := worker_records.read(job):
+            if not (job.has(records.START) or job.has(records.EXIT)):
+                raise NOT_STARTED(
+                    f"the spawn of {session} is still under way, or was interrupted",
+                    f"`orca-ctl stop {session}` ends it; `orca-ctl status` undoes what is left.",
+                )
             return job, record
     registry.require(session)
     raise NOT_A_WORKER(
@@ -48,7 +54,9 @@ def inspect(job: Job, record: WorkerRecord) -> Work:
         work.commits_ahead = count_commits(worktree, start, work.tip)
         work.commits = _commits(worktree, start, work.tip)
         width = ("--stat=100", f"--stat-count={LISTED}", "--no-color", "--no-ext-diff")
-        work.diffstat = path_as_text(git("-c", "core.quotePath=off", "diff", *width, start, work.tip))
+        work.diffstat = path_as_text(
+            git("-c", "core.quotePath=off", "diff", *width, start, work.tip)
+        )
     try:
         changes = uncommitted(worktree)
         work.dirty_files, work.uncommitted = len(changes), changes[:LISTED]
@@ -60,14 +68,20 @@ def inspect(job: Job, record: WorkerRecord) -> Work:
 
 def fork_point(worktree: Worktree, tip: str) -> str:
     """Where the worker's own commits begin, which is later than its base once it has rebased."""
-    git = worktree.clone.git
-    upstream = git.commit(f"refs/remotes/{worktree.base_ref}")
-    shared = git.ask("merge-base", tip, worktree.base_sha, *filter(None, [upstream]))
-    if shared == tip:
-        # Either the base branch has taken the worker's commits in, or the worker only pulled.
-        made = git("log", "--walk-reflogs", "--format=%gs", worktree.ref, "--").splitlines()
-        return worktree.base_sha if any(line.startswith("commit") for line in made) else tip
-    return shared or worktree.base_sha
+    git, upstream = worktree.clone.git, f"refs/remotes/{worktree.base_ref}"
+
+    def shared_with(*others: str) -> str:
+        return git.ask("merge-base", tip, worktree.base_sha, *others) or worktree.base_sha
+
+    if git.commit(upstream) is None:
+        return shared_with()
+    if (shared := shared_with(upstream)) != tip:
+        return shared
+    if not any(entry.startswith("commit") for entry in git.reflog(worktree.ref, "%gs")):
+        return tip  # It has only pulled.
+    # The base branch has taken the worker's commits in, so look at it as it was before that.
+    earlier = map(shared_with, git.reflog(upstream, "%H")[:_FETCHES_RECALLED])
+    return next((shared for shared in earlier if shared != tip), worktree.base_sha)
 
 
 def count_commits(worktree: Worktree, start: str, tip: str) -> int:
@@ -106,4 +120,6 @@ def pull_request(record: WorkerRecord) -> PullRequest:
 def _commits(worktree: Worktree, start: str, tip: str) -> list[Commit]:
     shown = (f"--max-count={LISTED}", "--no-show-signature", "-z", "--format=%H %s")
     lines = filter(None, worktree.clone.git("log", *shown, f"{start}..{tip}", "--").split("\0"))
-    return [Commit(sha, path_as_text(rest[:200])) for sha, _, rest in (x.partition(" ") for x in lines)]
+    return [
+        Commit(sha, path_as_text(rest[:200])) for sha, _, rest in (x.partition(" ") for x in lines)
+    ]

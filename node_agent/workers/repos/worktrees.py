@@ -17,7 +17,13 @@ from node_agent.workers.repos import clones
 
 CONTEXT_DIR = ".orca-worker"
 _NESTED_WORKTREES = ".orca-worktrees"
-_EXCLUDED = (f"/{CONTEXT_DIR}/", "/.claude/agent-sessions/", f"/{_NESTED_WORKTREES}/")
+CODEX_RULES = ".codex/rules/orca-worker.rules"
+_EXCLUDED = (
+    f"/{CONTEXT_DIR}/",
+    f"/{CODEX_RULES}",
+    f"/{_NESTED_WORKTREES}/",
+    "/.claude/agent-sessions/",
+)
 
 
 class Worktree(msgspec.Struct):
@@ -113,10 +119,9 @@ def undo(worktree: Worktree) -> None:
     with clones.locked(worktree.clone):
         # `git worktree prune` would also forget other people's worktrees on unmounted disks.
         durable.remove_tree(worktree.git_dir)
-        if git.commit(worktree.ref) == worktree.base_sha:
-            history = git("log", "--walk-reflogs", "--format=%gs", worktree.ref, "--")
-            if _signature(worktree) in history.splitlines():
-                git("update-ref", "-d", worktree.ref, worktree.base_sha)
+        unmoved = git.commit(worktree.ref) == worktree.base_sha
+        if unmoved and _signature(worktree) in git.reflog(worktree.ref, "%gs"):
+            git("update-ref", "-d", worktree.ref, worktree.base_sha)
 
 
 def remove_directory(path: str) -> None:

@@ -1,0 +1,131 @@
+"""`collect` and `cleanup`."""
+
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+
+import click
+
+from controller.cli import output
+from controller.cli.common import Cli, command
+from controller.client.delivery import DeliveryClient
+from controller.delivery import Collected
+from node_agent.protocol.delivery import KEPT_DAYS, VERIFY_SECONDS, Cleanup, Verification
+from node_agent.protocol.errors import Exit
+
+_SHOWN_NAMES = 20
+_SHOWN_OUTPUT_LINES = 30
+
+_local_project = click.option(
+    "--local-project", metavar="DIR", help="The repository, if not the one it was spawned from."
+)
+
+
+@command(examples=["orca-ctl collect fix --verify", "git merge node-gpu1/fix"])
+@click.argument("session")
+@click.option(
+    "--verify", is_flag=True, help="Run the spawn's --verify-cmds; exit 1 unless all pass."
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=VERIFY_SECONDS,
+    metavar="SECONDS",
+    show_default=True,
+    help="The limit for each verify command.",
+)
+@_local_project
+def collect(cli: Cli, session: str, verify: bool, timeout: float, local_project: str | None) -> int:
+    """Fetch a worker's branch from its node, and show what it holds.
+
+    It arrives as node-NODE/BRANCH. Your own branches and files are not touched.
+    """
+    node = cli.open(DeliveryClient, session)
+    done = node.collect(
+        session, verify=verify, timeout_seconds=timeout, local_project=local_project
+    )
+    cli.show(done, "\n".join(_describe_collected(done)))
+    if done.verified is False:
+        return Exit.REFUSED
+    if done.commits_ahead and not cli.json:
+        output.aside(f"next: git merge {done.remote_branch}; orca-ctl cleanup {session}")
+    return Exit.OK
+
+
+@command(
+    examples=[
+        "orca-ctl cleanup fix --dry-run",
+        "orca-ctl cleanup fix",
+        "orca-ctl cleanup fix --force-with-reason 'superseded by fix2'",
+    ]
+)
+@click.argument("session")
+@click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
+@click.option("--force-with-reason", metavar="TEXT", help="Even if unfinished. It is recorded.")
+@_local_project
+def cleanup(
+    cli: Cli, session: str, dry_run: bool, force_with_reason: str | None, local_project: str | None
+) -> None:
+    """Stop a finished worker, and remove its worktree, its branch and its ledger entry.
+
+    Commits and edits that exist nowhere else are first fetched here, under refs/orca/rescue/.
+    Ignored files and nested repositories stay on the node for 14 days. It is safe to repeat.
+    """
+    done = cli.open(DeliveryClient, session).cleanup(
+        session, dry_run=dry_run, force_with_reason=force_with_reason, local_project=local_project
+    )
+    cli.show(done, "\n".join(_describe_cleanup(done)))
+
+
+def _describe_collected(done: Collected) -> Iterator[str]:
+    if done.commits_ahead:
+        again = "" if done.changed else " (nothing new)"
+        yield f"{done.remote_branch}: {_counted(done.commits_ahead, 'commit')}{again}"
+        commits = [f"{commit.sha[:10]} {commit.subject}" for commit in done.commits]
+        yield from _listed(commits, done.commits_ahead)
+        yield indent(done.diffstat, " ")
+    else:
+        yield f"{done.remote_branch}: nothing is committed"
+    if done.dirty_files:
+        yield f"{_counted(done.dirty_files, 'uncommitted file')}, still in {done.worktree}:"
+        yield from _listed(done.uncommitted, done.dirty_files)
+    yield from map(_describe_verification, done.verification)
+    yield from (f"warning: {warning}" for warning in done.warnings)
+
+
+def _describe_verification(result: Verification) -> str:
+    if result.exit_code == 0:
+        return f"passed ({result.seconds:g} s): {result.command}"
+    how = "timed out" if result.timed_out else f"exit code {result.exit_code}"
+    tail = result.output.splitlines()[-_SHOWN_OUTPUT_LINES:]
+    return "\n  ".join([f"FAILED ({how}, {result.seconds:g} s): {result.command}", *tail])
+
+
+def _describe_cleanup(done: Cleanup) -> Iterator[str]:
+    def did(past: str, verb: str) -> str:
+        return f"  would {verb}" if done.state == "planned" else f"  {past}"
+
+    headline = {"planned": "can be cleaned up", "already_cleaned": "was cleaned up before"}
+    name = f"{done.session} on {done.node}"
+    yield f"{name} {headline.get(done.state, 'is cleaned up')}: {done.because}"
+    if done.was_running:
+        yield f"{did('stopped', 'stop')} its job"
+    for rescued in done.rescue_refs:
+        yield f"{did('rescued', 'rescue')} {rescued.holds}: {rescued.ref}"
+    if done.kept_directory:
+        yield f"{did('kept', 'keep')} for {KEPT_DAYS} days in {done.node}:{done.kept_directory}"
+        yield from (f"  {line}" for line in _listed(done.kept, done.kept_count))
+    if done.worktree:
+        yield f"{did('removed', 'remove')} {done.worktree} and the branch {done.remote_branch}"
+    else:
+        yield f"{did('dropped', 'drop')} its ledger entry"
+    yield from (f"warning: {warning}" for warning in done.warnings)
+
+
+def _listed(lines: Sequence[str], count: int) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:_SHOWN_NAMES])
+    if count > _SHOWN_NAMES:
+        yield f"  ... and {count - _SHOWN_NAMES} more"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,232 @@
+"""The PM's side of `collect` and `cleanup`: fetching a worker's commits, and its ledger entry."""
+
+import os
+import time
+from functools import cached_property
+
+from msgspec.structs import asdict, replace
+
+from controller import ledger, repository
+from controller.connection import Connection
+from node_agent.protocol.delivery import (
+    NOT_A_WORKER,
+    NOT_FINISHED,
+    NOTHING_TO_COLLECT,
+    RESCUE_FAILED,
+    Cleanup,
+    Inspect,
+    Remove,
+    Rescue,
+    SendRefs,
+    Verification,
+    Work,
+)
+from node_agent.protocol.errors import TOOL_FAILED, UNREACHABLE, USAGE, Exit, OrcaError
+from node_agent.protocol.frames import Data, Event
+from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
+from node_agent.protocol.repos import NO_REPOSITORY, rescue_ref
+from node_agent.system import disk, durable, failures, git_bundle
+from node_agent.system.git import Checkout
+
+_COLLECT_TRIES = 3
+
+
+class Collected(Work, kw_only=True):
+    """`ref` is the PM's copy of the branch. `verified` is None unless that was asked for."""
+
+    ref: str
+    changed: bool
+    verified: bool | None = None
+    verification: list[Verification] = []
+
+
+class _Forced(durable.Record, kw_only=True):
+    at_epoch: int
+    cleanup: Cleanup
+
+
+class Delivery:
+    """One worker, and the repository on the PM that its work belongs in."""
+
+    def __init__(self, connection: Connection, session: str, local_project: str | None) -> None:
+        check_session(session, new=False)
+        self._connection = connection
+        self._node = connection.endpoint.name
+        self._session = session
+        self._local_project = local_project
+
+    def collect(self) -> Collected:
+        for _ in range(_COLLECT_TRIES):
+            work = self._connection.call(Inspect(self._session))
+            if work.tip is None:
+                raise NOTHING_TO_COLLECT(
+                    f"{self._node} no longer has the branch {work.remote_branch}",
+                    "If it was cleaned up, see: git for-each-ref refs/orca/rescue",
+                )
+            home = self._home(work)
+            # A running worker may amend its commit between our look and the bundle.
+            if self._fetch(home, work, {f"refs/heads/{work.remote_branch}": work.tip}):
+                changed = _advance(home, work, work.tip)
+                return Collected(**asdict(work), ref=_collected_ref(work), changed=changed)
+        raise TOOL_FAILED(f"{work.remote_branch} keeps being rewritten", "Try again.")
+
+    def cleanup(self, dry_run: bool, forced_reason: str | None) -> Cleanup:
+        if forced_reason is not None and not forced_reason.strip():
+            raise USAGE("--force-with-reason needs a reason")
+        try:
+            work = self._connection.call(Inspect(self._session))
+        except OrcaError as error:
+            return self._drop(error, dry_run, forced_reason)
+        request = Rescue(
+            session=self._session, job_id=work.job_id, dry_run=dry_run, forced_reason=forced_reason
+        )
+        outcome = self._rescue(work, request)
+        if dry_run:
+            return outcome
+        if outcome.state != "already_cleaned":
+            fetched = self._fetch_rescued(work, outcome)
+            outcome = self._connection.call(Remove(self._session, work.job_id, fetched))
+        elif self._entry:  # Another controller did it, and the refs went there.
+            self._fetch_rescued(work, outcome)
+        self._close_entry(outcome)
+        return outcome
+
+    @cached_property
+    def _entry(self) -> ledger.Entry | None:
+        found = ledger.entries(self._node, self._session)
+        if not found and (here := repository.find(self._local_project)):
+            ledger.enrol(here.common_dir)
+            found = ledger.entries(self._node, self._session)
+        return found[0] if found else None
+
+    def _home(self, work: Work) -> Checkout:
+        entry = self._entry
+        if entry and entry.remote_branch == work.remote_branch and not self._local_project:
+            home = Checkout(entry.common_dir, entry.common_dir)
+        else:
+            home = repository.require(self._local_project)
+        if home.git.commit(work.base_sha) is None:
+            raise NO_REPOSITORY(
+                f"{home.root} does not have {work.base_sha[:12]}, where {self._session} began",
+                "Run this in the worker's own repository, after `git fetch`.",
+            )
+        return home
+
+    def _fetch(self, home: Checkout, work: Work, wanted: dict[str, str]) -> bool:
+        """Get the commits of these refs of the node's. False if some are still missing."""
+        missing = {
+            ref: sha for ref, sha in wanted.items() if not git_bundle.is_whole(home.git, sha)
+        }
+        if not missing:
+            return True
+        have = [work.base_sha, *git_bundle.recent_tips(home.git)]
+        with git_bundle.scratch_path(home) as path:
+            fd = disk.create(path)
+
+            def write(frame: Data | Event) -> None:
+                if isinstance(frame, Data):
+                    disk.write(fd, frame.data)
+
+            try:
+                self._connection.call(SendRefs(self._session, list(missing), have), write)
+            finally:
+                os.close(fd)
+            if os.path.getsize(path):
+                git_bundle.unpack(home.git, path)
+        return all(git_bundle.is_whole(home.git, sha) for sha in missing.values())
+
+    def _rescue(self, work: Work, request: Rescue) -> Cleanup:
+        try:
+            home = self._home(work)
+        except OrcaError as error:
+            # It is needed only if something turns out to need rescuing.
+            if self._local_project or not NO_REPOSITORY.matches(error):
+                raise
+            return self._connection.call(request)
+        request.holds = list(filter(None, [home.git.commit(_collected_ref(work))]))
+        try:
+            return self._connection.call(request)
+        except OrcaError as error:
+            if not NOT_FINISHED.matches(error) or error.details["pr_state"] != "unknown":
+                raise
+        from node_agent.system import gh
+
+        # A node often has no gh, or no right to see pull requests, where the PM has.
+        commits = [commit.sha for commit in work.commits]
+        found = gh.pull_request(home.root, work.remote_branch, commits, work.started_at)
+        return self._connection.call(replace(request, pull_request=found))
+
+    def _fetch_rescued(self, work: Work, outcome: Cleanup) -> list[str]:
+        wanted = {rescued.ref: rescued.sha for rescued in outcome.rescue_refs if rescued.sha}
+        if not wanted:
+            return []
+        try:
+            home = self._home(work)
+            if not self._fetch(home, work, wanted):
+                raise TOOL_FAILED("the bundle did not hold them whole")
+            for ref, sha in wanted.items():
+                home.git.keep(ref, sha)
+        except (OrcaError, OSError) as error:
+            cause = failures.explain(error)
+            raise RESCUE_FAILED(
+                f"{self._session}'s rescue refs did not reach the PM: {cause.message}",
+                f"It is stopped, and nothing was deleted. {cause.hint or 'Repeat the command.'}",
+            ) from error
+        return list(wanted.values())
+
+    def _drop(self, error: OrcaError, dry_run: bool, forced_reason: str | None) -> Cleanup:
+        """The node is out of reach, or does not know this worker: only our entry can go."""
+        lost = any(code.matches(error) for code in (UNREACHABLE, NO_SUCH_SESSION, NOT_A_WORKER))
+        if not lost or self._entry is None or self._entry.is_being_sent():
+            raise error
+        if forced_reason is None:
+            advice = f"{error.hint}\n" if error.exit_code == Exit.UNREACHABLE else ""
+            error.hint = (
+                f"{advice}If the worker is gone for good, drop its ledger entry: orca-ctl cleanup "
+                f"{self._session} -n {self._node} --force-with-reason 'WHY'"
+            )
+            raise error
+        outcome = Cleanup(
+            node=self._node,
+            session=self._session,
+            state="planned" if dry_run else "dropped",
+            because=f"forced: {forced_reason}",
+            forced_reason=forced_reason,
+            warnings=[f"nothing on {self._node} was stopped, rescued or removed: {error.message}"],
+        )
+        if not dry_run:
+            self._close_entry(outcome)
+        return outcome
+
+    def _close_entry(self, outcome: Cleanup) -> None:
+        if (entry := self._entry) is None:
+            return
+        if outcome.forced_reason:
+            now = int(time.time())
+            path = f"{entry.common_dir}/orchestration/forced-cleanups/{self._session}-{now}.json"
+            durable.write_json(path, _Forced(at_epoch=now, cleanup=outcome))
+        with ledger.locked():
+            # The name has been free since the worktree went, and may be a new spawn's by now.
+            for current in ledger.entries(self._node, self._session):
+                if current.operation_id == entry.operation_id and not current.is_being_sent():
+                    ledger.remove(current)
+
+
+def _collected_ref(work: Work) -> str:
+    """Not under refs/heads, where moving it could undo commits that the PM has made on it."""
+    return f"refs/remotes/{work.remote_branch}"
+
+
+def _advance(home: Checkout, work: Work, tip: str) -> bool:
+    ref = _collected_ref(work)
+    earlier = home.git.commit(ref)
+    if earlier == tip:
+        return False
+    # After a cleanup, this ref may be all that is left of an earlier worker on the same branch.
+    others = (tip, f"--exclude={ref}", "--all")
+    if earlier and home.git("rev-list", "--max-count=1", earlier, "--not", *others):
+        saved = rescue_ref(work.node, work.session, "collected", earlier)
+        home.git.keep(saved, earlier)
+        work.warnings.append(f"the branch was rewritten; what was collected before is at {saved}")
+    home.git.keep(ref, tip)
+    return True
