@@ -75,12 +75,16 @@ def test_a_client_edits_only_what_it_last_saw(local, local_client):
     for dry_run in (True, False):
         refused = local_client.patch("alias", update("d/f", "+more"), dry_run=dry_run)
         assert "read it again" in refused.error.message
-    local_client.patch("work/d", APPEND, expected_sha256={"f": sha256(b"by hand\n")})
+    local_client.read("alias/d/f")
+    assert local_client.patch("work/d", APPEND).state == "applied"
     moved = local_client.patch("work/d", update("f", "*** Move to: g", "+moved"))
     assert local_client.rollback(moved.patch_id).state == "rolled_back"
     assert local_client.patch("work/d", APPEND).state == "applied"
     assert file.read_text() == "by hand\nmore\nmore\n"
     file.write_text("by hand again\n")
+    assert local_client.patch("work/d", APPEND).state == "conflict"
+    local_client.read("alias/d/f")
+    file.write_text("and once more\n")
     assert local_client.patch("work/d", APPEND).state == "conflict"
 
 
