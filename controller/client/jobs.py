@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
+from controller import ledger
 from controller.client.base import Client
 from node_agent.protocol.errors import REPLY_LOST, OrcaError
 from node_agent.protocol.frames import Data, Event
@@ -116,7 +117,9 @@ class JobClient(Client):
             detail=detail,
             include_gpus=include_gpus,
         )
-        return self._call(request)
+        reply = self._call(request)
+        ledger.settle(self._connection)
+        return reply
 
     def stop(self, session: str, *, grace_seconds: float = DEFAULT_GRACE_SECONDS) -> Stopped:
         """TERM, then SIGKILL for what outlasts the grace period. Check the reply's `survivors`."""

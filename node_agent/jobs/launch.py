@@ -12,7 +12,7 @@ from typing import Protocol
 
 import msgspec
 
-from node_agent.jobs import archive, records, registry, state, undo
+from node_agent.jobs import records, registry, retention, state, undo
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
@@ -73,7 +73,7 @@ def launch(
                 earlier = find_repeat(session, operation_id, fingerprint)
                 if earlier is None:
                     _require_free_name(session)
-                    archive.retire_old_jobs()
+                    retention.archive_old_jobs()
                     job = Job(f"{registry.jobs_dir()}/{registry.new_id(session)}")
                     launching.enter_context(locks.locked(job.path(records.LAUNCH_LOCK), 10))
                     with undo.on_failure(job, undo_steps):
@@ -132,7 +132,7 @@ def _reserve(job: Job, plan: Plan, operation_id: str, fingerprint: str, tmux: Tm
         build_directory=build.DIRECTORY,
         command=shown[:_SHOWN_COMMAND_CHARS],
         workdir=plan.workdir,
-        log_path=plan.log_path or f"{registry.logs_dir()}/{job.id}.log",
+        log_path=plan.log_path or registry.default_log_path(job.id),
         tty=plan.tty or plan.command is None,
         gpus=plan.gpus,
         tmux=tmux.program,

@@ -53,8 +53,8 @@ def archive_dir() -> str:
     return f"{host.state_dir()}/archive"
 
 
-def logs_dir() -> str:
-    return f"{host.state_dir()}/logs"
+def default_log_path(job_id: str) -> str:
+    return f"{host.state_dir()}/logs/{job_id}.log"
 
 
 def admission() -> AbstractContextManager[None]:

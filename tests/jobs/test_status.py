@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from controller import OrcaError
-from node_agent.jobs.archive import KEPT_FINISHED
+from node_agent.jobs.retention import KEPT_FINISHED
 from tests.jobs.conftest import Jobs, alive
 from tests.support.waiting import wait_until
 

@@ -1,0 +1,34 @@
+"""gc."""
+
+import click
+
+from controller.cli.common import Cli, command
+from controller.client.base import Client
+from node_agent.protocol.gc import DEFAULT_DAYS, Gc
+
+
+@command(examples=["orca-ctl gc -n gpu1", "orca-ctl gc -n gpu1 --older-than 7 --execute"])
+@click.option("--execute", is_flag=True, help="Remove it. Without this, nothing changes.")
+@click.option(
+    "--older-than",
+    type=click.FloatRange(0),
+    default=DEFAULT_DAYS,
+    show_default=True,
+    metavar="DAYS",
+    help="How long ago a job must have ended.",
+)
+def gc(cli: Cli, execute: bool, older_than: float) -> None:
+    """Show, or clear away, old job records and default logs, backups and unused builds.
+
+    A log that you named with --log is never removed, nor a worker that is not cleaned up.
+    """
+    node = cli.open(Client)
+    reply = node._call(Gc(execute=execute, older_than_days=older_than))
+    lines = [f"{item.kind:<8} {item.path}" for item in reply.items]
+    if reply.count > len(reply.items):
+        lines.append(f"and {reply.count - len(reply.items):,} more")
+    outcome = f"{'removed' if execute else 'would remove'} {reply.count:,}"
+    lines.append(f"{node.name}: {outcome if reply.count else 'nothing to remove'}")
+    cli.show(reply, "\n".join(lines))
+    if reply.count and not execute:
+        cli.suggest("gc", "-n", node.name, "--older-than", f"{older_than:g}", "--execute")

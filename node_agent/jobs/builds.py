@@ -1,0 +1,66 @@
+"""Removing builds that nothing uses, on this host or on any other that shares the home."""
+
+import os
+from contextlib import suppress
+
+from node_agent.jobs import records, registry, state
+from node_agent.protocol.errors import OrcaError
+from node_agent.system import build, durable, host, locks, paths
+
+_INSTALL_SECONDS = 120
+
+
+def prune(*, dry_run: bool) -> list[str]:
+    root = paths.install_dir()
+    pruned = []
+    with locks.locked(f"{root}/install.lock", _INSTALL_SECONDS):
+        for name in sorted(durable.list_directory(f"{root}/builds")):
+            directory = f"{root}/builds/{name}"
+            # Every process of a build shares this lock, so none can start while we hold it.
+            with suppress(OrcaError), locks.locked(f"{directory}/{build.IN_USE_LOCK}", 0):
+                if not (_runs_a_job(name) or _is_wanted(name)):
+                    pruned.append(directory)
+                    if not dry_run:
+                        _remove(directory)
+    return pruned
+
+
+def _runs_a_job(name: str) -> bool:
+    """We cannot judge another host's job, so one with no exit record counts as live."""
+    for other in durable.list_directory(host.all_state_dir()):
+        for job in registry.directories(f"{host.all_state_dir()}/{other}/jobs"):
+            if job.has(records.JOB) and not job.has(records.EXIT):
+                record = state.readable(job, records.JOB, records.JobRecord)
+                if record is None or os.path.basename(record.build_directory) == name:
+                    return True
+    return False
+
+
+def _is_wanted(name: str) -> bool:
+    """Whether `orca-node` starts it here, or another host has any use for it."""
+    here = _launcher_directory(os.uname().nodename)
+    return any(
+        os.path.dirname(path) != here or path == f"{here}/current" for path in _launchers_of(name)
+    )
+
+
+def _remove(directory: str) -> None:
+    # First what leads here, so that a controller of that build installs it afresh.
+    for path in (*_launchers_of(os.path.basename(directory)), f"{directory}/manifest"):
+        durable.remove_file(path)
+    durable.remove_tree(directory)
+
+
+def _launchers_of(name: str) -> list[str]:
+    found = []
+    for hostname in durable.list_directory(_launcher_directory("")):
+        for launcher in durable.list_directory(_launcher_directory(hostname)):
+            path = f"{_launcher_directory(hostname)}/{launcher}"
+            with open(path, "rb") as file:
+                if os.fsencode(f"/builds/{name}/") in file.read():
+                    found.append(path)
+    return found
+
+
+def _launcher_directory(hostname: str) -> str:
+    return f"{paths.install_dir()}/launchers/{hostname}"

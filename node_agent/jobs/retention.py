@@ -1,0 +1,69 @@
+"""Finished jobs go to the archive, so that their number does not slow status, and later to gc."""
+
+import os
+from contextlib import suppress
+
+from node_agent.jobs import exports, records, registry, state
+from node_agent.jobs.log import layout
+from node_agent.jobs.registry import Job
+from node_agent.system import disk, durable
+
+KEPT_FINISHED = 100
+
+
+def archive_old_jobs() -> None:
+    """Call it under the admission lock."""
+    found = registry.directories(registry.jobs_dir())
+    if len(found) <= KEPT_FINISHED:
+        return
+    # By when they ended: a week's training that ended just now is not old.
+    finished = sorted((job for job in found if job.has(records.EXIT)), key=_recorded_end_at)
+    for job in filter(_is_over, finished[:-KEPT_FINISHED]):
+        with suppress(OSError):
+            durable.remove_file(exports.record_path(job.id))
+            durable.make_directories(f"{registry.archive_dir()}/{job.session}")
+            disk.rename(job.directory, f"{registry.archive_dir()}/{job.session}/{job.id}")
+
+
+def ended_before(epoch: float) -> list[Job]:
+    """Archived or not, oldest first."""
+    found = registry.directories(registry.jobs_dir())
+    for session in durable.list_directory(registry.archive_dir()):
+        found += registry.directories(f"{registry.archive_dir()}/{session}")
+    old = (job for job in found if job.has(records.EXIT) and _recorded_end_at(job) < epoch)
+    return sorted(filter(_is_over, old), key=lambda job: registry.stamp_of(job.id))
+
+
+def remove(job: Job, *, dry_run: bool) -> list[str]:
+    """The job's records and its default log, and no log that the user named. Returns the paths."""
+    own_log = registry.default_log_path(job.id)
+    files = [own_log, exports.status_path(own_log)] if not _is_written_on(job, own_log) else []
+    trees = [layout.directory(own_log)] * bool(files) + [job.directory]
+    shown = [path for path in (*files[:1], job.directory) if os.path.exists(path)]
+    if not dry_run:
+        for path in (*files, exports.record_path(job.id)):
+            durable.remove_file(path)
+        # Without this record it is no job, so it is never seen half removed.
+        durable.remove_file(job.path(records.JOB))
+        for path in trees:
+            durable.remove_tree(path)
+        with suppress(OSError):
+            disk.remove_directory(f"{registry.archive_dir()}/{job.session}")
+    return shown
+
+
+def _is_written_on(job: Job, log_path: str) -> bool:
+    """Someone may have named this log for a later job to add to."""
+    try:
+        return os.stat(log_path).st_mtime > _recorded_end_at(job)
+    except FileNotFoundError:
+        return False
+
+
+def _recorded_end_at(job: Job) -> float:
+    return os.stat(job.path(records.EXIT)).st_mtime
+
+
+def _is_over(job: Job) -> bool:
+    verdict = state.judge(job)
+    return not verdict.is_live and not state.leftovers(job, verdict)

@@ -1,0 +1,35 @@
+"""Clearing away our own old state."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from node_agent.protocol.frames import Request
+
+DEFAULT_DAYS = 30
+MAX_LISTED = 1000
+
+Kind = Literal["job", "build", "backup", "receipt", "rescued"]
+
+
+class Garbage(Struct):
+    kind: Kind
+    path: str
+
+
+class Collected(Struct):
+    """`items` has the first MAX_LISTED of `count`."""
+
+    node: str
+    executed: bool
+    count: int
+    items: list[Garbage]
+
+
+class Gc(Request[Collected], tag="gc.gc", kw_only=True):
+    execute: bool = False
+    # For jobs. The other kinds have their own terms.
+    older_than_days: Annotated[float, Meta(ge=0)] = DEFAULT_DAYS
+
+    def deadline_seconds(self) -> float:
+        return 1800
