@@ -52,7 +52,7 @@ class Site:
     def configure_node(self, **sections):
         """Set sections of the node's own config."""
         path = self.node.config_dir / "orchestration-personal.json"
-        written = json.loads(path.read_text()) if path.exists() else {}
+        written = json.loads(path.read_bytes()) if path.exists() else {}
         self.node.write(path, json.dumps({**written, **sections}, default=str))
 
     def configure_project(self, **settings):
