@@ -79,6 +79,20 @@ def test_a_policy_file_replaces_the_built_in_one_whole(site):
     pm.run_detached(*under(pm, "claude"), *words, cwd=site.project)
 
 
+def test_on_the_node_itself_only_a_harness_may_spawn_without_a_receipt(site):
+    pm = site.pm
+
+    def spawn(ancestors, *flags, code):
+        words = [pm.home / ".local/bin/orca-node", "spawn", *spawn_words(pm, "fix", *flags)[3:]]
+        return pm.run_detached(*under(pm, *ancestors), *words, cwd=site.root, code=code).stderr
+
+    assert "no harness among its ancestors" in spawn([], "--pm-harness", "claude-code", code=64)
+    assert "the nearest harness is codex" in spawn(["codex"], "--pm-harness", "claude", code=64)
+    site.assert_workers(0)
+    spawn(["codex"], "--pm-harness", "codex", code=0)
+    assert pm.ctl_json("status", "-n", "local")["jobs"][0]["remote_branch"] == "node-local/fix"
+
+
 @pytest.mark.parametrize(
     ("line", "argv", "variables", "shells"),
     [

@@ -34,7 +34,9 @@ def counted(call):
 
 def is_a_step(subject):
     looks = {"rev-parse", "get-url", "fetch", "check-ref-format", "for-each-ref"}
-    return not looks & set(subject) if isinstance(subject, list) else "/orchestration/.orca" not in subject
+    if isinstance(subject, list):
+        return not looks & set(subject)
+    return "/orchestration/.orca" not in subject  # Those only count fetches.
 
 disk.rename, disk.link, programs.run = map(counted, (disk.rename, disk.link, programs.run))
 """
@@ -105,10 +107,8 @@ def test_the_node_fails_at_each_step(site, local_client, fault):
 def test_the_controller_is_killed_at_each_step(site, local_client):
     rounds = Rounds(site)
     rounds.repeat_and_check(local_client)
-    driver = (
-        f"import sys\nsys.path[0] = {str(outside.CHECKOUT)!r}\n{with_fault(rounds.countdown, KILL)}\n"
-        "from controller.main import main\nmain()"
-    )
+    driver = f"import sys\nsys.path[0] = {str(outside.CHECKOUT)!r}\n"
+    driver += f"{with_fault(rounds.countdown, KILL)}\nfrom controller.main import main\nmain()"
     repeated = []
     for step in range(2):
         rounds.countdown.write_text(str(step))
