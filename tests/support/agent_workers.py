@@ -1,0 +1,92 @@
+"""Real coding agents as workers on a test node, with a scripted model behind them."""
+
+import json
+from pathlib import Path
+
+from tests.support import agent_programs
+from tests.support.model_server import Call, ModelServer, Shell
+from tests.support.waiting import wait_until
+
+NODE_KEY = "sk-key-of-the-node"
+PROVIDER = "scripted"
+_AGENT_SECONDS = 120
+
+
+def equip(node, server: ModelServer, *backends, provider=PROVIDER, key=NODE_KEY) -> None:
+    """Install agents on `node`, able to reach `server` alone, and a provider that points at it."""
+    node.set_env(**server.offline_environment, CLAUDE_CODE_TMPDIR=node.directory / "tmp")
+    if "claude-code" in backends:
+        node.add_program("claude", agent_programs.claude())
+    if "codex" in backends:
+        node.add_program("node", agent_programs.node_directory() / "node")
+        node.add_program("codex", agent_programs.codex())
+        node.write(".codex/config.toml", "[analytics]\nenabled = false\n")
+    env = {
+        "ANTHROPIC_BASE_URL": server.url,
+        "ANTHROPIC_AUTH_TOKEN": key,
+        "CLAUDE_CODE_MAX_RETRIES": 0,
+        "OPENAI_BASE_URL": f"{server.url}/v1",
+        "OPENAI_API_KEY": key,
+    }
+    node.write(node.config_dir / f"{provider}.settings.json", json.dumps({"env": env}))
+
+
+def write_file(backend: str, path: Path | str, content: str):
+    """The step with which that agent makes a file."""
+    if backend == "claude-code":
+        return Call("Write", {"file_path": str(path), "content": content})
+    return Shell(f"cat > '{path}' <<'END'\n{content}\nEND")
+
+
+def needing_approval(backend: str, command: str):
+    """The step that runs `command` and makes that agent ask first."""
+    if backend == "claude-code":
+        return Shell(command)
+    asking = {"sandbox_permissions": "require_escalated", "justification": "It needs more."}
+    return Call("exec_command", {"cmd": command, "login": False, **asking})
+
+
+def reporting(backend: str, status: str):
+    return write_file(backend, ".orca-worker/STATUS.json", json.dumps({"status": status}))
+
+
+class Worker:
+    """One session, started and steered through orca-ctl, and watched through `client`."""
+
+    def __init__(self, pm, node, client, project, backend, session):
+        self.pm, self.node, self.client, self.project = pm, node, client, project
+        self.backend, self.session = backend, session
+
+    def spawn(self, *flags, provider=PROVIDER, **options):
+        names = ["--branch", self.session, "--session", self.session, "-n", self.node.name]
+        chosen = ["--api-provider", provider] if provider else []
+        flags = [*names, "--worker-backend", self.backend, *chosen, *flags]
+        return self.pm.ctl("spawn", *flags, cwd=self.project, **options)
+
+    def ctl(self, command, *arguments, **options):
+        return self.pm.ctl(command, "-n", self.node.name, self.session, *arguments, **options)
+
+    def status(self):
+        return self.client.status(self.session, include_gpus=False).jobs[0]
+
+    @property
+    def worktree(self) -> Path:
+        return Path(self.status().workdir)
+
+    def screen(self) -> str:
+        return self.node.tmux("capture-pane", "-p", "-J", "-t", f"={self.session}:", code=None)
+
+    def reaches(self, **fields):
+        """Wait for a status with these values, and return it."""
+
+        def matching():
+            status = self.status()
+            found = all(getattr(status, name) == value for name, value in fields.items())
+            assert found or status.state == "running" or "state" in fields, "it has ended"
+            return found and status
+
+        try:
+            return wait_until(matching, fields, _AGENT_SECONDS)
+        except AssertionError as error:
+            shown = self.screen() or self.ctl("logs").stdout
+            raise AssertionError(f"{error}\n{self.status()}\n{shown[-4000:]}") from None
