@@ -1,13 +1,14 @@
 """The real Claude Code and Codex at pinned versions, installed from npm on first use."""
 
 import fcntl
-import os
 import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
 
 import pytest
+
+from tests.support import outside
 
 CLAUDE_CODE = "@anthropic-ai/claude-code", "2.1.358"
 CODEX = "@openai/codex", "0.177.3"
@@ -31,21 +32,12 @@ def codex_native() -> Path:
 
 
 def node_directory() -> Path:
-    return Path(_require("node")).parent
-
-
-def _require(program: str) -> str:
-    path = shutil.which(program)
-    if path is None:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"{program} is missing, so the real coding agents cannot be installed and run")
-    return path
+    return Path(outside.program("node")).parent
 
 
 @cache
 def _installed(package: str, version: str) -> Path:
-    default = Path(__file__).resolve().parents[2] / "build/test-cache"
-    root = Path(os.environ.get("ORCA_TEST_CACHE") or default)
+    root = outside.CACHE
     prefix = root / f"{package.rpartition('/')[2]}-{version}"
     complete = prefix / "complete"
     root.mkdir(parents=True, exist_ok=True)
@@ -58,12 +50,13 @@ def _installed(package: str, version: str) -> Path:
 
 
 def _npm_install(requirement: str, prefix: Path) -> None:
-    npm = _require("npm")
+    npm = outside.program("npm")
     shutil.rmtree(prefix, ignore_errors=True)
     prefix.mkdir()
     quietly = ["--no-package-lock", "--no-audit", "--no-fund", "--no-update-notifier"]
     result = subprocess.run(
         [npm, "install", *quietly, "--prefix", prefix, requirement],
+        env=outside.ENVIRON,
         capture_output=True,
         text=True,
         timeout=_INSTALL_SECONDS,

@@ -6,10 +6,11 @@ from pathlib import Path
 from tests.support import agent_programs
 from tests.support.model_server import Call, ModelServer, Shell
 from tests.support.waiting import wait_until
+from tests.support.workers import spawn_words
 
 NODE_KEY = "sk-key-of-the-node"
 PROVIDER = "scripted"
-_AGENT_SECONDS = 120
+_AGENT_SECONDS = 30
 
 
 def equip(node, server: ModelServer, *backends, provider=PROVIDER, key=NODE_KEY) -> None:
@@ -58,10 +59,9 @@ class Worker:
         self.backend, self.session = backend, session
 
     def spawn(self, *flags, provider=PROVIDER, **options):
-        names = ["--branch", self.session, "--session", self.session, "-n", self.node.name]
         chosen = ["--api-provider", provider] if provider else []
-        flags = [*names, "--worker-backend", self.backend, *chosen, *flags]
-        return self.pm.ctl("spawn", *flags, cwd=self.project, **options)
+        words = spawn_words(self.node, self.session, *chosen, backend=self.backend, command=None)
+        return self.pm.ctl(*words, *flags, cwd=self.project, **options)
 
     def ctl(self, command, *arguments, **options):
         return self.pm.ctl(command, "-n", self.node.name, self.session, *arguments, **options)

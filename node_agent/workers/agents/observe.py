@@ -4,13 +4,15 @@ import copy
 
 from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
-from node_agent.workers.agents import secrets, state
+from node_agent.workers.agents import screens, secrets, state
 from node_agent.workers.agents.backends.base import Backend
 from node_agent.workers.agents.state import State
 
 _SCREEN_CHARACTERS = 6000
 # An agent that draws nothing for so long before it has its task waits at a screen new to us.
 _STUCK_SECONDS = 20
+# With no output for so long, the screen is the one that we have.
+_STILL_SECONDS = 10
 
 
 def refresh(job: Job, backend: Backend) -> State:
@@ -38,6 +40,8 @@ def _watch_start(job: Job, backend: Backend, known: State) -> None:
     """No hook fires until the trust, login and first-run screens have been answered."""
     terminal = Terminal(job)
     quiet = terminal.idle_seconds() or 0
+    if known.screen and min(quiet, known.age()) > _STILL_SECONDS:
+        return
     screen = terminal.screen()
     if backend.shows_dialog(screen) or (screen and quiet > _STUCK_SECONDS):
         if known.activity != "needs_input":
@@ -53,5 +57,4 @@ def _watch_start(job: Job, backend: Backend, known: State) -> None:
 
 
 def _fit(job: Job, screen: str) -> str:
-    lines = (line for line in screen.splitlines() if line.strip(" ─╌▔"))
-    return secrets.fit_to_show(job, "\n".join(lines), len(screen) * 2)[-_SCREEN_CHARACTERS:]
+    return secrets.fit_to_show(job, screens.words(screen), limit=None)[-_SCREEN_CHARACTERS:]

@@ -85,14 +85,16 @@ def _path(job: Job) -> str:
     return f"{job.private_dir}/agent-secrets.json"
 
 
-def fit_to_show(job: Job, text: str, limit: int = 2000) -> str:
+def fit_to_show(job: Job, text: str, limit: int | None = 2000) -> str:
     """The agent's words, bounded and without the keys that a server's refusal may quote."""
     secrets = read(job) or Secrets()
     inherited = {name: value for name, value in os.environ.items() if chooses_provider(name)}
     for env in (secrets.provider.env if secrets.provider else {}, secrets.remote_env, inherited):
         text = _without_keys(text, env)
     text = printable(text).strip()
-    return text if len(text) <= limit else f"{text[:limit]}… (see `orca-ctl logs --screen`)"
+    if limit and len(text) > limit:
+        return f"{text[:limit]}… (see `orca-ctl logs --screen`)"
+    return text
 
 
 def _without_keys(text: str, env: Mapping[str, str]) -> str:

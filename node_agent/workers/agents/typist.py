@@ -13,11 +13,13 @@ from node_agent.protocol.agents import AGENT_NOT_LISTENING
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import durable, locks
 from node_agent.system.text import printable
-from node_agent.workers.agents import backends, instructions, outbox, state
+from node_agent.workers.agents import backends, instructions, outbox, screens, state
 from node_agent.workers.agents.plan import read_plan
 
 _LOCK_SECONDS = 60
 _DRAW_SECONDS = 15
+# Many interfaces take an Enter right behind other input for a part of a paste.
+_BEFORE_ENTER_SECONDS = 0.2
 # A program that reads whole lines gets no more of one from its terminal (macOS; Linux, 4095).
 _LONGEST_LINE_BYTES = 1023
 # The agents take these for commands of their own.
@@ -66,8 +68,6 @@ class Typist:
             return self._pointer_to(text) if too_long else text
         if re.match(_COMMAND, text):
             text = f"Message: {text}"
-        if re.search(_OPEN_ENDED, text[-4096:]):
-            text += " "
         limit = self.backend.longest_message
         return self._pointer_to(text) if limit and len(text) > limit else text
 
@@ -98,11 +98,14 @@ class Typist:
         # Keys that are pressed before the agent has its terminal back are thrown away.
         wait_for(lambda: self._shows_end_of(message), _DRAW_SECONDS)
         self.refuse_dialog()
+        if re.search(_OPEN_ENDED, message[-4096:]):
+            self._terminal.press("Space")
+            time.sleep(_BEFORE_ENTER_SECONDS)
 
     def submit(self, message: str) -> None:
         if not self.backend.has_hooks:
             self._terminal.paste(message)
-            time.sleep(0.2)  # Many interfaces take an Enter right behind a paste for a part of it.
+            time.sleep(_BEFORE_ENTER_SECONDS)
         self._terminal.press("Enter")
 
     def submit_again(self, message: str) -> None:
@@ -114,7 +117,7 @@ class Typist:
 
     def _shows_end_of(self, message: str) -> bool:
         ending = _letters(message[-2000:].rpartition("\n")[2])[-16:]
-        return ending in _letters(self.backend.input_box(self._terminal.screen()))
+        return ending in _letters(screens.input_box(self._terminal.screen()))
 
     def _not_listening(self, why: str) -> OrcaError:
         session = self._job.session

@@ -9,6 +9,7 @@ from msgspec import Struct
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import BACKEND_MISSING, AgentSpec
 from node_agent.protocol.errors import USAGE
+from node_agent.workers.agents import screens
 from node_agent.workers.agents.plan import Plan
 from node_agent.workers.agents.scripts import HOOK_SCRIPT
 from node_agent.workers.agents.secrets import Provider
@@ -67,13 +68,8 @@ class Backend:
         """Bring `state` up to date with what no hook reports. It is called every second."""
 
     def shows_dialog(self, screen: str) -> bool:
-        foot = [line for line in screen.splitlines() if line][-_FOOT_LINES:]
+        foot = screens.sections(screen)[-1][-_FOOT_LINES:]
         return re.search(self.dialog, "\n".join(foot), re.IGNORECASE) is not None
-
-    def input_box(self, screen: str) -> str:
-        """The text that is not yet submitted. The agents draw it between their last two rules."""
-        parts = re.split(r"(?m)^─{3}.*─$", screen)
-        return parts[-2] if len(parts) > 2 else screen
 
 
 def option_among(given: Sequence[str], *options: str) -> str | None:

@@ -2,13 +2,14 @@
 
 import re
 import shlex
+import time
 from typing import Any
 
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import CLAUDE_MISSING, AgentSpec
 from node_agent.protocol.errors import BAD_CONFIG
 from node_agent.system import durable
-from node_agent.workers.agents import instructions
+from node_agent.workers.agents import instructions, screens
 from node_agent.workers.agents.backends import claude_files
 from node_agent.workers.agents.backends.base import (
     Backend,
@@ -28,6 +29,9 @@ _EVENTS = (
     "Stop",
     "StopFailure",
 )
+_SETTLE_SECONDS = 1.5
+_NOTICE_LINES = 5
+_PROMPT_MARK = "\u276f"
 _CREDENTIALS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
 
 
@@ -89,15 +93,30 @@ class ClaudeCode(Backend):
     def catch_up(self, job: Job, state: State) -> None:
         """No hook fires when a turn is interrupted or a dialog is answered."""
         own = claude_files.own_status(state)
-        if own is None or not state.task_delivered:
+        if own is None:
             return
-        if own.status == "busy" and state.activity in ("needs_input", "idle"):
-            state.become("working")
-        elif own.status == "idle" and state.activity in ("needs_input", "working"):
+        is_news = own.written_at > (state.since or 0)
+        # A hook that tells more, such as why the turn ended, may still be on its way.
+        is_settled = min(state.age(), time.time() - own.written_at) > _SETTLE_SECONDS
+        if own.status == "waiting":
+            if is_news and is_settled and state.activity in ("working", "idle"):
+                state.become("needs_input")
+                state.question = own.waiting_for
+        elif state.activity == "needs_input":
+            # With no news, one of the user's own hooks has answered before a dialog was drawn.
+            if is_news or is_settled:
+                state.become("working" if own.status == "busy" else "idle")
+        elif own.status == "busy":
+            if is_news and is_settled and state.activity != "working":
+                state.become("working")
+        elif is_news and is_settled and state.activity == "working":
             state.become("idle")
-        elif own.status == "waiting" and state.activity in ("working", "idle"):
-            state.become("needs_input")
-            state.question = own.waiting_for
+
+    def shows_dialog(self, screen: str) -> bool:
+        # A dialog takes the place of the input box, under which a notice may also name keys.
+        *above, foot = screens.sections(screen)
+        box = above[-1] if len(above) > 1 and len(foot) <= _NOTICE_LINES else []
+        return not "".join(box).startswith(_PROMPT_MARK) and super().shows_dialog(screen)
 
 
 def _use_provider(settings: dict[str, Any], start: Start, provider: Provider) -> None:
@@ -122,7 +141,8 @@ def _allow_rules(start: Start) -> list[str]:
     exact = [shlex.join(argv) for argv in instructions.allowed_pushes(start.plan.workspace)]
     for line in spec.verify_cmds:
         exact += [line, *instructions.commands_in(line)]
-    escaped = [re.sub(r"[\\()*]", r"\\\g<0>", command) for command in dict.fromkeys(exact)]
+    # An exact rule cannot hold a `*`, even escaped; as a wildcard it at least matches itself.
+    escaped = [re.sub(r"[\\()]", r"\\\g<0>", command) for command in dict.fromkeys(exact)]
     prefixes = [f"{shlex.join(argv)} *" for argv in instructions.allowed_prefixes(spec)]
     return [f"Bash({pattern})" for pattern in [*prefixes, *escaped]]
 

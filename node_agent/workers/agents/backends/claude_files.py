@@ -18,8 +18,6 @@ from node_agent.workers.agents.state import State
 # Claude Code refreshes its lock more often than this, and takes over one that is older.
 _STALE_LOCK_SECONDS = 10
 _LOCK_SECONDS = 30
-# A hook that tells more, such as why the turn ended, may still be on its way.
-_SETTLE_SECONDS = 0.3
 
 
 class OwnStatus(msgspec.Struct, rename="camel"):
@@ -28,18 +26,20 @@ class OwnStatus(msgspec.Struct, rename="camel"):
     status_updated_at: float
     waiting_for: str | None = None
 
+    @property
+    def written_at(self) -> float:
+        return self.status_updated_at / 1000
+
 
 def own_status(state: State) -> OwnStatus | None:
-    """What the process last wrote of itself for `claude agents`, if that is news to `state`."""
+    """What the process last wrote of itself for `claude agents`."""
     directory = (state.transcript or "").rpartition("/projects/")[0]
     try:
         with open(f"{directory}/sessions/{state.agent_pid}.json", "rb") as file:
             own = msgspec.json.decode(file.read(), type=OwnStatus)
     except (OSError, ValueError):
         return None
-    written = own.status_updated_at / 1000
-    is_news = (state.since or 0) < written < time.time() - _SETTLE_SECONDS
-    return own if is_news and own.session_id == state.conversation else None
+    return own if own.session_id == state.conversation else None
 
 
 def variables_set(env: Mapping[str, str], workspace: Workspace) -> set[str]:

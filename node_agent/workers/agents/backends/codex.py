@@ -28,7 +28,8 @@ _HOOK_SECONDS = 60
 _KEY_VARIABLE = "ORCA_PROVIDER_KEY"
 _OPENAI = "https://api.openai.com/v1"
 _BYPASSES = ("--dangerously-bypass-approvals-and-sandbox", "--yolo", "--approve-for-me")
-_TRANSCRIPT_TAIL_BYTES = 32 << 10
+_TAIL_BYTES = 64 << 10
+_DRAW_SECONDS = 3
 
 
 class Codex(Backend):
@@ -101,9 +102,12 @@ class Codex(Backend):
                 failures.record(job, state, str(error.get("codex_error_info")), error["message"])
             else:
                 state.become("idle")
+        elif _title_asks(job):
+            if state.activity == "working" and self.shows_dialog(Terminal(job).screen()):
+                state.become("needs_input")
         elif state.activity == "needs_input":
-            # The hook runs before the dialog is drawn.
-            drawn = state.screen is not None or state.age() > 5
+            # The hook runs before the dialog is drawn, and one of the user's may answer instead.
+            drawn = state.screen is not None or state.age() > _DRAW_SECONDS
             if drawn and not self.shows_dialog(Terminal(job).screen()):
                 state.become("working")
 
@@ -153,16 +157,25 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def _tail(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - _TAIL_BYTES, 0))
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _title_asks(job: Job) -> bool:
+    """Whether the title that Codex last gave its terminal says that it waits for an answer."""
+    _, found, rest = _tail(job.record.log_path).rpartition(b"\x1b]0;")
+    return bool(found) and b"Action Required" in rest[:40]
+
+
 def _ending_of_turn(state: State) -> dict[str, Any] | None:
     """The event with which Codex's own transcript closes the present turn, if it has."""
-    try:
-        with open(state.transcript or "", "rb") as file:
-            file.seek(max(os.fstat(file.fileno()).st_size - _TRANSCRIPT_TAIL_BYTES, 0))
-            tail = file.read()
-    except OSError:
-        return None
     # Quoted in a message or a command's output, these words would have their quotes escaped.
-    for line in tail.splitlines():
+    for line in _tail(state.transcript or "").splitlines():
         if b'"type":"task_complete"' in line or b'"type":"turn_aborted"' in line:
             with suppress(ValueError, KeyError):
                 event: dict[str, Any] = json.loads(line)["payload"]
