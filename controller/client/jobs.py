@@ -42,6 +42,7 @@ class JobClient(Client):
         Repeating it after a lost reply returns the first job. With `watch_seconds`, it waits so
         long for the job to end, and then the reply has the job's last lines.
         """
+        from controller.fleet import last_seen
         from controller.operation_ids import operation_id
 
         request = Launch(
@@ -59,7 +60,7 @@ class JobClient(Client):
         check_variables(request.env)
         with operation_id(self.name, request) as request.operation_id:
             request.watch_seconds = watch_seconds
-            return self._call(request)
+            return last_seen.noting_launch(self.name, lambda: self._call(request))
 
     def run(
         self,

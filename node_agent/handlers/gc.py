@@ -5,6 +5,7 @@ import time
 from node_agent.jobs import builds, records, registry, retention
 from node_agent.jobs.registry import Job
 from node_agent.patch.retention import prune_backups
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.gc import MAX_LISTED, Collected, Garbage, Gc, Kind
 from node_agent.system.context import Context
 from node_agent.system.text import path_as_text
@@ -28,6 +29,17 @@ def gc(request: Gc, context: Context) -> Collected:
 
 def _clear(job: Job, dry_run: bool) -> list[str]:
     with registry.admission():
-        if not job.has(records.EXIT) or (job.has(record.FILE) and roster.Worker(job).holds_name):
+        if not job.has(records.EXIT) or (job.has(record.FILE) and _awaits_cleanup(job)):
             return []
         return retention.remove(job, dry_run=dry_run)
+
+
+def _awaits_cleanup(job: Job) -> bool:
+    worker = roster.Worker(job)
+    if worker.record is None or worker.holds_name:
+        return True
+    try:
+        begun = cleanups.read(worker.record.worktree)
+    except OrcaError:
+        return True
+    return begun is not None and begun.finished_at is None
