@@ -14,7 +14,7 @@ from tests.support.waiting import wait_until
 RECORDS = ".local/state/remote-fleet/jobs"
 WRAPPER = r"""
 id=$1 session=$2 log=$3
-echo "[remote-fleet] started_at=2026-01-01T00:00:00Z job_id=$id session=$session workdir=$PWD" >>$log
+echo "[remote-fleet] started_at=2026-01-01T00:00:00Z job_id=$id session=$session workdir=/" >>$log
 sh -c "$4" >>$log 2>&1
 code=$?
 echo "[remote-fleet] finished_at=2026-01-01T00:01:00Z exit_code=$code" >>$log
