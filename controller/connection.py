@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args
 import msgspec
 
 from controller.channel import Channel
+from controller.fleet import outages
 from controller.sources import build_id
 from controller.transport import Endpoint, Process
 from node_agent.protocol.errors import (
@@ -125,6 +126,7 @@ class Connection:
                 raise
             self.install()
             self._channel = self._greet(first_call)
+        outages.note_contact(self.endpoint.name)
 
     def _greet(self, first_call: bytes | bytearray, tries: int = _THROTTLED_TRIES) -> Channel:
         channel = self._start()

@@ -1,6 +1,51 @@
-"""The public names of the package: the client, its exception, and every type in a reply."""
+"""The public names of the package: the client, its exception, and what its methods give back."""
 
 from controller.client.node import Node
-from node_agent.protocol.errors import OrcaError
+from controller.delivery import Collected
+from controller.provision import Provisioned
+from node_agent.protocol.agents import Sent
+from node_agent.protocol.delivery import Cleanup
+from node_agent.protocol.dispatch import LeaseList, ProbeReport, Spawned
+from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.protocol.files import GrepResult, Listing, ReadResult
+from node_agent.protocol.jobs import Gpu, JobStatus, Launched, Ran, Stopped
+from node_agent.protocol.logs import LogEnd, LogEvents, LogLines, LogTail
+from node_agent.protocol.patch import History, PatchResult, RollbackResult
+from node_agent.protocol.provision import Setting
+from node_agent.protocol.status import Machine, NodeStatus
+from node_agent.protocol.transfer import CopyProgress, CopyResult
+from node_agent.protocol.workers import WorkerStatus
 
-__all__ = ["Node", "OrcaError"]
+__all__ = [
+    "Cleanup",
+    "Collected",
+    "CopyProgress",
+    "CopyResult",
+    "Exit",
+    "Gpu",
+    "GrepResult",
+    "History",
+    "JobStatus",
+    "Launched",
+    "LeaseList",
+    "Listing",
+    "LogEnd",
+    "LogEvents",
+    "LogLines",
+    "LogTail",
+    "Machine",
+    "Node",
+    "NodeStatus",
+    "OrcaError",
+    "PatchResult",
+    "ProbeReport",
+    "Provisioned",
+    "Ran",
+    "ReadResult",
+    "RollbackResult",
+    "Sent",
+    "Setting",
+    "Spawned",
+    "Stopped",
+    "WorkerStatus",
+]

@@ -4,8 +4,9 @@ from typing import Any
 
 import msgspec
 
+from controller.fleet.survey import NodeView
 from node_agent.protocol.jobs import JobStatus
-from node_agent.protocol.status import Machine, NodeStatus
+from node_agent.protocol.status import Machine
 
 _OVERVIEW_BYTES = 3900
 _OVERVIEW_FIELDS = ("session", "state", "exit_code", "percent", "activity", "reported")
@@ -18,7 +19,8 @@ def without_blanks(value: object) -> dict[str, Any]:
     return {name: field for name, field in fields.items() if field not in (None, [], "")}
 
 
-def status(full: NodeStatus, is_overview: bool, *, cut_tails: bool) -> dict[str, Any]:
+def status(full: NodeView, is_overview: bool, *, cut_tails: bool) -> dict[str, Any]:
+    assert full.machine is not None
     jobs = [_overview(job) if is_overview else without_blanks(job) for job in full.jobs]
     reply = {"nodes": [_machine(full.machine)], "jobs": jobs, "more_jobs": full.more_jobs}
     if cut_tails:

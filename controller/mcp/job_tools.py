@@ -6,14 +6,13 @@ from msgspec import Meta
 
 from controller import config
 from controller.client.node import Node
+from controller.fleet import survey
 from controller.mcp import compact
-from controller.mcp.tool import Effect, tool, with_failure
-from node_agent.protocol.errors import TIMED_OUT, Code, Exit
+from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
+from node_agent.protocol.errors import TIMED_OUT
 from node_agent.protocol.jobs import SURVIVORS, Launch, Run, Stop
 from node_agent.protocol.logs import Tail
 from node_agent.protocol.status import Status
-
-COMMAND_FAILED = Code("COMMAND_FAILED", Exit.REFUSED, "MCP only: the command did not exit 0.")
 
 _DEFAULT_TAIL_LINES = 10
 
@@ -47,13 +46,13 @@ def orca_status(
     and each worker's git state.
     """
     lines = _DEFAULT_TAIL_LINES if log_tail_lines is None else log_tail_lines
-    status = node.status(
-        job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments
+    view = survey.look(
+        node, job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments
     )
     if arguments["detail"] == "full":
-        return {"nodes": [status.machine], "jobs": status.jobs, "more_jobs": status.more_jobs}
+        return survey.Survey([view]).as_reply()
     is_overview = arguments["session"] is None
-    return compact.status(status, is_overview, cut_tails=is_overview and log_tail_lines is None)
+    return compact.status(view, is_overview, cut_tails=is_overview and log_tail_lines is None)
 
 
 @tool(Effect.DESTROYS, Run, without=["stream"])

@@ -8,8 +8,10 @@ from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
-from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.errors import USAGE, Code, Exit, OrcaError
 from node_agent.system import failures
+
+COMMAND_FAILED = Code("COMMAND_FAILED", Exit.REFUSED, "MCP only: the command did not exit 0.")
 
 Host = Annotated[str, msgspec.Meta(description="The node: a name that orca_nodes lists.")]
 Source = type[msgspec.Struct] | Callable[..., object] | None

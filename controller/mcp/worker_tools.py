@@ -4,7 +4,7 @@ from typing import Any
 
 from controller.client.node import Node
 from controller.mcp import compact
-from controller.mcp.tool import Effect, tool
+from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from node_agent.protocol.agents import Send
 from node_agent.protocol.errors import USAGE
 
@@ -33,3 +33,25 @@ def orca_send(node: Node, session: str, **message: Any) -> object:
     if message["keys"]:
         return node.send_keys(session, message["keys"])
     return node.send(session, message["text"])
+
+
+@tool(Effect.ADDS, Node.collect)
+def orca_collect(node: Node, **arguments: Any) -> object:
+    """Fetch a worker's branch into the repository here, and list its commits. Nothing is merged.
+
+    With verify, also run on the node the verify_cmds that it was spawned with.
+    """
+    collected = node.collect(**arguments)
+    if collected.verified is False:
+        failure = COMMAND_FAILED("the work was fetched, but not verified", "See verification.")
+        return with_failure(collected, failure)
+    return collected
+
+
+@tool(Effect.DESTROYS, Node.cleanup)
+def orca_cleanup(node: Node, **arguments: Any) -> object:
+    """Remove a finished worker and its worktree, after fetching whatever exists only there.
+
+    A worker that has not finished is refused, unless force_with_reason says why it must go.
+    """
+    return node.cleanup(**arguments)

@@ -179,9 +179,11 @@ def receipts(**given: Any) -> Answer:
 
 @verb
 @click.argument("file", type=click.File("rb"), default="-")
-@flags.of(patch_messages.Patch, without=["patch", "known_sha256", "settling"])
-def patch(file: BinaryIO, **given: Any) -> Answer:
+@click.option("--expect", metavar="PATH=SHA256", multiple=True)
+@flags.of(patch_messages.Patch, without=["patch", "expected_sha256", "known_sha256", "settling"])
+def patch(file: BinaryIO, expect: tuple[str, ...], **given: Any) -> Answer:
     """Apply a patch whole or not at all."""
+    given["expected_sha256"] = dict(map(patch_messages.parse_expectation, expect))
     given["patch"] = patch_messages.read_patch(file)
     result = call(flags.build(patch_messages.Patch, given))
     return _outlined(result, result.exit_code())

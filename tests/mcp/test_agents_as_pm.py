@@ -1,0 +1,76 @@
+"""The real Claude Code and Codex as project managers, with a scripted model behind them."""
+
+import json
+import shlex
+
+import pytest
+
+from tests.support import agent_workers, outside
+from tests.support.model_server import Call, ModelServer, Say
+from tests.support.workers import Site
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+def documented(program):
+    """The line that the manual gives for adding the server."""
+    page = (outside.CHECKOUT / "docs/mcp-and-python.md").read_text()
+    return shlex.split(
+        next(line for line in page.splitlines() if line.startswith(f"{program} mcp"))
+    )
+
+
+def orca(tool, **arguments):
+    return Call(f"mcp__orca__orca_{tool}", arguments)
+
+
+def test_claude_code_reads_patches_spawns_and_waits(pm, node, project, model):
+    site = Site(pm, node, project)
+    for machine in (pm, node):
+        machine.policy_file.unlink()  # The built-in policy refuses a mere script.
+    agent_workers.equip(pm, model, "claude-code")
+    pm.set_env(ANTHROPIC_BASE_URL=model.url, ANTHROPIC_AUTH_TOKEN="sk-key-of-the-pm")
+    train = node.write("model/train.py", "lr = 1\n")
+    patch = "*** Begin Patch\n*** Update File: train.py\n@@\n-lr = 1\n+lr = 2\n*** End Patch\n"
+    work = "git commit --allow-empty -m Done"
+    script = model.script(
+        "tune the model",
+        orca("read", host="gpu1", path="model/train.py"),
+        orca("patch", host="gpu1", workdir="model", patch=patch),
+        orca("spawn", host="gpu1", session="fix", branch="fix", backend="custom", command=work),
+        orca("wait", host="gpu1", sessions=["fix"]),
+        Say("All done."),
+    )
+
+    pm.run(*documented("claude"), cwd=project)
+    task = ["claude", "-p", "tune the model", "--allowedTools", "mcp__orca"]
+    assert "All done." in pm.run_detached(*task, cwd=project).stdout
+
+    results = [json.JSONDecoder().raw_decode(r)[0] for r in script.wait_until_played().tool_results]
+    read, patched, spawned, waited = results
+    assert (read["content"], patched["state"]) == ("lr = 1\n", "applied")
+    assert train.read_text() == "lr = 2\n"
+    assert node.git(spawned["worktree"], "log", "-1", "--format=%s") == "Done"
+    assert "error" not in waited and "succeeded" in str(waited)
+    assert site.ledger()["fix"]["pm_harness"] == "claude-code"
+
+
+def test_codex_takes_the_tools_too(local, project, model):
+    agent_workers.equip(local, model, "codex")
+    local.write(
+        ".codex/config.toml",
+        'model_provider = "scripted"\ncheck_for_update_on_startup = false\n'
+        "[analytics]\nenabled = false\n"
+        f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{model.url}/v1"\n',
+    )
+    local.write("notes.txt", "seen through MCP")
+    script = model.script("read the notes", orca("read", host="local", path="notes.txt"), Say("Ok"))
+
+    local.run(*documented("codex"))
+    local.run("codex", "exec", "read the notes", cwd=project)
+
+    assert "seen through MCP" in script.wait_until_played().tool_results[0]
