@@ -15,6 +15,7 @@ from node_agent.protocol import logs as log_messages
 from node_agent.protocol import patch as patch_messages
 from node_agent.protocol.agents import AgentSpec, Send
 from node_agent.protocol.errors import Exit
+from node_agent.protocol.gc import Gc
 from node_agent.protocol.status import Status
 from node_agent.system import build
 
@@ -209,6 +210,13 @@ def rollback(**given: Any) -> Answer:
     """Undo a patch, even an interrupted one."""
     result = call(flags.build(patch_messages.Rollback, given))
     return _outlined(result, result.exit_code())
+
+
+@verb
+@flags.of(Gc)
+def gc(**given: Any) -> Answer:
+    """Show, and with --execute remove, old records, backups and builds."""
+    return _outlined(call(flags.build(Gc, given)))
 
 
 def _wants_json() -> bool:

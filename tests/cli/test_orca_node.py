@@ -41,6 +41,7 @@ def test_the_gates_can_be_looked_into(pm, node, project):
     ]
     assert node.orca_node("receipts", "--json").json["receipts"][0]["session"] == "fix"
     assert "fix" in node.orca_node("receipts").stdout
+    assert node.orca_node("gc", "--json").json["node"] == "gpu1"
     assert "node: gpu1" in node.orca_node("probe", code=None).stdout
 
 
