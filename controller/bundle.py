@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,12 +42,16 @@ class Target(NamedTuple):
         return f"cp3{self.python_minor}-{self.system}-{self.cpu}"
 
 
-def archive(target: Target, cache: Path | None = None) -> Path:
+def archive(
+    target: Target, cache: Path | None = None, notify: Callable[[str], None] | None = None
+) -> Path:
     """The cached archive of this controller's build, made if it is missing or damaged."""
     cache = cache or Path(paths.cache_dir())
     built = cache / "archives" / f"{sources.build_id()}-{target}" / "orca-node.pyz"
     with locked(str(cache / f"{target}.lock"), _BUILD_SECONDS):
         if not _is_sound(built):
+            if notify:
+                notify(f"building orca-node.pyz for {target}")
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
                 made = _build(target, _wheels(target, cache, Path(scratch)), Path(scratch))
                 built.parent.mkdir(parents=True, exist_ok=True)

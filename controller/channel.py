@@ -10,6 +10,8 @@ _LOGIN_SECONDS = 10
 _REMEDIES = {
     "IDENTIFICATION HAS CHANGED": "Ask the machine's owner why its host key changed.",
     "Host key verification failed": "Run `ssh {alias}` once, and check the fingerprint.",
+    "keyboard-interactive": "Add your key with `ssh-copy-id {alias}`. If it wants a second factor, "
+    "log in through a ControlMaster of your own and set REMOTE_FLEET_SSH_PERSIST=off.",
     "Permission denied": "Add your key with `ssh-copy-id {alias}`, or unlock it with `ssh-add`.",
     "Could not resolve": "Check the name, or give {alias} a Host entry in ~/.ssh/config.",
     "Connection refused": "Check that sshd runs there, and the port in ~/.ssh/config.",

@@ -14,15 +14,24 @@ _MAX_CONFIG_BYTES = 1 << 20
 
 
 def main() -> None:
+    try:
+        code = _run()
+    except KeyboardInterrupt:  # It came while modules were still being imported.
+        code = 130
+    # All is flushed and closed by now; tearing the interpreter down would only cost time.
+    os._exit(code)
+
+
+def _run() -> int:
     _fill_closed_streams()
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     head_start = _start_early(sys.argv[1:])
     gc.disable()  # Imports leave no garbage, so looking for it would only cost time.
     from controller.cli.app import run
 
     gc.freeze()
     gc.enable()
-    # All is flushed and closed by now; tearing the interpreter down would only cost time.
-    os._exit(run(sys.argv[1:], head_start))
+    return run(sys.argv[1:], head_start)
 
 
 def _fill_closed_streams() -> None:

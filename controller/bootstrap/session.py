@@ -33,7 +33,7 @@ def install(endpoint: Endpoint, notify: Callable[[str], None]) -> bool:
         source = Path(installer.__file__).read_bytes()
         channel.link.write(b"%d\n%s" % (len(source), source))
         target = bundle.Target.parse(_hear(channel)["target"])
-        archive = bundle.archive(target).read_bytes()
+        archive = bundle.archive(target, notify=notify).read_bytes()
         order = {
             "build": sources.build_id(),
             "launcher": endpoint.launcher(),

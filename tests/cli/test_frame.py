@@ -136,6 +136,12 @@ def test_colour_is_only_for_terminals_that_want_it_and_never_a_nodes_to_send(loc
     assert "\x1b" not in local.ctl("read", "absent", code=1).stderr
 
 
+def test_a_terminal_that_is_not_utf_8_gets_what_it_can_show(local):
+    local.write("dir/café-漢", "")
+    listing = local.ctl("ls", "dir", env={"PYTHONIOENCODING": "latin-1"}, text=False)
+    assert listing.stdout.endswith(b"caf\xe9-?\n")
+
+
 def test_a_closed_pipe_ends_it_quietly(local):
     process = local.start("orca-ctl", "run", "--", "yes")
     process.stdout.read(10)

@@ -1,4 +1,4 @@
-"""What the commands that agents repeat all day import, at both ends. Start-up is most of their time."""
+"""What the briefest commands import, at both ends. Start-up is most of their time."""
 
 import pytest
 

@@ -71,9 +71,8 @@ def test_any_command_mends_a_damaged_build(local, damage):
 
 def test_a_damaged_cache_is_rebuilt_from_its_wheels(pm):
     (cached,) = pm.home.glob(".cache/orca-fleet/archives/*/orca-node.pyz")
-    sound = cached.read_bytes()
-    cached.write_bytes(sound[:100_000])
-    pm.ctl("ls", "-n", "local")
+    os.truncate(cached, 100_000)
+    assert "building" in pm.ctl("ls", "-n", "local").stderr
     assert zipfile.ZipFile(cached).testzip() is None
 
 
