@@ -14,7 +14,9 @@ from tests.support.sandbox import Sandbox
 
 def main() -> int:
     modules = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
-    known = [name for name in modules if name not in ("harness", "peers") and not name.startswith("_")]
+    known = [
+        name for name in modules if name not in ("harness", "peers") and not name.startswith("_")
+    ]
     parser = argparse.ArgumentParser(prog="scripts/bench.sh", description=__doc__)
     parser.add_argument("areas", nargs="*", metavar="AREA", help=", ".join(known))
     parser.add_argument("--quick", action="store_true", help="a small trial, with no verdict")

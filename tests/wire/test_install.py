@@ -103,6 +103,7 @@ def another_python():
     for minor in sorted(set(range(10, 15)) - {sys.version_info.minor}):
         name = f"python3.{minor}"
         for path in [
+            *glob(f"{os.path.dirname(sys.base_prefix)}/*/bin/{name}"),
             *glob(f"{outside.ENVIRON.get('PYENV_ROOT', f'{home}/.pyenv')}/versions/*/bin/{name}"),
             *glob(f"{home}/.local/share/uv/python/*/bin/{name}"),
             *glob(f"{outside.CACHE}/other-python/bin/{name}"),
