@@ -17,7 +17,7 @@ from node_agent.protocol.dispatch import ProbeReport
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.provision import FinishClone, PlaceClone, Placed, PolicyOutcome, Prepare
 from node_agent.protocol.repos import NO_BASE, GitSource, Repo
-from node_agent.system import config_keys, paths, policy
+from node_agent.system import config_keys, locks, paths, policy
 
 _CLONES = "~/orca"
 
@@ -127,25 +127,25 @@ def _provide_clone(
 
 def _candidate_roots(here: Repository, entry: NodeEntry) -> list[str]:
     ours = entry.projects.get(here.project_name(entry))
-    if ours and (recorded := ours.remote_root or entry.remote_root):
-        return [recorded]
+    if ours and ours.remote_root:
+        return [ours.remote_root]
     name = re.sub(r"[^\w.-]+", "-", os.path.basename(here.key)).strip(".-") or "repository"
     distinct = f"{_CLONES}/{name}-{hashlib.sha256(here.key.encode()).hexdigest()[:8]}"
-    taken = {other.remote_root or entry.remote_root for other in entry.projects.values()}
+    taken = {other.remote_root for other in entry.projects.values()}
     preferred = (entry.remote_root, f"{_CLONES}/{name}")
     return [*(root for root in preferred if root and root not in taken), distinct]
 
 
 def _record_clone(node: str, here: Repository, placed: Placed) -> bool:
     """The first repository's clone is the node's `remote_root`; each later one names its own."""
-    entry = config.entry(node)
-    name = here.project_name(entry)
-    values: dict[config_keys.Path, Any] = {("projects", name, "git_source"): placed.git_source}
-    if here.project(entry).remote_root != placed.root:
-        inheritors = [key for key, project in entry.projects.items() if not project.remote_root]
-        is_first = inheritors == [name] or not (entry.remote_root or entry.projects)
-        values[("remote_root",) if is_first else ("projects", name, "remote_root")] = placed.root
-    return _record(node, values)
+    with locks.locked(f"{paths.pm_state_dir()}/provision.lock", 60):
+        entry = config.entry(node)
+        name = here.project_name(entry)
+        ours: config_keys.Path = ("projects", name)
+        values = {(*ours, "git_source"): str(placed.git_source)}
+        if here.project(entry).remote_root != placed.root:
+            values[(*ours, "remote_root") if entry.remote_root else ("remote_root",)] = placed.root
+        return _record(node, values)
 
 
 def _record(node: str, values: dict[config_keys.Path, Any]) -> bool:

@@ -104,7 +104,11 @@ def _describe_cleanup(done: Cleanup) -> Iterator[str]:
     def did(past: str, verb: str) -> str:
         return f"  would {verb}" if done.state == "planned" else f"  {past}"
 
-    headline = {"planned": "can be cleaned up", "already_cleaned": "was cleaned up before"}
+    headline = {
+        "planned": "can be cleaned up",
+        "already_cleaned": "was cleaned up before",
+        "dropped": "is forgotten",
+    }
     name = f"{done.session} on {done.node}"
     yield f"{name} {headline.get(done.state, 'is cleaned up')}: {done.because}"
     if done.was_running:

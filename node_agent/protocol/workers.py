@@ -41,6 +41,7 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     report_problem: str | None = None
 
     # What git says. `dirty_files` and the pull request come only with `full` detail.
+    tip_sha: str | None = None
     commits_ahead: int | None = None
     pushed: bool | None = None
     dirty_files: int | None = None

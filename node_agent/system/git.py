@@ -120,7 +120,7 @@ class Git:
             raise GIT_UNAVAILABLE(f"git does not run: {done.complaint}", "Repair or reinstall git.")
 
     def _failure(self, args: tuple[str, ...], done: Finished) -> OrcaError:
-        verb = args[2] if args[0] == "-c" else args[0]
+        verb = next(word for word in args if word != "-c" and "=" not in word)
         return TOOL_FAILED(f"git {verb} failed in {self.directory}: {done.complaint}")
 
 
@@ -152,10 +152,8 @@ class Checkout:
                 options = ("--quiet", "--no-tags", "--no-recurse-submodules")
                 refspec = f"+refs/heads/{branch}:{ref}"
                 # A background repack would outlive the call, and slow the workers that follow.
-                quiet = {"GIT_CONFIG_PARAMETERS": "'gc.auto=0' 'maintenance.auto=false'"}
-                Git(self.root, env=quiet)(
-                    "fetch", *options, "origin", refspec, timeout=FETCH_SECONDS
-                )
+                no_gc = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
+                self.git(*no_gc, "fetch", *options, "origin", refspec, timeout=FETCH_SECONDS)
                 fetches.succeeded[branch] = fetches.begun
                 durable.write_json(path, fetches, sync=False)
         return self.git("rev-parse", "--verify", ref)

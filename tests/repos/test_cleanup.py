@@ -98,7 +98,7 @@ def test_a_dry_run_shows_the_plan_and_changes_nothing(worker):
     before = files()
     shown = worker.pm.ctl("cleanup", "fix", "--dry-run").stdout
     assert files() == before and worker.status().state == "running"
-    for part in ("would stop", "/branch-", "1 uncommitted", "model.bin", "would remove"):
+    for part in ("would stop", "/branch-", "uncommitted files (1)", "model.bin", "would remove"):
         assert part in shown
 
 

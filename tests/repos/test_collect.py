@@ -2,6 +2,7 @@
 
 import pytest
 
+from controller import pull_requests
 from node_agent.protocol.errors import OrcaError
 from tests.support import gh, repositories
 
@@ -58,6 +59,14 @@ def test_only_this_workers_pull_request_counts(worker):
 
     worker.node.add_program("gh", "echo '<html>'")
     assert worker.status(detail="full").pr_state == "unknown"
+
+
+def test_the_pm_fills_in_a_pull_request_that_the_node_cannot_see(remote_worker):
+    worker = remote_worker
+    gh.install(worker.pm, gh.pull(9, "MERGED", worker.branch, worker.commit({"a": "x"})))
+    status = worker.status(detail="full")
+    pull_requests.fill_in(status)
+    assert (status.pr_state, status.pr_number, status.pr_problem) == ("merged", 9, None)
 
 
 def test_collect_brings_the_branch_over_ssh_and_touches_nothing_else(remote_worker):

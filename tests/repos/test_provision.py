@@ -81,9 +81,19 @@ def test_a_repository_with_no_origin_keeps_its_key_when_it_is_moved(local, proje
     assert (again["repository"], again["changed"]) == (first.json["repository"], False)
 
 
+def test_a_shallow_clone_cannot_serve_a_node_and_the_hint_says_so(local, project):
+    repositories.commit(local, project, {"second": "x"})
+    local.run("git", "clone", "-q", "--depth=1", f"file://{project}", "shallow")
+    local.git("shallow", "remote", "remove", "origin")
+    refused = provision(local, local.home / "shallow", code=3)
+    assert "--unshallow" in refused.stderr and refused.stderr.count("sending") == 1
+
+
 def test_two_repositories_of_one_name_get_a_clone_each(sandbox, local):
-    ours = repositories.make_project(sandbox, "ours/app", {"who": "ours"})
-    theirs = repositories.make_project(sandbox, "theirs/app", {"who": "theirs"})
+    ours = repositories.make_project(sandbox, "ours/team/app", {"who": "ours"})
+    theirs = repositories.make_project(sandbox, "theirs/team/app", {"who": "theirs"})
+
+    local.ctl("config", "set", "-n", "local", "setup_command", "make", cwd=theirs)
 
     roots = [provision(local, project).json["remote_root"] for project in (ours, theirs)]
 
@@ -122,6 +132,16 @@ def test_a_clone_that_was_cut_short_is_finished(local, project):
     provision(local, project)
 
     assert sorted(p.name for p in (local.home / "orca/project").iterdir()) == [".git", "README.md"]
+
+
+def test_two_repositories_provisioned_at_once_are_not_mixed_up(sandbox, local):
+    projects = [repositories.make_project(sandbox, f"{who}/app", {"who": who}) for who in "abc"]
+    running = [local.start("orca-ctl", "provision", "-n", "local", cwd=p) for p in projects]
+    assert [process.wait() for process in running] == [0, 0, 0]
+
+    for who, project in zip("abc", projects, strict=True):
+        root = local.ctl("config", "get", "-n", "local", "remote_root", cwd=project).stdout.strip()
+        assert (local.home / root.removeprefix("~/") / "who").read_text() == who
 
 
 def test_skip_clone_records_the_place_and_makes_nothing(local, project):

@@ -65,7 +65,14 @@ def test_commits_on_a_detached_head_present_or_left_behind(worker):
         worker.git("checkout", "-q", worker.branch)
         worker.git("checkout", "-q", "--detach")
         made.append(worker.commit({name: "x"}))
-    assert {kind: set(shas) for kind, shas in cleaned(worker)[0].items()} == {"detached": set(made)}
+    assert {kind: set(shas) for kind, shas in cleaned(worker)[0].items()} == {"head": set(made)}
+
+
+def test_commits_on_a_branch_of_the_workers_own_choosing(worker):
+    worker.git("checkout", "-qb", "experiment")
+    tip = worker.commit({"a": "x"})
+    assert cleaned(worker)[0] == {"head": [tip]}
+    assert worker.node.git(worker.site.root, "rev-parse", "experiment") == tip
 
 
 def test_a_rebase_stopped_at_a_conflict_with_edits_put_aside(worker):

@@ -55,11 +55,15 @@ def is_vacant(root: str) -> bool:
 
 
 def serves(clone: Checkout, key: str) -> bool:
-    if key in served(clone):
+    if key in (keys := served(clone)):
         return True
-    # Two machines often reach one origin by different host names, so owner and name decide.
-    url = clone.git.origin_url()
-    return url is not None and _owner_and_name(origin_key(url)) == _owner_and_name(key)
+    # Once it is known whose it is, the same owner and name on another host is another repository.
+    return origin_key(clone.git.origin_url() or "") == key if keys else resembles(clone, key)
+
+
+def resembles(clone: Checkout, key: str) -> bool:
+    """Whether owner and name agree: two machines often reach one origin by different host names."""
+    return _owner_and_name(origin_key(clone.git.origin_url() or "")) == _owner_and_name(key)
 
 
 def dedicate(clone: Checkout, key: str) -> None:
@@ -69,7 +73,7 @@ def dedicate(clone: Checkout, key: str) -> None:
 
 
 def wrong_repository(clone: Checkout, key: str, node: str) -> OrcaError:
-    actual = clone.git.origin_url() or ", ".join(served(clone)) or "a repository with no origin"
+    actual = ", ".join(served(clone)) or clone.git.origin_url() or "a repository with no origin"
     return WRONG_REPOSITORY(
         f"{clone.root} on {node} is a clone of {actual}, not of {key}",
         f"Give this one its own clone: orca-ctl provision -n {node} [--remote-root DIR]",

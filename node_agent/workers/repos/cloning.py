@@ -82,7 +82,8 @@ def _existing(root: str, order: PlaceClone, node: str) -> Checkout | None:
     clone = clones.checkout_at(root, node)
     if clones.serves(clone, order.key):
         return clone
-    if not clones.served(clone) and git_bundle.known_commits(clone.git, order.first_commits):
+    is_unclaimed = not clones.served(clone) or clones.resembles(clone, order.key)
+    if is_unclaimed and git_bundle.known_commits(clone.git, order.first_commits):
         return clone
     raise clones.wrong_repository(clone, order.key, node)
 

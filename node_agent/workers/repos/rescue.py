@@ -162,7 +162,7 @@ def _plan(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) ->
     # A nested repository is listed too, as `name/`.
     if files and (dirty := [line for line in work.uncommitted(worktree) if line[-1] != "/"]):
         ref = rescue_ref(record.node, record.session, "edits", "*")
-        outcome.rescue_refs.append(RescueRef(ref, None, f"{len(dirty)} uncommitted files"))
+        outcome.rescue_refs.append(RescueRef(ref, None, f"uncommitted files ({len(dirty)})"))
     note_kept(outcome, worktree, leftovers.Sorting(worktree.path, files, float("inf")).kept)
 
 

@@ -62,9 +62,9 @@ def commits(worktree: Worktree) -> list[Tip]:
     tips = [Tip("branch", tip, f"the commits of {worktree.branch}")] if tip else []
     if os.path.isdir(worktree.git_dir):
         git = worktree.git()
-        for sha in git_bundle.known_commits(git, dict.fromkeys(_off_any_branch(git))):
+        for sha in git_bundle.known_commits(git, dict.fromkeys(_off_the_branch(git))):
             if sha != tip:
-                tips.append(Tip("detached", sha, "commits that are on no branch"))
+                tips.append(Tip("head", sha, "commits made off the worker's branch"))
         for name in _AUTOSTASHES:
             with suppress(FileNotFoundError), open(f"{worktree.git_dir}/{name}") as file:
                 tips.append(Tip("stash", file.read().strip(), "edits that a rebase put aside"))
@@ -79,11 +79,10 @@ def capturable_files(worktree: Worktree) -> list[str]:
     return [path for path in listed.split("\0") if path and not path.endswith("/")]
 
 
-def _off_any_branch(git: Git) -> Iterator[str]:
-    if git.ask("symbolic-ref", "--quiet", "HEAD") is None:
-        yield git("rev-parse", "HEAD")
+def _off_the_branch(git: Git) -> Iterator[str]:
     yield from git("for-each-ref", "--format=%(objectname)", *_OWN_REFS).split()
-    if git.commit("HEAD"):
+    if head := git.commit("HEAD"):
+        yield head
         # A detached HEAD that was left for a branch is remembered only here.
         moves = "\n".join(git.reflog("HEAD", "%gs"))
         yield from re.findall(r"(?m)^checkout: moving from ([0-9a-f]{40,64}) to ", moves)

@@ -43,6 +43,7 @@ def _add_branch(status: WorkerStatus, worktree: Worktree) -> None:
     if tip is None:
         status.git_problem = f"there is no branch {worktree.branch}"
         return
+    status.tip_sha = tip
     status.commits_ahead = 0 if tip == worktree.base_sha else _commits_ahead(worktree, tip)
     status.pushed = _read_ref(worktree, f"refs/remotes/origin/{worktree.branch}") == tip
 

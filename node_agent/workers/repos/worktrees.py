@@ -1,6 +1,6 @@
 """A worker's worktree and branch: made, checked, and unmade after a spawn that failed.
 
-What is ours is known without a journal. The directory's name holds a random part of the job's id,
+What is ours is known without a journal. The directory's name ends as the job's id does,
 and the branch's first reflog entry holds the whole of it.
 """
 
