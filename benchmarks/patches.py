@@ -4,6 +4,7 @@ import hashlib
 import os
 import subprocess
 import tracemalloc
+from itertools import cycle
 
 from node_agent.handlers import patch as handlers
 from node_agent.protocol.patch import Patch
@@ -160,11 +161,14 @@ def growth(bench, tree):
         ("45 MB against 4.5 MB", one_large_file),
         ("1,000 files against 100", many_files),
     ]:
-        seconds, peaks = [], []
-        for scale in (1, 10):
+        prepares, calls = {}, {}
+        for size, scale in (("usual", 1), ("tenfold", 10)):
             files, text = make(scale)
-            prepare, call = refill(tree, files), ours(tree, text, "applied")
-            seconds.append(bench.measure(rounds=5, prepare=prepare, ours=call)["ours"])
-            peaks.append(peak_bytes(prepare, call))
-        bench.ratio(f"time, {what}", seconds[1], seconds[0], at_most=LINEAR)
-        bench.figure(f"peak memory, {what}", peaks[1] / peaks[0], "x", at_most=LINEAR)
+            own = Tree(tree / size)
+            prepares[size], calls[size] = refill(own, files), ours(own, text, "applied")
+        # The two take turns, so that a busy disk slows both.
+        turns = cycle(prepares.values())
+        times = bench.measure(rounds=7, prepare=lambda turns=turns: next(turns)(), **calls)
+        usual, tenfold = (peak_bytes(prepares[size], calls[size]) for size in calls)
+        bench.ratio(f"time, {what}", times["tenfold"], times["usual"], at_most=LINEAR)
+        bench.figure(f"peak memory, {what}", tenfold / usual, "x", at_most=LINEAR)
