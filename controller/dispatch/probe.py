@@ -36,7 +36,13 @@ def probe(
     fetched = fetch_in_background(repository, name, node) if repository else None
 
     def look(repo: Repo | None) -> ProbeReport:
-        request = Probe(limits=limits(node), repo=repo, backend=backend, api_provider=api_provider)
+        request = Probe(
+            limits=limits(node),
+            repo=repo,
+            root=node.remote_root,
+            backend=backend,
+            api_provider=api_provider,
+        )
         return with_clock_checked(ask(connection, request))
 
     may_install, connection.may_install = connection.may_install, False

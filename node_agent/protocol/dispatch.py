@@ -166,6 +166,8 @@ class Probe(Request[ProbeReport], tag="workers.probe", kw_only=True):
     limits: Thresholds = field(default_factory=Thresholds)
     # Its `base_sha` is not looked at, so that both ends can fetch at the same time.
     repo: Repo | None = None
+    # With no `repo`, a directory that should be a clone of some repository.
+    root: str | None = None
     # With these, what would refuse that kind of worker is a gap too.
     backend: str | None = None
     api_provider: str | None = None

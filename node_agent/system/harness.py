@@ -34,7 +34,7 @@ _BY_DIRECTORY = {
     "/.hermes/hermes-agent/": "hermes",
 }
 # An agent's program run as a server that outlives, or never had, a conversation.
-_SERVICES = ("app-server", "daemon", "exec-server", "mcp", "mcp-server", "--chrome-native-host")
+_SERVICES = {"app-server", "daemon", "exec-server", "mcp", "mcp-server", "--chrome-native-host"}
 _INTERPRETERS = ("node", "nodejs", "bun", "python")
 _OPTIONS_WITH_A_VALUE = ("-r", "--require", "--import", "--loader", "--env-file", "-W", "-X")
 _OPTIONS_WITHOUT_A_SCRIPT = ("-e", "--eval", "-p", "--print", "-c", "-m")
@@ -66,29 +66,16 @@ def of_process(executable: str, argv: Sequence[str]) -> str | None:
 
 def chain() -> list[str]:
     """Every harness among this process's ancestors, nearest first."""
-    found = []
-    pid = os.getppid()
-    while pid > 0:
-        pid, executable, argv = _describe(pid)
-        found.append(of_process(executable, argv))
+    found = (of_process(*_program(pid)) for pid in _ancestors(os.getpid()))
     return [name for name in dict.fromkeys(found) if name]
 
 
 def sessions() -> list[int]:
     """The pids of this user's coding agents, without the helpers that those start."""
-    parents, agents = {}, {}
-    for pid in processes.pids():
-        parents[pid], executable, argv = _describe(pid)
-        if of_process(executable, argv) in EXECUTABLES and processes.user_id(pid) == os.getuid():
-            agents[pid] = not any(word in _SERVICES for word in argv[1:3])
-
-    def is_helper(pid: int) -> bool:
-        visited = set()
-        while (pid := parents.get(pid, 0)) and pid not in visited and pid not in agents:
-            visited.add(pid)
-        return pid in agents
-
-    return [pid for pid, is_session in agents.items() if is_session and not is_helper(pid)]
+    programs = {pid: _program(pid) for pid in processes.pids() if _is_ours(pid)}
+    agents = {pid for pid, program in programs.items() if of_process(*program) in EXECUTABLES}
+    services = {pid for pid in agents if set(programs[pid][1][1:3]) & _SERVICES}
+    return [pid for pid in agents - services if agents.isdisjoint(_ancestors(pid))]
 
 
 def pm_chain() -> list[str]:
@@ -122,17 +109,39 @@ def _script(arguments: Sequence[str]) -> list[str]:
     return []
 
 
-def _describe(pid: int) -> tuple[int, str, list[str]]:
-    """A process's parent, executable and arguments, as far as we may see them."""
-    if not processes.HAS_PROC:
+def _ancestors(pid: int) -> list[int]:
+    found: list[int] = []
+    while (pid := _parent(pid)) and pid not in found:
+        found.append(pid)
+    return found
+
+
+def _parent(pid: int) -> int:
+    if processes.HAS_PROC:
+        process = processes.look(pid)
+        return process.parent if process else 0
+    import psutil
+
+    # Only the parent is asked for: macOS tells little else of `login`, which is root's.
+    with suppress(psutil.Error):
+        return psutil.Process(pid).ppid()
+    return 0
+
+
+def _program(pid: int) -> tuple[str, list[str]]:
+    """A process's executable and arguments, as far as we may see them."""
+    executable = ""
+    if processes.HAS_PROC:
+        with suppress(OSError):
+            executable = os.readlink(f"/proc/{pid}/exe")
+    else:
         import psutil
 
         with suppress(psutil.Error):
-            seen = psutil.Process(pid).as_dict(["ppid", "exe", "cmdline"])
-            return seen["ppid"] or 0, seen["exe"] or "", seen["cmdline"] or []
-        return 0, "", []
-    executable = ""
-    with suppress(OSError):
-        executable = os.readlink(f"/proc/{pid}/exe")
-    process = processes.look(pid)
-    return process.parent if process else 0, executable, processes.arguments(pid)
+            executable = psutil.Process(pid).exe()
+    return executable, processes.arguments(pid)
+
+
+def _is_ours(pid: int) -> bool:
+    """Asked first, since reading the arguments of someone's process stuck in a driver can hang."""
+    return processes.user_id(pid) == os.getuid()

@@ -31,6 +31,10 @@ def probe(request: Probe, context: Context) -> ProbeReport:
     files = []
     if request.repo and report.tools["git"]:
         files = _look_at_clone(report, request.repo, context)
+    elif request.root and report.tools["git"]:
+        report.root = context.path(request.root)
+        with _noting_gaps(report):
+            clones.checkout_at(report.root, report.node)
     workers = roster.live()
     with _noting_gaps(report):
         capacity.measure(report, request.limits, report.root or paths.home(), workers)

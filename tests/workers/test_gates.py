@@ -206,6 +206,8 @@ def test_a_probe_reports_every_reading_and_changes_nothing(remote_site):
     assert shown.stdout.startswith("gpu1: precondition failed\n")
     assert "team: 0 of 3 held" in shown.stdout
     assert shown.stderr.startswith("REMOTE_NODE_PRECONDITION: zcode-cli was not found on gpu1")
+    shutil.rmtree(site.root)
+    assert site.pm.ctl_json("probe", "-n", "gpu1", code=3)["reason"] == "REMOTE_NODE_ROOT_MISSING"
 
 
 def test_a_probe_installs_nothing_and_one_that_crashes_is_65(pm, project):
