@@ -1,13 +1,11 @@
 """`orca-ctl send`."""
 
-import sys
-
 import click
 
 from controller.cli.common import Cli, command
 from controller.client.agents import AgentClient
-from node_agent.protocol.agents import MAX_TEXT_BYTES, Sent, too_long
-from node_agent.protocol.errors import USAGE
+from node_agent.protocol.agents import Sent
+from node_agent.system import tasks
 
 
 @command(
@@ -27,7 +25,7 @@ def send(cli: Cli, session: str, text: tuple[str, ...], keys: bool) -> None:
     It is never typed twice, nor into a dialog. A worker that had reported `done` takes its slot
     again (exit 4 if there is none), and has to report anew.
     """
-    message = _standard_input() if text == ("-",) and not keys else " ".join(text)
+    message = tasks.read_text("-") if text == ("-",) and not keys else " ".join(text)
     node = cli.open(AgentClient, session)
     if keys:
         sent = node.send_keys(session, message.split())
@@ -39,18 +37,6 @@ def send(cli: Cli, session: str, text: tuple[str, ...], keys: bool) -> None:
         cli.suggest("wait", session, "-n", node.name)
     else:
         cli.suggest("logs", session, "--screen", "-n", node.name)
-
-
-def _standard_input() -> str:
-    data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
-    if len(data) > MAX_TEXT_BYTES:
-        raise too_long("message")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise USAGE(
-            f"standard input is not UTF-8, at byte {error.start}", "Save the message as UTF-8."
-        ) from error
 
 
 def _confirmation(sent: Sent) -> str:

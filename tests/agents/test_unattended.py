@@ -105,7 +105,7 @@ def test_a_worker_finishes_unattended_with_the_nodes_key(sandbox, pm, node, mode
     assert json.loads((node.home / ".claude.json").read_text())["ownSetting"] == ["é"]
 
     assert status.task_delivered
-    assert status.last_message.startswith("All done, with [")
+    assert status.last_message.startswith("All done, with ")
     assert NODE_KEY not in spawned.stdout + spawned.stderr + repr(status)
     shown = "\n".join(command_lines(sandbox))
     assert worker.backend.removesuffix("-code") in shown

@@ -29,6 +29,14 @@ def commands_in(line: str) -> list[str]:
     return [command.strip() for command in found if command.strip()]
 
 
+def words_of(command: str) -> list[str]:
+    """Nothing, where a quote in a comment or a here-document hides what the words are."""
+    try:
+        return shlex.split(command)
+    except ValueError:
+        return []
+
+
 def first_message(spec: AgentSpec, workspace: Workspace, task: str) -> str:
     if not task.strip():
         return f"You have no task yet. Say so, and wait for one.\n\n{rules(spec, workspace)}"

@@ -17,7 +17,7 @@ _STILL_SECONDS = 10
 
 def refresh(job: Job, backend: Backend) -> State:
     seen = state.read(job)
-    if not backend.has_hooks:
+    if seen.task_delivered and not backend.has_hooks:
         return seen
     # Looking can be slow, so it is done outside the lock for which the agent's hooks wait.
     updated = copy.copy(seen)
@@ -43,7 +43,7 @@ def _watch_start(job: Job, backend: Backend, known: State) -> None:
     if known.screen and min(quiet, known.age()) > _STILL_SECONDS:
         return
     screen = terminal.screen()
-    if backend.shows_dialog(screen) or (screen and quiet > _STUCK_SECONDS):
+    if backend.shows_dialog(screen) or (backend.has_hooks and screen and quiet > _STUCK_SECONDS):
         if known.activity != "needs_input":
             known.become("needs_input")
         known.screen = _fit(job, screen)

@@ -1,6 +1,5 @@
 """A worker's keys: read from the node's provider file, and kept only while its job lives."""
 
-import os
 import re
 from collections.abc import Mapping
 
@@ -22,8 +21,8 @@ _PROVIDER_PREFIXES = (
     "CODEX_API_KEY",
     "ORCA_PROVIDER_",
 )
-_SECRET_NAME = r"KEY|TOKEN(?!S)|SECRET|PASSWORD|HEADERS"
-_SHORTEST_SECRET = 6
+_SECRET_NAME = r"(KEY|TOKEN|SECRET|PASSWORD|_CUSTOM_HEADERS)$"
+_SHORTEST_SECRET = 8
 
 
 class Provider(Struct):
@@ -34,6 +33,8 @@ class Provider(Struct):
 class Secrets(durable.Record):
     provider: Provider | None = None
     remote_env: dict[str, str] = {}
+    # Every key in the environment that the agent was started with.
+    hidden: list[str] = []
 
 
 class _ProviderFile(Struct):
@@ -85,20 +86,17 @@ def _path(job: Job) -> str:
     return f"{job.private_dir}/agent-secrets.json"
 
 
+def keys_in(env: Mapping[str, str]) -> list[str]:
+    """The values that must never be shown, longest first since one may hold another."""
+    named = (value for name, value in env.items() if re.search(_SECRET_NAME, name))
+    return sorted({value for value in named if len(value) >= _SHORTEST_SECRET}, key=len)[::-1]
+
+
 def fit_to_show(job: Job, text: str, limit: int | None = 2000) -> str:
     """The agent's words, bounded and without the keys that a server's refusal may quote."""
-    secrets = read(job) or Secrets()
-    inherited = {name: value for name, value in os.environ.items() if chooses_provider(name)}
-    for env in (secrets.provider.env if secrets.provider else {}, secrets.remote_env, inherited):
-        text = _without_keys(text, env)
+    for key in (read(job) or Secrets()).hidden:
+        text = text.replace(key, "[hidden]")
     text = printable(text).strip()
     if limit and len(text) > limit:
         return f"{text[:limit]}… (see `orca-ctl logs --screen`)"
-    return text
-
-
-def _without_keys(text: str, env: Mapping[str, str]) -> str:
-    for name, value in env.items():
-        if len(value) >= _SHORTEST_SECRET and re.search(_SECRET_NAME, name):
-            text = text.replace(value, f"[{name}]")
     return text

@@ -105,15 +105,15 @@ def prepare(
     rules = f"{instructions.rules(spec, workspace)}\n"
     durable.write_file(workspace.task_file, whole.encode())
     durable.write_file(f"{workspace.context_dir}/INSTRUCTIONS.md", rules.encode(), sync=False)
-    if backend.has_hooks:
+    if backend.task_from != "files":
         durable.write_file(job.path(PROMPT_FILE), prompt.encode(), sync=False)
     secrets.store(job, secrets.Secrets(_provider(spec, context), spec.remote_env))
     public = msgspec.structs.replace(spec, remote_env={})
     durable.write_json(job.path(PLAN_FILE), Plan(public, workspace, conversation))
     with state.change(job) as known:
-        known.become("starting" if backend.has_hooks else "unknown")
-        known.task_offered = backend.takes_task_on_stdin
-        known.task_delivered = not backend.has_hooks
+        known.task_offered = backend.task_from != "keyboard"
+        known.task_delivered = backend.task_from == "files"
+        known.become("unknown" if known.task_delivered else "starting")
         if previous:
             known.follow_up_at = os.stat(workspace.task_file).st_mtime
 

@@ -83,10 +83,10 @@ class Typist:
 
     def fill(self, message: str, seconds: float) -> None:
         """Put `message` in the input box. Until `submit`, doing so again does no harm."""
+        self.refuse_dialog()
         if not self.backend.has_hooks:
             return
         job = self._job
-        self.refuse_dialog()
         outbox.offer(job, message)
         try:
             self._terminal.press("C-g")

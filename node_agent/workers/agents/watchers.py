@@ -17,6 +17,8 @@ from node_agent.workers.agents.typist import Typist, wait_for
 # An interface that is still starting ignores the key, so it is pressed again soon.
 _KNOCK_SECONDS = 1
 _CONFIRM_SECONDS = 3
+# Without hooks, all that shows an interface to be ready is that it has stopped drawing.
+_STILL_SECONDS = 2
 
 
 def for_worker(job: Job) -> Watcher:
@@ -37,6 +39,8 @@ class _AgentWatcher:
         if keys is None:
             raise STATE_UNREADABLE("the worker's keys are gone", "Spawn it again.")
         env = self._environment(login_env, keys)
+        keys.hidden = secrets.keys_in(env)
+        secrets.store(job, keys)
         if not backend.executable:
             # From a file, where `ps` does not show it and no length is too great.
             script = f"{job.private_dir}/command"
@@ -48,7 +52,7 @@ class _AgentWatcher:
         parsed = identity.parse(line)
         added = backend.arguments(Start(job, self._plan, keys.provider, env, parsed.argv[1:]))
         line = _with_arguments(line, parsed.shells)
-        if backend.takes_task_on_stdin:
+        if backend.task_from == "stdin":
             line = f"exec <{shlex.quote(job.path(PROMPT_FILE))}; {line}"
         return ["bash", "-c", line, "bash", *added], env
 
@@ -66,8 +70,12 @@ class _AgentWatcher:
         }
         return env | {name: value for name, value in told.items() if value}
 
+    def hidden(self) -> list[bytes]:
+        keys = secrets.read(self._job) or secrets.Secrets()
+        return [key.encode() for key in keys.hidden]
+
     def tick(self) -> None:
-        if not self._backend.has_hooks:
+        if self._backend.task_from == "files":
             return
         # A terminal that is gone or busy, or a full disk: the next tick tries again.
         with suppress(OrcaError, OSError):
@@ -76,7 +84,7 @@ class _AgentWatcher:
                 rate_limits.recover(self._job, self._typist)
             elif known.task_delivered:
                 self._first_message = None
-            elif known.activity != "needs_input" and not self._backend.takes_task_on_stdin:
+            elif known.activity != "needs_input" and self._backend.task_from == "keyboard":
                 self._type_task(known)
 
     def _type_task(self, known: state.State) -> None:
@@ -85,14 +93,22 @@ class _AgentWatcher:
         if known.task_offered:
             typist.submit_again(message)
             return
-        if not wait_for(Terminal(job).screen, _KNOCK_SECONDS):
+        if not wait_for(self._may_be_ready, _KNOCK_SECONDS):
             return
         with typist.at_keyboard():
             typist.fill(message, _KNOCK_SECONDS)
             with state.change(job) as known:
                 known.task_offered = True
+                if not self._backend.has_hooks:  # It will never say so itself.
+                    known.task_delivered = True
+                    known.become("unknown")
             typist.submit(message)
         wait_for(lambda: state.read(job).task_delivered, _CONFIRM_SECONDS)
+
+    def _may_be_ready(self) -> bool:
+        terminal = Terminal(self._job)
+        still = self._backend.has_hooks or (terminal.idle_seconds() or 0) > _STILL_SECONDS
+        return still and bool(terminal.screen())
 
 
 def _with_arguments(line: str, shells: int) -> str:

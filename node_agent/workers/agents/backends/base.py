@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import Struct
 
@@ -48,12 +49,13 @@ class Backend:
 
     # Such a program reports events shaped like Claude Code's, and opens $VISUAL on Ctrl+G.
     has_hooks = False
-    # It submits its standard input as the first message, and reads keys from the terminal.
-    takes_task_on_stdin = False
+    # How it gets its first message: typed once its screen is ready; on standard input, with keys
+    # read from the terminal; or by itself from the files that `arguments` or its variables name.
+    task_from: Literal["keyboard", "stdin", "files"] = "keyboard"
     # The longest message that it accepts, in characters. A longer one is handed over as a file.
     longest_message: int | None = None
     # Matches the foot of a screen that waits for a choice.
-    dialog = r"(?!)"
+    dialog = r"enter (to )?(confirm|continue|select)|esc (to )?(cancel|close|exit|back)|y/n\W*\Z"
     # Matches a screen that offers what to do about a rate limit, and that Escape closes.
     limit_dialog = r"(?!)"
 

@@ -40,8 +40,8 @@ class ClaudeCode(Backend):
     install_hint = "Install it on the node: npm install -g @anthropic-ai/claude-code"
     missing = CLAUDE_MISSING
     has_hooks = True
-    takes_task_on_stdin = True
-    dialog = r"enter to (confirm|continue|select)|esc to (cancel|close|exit)|syntax theme"
+    task_from = "stdin"
+    dialog = f"{Backend.dialog}|syntax theme"
     limit_dialog = r"Stop and wait for limit to reset"
 
     def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:

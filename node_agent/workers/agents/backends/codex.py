@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 from contextlib import suppress
 from typing import Any
 
@@ -37,7 +36,6 @@ class Codex(Backend):
     install_hint = "Install it on the node: npm install -g @openai/codex"
     has_hooks = True
     longest_message = 1 << 20
-    dialog = r"enter (to )?(confirm|continue|select|submit)|esc (to )?(cancel|back|go back)"
     limit_dialog = r"Approaching rate limits"
 
     def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
@@ -142,7 +140,7 @@ def _write_rules(start: Start) -> None:
     spec, workspace = start.plan.spec, start.plan.workspace
     allowed = [*instructions.allowed_prefixes(spec), *instructions.allowed_pushes(workspace)]
     for line in spec.verify_cmds:
-        allowed += map(shlex.split, instructions.commands_in(line))
+        allowed += filter(None, map(instructions.words_of, instructions.commands_in(line)))
     rules = "".join(f'prefix_rule(pattern={_toml(argv)}, decision="allow")\n' for argv in allowed)
     path = f"{workspace.worktree}/.codex/rules/orca-worker.rules"
     with suppress(NotADirectoryError):  # `.codex` is a file; the sandbox allows the usual work.

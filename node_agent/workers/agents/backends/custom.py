@@ -7,9 +7,15 @@ from node_agent.workers.agents.secrets import Provider
 
 
 class Custom(Backend):
+    task_from = "files"
+
     def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
         if not (spec.command or "").strip():
             raise USAGE("the custom backend runs a command, and none was given", "Add --command.")
+
+    def shows_dialog(self, screen: str) -> bool:
+        """What a command prints may look like anything, and a line may be the answer it wants."""
+        return False
 
 
 BACKEND = Custom()

@@ -5,6 +5,7 @@ from node_agent.workers.agents.backends.base import Backend, Start, model_option
 
 class QoderWork(Backend):
     executable = "qoderclicn"
+    task_from = "files"
 
     def arguments(self, start: Start) -> list[str]:
         return [*model_option(start.plan.spec), "--prompt-interactive", start.pointer]

@@ -1,0 +1,132 @@
+"""Backends that report nothing. Scripts stand in for CodeBuddy, Qoder and ZCode."""
+
+import json
+import os
+import pty
+import shlex
+
+import pytest
+
+from node_agent.protocol.agents import Send
+from tests.support.agent_workers import NODE_KEY
+from tests.support.waiting import wait_until
+
+RAW_READER = r"stty raw -echo; printf '\033[?2004hready'; exec cat > typed"
+
+
+def test_a_custom_command_gets_its_task_variables_and_messages(node, hire):
+    worker = hire("custom")
+    node.write(".profile", "export OPENAI_ORG=own CLAUDE_CODE_USE_VERTEX=1 KEPT=1\n", append=True)
+    command = 'env -0 > variables; cp "$ORCA_TASK_FILE" task; echo ready; exec cat > typed'
+    flags = ["--remote-env", "NOTE=a 'b' $c", "--model", "m", "--prompt=-é\t$(x)\n"]
+    worker.spawn("--command", command, *flags)
+    wait_until(lambda: "ready" in worker.screen())
+    worktree, status = worker.worktree, worker.status()
+    assert (status.activity, status.task_delivered) == ("unknown", True)
+    assert status.seconds_since_output >= 0
+    assert (worktree / "task").read_text() == "-é\t$(x)\n"
+    pairs = (worktree / "variables").read_text().split("\0")[:-1]
+    env = dict(pair.split("=", 1) for pair in pairs)
+    assert env["WORKER_SESSION_CONTEXT"] == str(worktree / ".orca-worker")
+    assert "STATUS.json" in (worktree / ".orca-worker/INSTRUCTIONS.md").read_text()
+    assert (env["NOTE"], env["ORCA_MODEL"], env["KEPT"]) == ("a 'b' $c", "m", "1")
+    assert env["OPENAI_API_KEY"] == NODE_KEY
+    assert not {"OPENAI_ORG", "CLAUDE_CODE_USE_VERTEX"} & env.keys()
+
+    typed = worktree / "typed"
+    assert "not confirmed" in worker.ctl("send", "--", "-a #{pane_id} Enter;").stdout
+    once = Send(session="fix", operation_id="once", text="only once")
+    assert [worker.client._call(once).repeated for _ in range(2)] == [False, True]
+    worker.ctl("send", "--keys", "y ; Enter")
+    wait_until(lambda: typed.read_text().endswith("y;\n"))
+    assert typed.read_text() == "-a #{pane_id} Enter;\nonly once\ny;\n"
+
+    # The terminal would cut this line short.
+    worker.client.send("fix", "x" * 5000)
+    (message,) = (worktree / ".orca-worker").glob("message-*")
+    assert message.read_text() == "x" * 5000
+    wait_until(lambda: str(message) in typed.read_text())
+
+
+def test_a_paste_arrives_whole_and_cannot_be_ended_early(hire):
+    worker = hire("custom")
+    worker.spawn("--command", RAW_READER)
+    wait_until(lambda: "ready" in worker.screen())
+    text = "é\t" + "x" * 300_000 + "\nend"
+    worker.client.send("fix", f"\x1b[201~\x03{text}")
+    typed = worker.worktree / "typed"
+    wait_until(lambda: typed.read_bytes().endswith(b"\r"))
+    assert typed.read_bytes().decode() == f"\x1b[200~{text}\x1b[201~\r"
+
+
+def test_keys_that_a_worker_prints_stay_out_of_its_log(hire):
+    worker = hire("custom")
+    worker.spawn("--command", 'echo "key $OPENAI_API_KEY $MY_TOKEN."', "--remote-env=MY_TOKEN=12345678")
+    worker.reaches(state="succeeded")
+    assert f"key {'*' * len(NODE_KEY)} ********." in worker.ctl("logs").stdout
+
+
+@pytest.mark.parametrize(
+    ("backend", "program", "option"),
+    [("codebuddy", "codebuddy", "--"), ("qoderwork-cn", "qoderclicn", "--prompt-interactive")],
+)
+def test_an_argument_names_the_task(node, hire, backend, program, option):
+    node.add_program(program, 'printf "%s\\n" "$GREETING" "$@" > arguments')
+    worker = hire(backend)
+    inner = shlex.quote(f"GREETING=\"$A b\" {program} --own 'x y'")
+    command = f"env A=a bash -c {shlex.quote(f'sh -c {inner}')}"
+    worker.spawn("--prompt", "the task", "--model", "m", "--command", command)
+    worker.reaches(state="succeeded")
+    *arguments, pointer = (worker.worktree / "arguments").read_text().splitlines()
+    assert arguments == ["a b", "--own", "x y", "--model=m", option]
+    assert f"{worker.worktree}/.orca-worker/TASK.md" in pointer
+
+
+def test_a_task_is_typed_only_once_no_dialog_is_in_the_way(node, hire):
+    asking = 'printf "Trust this? (y/n)"; read a; echo "$a" > answer'
+    node.add_program("zcode-cli", f"{asking}; {RAW_READER}")
+    worker = hire("zcode")
+    assert "not yet delivered" in worker.spawn("--prompt", "the task").stderr
+    worker.reaches(activity="needs_input", question="Trust this?")
+    worker.ctl("send", "--keys", "y", "Enter")
+    worker.reaches(activity="unknown", task_delivered=True)
+    typed = worker.worktree / "typed"
+    wait_until(lambda: typed.read_bytes().endswith(b"\r"))
+    assert (worker.worktree / "answer").read_text() == "y\n"
+    assert typed.read_text().count("the task") == 1
+
+
+@pytest.mark.parametrize("inside", ["nothing", "another tmux"])
+def test_attach_puts_the_user_in_the_terminal(pm, node, hire, inside):
+    worker = hire("custom")
+    worker.spawn("--command", 'echo ready; read line; echo "$line" > typed; sleep 600')
+    assert "needs a terminal" in worker.ctl("attach", code=64).stderr
+    attach = ["orca-ctl", "attach", "-n", "gpu1", "fix"]
+    ours, theirs = pty.openpty()
+    if inside == "nothing":
+        terminal = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+        pm.start(*attach, env={"TERM": "xterm"}, **terminal)
+    else:
+        pm.tmux("new-session", "-d", "-s", "own", *attach)
+    wait_until(lambda: node.tmux("list-clients", "-F", "#S") == "fix")
+    if inside == "nothing":
+        os.write(ours, b"hello\r")
+    else:
+        pm.tmux("send-keys", "-t", "own", "hello", "Enter")
+    typed = worker.worktree / "typed"
+    wait_until(lambda: typed.exists() and typed.read_text() == "hello\n")
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_attach_from_the_same_tmux_server_switches_to_the_session(local):
+    local.ctl("launch", "-n", "local", "job", "--tty", "--", "sleep 600")
+    ours, theirs = pty.openpty()
+    terminal = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+    shell = "orca-ctl attach -n local job; sleep 600"
+    local.start("tmux", "new-session", "-s", "own", shell, env={"TERM": "xterm"}, **terminal)
+    wait_until(lambda: local.tmux("list-clients", "-F", "#S") == "job")
+    os.close(ours)
+    os.close(theirs)
+    refusal = local.ctl("send", "-n", "local", "job", "text", "--json", code=64)
+    assert "not a worker" in json.loads(refusal.stdout)["error"]["message"]
