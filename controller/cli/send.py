@@ -25,7 +25,7 @@ def send(cli: Cli, session: str, text: tuple[str, ...], keys: bool) -> None:
     It is never typed twice, nor into a dialog. A worker that had reported `done` takes its slot
     again (exit 4 if there is none), and has to report anew.
     """
-    message = tasks.read_text("-") if text == ("-",) and not keys else " ".join(text)
+    message = tasks.given(None, "-") if text == ("-",) and not keys else " ".join(text)
     node = cli.open(AgentClient, session)
     if keys:
         sent = node.send_keys(session, message.split())

@@ -6,12 +6,12 @@ from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.dispatch import SETUP_FAILED, SETUP_SECONDS
 from node_agent.system import durable
 from node_agent.system.context import Context
+from node_agent.workers.agents.secrets import PROVIDER_PREFIXES
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos.worktrees import Worktree
 
 METADATA_FILE = "METADATA.json"
 _METADATA_SCHEMA = "multi-agent-orchestration.worktree-metadata.v1"
-_KEY_PREFIXES = ("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_OAUTH_")
 _SHOWN_CHARS, _SHOWN_LINES = 8000, 30
 
 
@@ -23,7 +23,7 @@ def run_setup(
 
     context.peer.note("running setup_command")
     # Its output may be shown, and it has no use for a model's key.
-    keys = " ".join(f"${{!{prefix}@}}" for prefix in _KEY_PREFIXES)
+    keys = " ".join(f"${{!{prefix}@}}" for prefix in PROVIDER_PREFIXES)
     ran = oneoff.run(
         f"unset {keys}; exec 2>&1; {command}",
         worktree.path,

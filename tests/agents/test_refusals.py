@@ -82,7 +82,9 @@ def test_bad_provider_files(machine, backend, content, said):
 
 
 def test_a_provider_file_as_people_save_it(machine):
-    text = '\ufeff{"_note": 1,\r\n"env": {"_c": "", "ANTHROPIC_AUTH_TOKEN": "k\\n", "N": 3}, "x": 1}'
+    text = (
+        '\ufeff{"_note": 1,\r\n"env": {"_c": "", "ANTHROPIC_AUTH_TOKEN": "k\\n", "N": 3}, "x": 1}'
+    )
     machine.write(machine.config_dir / "glm.settings.json", text)
     check(api_provider="glm")
     loaded = secrets.load_provider("glm", NodeSettings())

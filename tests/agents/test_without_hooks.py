@@ -61,7 +61,9 @@ def test_a_paste_arrives_whole_and_cannot_be_ended_early(hire):
 
 def test_keys_that_a_worker_prints_stay_out_of_its_log(hire):
     worker = hire("custom")
-    worker.spawn("--command", 'echo "key $OPENAI_API_KEY $MY_TOKEN."', "--remote-env=MY_TOKEN=12345678")
+    worker.spawn(
+        "--command", 'echo "key $OPENAI_API_KEY $MY_TOKEN."', "--remote-env=MY_TOKEN=12345678"
+    )
     worker.reaches(state="succeeded")
     assert f"key {'*' * len(NODE_KEY)} ********." in worker.ctl("logs").stdout
 

@@ -13,7 +13,7 @@ from node_agent.system import durable
 from node_agent.system.text import printable
 
 _SUFFIX = ".settings.json"
-_PROVIDER_PREFIXES = (
+PROVIDER_PREFIXES = (
     "ANTHROPIC_",
     "OPENAI_",
     "CLAUDE_CODE_OAUTH_",
@@ -43,7 +43,7 @@ class _ProviderFile(Struct):
 
 def chooses_provider(variable: str) -> bool:
     """Whether it can change whose key is used, or where requests go."""
-    return variable.startswith(_PROVIDER_PREFIXES)
+    return variable.startswith(PROVIDER_PREFIXES)
 
 
 def load_provider(name: str, settings: NodeSettings) -> Provider:
