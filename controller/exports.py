@@ -14,6 +14,7 @@ from node_agent.protocol.patch import History, PatchResult, RollbackResult
 from node_agent.protocol.provision import Setting
 from node_agent.protocol.status import Machine, NodeStatus
 from node_agent.protocol.transfer import CopyProgress, CopyResult
+from node_agent.protocol.wait import WaitResult
 from node_agent.protocol.workers import WorkerStatus
 
 __all__ = [
@@ -47,5 +48,6 @@ __all__ = [
     "Setting",
     "Spawned",
     "Stopped",
+    "WaitResult",
     "WorkerStatus",
 ]

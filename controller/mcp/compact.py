@@ -7,9 +7,14 @@ import msgspec
 from controller.fleet.survey import NodeView
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Machine
+from node_agent.protocol.wait import Waited
 
 _OVERVIEW_BYTES = 3900
 _OVERVIEW_FIELDS = ("session", "state", "exit_code", "percent", "activity", "reported")
+_OUTCOME_FIELDS = (
+    *_OVERVIEW_FIELDS,
+    *("note", "latest_line", "last_message", "question", "screen", "agent_error", "report"),
+)
 _OURS = "[remote-fleet] "
 _GIB = 1 << 30
 
@@ -26,6 +31,12 @@ def status(full: NodeView, is_overview: bool, *, cut_tails: bool) -> dict[str, A
     if cut_tails:
         _share_out_tails(reply)
     return reply
+
+
+def waited(one: Waited) -> dict[str, Any]:
+    job = without_blanks(one.job) if one.job else {}
+    kept = {name: value for name, value in job.items() if name in _OUTCOME_FIELDS}
+    return {"session": one.session, "outcome": one.outcome, **kept}
 
 
 def _overview(job: JobStatus) -> dict[str, Any]:

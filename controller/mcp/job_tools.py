@@ -9,10 +9,14 @@ from controller.client.node import Node
 from controller.fleet import survey
 from controller.mcp import compact
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
-from node_agent.protocol.errors import TIMED_OUT
+from node_agent.protocol.errors import TIMED_OUT, Code, Exit
 from node_agent.protocol.jobs import SURVIVORS, Launch, Run, Stop
 from node_agent.protocol.logs import Tail
 from node_agent.protocol.status import Status
+
+NEEDS_ATTENTION = Code(
+    "NEEDS_ATTENTION", Exit.NEEDS_ATTENTION, "MCP only: awaited work failed, stopped or needs you."
+)
 
 _DEFAULT_TAIL_LINES = 10
 
@@ -86,6 +90,28 @@ def orca_launch(node: Node, **arguments: Any) -> object:
         message = f"it exited {launched.job.exit_code} at once"
         return with_failure(reply, COMMAND_FAILED(message, "See log_tail."))
     return reply
+
+
+@tool(Effect.LOOKS, Node.wait, without=["sessions"])
+def orca_wait(
+    node: Node,
+    sessions: list[str],
+    timeout_seconds: Annotated[float, Meta(ge=0, le=86400)] = 600,
+    **arguments: Any,
+) -> object:
+    """Wait until every one of sessions, or any_one, is done, has failed or needs you.
+
+    until "idle" also returns when an agent ends its turn without a report. A timeout stops nothing.
+    """
+    result = node.wait(*sessions, timeout_seconds=timeout_seconds, **arguments)
+    reply = {"timed_out": result.timed_out, "jobs": [compact.waited(one) for one in result.jobs]}
+    if result.exit_code() == Exit.OK:
+        return reply
+    outcomes = ", ".join(f"{one.session}: {one.outcome}" for one in result.jobs)
+    if result.timed_out:
+        return with_failure(reply, TIMED_OUT(outcomes, "The work goes on. Call orca_wait again."))
+    hint = "See each job's question or latest_line, then use orca_logs or orca_send."
+    return with_failure(reply, NEEDS_ATTENTION(outcomes, hint))
 
 
 @tool(Effect.DESTROYS, Stop)
