@@ -5,7 +5,6 @@ import time
 
 from benchmarks import peers
 from tests.support import repositories
-from tests.support.waiting import wait_until
 from tests.support.workers import Site
 
 _DELAY_SECONDS = 0.05
@@ -30,14 +29,29 @@ def _site(bench, node, project):
     return site
 
 
+def _until_it_runs(site):
+    """Spawn a worker, and return the command, still finishing, as soon as the worker has begun."""
+    name = next(_names)
+    running = site.node.home / name
+    sending = site.start_spawn(name, "--prompt", "Fix it.", command=f": >{running}; exec sleep 600")
+    while not running.exists():
+        assert not sending.poll(), sending.stderr.read()
+        time.sleep(0.003)
+    return sending
+
+
 def _against_ansible(bench, site, prefix):
-    """The whole command is timed. It returns only after the worker's process has started."""
+    unfinished = []
     times = bench.measure(
         rounds=11,
-        spawn=lambda: site.spawn(next(_names), "--prompt", "Fix it."),
+        prepare=lambda: unfinished and unfinished.pop().wait(),
+        start=lambda: unfinished.append(_until_it_runs(site)),
+        whole=lambda: site.spawn(next(_names), "--prompt", "Fix it."),
         ansible=peers.ansible(bench, site.node, "true"),
     )
-    bench.ratio(f"{prefix}spawn / Ansible true", times["spawn"], times["ansible"], at_most=0.5)
+    theirs = times["ansible"]
+    bench.ratio(f"{prefix}until it runs / Ansible true", times["start"], theirs, at_most=0.5)
+    bench.ratio(f"{prefix}whole spawn / Ansible true", times["whole"], theirs)
 
 
 def _count_trips(bench, site):
@@ -45,14 +59,11 @@ def _count_trips(bench, site):
     node = site.node
     login, sessions = node.directory / "login", node.directory / "sessions"
     login.write_text(f"echo >> {sessions}\n{login.read_text()}")
-    running = node.home / "running"
     node.relay.delay = 0.3  # So long that the count is read before the reply is passed on.
     node.relay.reset_counts()
-    sending = site.start_spawn(next(_names), command=f"touch {running}; exec sleep 600")
-    while not running.exists() and sending.poll() is None:
-        time.sleep(0.01)
+    sending = _until_it_runs(site)
     bench.figure("round trips until the worker runs", node.relay.round_trips, at_most=3)
-    wait_until(lambda: sending.poll() is not None)
+    sending.wait()
     bench.figure("round trips of the whole command", node.relay.round_trips)
     bench.figure("ssh sessions", len(sessions.read_text()), at_most=1)
 

@@ -22,10 +22,6 @@ class Sighting:
     def covers(self, entry: Entry) -> bool:
         return entry.session in self.sessions and entry.settled_before(self.asked_at)
 
-    def is_unfinished(self, entry: Entry) -> bool:
-        worker = self.workers.get(entry.session)
-        return not self.covers(entry) or (worker is not None and worker.holds_slot)
-
     def settle(self, node: str) -> None:
         """Hold the ledger's lock."""
         for entry in ledger.entries(node):
@@ -53,13 +49,16 @@ def refuse_name_used_elsewhere(entry: Entry) -> None:
 
 
 @contextmanager
-def reserved(entry: Entry, max_workers: int, sighting: Sighting) -> Iterator[None]:
-    """Hold `entry` as pending. A refusal withdraws it; any other failure leaves it uncertain."""
+def reserved(entry: Entry, max_workers: int, sighting: Sighting, busy: list[str]) -> Iterator[None]:
+    """Hold `entry` as pending. A refusal withdraws it; any other failure leaves it uncertain.
+
+    `busy` are the sessions that held a slot at the sighting.
+    """
     with ExitStack() as sending:
         with ledger.locked():
             sighting.settle(entry.node)
             replaced = _check_name(entry, sighting)
-            _check_room(entry, max_workers, sighting)
+            _check_room(entry, max_workers, set(busy), sighting.asked_at)
             ledger.write(entry)
             sending.enter_context(locks.locked(entry.path, 10))
         try:
@@ -118,9 +117,13 @@ def _check_name(entry: Entry, sighting: Sighting) -> Entry | None:
     return replaced
 
 
-def _check_room(entry: Entry, max_workers: int, sighting: Sighting) -> None:
-    others = (other for other in ledger.entries(entry.node) if other.session != entry.session)
-    busy = [other.session for other in others if sighting.is_unfinished(other)]
+def _check_room(entry: Entry, max_workers: int, at_work: set[str], asked_at: float) -> None:
+    busy = [
+        other.session
+        for other in ledger.entries(entry.node)
+        if other.session != entry.session
+        and (other.session in at_work or other.is_unsettled or not other.settled_before(asked_at))
+    ]
     if len(busy) >= max_workers:
         names = f" ({', '.join(busy[:10])}{', …' if busy[10:] else ''})" if busy else ""
         raise MAX_WORKERS(

@@ -68,7 +68,8 @@ class _Attempt:
         authority = None if self.earlier else self._pass_own_gates()
         guess = probe.likely_repo(self.project, self.node)
         fetched = self._start_fetch(guess)
-        sessions = [self.order.session, *(entry.session for entry in ledger.entries(self.name))]
+        unsettled = (entry.session for entry in ledger.entries(self.name) if entry.is_unsettled)
+        sessions = [self.order.session, *unsettled]
         asked_at = time.time()
         outlook = self._preflight(guess, sessions)
         if outlook.earlier:
@@ -80,7 +81,7 @@ class _Attempt:
         authority = authority or self._pass_own_gates()
         self.entry.pm_harness = authority.chain[0]
         sighting = Sighting(outlook.workers, sessions, asked_at)
-        with reservation.reserved(self.entry, self.node.max_workers, sighting):
+        with reservation.reserved(self.entry, self.node.max_workers, sighting, outlook.busy):
             repo = fetched()
             _raise_gaps(report, repo)
             spawned = self.project.with_base(

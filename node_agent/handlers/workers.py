@@ -22,7 +22,7 @@ from node_agent.workers import spawn as spawning
 
 
 def probe(request: Probe, context: Context) -> ProbeReport:
-    return readings.probe(request, context)
+    return readings.probe(request, roster.live(), context)
 
 
 def preflight(request: Preflight, context: Context) -> Outlook:
@@ -33,10 +33,12 @@ def preflight(request: Preflight, context: Context) -> Outlook:
     is_same = holder and holder.record and holder.record.spawn_id == request.spawn_id
     if holder and not is_same and (holder.verdict.is_live or not request.resume):
         raise repeats.name_taken(holder, context.settings.name)
+    live = roster.live()
     return Outlook(
         workers=repeats.roll_call(request.sessions, context),
+        busy=[worker.job.session for worker in live if worker.holds_slot],
         max_receipt_ttl_seconds=authority.rules(context.settings).max_ttl_seconds,
-        report=readings.probe(request.probe, context),
+        report=readings.probe(request.probe, live, context),
     )
 
 

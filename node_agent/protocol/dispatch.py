@@ -202,7 +202,6 @@ class WorkerBrief(Struct, kw_only=True):
     """A worker that has not been cleaned up."""
 
     session: str
-    holds_slot: bool
     # Its spawn is still under way, and may yet be undone.
     preparing: bool
     # None if its record cannot be read.
@@ -220,6 +219,8 @@ class Outlook(Struct, kw_only=True):
     earlier: Spawned | None = None
     report: ProbeReport | None = None
     workers: list[WorkerBrief] = []
+    # The sessions of all workers that hold a slot.
+    busy: list[str] = []
     max_receipt_ttl_seconds: int = 0
 
 
@@ -233,7 +234,7 @@ class Preflight(Request[Outlook], tag="workers.preflight", kw_only=True):
     session: str
     resume: bool
     probe: Probe
-    # The sessions of the PM's ledger, whose workers are reported.
+    # Those whose workers are reported: this one, and any that the ledger is unsure of.
     sessions: list[str]
 
     def deadline_seconds(self) -> float:

@@ -21,11 +21,12 @@ from node_agent.system.context import Context
 from node_agent.workers import capacity, leases, roster
 from node_agent.workers.lease_files import LeaseFiles
 from node_agent.workers.repos import base, clones
+from node_agent.workers.roster import Worker
 
 _PROVIDER_SUFFIX = ".settings.json"
 
 
-def probe(request: Probe, context: Context) -> ProbeReport:
+def probe(request: Probe, workers: Sequence[Worker], context: Context) -> ProbeReport:
     report = ProbeReport(node=context.settings.name, host=host.identity(), build=build.identity())
     _find_programs(report, request.backend, context)
     files = []
@@ -35,7 +36,6 @@ def probe(request: Probe, context: Context) -> ProbeReport:
         report.root = context.path(request.root)
         with _noting_gaps(report):
             clones.checkout_at(report.root, report.node)
-    workers = roster.live()
     with _noting_gaps(report):
         capacity.measure(report, request.limits, report.root or paths.home(), workers)
     with _noting_gaps(report):
