@@ -22,7 +22,7 @@ from node_agent.workers import spawn as spawning
 
 
 def probe(request: Probe, context: Context) -> ProbeReport:
-    return readings.probe(request, roster.live(), context)
+    return readings.probe(request, context)
 
 
 def preflight(request: Preflight, context: Context) -> Outlook:
@@ -38,7 +38,7 @@ def preflight(request: Preflight, context: Context) -> Outlook:
         workers=repeats.roll_call(request.sessions, context),
         busy=[worker.job.session for worker in live if worker.holds_slot],
         max_receipt_ttl_seconds=authority.rules(context.settings).max_ttl_seconds,
-        report=readings.probe(request.probe, live, context),
+        report=readings.probe(request.probe, context, live),
     )
 
 

@@ -202,6 +202,7 @@ class WorkerBrief(Struct, kw_only=True):
     """A worker that has not been cleaned up."""
 
     session: str
+    holds_slot: bool
     # Its spawn is still under way, and may yet be undone.
     preparing: bool
     # None if its record cannot be read.

@@ -9,18 +9,19 @@ def given(prompt: str | None, prompt_file: str | None) -> str:
         raise USAGE("--prompt and --prompt-file were both given", "Leave one out.")
     if prompt is None and prompt_file is None:
         return ""
-    task = _read(prompt_file) if prompt_file is not None else prompt or ""
+    task = read_text(prompt_file) if prompt_file is not None else prompt or ""
     if not task.strip():
         raise USAGE(f"the task in {prompt_file or '--prompt'} is empty", "Write the task there.")
     return task
 
 
-def _read(path: str) -> str:
+def read_text(path: str) -> str:
+    """A file, or standard input for `-`."""
     try:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
             data = file.read(MAX_TEXT_BYTES + 1)
     except OSError as error:
-        raise USAGE(f"{path} cannot be read: {error.strerror}", "Check --prompt-file.") from error
+        raise USAGE(f"{path} cannot be read: {error.strerror}", "Check the path.") from error
     if len(data) > MAX_TEXT_BYTES:
         raise TOO_LARGE(f"{path} is larger than {MAX_TEXT_BYTES >> 20} MiB", "Shorten the task.")
     try:

@@ -26,7 +26,8 @@ from node_agent.workers.roster import Worker
 _PROVIDER_SUFFIX = ".settings.json"
 
 
-def probe(request: Probe, workers: Sequence[Worker], context: Context) -> ProbeReport:
+def probe(request: Probe, context: Context, live: list[Worker] | None = None) -> ProbeReport:
+    """`live` spares a caller that has listed the live workers a second look at them."""
     report = ProbeReport(node=context.settings.name, host=host.identity(), build=build.identity())
     _find_programs(report, request.backend, context)
     files = []
@@ -36,6 +37,7 @@ def probe(request: Probe, workers: Sequence[Worker], context: Context) -> ProbeR
         report.root = context.path(request.root)
         with _noting_gaps(report):
             clones.checkout_at(report.root, report.node)
+    workers = roster.live() if live is None else live
     with _noting_gaps(report):
         capacity.measure(report, request.limits, report.root or paths.home(), workers)
     with _noting_gaps(report):

@@ -56,6 +56,7 @@ def roll_call(sessions: list[str], context: Context) -> list[WorkerBrief]:
     return [
         WorkerBrief(
             session=worker.job.session,
+            holds_slot=worker.holds_slot,
             preparing=worker.verdict.starting,
             made=describe(worker, context) if worker.record else None,
         )

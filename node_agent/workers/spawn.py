@@ -125,6 +125,7 @@ class _Steps:
             git_common_dir=worktree.common_dir,
             branch=worktree.branch,
             base_branch=worktree.base_ref.partition("/")[2],
+            has_origin=worktree.base_ref.startswith("origin/"),
         )
         previous = self.previous.job if self.previous else None
         start.prepare(job, self.agent, request.task, workspace, self.context, previous)
