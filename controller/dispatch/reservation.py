@@ -42,10 +42,14 @@ def earlier_entry(session: str, node: str, spawn_id: str) -> Entry | None:
         time.sleep(0.05)
 
 
-def refuse_name_used_elsewhere(entry: Entry) -> None:
-    for other in ledger.entries(session=entry.session):
-        if other.node != entry.node:
+def refuse_name_used_elsewhere(entry: Entry) -> list[Entry]:
+    """Returns the entries of that name about which this node can tell the truth."""
+    others = ledger.entries(session=entry.session)
+    for other in others:
+        # One with no `spawn_id` is the older scripts', whose workers the node does not list.
+        if other.node != entry.node or other.spawn_id is None:
             raise _taken(other)
+    return others
 
 
 @contextmanager
@@ -103,9 +107,7 @@ def _write_dispatched(entry: Entry, spawned: Spawned) -> None:
 def _check_name(entry: Entry, sighting: Sighting) -> Entry | None:
     """The entry that `entry` replaces, if there is one."""
     replaced = None
-    for other in ledger.entries(session=entry.session):
-        if other.node != entry.node:
-            raise _taken(other)
+    for other in refuse_name_used_elsewhere(entry):
         if not sighting.covers(other):
             raise InFlightError if other.spawn_id == entry.spawn_id else _taken(other)
         if other.session in sighting.workers and not entry.resumed:

@@ -73,6 +73,17 @@ def test_a_session_is_unique_across_nodes(site, remote_site, local_client):
     remote_site.assert_workers(0)
 
 
+def test_an_entry_of_the_older_scripts_keeps_its_name_and_every_byte(site, local_client):
+    names = {"node": "local", "session": "fix", "branch": "b", "remote_branch": "node-local/b"}
+    entry = json.dumps({**names, "worker_backend": "codex", "state": "dispatched", "theirs": 1})
+    path = site.pm.write(
+        site.project / ".git/orchestration/remote-dispatches/local/fix.json", entry
+    )
+    assert site.refused(local_client, "fix").code == "SESSION_TAKEN"
+    site.call(local_client, "other")
+    assert path.read_text() == entry
+
+
 def test_each_reading_past_its_limit_is_a_gap(site, local_client):
     pm = site.pm
     drive_node(pm, "import os\nos.getloadavg = lambda: (0, 0, 7.5)")
