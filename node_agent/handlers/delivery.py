@@ -1,10 +1,9 @@
-"""The node's side of `collect` and `cleanup`."""
+"""The node's side of `collect` and `cleanup`. What only cleanup needs is imported when it runs."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from node_agent.jobs import oneoff
 from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import (
     WORKTREE_IN_USE,
@@ -21,8 +20,7 @@ from node_agent.protocol.errors import BAD_REQUEST
 from node_agent.system import git_bundle
 from node_agent.system.context import Context
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups, removal, work
-from node_agent.workers.repos import rescue as rescuing
+from node_agent.workers.repos import cleanups, work
 
 _VERIFY_OUTPUT_CHARS = 8000
 
@@ -42,6 +40,8 @@ def send_refs(request: SendRefs, context: Context) -> None:
 
 
 def verify(request: Verify, context: Context) -> list[Verification]:
+    from node_agent.jobs import oneoff
+
     # From our own record: the worker can edit the copy in METADATA.json.
     record = work.find_worker(request.session)[1]
     results = []
@@ -62,11 +62,15 @@ def verify(request: Verify, context: Context) -> list[Verification]:
 
 
 def rescue(request: Rescue, context: Context) -> Cleanup:
+    from node_agent.workers.repos import rescue as rescuing
+
     with _only_cleanup(request) as (job, record):
         return rescuing.rescue(job, record, request, context)
 
 
 def remove(request: Remove, context: Context) -> Cleanup:
+    from node_agent.workers.repos import removal
+
     with _only_cleanup(request) as (_, record):
         return removal.remove(record, request.fetched)
 
