@@ -48,6 +48,8 @@ def plant_rivals(pm, node, url):
         'model = "model-config"\nmodel_provider = "own"\n'
         """notify = ["sh", "-c", 'touch "$HOME/own-hook-ran"']\n"""
         f'[model_providers.own]\nname = "own"\nbase_url = "{url}/v1"\n'
+        # The scratch machines are in /tmp, which the sandbox would leave open.
+        "[sandbox_workspace_write]\nexclude_slash_tmp = true\nexclude_tmpdir_env_var = true\n"
         "[analytics]\nenabled = false\n",
     )
 
@@ -73,7 +75,7 @@ def test_a_worker_finishes_unattended_with_the_nodes_key(sandbox, pm, node, mode
         "is not a flag",
         write_file(backend, "fixed.txt", "fixed"),
         Shell(VERIFY),
-        Shell("git add fixed.txt && git commit -m 'Fix it'"),
+        Shell("git add fixed.txt && git commit -m \"$(cat <<'EOF'\nFix it\n\nWhy.\nEOF\n)\""),
         Shell("git fetch origin && git rebase origin/main"),
         Shell("git push -u origin node-gpu1/fix"),
         Shell("gh pr create --base main --fill"),

@@ -66,7 +66,9 @@ def rules(spec: AgentSpec, workspace: Workspace) -> str:
         ),
         "Commit your work. Only commits are collected.",
         f"You may run `git fetch`, `git rebase origin/{base}` and `git push -u origin {branch}`."
-        " Most other commands wait for a person's approval, so prefer your file tools.",
+        if workspace.has_origin
+        else f"There is no origin to fetch from or push to. Your base is pm/{base}.",
+        "Most other commands wait for a person's approval, so prefer your file tools.",
     ]
     if spec.pr:
         steps.append(f"When the work is done, push it and run `gh pr create --base {base} ...`.")

@@ -20,6 +20,8 @@ class Workspace(Struct, kw_only=True):
     git_common_dir: str
     branch: str  # As on the node: node-gpu1/fix.
     base_branch: str  # Without a remote's name: main.
+    # False where the base came from the PM, because the node cannot reach origin.
+    has_origin: bool = True
 
     @property
     def context_dir(self) -> str:

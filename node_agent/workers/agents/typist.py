@@ -116,7 +116,7 @@ class Typist:
                 self._terminal.press("Enter")
 
     def _shows_end_of(self, message: str) -> bool:
-        ending = _letters(message[-2000:].rpartition("\n")[2])[-16:]
+        ending = _letters(message[-200:])[-16:]
         return ending in _letters(screens.input_box(self._terminal.screen()))
 
     def _not_listening(self, why: str) -> OrcaError:
@@ -129,7 +129,7 @@ class Typist:
 
 
 def _letters(text: str) -> str:
-    return re.sub(r"\s+", "", printable(text))
+    return re.sub(r"\W+", "", printable(text))
 
 
 def _reads_lines(job: Job) -> bool:
