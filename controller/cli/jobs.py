@@ -2,10 +2,11 @@
 
 import click
 
-from controller.cli import output
+from controller.cli import output, placing
 from controller.cli.common import Cli, command
 from controller.cli.words import as_command, as_variables
 from controller.client.jobs import JobClient
+from controller.fleet.placement import jobs as placement
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, Launched, ProcessInfo, Stopped
 
@@ -17,6 +18,7 @@ _WATCH_SECONDS = 1.0
     examples=[
         "orca-ctl launch train -n gpu1 --workdir ~/model --gpus 2 -- python train.py --lr 3e-4",
         "orca-ctl launch build -n gpu1 --log ~/build.log -- 'make -j8 && make test'",
+        "orca-ctl launch sweep -n auto --gpus 1 --queue 3600 -- ./sweep.sh",
     ]
 )
 @click.argument("session")
@@ -27,6 +29,7 @@ _WATCH_SECONDS = 1.0
 @click.option("--gpus", type=click.IntRange(0), default=0, metavar="N", help="Claim N free GPUs.")
 @click.option("--tty", is_flag=True, help="Give it a terminal, so that it does not buffer output.")
 @click.option("--env", multiple=True, metavar="K=V", help="Set a variable. Can be repeated.")
+@placing.queue_option
 def launch(
     cli: Cli,
     session: str,
@@ -37,13 +40,15 @@ def launch(
     gpus: int,
     tty: bool,
     env: tuple[str, ...],
+    queue_seconds: float,
 ) -> None:
     """Start a long job that outlives the connection.
 
     CMD of one word is a bash command line; several words arrive exactly as given.
+    `-n auto` picks the node with the most free GPUs, and then the least load.
     """
-    node = cli.open(JobClient)
-    reply = node.launch(
+    placed = placement.launch(
+        cli.node_name(),
         session,
         as_command(words),
         workdir=workdir,
@@ -53,10 +58,14 @@ def launch(
         tty=tty,
         env=as_variables(env, "--env"),
         watch_seconds=0 if cli.json else _WATCH_SECONDS,
+        queue_seconds=queue_seconds,
+        connect=lambda name: cli.open(JobClient, node=name),
+        notify=output.note,
     )
-    cli.show(reply, _describe_launch(reply))
+    reply = placed.reply
+    cli.show(placing.as_reply(placed), _describe_launch(reply))
     following = ["--follow"] if reply.job.state == "running" else []
-    cli.suggest("logs", session, "-n", node.name, *following)
+    cli.suggest("logs", session, "-n", reply.job.node, *following)
 
 
 def _describe_launch(reply: Launched) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.client.delivery import DeliveryClient
 from controller.provision import Provisioned
@@ -20,6 +21,7 @@ _POLICY = {
 @command(
     examples=[
         "orca-ctl provision -n gpu1",
+        "orca-ctl provision -n gpu1,gpu2,mac",
         "orca-ctl provision -n gpu1 --remote-root /scratch/me/app --python ~/conda/bin/python",
     ]
 )
@@ -28,11 +30,13 @@ _POLICY = {
 @click.option("--skip-clone", is_flag=True, help="Make no clone where there is none.")
 @click.option("--python", metavar="PATH", help="The node's Python, if ours finds the wrong one.")
 @click.option("--replace-policy", is_flag=True, help="Overwrite the node's policy with the PM's.")
-def provision(cli: Cli, **options: Any) -> None:
+def provision(cli: Cli, **options: Any) -> int | None:
     """Make a machine ready for jobs, and for workers on the current repository.
 
     It needs ssh access, and Python 3.10+, tmux and git there. Run again, it changes nothing.
     """
+    if "," in (cli.node or ""):
+        return _provision_several(cli, options)
     done = cli.open(DeliveryClient).provision(**options)
     cli.show(done, describe(done))
     if _takes_workers(done):
@@ -42,6 +46,20 @@ def provision(cli: Cli, **options: Any) -> None:
         cli.suggest("spawn", "-n", done.node, *words, *task)
     else:
         cli.suggest("launch", "-n", done.node, "train", "--", "CMD")
+    return None
+
+
+def _provision_several(cli: Cli, options: dict[str, Any]) -> int:
+    from controller.cli.several import Several
+
+    def show(_name: str, done: Provisioned) -> int:
+        if not cli.json:
+            output.text(describe(done))
+        return 0
+
+    code = Several(cli).run(DeliveryClient, lambda node: node.provision(**options), show)
+    cli.suggest("doctor" if code else "status", "-n", cli.node or "")
+    return code
 
 
 def describe(done: Provisioned) -> str:

@@ -1,17 +1,23 @@
 """run."""
 
+from typing import Any
+
 import click
 
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.cli.words import as_command
 from controller.client.jobs import JobClient
+from node_agent.protocol.jobs import Ran
+
+_LONGEST_LINE_BYTES = 1 << 16
 
 
 @command(
     examples=[
         "orca-ctl run -n gpu1 -- nvidia-smi",
         "orca-ctl run -n gpu1 --workdir ~/model --timeout 300 -- 'pytest -x | tail'",
+        "orca-ctl run -n gpu1,gpu2,gpu3 -- df -h /scratch",
     ]
 )
 @click.argument("words", metavar="-- CMD...", nargs=-1, required=True)
@@ -27,18 +33,54 @@ def run(cli: Cli, words: tuple[str, ...], workdir: str, timeout: float | None) -
 
     It and all that it started end on Ctrl-C or a dropped link. For long work, use `launch`.
     CMD of one word is a bash command line; several words arrive exactly as given.
+    With -n a,b,c it runs on all at once, and exits with the highest code.
     """
-    ran = cli.open(JobClient).run(
-        as_command(words),
-        workdir=workdir,
-        timeout_seconds=timeout,
-        on_output=None if cli.json else _print,
-    )
+    options: dict[str, Any] = {
+        "command": as_command(words),
+        "workdir": workdir,
+        "timeout_seconds": timeout,
+    }
+    if "," in (cli.node or ""):
+        return _run_on_several(cli, options)
+    ran = cli.open(JobClient).run(on_output=None if cli.json else _print, **options)
     cli.show(ran, "")
+    return _conclude(ran, timeout, "")
+
+
+def _run_on_several(cli: Cli, options: dict[str, Any]) -> int:
+    from controller.cli.several import Several
+
+    several = Several(cli)
+    width = max(map(len, several.names)) + 2
+
+    def run_on(client: JobClient) -> Ran:
+        label = f"{client.name}:".ljust(width).encode()
+        unfinished = {"stdout": b"", "stderr": b""}
+
+        def print_lines(stream: str, data: bytes) -> None:
+            *lines, rest = (unfinished[stream] + data).split(b"\n")
+            if len(rest) > _LONGEST_LINE_BYTES:
+                lines, rest = [*lines, rest], b""
+            unfinished[stream] = rest
+            with several.printing():
+                _print(stream, b"".join(b"%s%s\n" % (label, line) for line in lines))
+
+        try:
+            return client.run(on_output=None if cli.json else print_lines, **options)
+        finally:
+            for stream in [stream for stream, rest in unfinished.items() if rest]:
+                print_lines(stream, b"\n")
+
+    timeout = options["timeout_seconds"]
+    return several.run(JobClient, run_on, lambda name, ran: _conclude(ran, timeout, f"{name}: "))
+
+
+def _conclude(ran: Ran, timeout: float | None, label: str) -> int:
     if ran.timed_out:
-        output.note(f"timed out after {timeout:g} s")
+        output.note(f"{label}timed out after {timeout:g} s")
     if ran.survivors:
-        output.note(f"these outlived SIGKILL: pids {[process.pid for process in ran.survivors]}")
+        pids = [process.pid for process in ran.survivors]
+        output.note(f"{label}these outlived SIGKILL: pids {pids}")
     return ran.exit_code
 
 

@@ -5,10 +5,12 @@ from typing import Any
 import click
 
 from controller import ledger
-from controller.cli import output
+from controller.cli import output, placing
 from controller.cli.common import Cli, command
 from controller.cli.words import as_variables
 from controller.client.workers import WorkerClient
+from controller.fleet.placement import workers as placement
+from controller.fleet.placement.placer import Placed
 from node_agent.protocol.dispatch import Spawned
 from node_agent.protocol.errors import USAGE
 from node_agent.system import harness, tasks
@@ -18,6 +20,8 @@ _EXAMPLES = [
     "    --prompt-file task.md --trust-worktree --verify-cmd 'pytest -q'",
     "orca-ctl spawn -n gpu1 --session fmt --branch fmt --worker-backend custom \\\n"
     "    --command 'ruff format && git commit -am Format'",
+    "orca-ctl spawn -n auto --queue 600 --session docs --branch docs --worker-backend codex \\\n"
+    "    --prompt 'Document the parser'",
     "orca-ctl spawn --session fix --resume",
 ]
 
@@ -43,6 +47,8 @@ _EXAMPLES = [
 @click.option("--provision", is_flag=True, help="Clone the repository on the node if need be.")
 @click.option("--pr", is_flag=True, help="Tell, and allow, the worker to open a pull request.")
 @click.option("--resume", is_flag=True, help="Restart an ended worker in its worktree.")
+@placing.queue_option
+@click.option("--fallback-local", is_flag=True, help="Use this machine if the node is unreachable.")
 def spawn(
     cli: Cli,
     session: str,
@@ -55,7 +61,8 @@ def spawn(
 ) -> None:
     """Put a coding agent to work in its own worktree and tmux session.
 
-    Repeating the same command is safe: it returns the first worker.
+    Repeating the same command is safe: it returns the first worker. `-n auto` picks the node, and
+    the provider if none is named, by free leases, quota and load.
     """
     node = cli.node
     if options["resume"] and (before := ledger.find(session)):
@@ -67,18 +74,27 @@ def spawn(
         raise USAGE(f"Missing option '{missing}'.", "See `orca-ctl spawn --help`.")
     task = tasks.given(prompt, prompt_file)
     variables = as_variables(remote_env, "--remote-env")
-    spawned = cli.open(WorkerClient, node=node).spawn(
-        session, branch=branch, backend=backend, prompt=task, remote_env=variables, **options
+    placed = placement.spawn(
+        node or cli.node_name(),
+        session,
+        branch=branch,
+        backend=backend,
+        prompt=task,
+        remote_env=variables,
+        connect=lambda name: cli.open(WorkerClient, node=name),
+        notify=output.note,
+        **options,
     )
-    show(cli, spawned, has_task=bool(task))
+    show(cli, placed, has_task=bool(task))
 
 
-def show(cli: Cli, worker: Spawned, *, has_task: bool) -> None:
+def show(cli: Cli, placed: Placed[Spawned], *, has_task: bool) -> None:
+    worker = placed.reply
     where = (worker.session, "-n", worker.node)
     verb = "was spawned before" if worker.repeated else "spawned"
     ending = "" if worker.exit_code is None else f", exit code {worker.exit_code}"
     cli.show(
-        worker,
+        placing.as_reply(placed),
         f"{worker.session} {verb} on {worker.node} ({worker.backend}, {worker.state}{ending})\n"
         f"  branch    {worker.remote_branch}, from {worker.base_sha[:12]}\n"
         f"  worktree  {worker.worktree}",

@@ -3,12 +3,15 @@
 from controller.client.agents import AgentClient
 from controller.client.delivery import DeliveryClient
 from controller.client.files import FileClient
+from controller.client.fleet import FleetClient
 from controller.client.jobs import JobClient
 from controller.client.patches import PatchClient
 from controller.client.workers import WorkerClient
 
 
-class Node(AgentClient, DeliveryClient, FileClient, JobClient, PatchClient, WorkerClient):
+class Node(
+    AgentClient, DeliveryClient, FileClient, FleetClient, JobClient, PatchClient, WorkerClient
+):
     """One machine: `local`, a configured name or an ssh alias.
 
     Every method returns a typed reply, or raises `OrcaError` with a stable `code`.

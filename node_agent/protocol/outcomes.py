@@ -37,11 +37,13 @@ def _of_process(job: JobStatus) -> Outcome | None:
 
 
 def _of_live_worker(job: WorkerStatus) -> Outcome | None:
+    if job.activity == "starting":
+        return None
     if job.activity in ("needs_input", "auth_failed"):
         return "needs_input"
     if job.reported == "done":
         # Agents report first and commit afterwards, so the turn must be over.
-        return None if job.activity in ("starting", "working") else "done"
+        return None if job.activity == "working" else "done"
     if job.reported is not None and job.reported != "running":
         return job.reported
     if job.activity == "idle":

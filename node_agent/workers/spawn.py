@@ -22,6 +22,7 @@ from node_agent.workers import (
     identity,
     leases,
     memory,
+    orca_app,
     record,
     repeats,
     roster,
@@ -52,6 +53,7 @@ def spawn(request: Spawn, context: Context) -> Spawned:
         # The worker runs, and is counted from its job, whatever becomes of the file.
         with suppress(OSError, OrcaError):
             steps.files.activate(job.id, steps.journal)
+        orca_app.open_terminal(job, steps.journal, context)
     start.await_delivery(job, request.delivery_seconds)
     return repeats.describe(Worker(job), context, repeated=repeated)
 

@@ -1,0 +1,123 @@
+"""wait."""
+
+import sys
+
+import click
+
+from controller.cli import output
+from controller.cli.common import Cli, command
+from controller.cli.live_line import LiveLine
+from controller.cli.tables import jobs
+from controller.cli.tables.layout import count
+from controller.client.jobs import JobClient
+from controller.fleet import fan, waiting
+from node_agent.protocol.wait import Until, Waited
+from node_agent.protocol.workers import WorkerStatus
+
+
+@command(
+    examples=[
+        "orca-ctl wait train && orca-ctl pull model/final.pt",
+        "orca-ctl wait fix docs tests --any --timeout 600",
+        "orca-ctl wait fix --for idle --json",
+    ]
+)
+@click.argument("sessions", metavar="SESSION...", nargs=-1, required=True)
+@click.option("--any", "any_one", is_flag=True, help="Return when the first comes to rest.")
+@click.option(
+    "--for",
+    "until",
+    type=click.Choice(["done", "idle"]),
+    default="done",
+    help="`idle` also returns when an agent ends its turn without a report.  [default: done]",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="Give up waiting after so long, and exit 124. The work goes on.",
+)
+def wait(
+    cli: Cli, sessions: tuple[str, ...], any_one: bool, until: Until, timeout: float | None
+) -> int:
+    """Wait until jobs and workers, on any nodes, are done or need you.
+
+    It exits 0 if they are done; 2 if one has failed, crashed, was stopped, is blocked or needs
+    input; and 124 on --timeout. It rides out dropped links, and never stops the work.
+    """
+    progress = _Progress(quiet=cli.json)
+    try:
+        result = waiting.wait(
+            sessions,
+            None if cli.node is None else fan.split(cli.node),
+            any_one=any_one,
+            until=until,
+            timeout_seconds=timeout,
+            on_change=progress.show,
+            connect=lambda name: cli.open(JobClient, node=name),
+        )
+    finally:
+        progress.line.clear()
+    late = [_describe(waited) for waited in result.jobs if waited.outcome == "timed_out"]
+    cli.show(result, "\n".join(late))
+    for waited in result.jobs:
+        if step := _next_step(waited):
+            cli.suggest(step[0], waited.session, "-n", waited.node, *step[1:])
+    return result.exit_code()
+
+
+class _Progress:
+    """Each outcome is printed as it comes; what is still awaited is on a terminal's last line."""
+
+    def __init__(self, quiet: bool) -> None:
+        self.line = LiveLine(sys.stderr)
+        self._quiet = quiet
+        self._awaited: dict[str, str] = {}
+
+    def show(self, waited: Waited) -> None:
+        assert waited.job is not None
+        self.line.clear()
+        state = self._awaited[waited.session] = jobs.state(waited.job)[0]
+        if waited.outcome != "pending":
+            del self._awaited[waited.session]
+            if not self._quiet:
+                output.text(_describe(waited))
+        elif state == "idle":
+            output.note(f"{waited.session} is idle with no report; `--for idle` would return now")
+        if self._awaited:
+            awaited = ", ".join(f"{name} ({state})" for name, state in self._awaited.items())
+            self.line.draw(f"waiting for {awaited}")
+
+
+def _describe(waited: Waited) -> str:
+    job, head = waited.job, f"{waited.session} on {waited.node}: {waited.outcome.replace('_', ' ')}"
+    if job is None:
+        return f"{head}; {waited.node} did not answer"
+    lines = [jobs.latest(job)]
+    if waited.outcome == "timed_out":
+        head += f"; last seen {jobs.state(job)[0]}, and left alone"
+    elif waited.outcome in ("failed", "crashed") and job.state != "running":
+        head += "" if job.exit_code is None else f", exit code {job.exit_code}"
+        tail = [line for line in job.log_tail if not line.startswith("[remote-fleet] ")]
+        lines = [job.note or "", *tail] if tail else lines
+    if isinstance(job, WorkerStatus):
+        if jobs.is_empty_handed(job) and not job.cleaned_up:
+            head += ", but NOTHING IS COMMITTED"
+        elif job.commits_ahead:
+            head += f", {count(job.commits_ahead, 'commit')} ahead"
+        if waited.outcome == "needs_input":
+            lines = (job.screen or job.question or job.agent_error or "").splitlines()
+    return "\n  ".join([head, *filter(None, lines)])
+
+
+def _next_step(waited: Waited) -> list[str]:
+    job = waited.job
+    if waited.outcome in ("failed", "crashed") and job and job.state != "running":
+        return ["logs"]
+    if not isinstance(job, WorkerStatus) or job.cleaned_up:
+        return []
+    if waited.outcome == "done":
+        return ["collect"]
+    if job.state != "running" or waited.outcome in ("pending", "timed_out"):
+        return []
+    return ["attach"] if job.activity in ("needs_input", "auth_failed") else ["send", "TEXT"]

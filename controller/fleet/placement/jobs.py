@@ -1,0 +1,128 @@
+"""`launch` with `-n auto` and `--queue`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from controller.client.jobs import JobClient
+from controller.connection import Notify
+from controller.fleet import last_seen
+from controller.fleet.fan import Connect
+from controller.fleet.placement import AUTO
+from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes
+from node_agent.protocol.errors import REPLY_LOST, TOO_LARGE, UNREACHABLE, USAGE, Exit, OrcaError
+from node_agent.protocol.jobs import (
+    GPUS_BUSY,
+    GPUS_UNAVAILABLE,
+    SESSION_IN_USE,
+    Launched,
+    check_session,
+)
+from node_agent.protocol.status import Machine
+from node_agent.system import durable, paths
+
+_SAME_ANYWHERE = (USAGE.name, TOO_LARGE.name, SESSION_IN_USE.name)
+
+
+class _Unanswered(durable.Record):
+    """Where a launch was sent, so that its repeat cannot start a second job somewhere else."""
+
+    node: str
+
+
+def launch(
+    node: str,
+    session: str,
+    command: str | Sequence[str],
+    *,
+    queue_seconds: float = 0,
+    connect: Connect[JobClient] = JobClient,
+    notify: Notify | None = None,
+    **options: Any,
+) -> Placed[Launched]:
+    """Launch on `node`, which may be `auto`. `options` are those of `Node.launch`."""
+    check_session(session, new=True)
+    with Placer(connect, notify, queue_seconds) as placer:
+        launcher = _Launcher(placer, session, {"command": command, **options})
+        if node == AUTO:
+            return placer.queued(launcher.anywhere)
+        return Placed(placer.queued(lambda: launcher.on(node)))
+
+
+class _Launcher:
+    def __init__(self, placer: Placer[JobClient], session: str, options: dict[str, Any]) -> None:
+        self._placer = placer
+        self._session = session
+        self._options = options
+        self._gpus: int = options.get("gpus", 0)
+        self._file = f"{paths.pm_state_dir()}/placements/{session}.json"
+
+    def on(self, node: str) -> Launched:
+        return self._placer.client(node).launch(self._session, **self._options)
+
+    def anywhere(self) -> Placed[Launched]:
+        if earlier := durable.read_record(self._file, _Unanswered):
+            return self._repeat(earlier.node)
+        nodes = enabled_nodes()
+        answers = self._placer.ask_all(nodes, lambda node: node.status(self._session, job_limit=1))
+        for name in nodes:
+            jobs = answers[name].jobs if name in answers else last_seen.read(name).jobs
+            if any(job.session == self._session and job.state == "running" for job in jobs):
+                return Placed(self.on(name), f"{name} has it already")
+        machines = [answer.machine for answer in answers.values() if self._fits(answer.machine)]
+        machines.sort(key=self._burden)
+        choices = [Choice(machine.node, self._describe(machine)) for machine in machines]
+        return self._placer.first_taker(choices, self._start, _SAME_ANYWHERE)
+
+    def _start(self, choice: Choice) -> Launched:
+        durable.write_json(self._file, _Unanswered(choice.node))
+        try:
+            launched = self.on(choice.node)
+        except OrcaError as error:
+            if error.exit_code != Exit.UNCERTAIN:
+                durable.remove_file(self._file)
+            raise
+        durable.remove_file(self._file)
+        return launched
+
+    def _repeat(self, node: str) -> Placed[Launched]:
+        try:
+            launched = self.on(node)
+        except OrcaError as error:
+            if UNREACHABLE.matches(error):
+                raise REPLY_LOST(
+                    f"{error.message}; an earlier try may have started {self._session} there",
+                    f"Repeat it when {node} is back, or name another node.",
+                ) from error
+            if error.exit_code not in (Exit.UNCERTAIN, Exit.PRECONDITION):
+                durable.remove_file(self._file)
+            raise
+        durable.remove_file(self._file)
+        return Placed(launched, f"an earlier try went to {node}")
+
+    def _fits(self, machine: Machine) -> bool:
+        if _free_gpus(machine) >= self._gpus:
+            return True
+        gpus, name = machine.gpus or [], machine.node
+        if len(gpus) >= self._gpus:
+            holders = "; ".join(f"GPU {gpu.index}: {gpu.held_by()}" for gpu in gpus if not gpu.free)
+            why = GPUS_BUSY(
+                f"{name} has {_free_gpus(machine)} of {len(gpus)} GPUs free ({holders})",
+                "Wait with --queue SECONDS.",
+            )
+        else:
+            problem = machine.gpus_error or f"{name} has {len(gpus) or 'no'} GPUs"
+            why = GPUS_UNAVAILABLE(problem, "Ask for fewer, or provision a node that has them.")
+        self._placer.pass_over(name, why)
+        return False
+
+    def _burden(self, machine: Machine) -> tuple[float, float]:
+        load = round(machine.load[0] / machine.cores, 1)
+        return (-_free_gpus(machine), load) if self._gpus else (load, _free_gpus(machine))
+
+    def _describe(self, machine: Machine) -> str:
+        gpus = f"{_free_gpus(machine)} of {len(machine.gpus or [])} GPUs free, " * bool(self._gpus)
+        return f"{gpus}load {machine.load[0]:.1f} on {machine.cores} cores"
+
+
+def _free_gpus(machine: Machine) -> int:
+    return sum(gpu.free for gpu in machine.gpus or [])

@@ -1,0 +1,177 @@
+"""What placing a worker and placing a job have in common."""
+
+import math
+import os
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from controller import config
+from controller.client.base import Client
+from controller.connection import Notify
+from controller.fleet import outages
+from controller.fleet.fan import Connect, Fan
+from node_agent.protocol.errors import UNREACHABLE, USAGE, Exit, OrcaError
+from node_agent.protocol.placement import NO_CANDIDATE
+
+C = TypeVar("C", bound=Client)
+R = TypeVar("R")
+
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 10
+# After these, whatever the node, nothing was started and another node may be tried.
+_REFUSALS = (
+    Exit.FULL,
+    Exit.PM_FULL,
+    Exit.PRECONDITION,
+    Exit.USAGE,
+    Exit.REFUSED,
+    Exit.UNREACHABLE,
+)
+
+
+class Placed(Struct, Generic[R]):
+    """`because` says why the node was chosen, unless it is the one that was named."""
+
+    reply: R
+    because: str | None = None
+
+
+class Choice(Struct):
+    node: str
+    because: str
+    provider: str | None = None
+
+
+class Placer(Generic[C]):
+    """One placement. It keeps one channel to each node, for both the asking and the starting."""
+
+    def __init__(self, connect: Connect[C], notify: Notify | None, queue_seconds: float) -> None:
+        if math.isnan(queue_seconds) or queue_seconds < 0:
+            raise USAGE(f"{queue_seconds} is not a number of seconds to queue")
+        self._connect = connect
+        self._notify = notify
+        self._began = time.monotonic()
+        self._deadline = self._began + queue_seconds
+        self._clients: dict[str, C] = {}
+        self._open = ExitStack()
+        self._said: set[str] = set()
+        self._missed: set[str] = set()
+        self._refusals: list[OrcaError] = []
+
+    def __enter__(self) -> "Placer[C]":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._open.close()
+
+    def client(self, node: str) -> C:
+        if node not in self._clients:
+            self._clients[node] = self._open.enter_context(self._connect(node))
+        return self._clients[node]
+
+    def say(self, text: str) -> None:
+        """Once, however often a queue comes round to the same thing with other readings."""
+        gist = re.sub(r"\b[\d.]+\b", "", text)
+        if self._notify and gist not in self._said:
+            self._said.add(gist)
+            self._notify(text)
+
+    def queued(self, attempt: Callable[[], R]) -> R:
+        """Repeat `attempt` while it finds no room, until the time for queueing is over."""
+        pause: float = _FIRST_PAUSE_SECONDS
+        may_wait = self._deadline > self._began
+        while True:
+            try:
+                return attempt()
+            except OrcaError as error:
+                if not may_wait or error.exit_code not in (Exit.FULL, Exit.PM_FULL):
+                    raise
+                left = self._deadline - time.monotonic()
+                if left <= 0:
+                    error.message += f" (after {time.monotonic() - self._began:.0f} s in the queue)"
+                    raise
+                self.say(f"queued for up to {left:.0f} s more: {error.message}")
+            # Controllers that were refused together should not all come back together.
+            time.sleep(min(pause * (0.75 + os.urandom(1)[0] / 512), left))
+            pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+
+    def ask_all(self, nodes: Iterable[str], ask: Callable[[C], R]) -> dict[str, R]:
+        """Begin a round: the answers of the nodes that give one, in the order of the config."""
+        self._refusals = []
+        names = [name for name in nodes if not self._is_left_out(name)]
+        clients = {name: self.client(name) for name in names}
+        outcomes = dict(Fan(names, lambda name: ask(clients[name])))
+        answers = {}
+        for name in names:
+            outcome = outcomes[name]
+            if isinstance(outcome, OrcaError):
+                self.note_failure(name, outcome)
+                self.pass_over(name, outcome)
+            else:
+                answers[name] = outcome
+        return answers
+
+    def pass_over(self, node: str, why: OrcaError) -> None:
+        message = why.message if node in why.message else f"{node}: {why.message}"
+        self._refusals.append(OrcaError(why.code, why.exit_code, message, why.hint))
+
+    def first_taker(
+        self, choices: Iterable[Choice], start: Callable[[Choice], R], final: Iterable[str]
+    ) -> Placed[R]:
+        """Try each choice in turn. An error whose code is `final` would be the same anywhere."""
+        for choice in choices:
+            try:
+                reply = start(choice)
+            except OrcaError as error:
+                if error.exit_code not in _REFUSALS or error.code in final:
+                    raise
+                self.note_failure(choice.node, error)
+                self.pass_over(choice.node, error)
+                continue
+            for refusal in self._refusals:
+                self.say(f"passed over: {refusal.message}")
+            because = f"chose {choice.node}: {choice.because}"
+            self.say(because)
+            return Placed(reply, because)
+        raise self._nobody()
+
+    def note_failure(self, node: str, error: OrcaError) -> None:
+        if UNREACHABLE.matches(error) and node not in self._missed:
+            self._missed.add(node)
+            if outages.note_miss(node) == outages.LIMIT:
+                self.say(f"warning: {_left_out(node)}")
+
+    def _is_left_out(self, node: str) -> bool:
+        if outages.misses(node) < outages.LIMIT:
+            return False
+        self.pass_over(node, UNREACHABLE(_left_out(node), f"Run: orca-ctl doctor -n {node}"))
+        return True
+
+    def _nobody(self) -> OrcaError:
+        """It is 65, which allows a fallback, only if no node answered at all."""
+        if not self._refusals:
+            return NO_CANDIDATE(
+                "-n auto found no enabled node that allows this work",
+                "Add one with `orca-ctl provision -n NODE`, or see: orca-ctl config get",
+            )
+        order = {code: place for place, code in enumerate(_REFUSALS)}
+        first = min(self._refusals, key=lambda error: order.get(error.exit_code, len(order)))
+        if first.exit_code not in order:  # Only asking failed, which started nothing.
+            first = UNREACHABLE(first.message, "Run: orca-ctl doctor")
+        reasons = "; ".join(dict.fromkeys(error.message for error in self._refusals))
+        return OrcaError(first.code, first.exit_code, f"no node took it: {reasons}", first.hint)
+
+
+def enabled_nodes() -> list[str]:
+    return [name for name, entry in config.nodes().items() if entry.enabled]
+
+
+def _left_out(node: str) -> str:
+    return (
+        f"{node} was unreachable {outages.LIMIT} times in a row, so -n auto leaves it out "
+        f"until it answers any command, such as: orca-ctl status -n {node}"
+    )

@@ -1,0 +1,177 @@
+"""`spawn` with `-n auto`, `--queue` and `--fallback-local`."""
+
+import time
+from typing import Any
+
+from msgspec.structs import replace
+
+from controller import config, ledger, repository
+from controller.client.workers import WorkerClient
+from controller.connection import Notify
+from controller.dispatch import order, probe
+from controller.fleet.fan import Connect
+from controller.fleet.placement import AUTO
+from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes
+from controller.transport import LOCAL
+from node_agent.protocol import dispatch
+from node_agent.protocol.config import NodeEntry
+from node_agent.protocol.dispatch import Probe, ProviderRoom, RollCall, Spawned
+from node_agent.protocol.errors import REPLY_LOST, TOO_LARGE, UNREACHABLE, USAGE, Exit, OrcaError
+from node_agent.protocol.jobs import check_session
+from node_agent.protocol.placement import AskOffer, Offer
+from node_agent.system.policy import backend_named
+
+_SAME_ANYWHERE = (USAGE.name, TOO_LARGE.name, dispatch.SESSION_TAKEN.name)
+
+# Compared in order; more is better.
+Merit = tuple[bool, float, int, bool]
+
+
+def spawn(
+    node: str,
+    session: str,
+    *,
+    queue_seconds: float = 0,
+    fallback_local: bool = False,
+    connect: Connect[WorkerClient] = WorkerClient,
+    notify: Notify | None = None,
+    **options: Any,
+) -> Placed[Spawned]:
+    """Spawn on `node`, which may be `auto`. `options` are those of `Node.spawn`."""
+    check_session(session, new=True)
+    with Placer(connect, notify, queue_seconds) as placer:
+        spawner = _Spawner(placer, session, options)
+        if fallback_local and ledger.entries(LOCAL, session):
+            node = AUTO if node == AUTO else LOCAL  # This is the repeat of a fallback.
+        try:
+            return placer.queued(spawner.anywhere if node == AUTO else lambda: spawner.on(node))
+        except OrcaError as error:
+            is_down = error.exit_code == Exit.UNREACHABLE and node != LOCAL
+            if not (fallback_local and is_down) or ledger.find(session):
+                raise
+            because = f"fell back to {LOCAL}: {error.message}"
+        placer.say(because)
+        return Placed(placer.queued(lambda: spawner.on(LOCAL)).reply, because)
+
+
+class _Spawner:
+    def __init__(self, placer: Placer[WorkerClient], session: str, options: dict[str, Any]) -> None:
+        self._placer = placer
+        self._session = session
+        self._options = options
+        self._backend = backend_named(options["backend"])
+
+    def on(self, node: str) -> Placed[Spawned]:
+        try:
+            return Placed(self._start(Choice(node, "")))
+        except OrcaError as error:
+            self._placer.note_failure(node, error)
+            raise
+
+    def anywhere(self) -> Placed[Spawned]:
+        project = repository.require(self._options.get("local_project"))
+        ledger.enrol(project.common_dir)
+        if earlier := self._earlier_choice():
+            return Placed(self._start(earlier), earlier.because)
+        if self._options.get("resume"):
+            raise USAGE(f"the ledger has no worker {self._session}", "Name its node with -n.")
+        entries = {name: config.entry(name) for name in enabled_nodes()}
+        offers = self._placer.ask_all(
+            [name for name, entry in entries.items() if self._allows(name, entry)],
+            lambda client: self._ask(client, entries[client.name], project),
+        )
+        rated = [
+            pair
+            for name, offer in offers.items()
+            for pair in self._rate(name, entries[name], offer)
+        ]
+        rated.sort(key=lambda pair: pair[0], reverse=True)
+        return self._placer.first_taker(
+            [choice for _, choice in rated], self._start, _SAME_ANYWHERE
+        )
+
+    def _start(self, choice: Choice) -> Spawned:
+        options = dict(self._options)
+        if choice.provider and choice.provider != dispatch.provider_of(self._backend, None):
+            options["api_provider"] = options.get("api_provider") or choice.provider
+        return self._placer.client(choice.node).spawn(self._session, **options)
+
+    def _earlier_choice(self) -> Choice | None:
+        """A repeat must go where the first try went, and with the provider that it had."""
+        while (entry := ledger.find(self._session)) and entry.is_being_sent():
+            time.sleep(0.1)
+        if entry is None:
+            return None
+        connection = self._placer.client(entry.node)._connection
+        try:
+            workers = probe.ask(connection, RollCall([self._session]))
+        except OrcaError as error:
+            if entry.is_unsettled and UNREACHABLE.matches(error):
+                raise REPLY_LOST(
+                    f"{error.message}; an earlier try may have started {self._session} there",
+                    f"Repeat it when {entry.node} is back.",
+                ) from error
+            raise
+        if not workers:
+            ledger.settle(connection)
+            if ledger.find(self._session) is None:
+                return None
+        provider = next((worker.made.provider for worker in workers if worker.made), None)
+        is_resumed = self._options.get("resume")
+        return Choice(entry.node, f"{entry.node} has it already", None if is_resumed else provider)
+
+    def _allows(self, name: str, entry: NodeEntry) -> bool:
+        try:
+            order.check_node(name, entry, self._backend)
+        except OrcaError:
+            return False
+        return True
+
+    def _ask(self, client: WorkerClient, entry: NodeEntry, project: repository.Repository) -> Offer:
+        repo = probe.likely_repo(project, entry)
+        request = Probe(
+            limits=probe.limits(entry),
+            # As if the base came from the PM, so that only the node that is chosen fetches.
+            repo=repo and replace(repo, git_source="pm"),
+            backend=self._backend,
+            api_provider=self._options.get("api_provider"),
+        )
+        sessions = [sent.session for sent in ledger.entries(client.name)]
+        return probe.ask(client._connection, AskOffer(request, sessions))
+
+    def _rate(self, node: str, entry: NodeEntry, offer: Offer) -> list[tuple[Merit, Choice]]:
+        gaps = offer.report.gaps
+        if gaps and all(gap.exit_code == Exit.FULL for gap in gaps):
+            self._placer.pass_over(node, gaps[0].as_error())
+            return []
+        rated = []
+        for room in offer.providers:
+            if room.refusal:
+                self._placer.pass_over(node, room.refusal.as_error())
+            else:
+                rated.append(_rate_room(node, entry, offer, room))
+        if not offer.providers and gaps:
+            self._placer.pass_over(node, gaps[0].as_error())
+        return rated
+
+
+def _rate_room(
+    node: str, entry: NodeEntry, offer: Offer, room: ProviderRoom
+) -> tuple[Merit, Choice]:
+    """A node that seems unready or at `max_workers` comes last: its gates have the final word."""
+    report, leases = offer.report, room.limit - room.held
+    sessions = entry.active_session_cap - (report.active_sessions or 0)
+    slots = min(leases, sessions, entry.max_workers - offer.unfinished)
+    quota = 1 if room.remaining_percent is None else room.remaining_percent / 100
+    cores = report.cpu_count or 1
+    busyness = 1 + round(offer.load / cores, 1)
+    readings = [
+        f"{leases} of {room.limit} leases of {room.provider} free",
+        *([] if room.remaining_percent is None else [f"{room.remaining_percent:g}% of quota left"]),
+        f"{offer.unfinished} of {entry.max_workers} workers",
+        f"load {offer.load:.1f} on {cores} cores",
+    ]
+    is_ready = slots > 0 and report.root is not None and not report.gaps
+    # Between equals, the machine with GPUs is left to the jobs that need them.
+    merit = is_ready, slots * quota / busyness, leases, not offer.has_gpus
+    return merit, Choice(node, ", ".join(readings), room.provider)

@@ -1,0 +1,62 @@
+"""Waiting for jobs to change."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from node_agent.protocol.errors import Exit
+from node_agent.protocol.frames import Request
+from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.outcomes import Outcome
+from node_agent.protocol.workers import WorkerStatus
+
+MAX_SESSIONS = 1000
+
+Until = Literal["done", "idle"]
+
+
+class Change(Struct):
+    """`mark` stands for all that bears on the job's outcome."""
+
+    job: JobStatus | WorkerStatus
+    mark: str
+
+
+class Seen(Struct):
+    """With the id, a later job of the same name cannot stand in for this one."""
+
+    job_id: str
+    mark: str
+
+
+class AwaitChange(Request[list[Change]], tag="wait.await_change"):
+    """Reply with the jobs that differ from what was seen of them, as soon as there is one."""
+
+    read_only = True
+
+    sessions: Annotated[dict[str, Seen | None], Meta(min_length=1, max_length=MAX_SESSIONS)]
+
+    def deadline_seconds(self) -> float:
+        return float("inf")
+
+
+class Waited(Struct):
+    """`pending` is one that `any_one` did not wait for. `job` is None if no answer came."""
+
+    node: str
+    session: str
+    outcome: Outcome | Literal["pending", "timed_out"]
+    job: JobStatus | WorkerStatus | None = None
+
+
+class WaitResult(Struct):
+    """Those that came to rest are first, in the order in which they did."""
+
+    timed_out: bool
+    jobs: list[Waited]
+
+    def exit_code(self) -> int:
+        if self.timed_out:
+            return Exit.TIMEOUT
+        is_well = all(waited.outcome in ("done", "idle", "pending") for waited in self.jobs)
+        return Exit.OK if is_well else Exit.NEEDS_ATTENTION
