@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from controller.client.base import Client
 
 if TYPE_CHECKING:
+    from node_agent.protocol.doctor import Finding
     from node_agent.protocol.wait import WaitResult
 
 
@@ -36,3 +37,9 @@ class FleetClient(Client):
             connect=lambda name: JobClient(name, notify=self._notify),
             cancelled=self._connection.cancelled,
         )
+
+    def doctor(self) -> list[Finding]:
+        """Check the node, and give the fix for each finding. It installs and mends nothing."""
+        from controller.fleet.doctor import examine_node
+
+        return examine_node(self._connection, self._entry)

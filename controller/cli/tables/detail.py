@@ -53,7 +53,7 @@ def _add_job(page: Page, job: JobStatus) -> None:
         facts.append(("output", "\n".join(output), PLAIN))
     for label, text, style in facts:
         if text:
-            page.wrapped((f"  {label}".ljust(_LABEL_WIDTH), DIM), text, style)
+            page.wrapped([(f"  {label}".ljust(_LABEL_WIDTH), DIM)], text, style)
 
 
 def _exit_code(job: JobStatus) -> str:

@@ -33,13 +33,13 @@ class Page:
             parts.append(f"\x1b[{style}m{text}\x1b[0m" if style and self._colour else text)
         self.lines.append("".join(parts).rstrip())
 
-    def wrapped(self, label: Cell, text: str, style: str = PLAIN) -> None:
+    def wrapped(self, label: Sequence[Cell], text: str, style: str = PLAIN) -> None:
         """All of `text`, to the right of `label`."""
-        indent = _width(label[0])
+        indent = sum(_width(words) for words, _ in label)
         for paragraph in printable(text).expandtabs(4).splitlines():
             for part in _wrap(paragraph, max(self.width - indent, 10)):
-                self.line(label, (part, style))
-                label = " " * indent, PLAIN
+                self.line(*label, (part, style))
+                label = [(" " * indent, PLAIN)]
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[Cell]], spill: int = 0) -> None:
         """Empty columns are left out, and the last takes what room is left.

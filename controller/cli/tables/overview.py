@@ -34,7 +34,7 @@ def draw(page: Page, found: Survey, *, awaited: list[str] | None = None) -> None
         jobs.add_table(page, ranked, with_nodes=len(found.views) + len(awaited or []) > 1)
     if cut := [view.node for view in found.views if view.more_jobs]:
         more = f"Older jobs on {', '.join(cut)} are left out: add --all, or name one."
-        page.wrapped(("", PLAIN), more, DIM)
+        page.wrapped([], more, DIM)
     machines = [view.machine for view in found.views if view.machine]
     if machines:
         page.gap()

@@ -1,0 +1,57 @@
+"""doctor."""
+
+from contextlib import suppress
+
+from controller.cli import output
+from controller.cli.common import Cli, command
+from controller.cli.tables.layout import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, Page, count
+from controller.client.fleet import FleetClient
+from controller.fleet import fan, last_seen
+from controller.fleet.doctor import examine_pm
+from node_agent.protocol.doctor import Finding
+from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.system.failures import PREFIXES
+
+_MARKS = {"ok": ("  ok    ", GREEN), "warning": ("  warn  ", YELLOW), "problem": ("  FAIL  ", RED)}
+
+
+@command(examples=["orca-ctl doctor", "orca-ctl doctor -n gpu1 --json"])
+def doctor(cli: Cli) -> int:
+    """Check this machine and every node, and give the fix for each finding. It mends nothing.
+
+    It exits 0 if there are only warnings, 3 if something must be fixed, and 65 if all that is
+    wrong is that a node does not answer.
+    """
+    names = [] if cli.node is None else fan.split(cli.node)
+    with suppress(OrcaError):  # The PM's own findings say what is wrong with its config.
+        names = names or last_seen.fleet()
+    examinations = fan.Fan(names, lambda name: cli.open(FleetClient, node=name).doctor())
+    own = _shown(cli, "this machine (the PM)", examine_pm())
+    nodes = {name: _shown(cli, name, _as_findings(found)) for name, found in examinations}
+    findings = [*own, *(finding for name in names for finding in nodes[name])]
+    codes = [finding.exit_code for finding in findings if finding.status == "problem"]
+    warnings = sum(finding.status == "warning" for finding in findings)
+    summary = f"{count(len(codes), 'problem')}, {count(warnings, 'warning')}"
+    listed = [{"node": name, "findings": nodes[name]} for name in names]
+    cli.show({"ok": not codes, "pm": own, "nodes": listed}, "" if codes else summary)
+    if codes:
+        output.note(f"{PREFIXES.get(min(codes), 'error')}: {summary}")
+    return min(codes, default=Exit.OK)
+
+
+def _as_findings(found: list[Finding] | OrcaError) -> list[Finding]:
+    if isinstance(found, OrcaError):
+        return [Finding("config", "problem", found.message, found.hint, found.exit_code)]
+    return found
+
+
+def _shown(cli: Cli, title: str, findings: list[Finding]) -> list[Finding]:
+    page = Page()
+    page.line((title, BOLD))
+    for finding in findings:
+        page.wrapped([_MARKS[finding.status], (finding.check.ljust(12), PLAIN)], finding.message)
+        page.wrapped([("fix: ".rjust(20), DIM)], finding.fix, BOLD)
+    page.gap()
+    if not cli.json:
+        page.show()
+    return findings

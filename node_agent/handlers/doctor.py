@@ -1,0 +1,154 @@
+"""The node's side of `doctor`."""
+
+import os
+import time
+
+from node_agent.protocol.dispatch import NO_SHA
+from node_agent.protocol.doctor import Clock, Clone, Examine, Finding
+from node_agent.protocol.errors import TOOL_FAILED
+from node_agent.protocol.repos import Repo
+from node_agent.system import config, gpus, harness, host, login, paths, policy, programs
+from node_agent.system.checkup import SECONDS, Checkup
+from node_agent.system.context import Context
+from node_agent.system.tmux import Tmux
+from node_agent.workers import orca_app
+from node_agent.workers.agents import backends, secrets
+from node_agent.workers.providers import has_key
+from node_agent.workers.repos import clones
+
+# Each exits 0 only when the agent has a login. What they print may name the account.
+_LOGIN_CHECKS = {"claude-code": ["auth", "status"], "codex": ["login", "status"]}
+_LOGINS = {"claude-code": "claude auth login", "codex": "codex login --device-auth"}
+_LOGIND = ["org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"]
+
+
+def clock(request: Clock, context: Context) -> float:
+    return time.time()
+
+
+def examine(request: Examine, context: Context) -> list[Finding]:
+    checkup, settings = Checkup(), context.settings
+    checkup.python()
+    if checkup.program("tmux", [settings.tmux or "tmux", "-V"]):
+        with checkup.checking("tmux", "Try `tmux ls` there."):
+            Tmux(settings.tmux).panes()
+    if checkup.program("git", ["git", "--version"], matters=bool(request.clones)):
+        for clone in request.clones:
+            _check_origin(checkup, clone, context)
+    checkup.file_locks(host.state_dir())
+    with checkup.checking("config", "Correct the file."):
+        config.node_config(settings)
+        policy.Rules(config.node_config_dir(settings), settings.name)
+    with checkup.checking("shell", "Make a login shell, and `shell_init`, run without asking."):
+        env = login.environment(settings.shell_init)
+        _check_agents(checkup, env, context)
+    with checkup.checking("logout", "Ask `busctl` by hand.", matters=False):
+        _check_logout(checkup)
+    if programs.find("nvidia-smi"):
+        with checkup.checking("gpus", "Run nvidia-smi there: --gpus needs it.", matters=False):
+            checkup.ok("gpus", f"nvidia-smi lists {len(gpus.read())}")
+    with checkup.checking("ORCA app", "Start it, if it should show the workers.", matters=False):
+        if orca_app.is_installed():
+            orca_app.require_running()
+            checkup.ok("ORCA app", "it is running")
+    return checkup.findings
+
+
+def _check_origin(checkup: Checkup, wanted: Clone, context: Context) -> None:
+    fix = (
+        "Give that account access to origin, or send commits from the PM: "
+        f"orca-ctl config set -n {context.settings.name} git_source pm"
+    )
+    with checkup.checking("origin", fix):
+        clone = clones.open_clone(Repo(wanted.key, wanted.root, "main", NO_SHA, "pm"), context)
+        if wanted.git_source == "pm":
+            checkup.ok("origin", f"not needed: {clone.root} gets its commits from the PM")
+            return
+        done = clone.git.attempt("ls-remote", "origin", "HEAD", timeout=SECONDS)
+        if done.exit_code:
+            reason = done.complaint.partition("\n")[0]
+            raise TOOL_FAILED(f"{clone.root} cannot reach {wanted.key}: {reason}")
+        checkup.ok("origin", f"{clone.root} reaches {wanted.key}")
+
+
+def _check_agents(checkup: Checkup, env: dict[str, str], context: Context) -> None:
+    providers = []
+    for name in secrets.provider_names(context.settings):
+        with checkup.checking("provider", "Correct the file."):
+            providers.append((name, secrets.load_provider(name, context.settings)))
+    for name, provider in providers:
+        if os.stat(provider.path).st_mode & 0o077:
+            checkup.warn("provider", f"others may read {name}'s key", f"chmod 600 {provider.path}")
+    before = len(checkup.findings)
+    for name in harness.EXECUTABLES:
+        backend = backends.named(name)
+        if program := programs.find(backend.executable, env["PATH"]):
+            keyed = [key for key, _ in providers if has_key(key, name, context.settings)]
+            with checkup.checking(name, backend.install_hint, matters=False):
+                _check_agent(checkup, name, program, keyed, env)
+    if len(checkup.findings) == before:
+        fix = backends.named("claude-code").install_hint
+        checkup.warn("agents", "none is installed: it can run only jobs and custom workers", fix)
+
+
+def _check_agent(
+    checkup: Checkup, name: str, program: str, providers: list[str], env: dict[str, str]
+) -> None:
+    if name not in _LOGIN_CHECKS:
+        checkup.ok(name, f"at {program}; its login cannot be checked")
+        return
+
+    def ask(*words: str) -> programs.Finished:
+        return programs.run([program, *words], timeout=SECONDS, env=env, cwd=paths.home())
+
+    version = ask("--version")
+    if version.exit_code:
+        raise TOOL_FAILED(f"{program} does not start: {version.complaint}")
+    found = version.text.partition("\n")[0]
+    keys = f"; providers: {', '.join(providers)}" if providers else ""
+    if ask(*_LOGIN_CHECKS[name]).exit_code == 0:
+        checkup.ok(name, f"{found}, logged in{keys}")
+    elif name == "claude-code" and _keychain_is_locked():
+        checkup.warn(
+            name,
+            f"{found} has no login: the macOS keychain is locked in an ssh session{keys}",
+            "Start the tmux server from a terminal on the Mac's own desktop; or run `claude "
+            "setup-token` and put CLAUDE_CODE_OAUTH_TOKEN in a provider's settings file.",
+        )
+    elif providers:
+        checkup.ok(name, f"{found}, for --api-provider {' or '.join(providers)} (no own login)")
+    else:
+        fix = f"Run `{_LOGINS[name]}` there, or give the node a provider's settings file."
+        checkup.warn(name, f"{found} is not logged in, and no provider has a key for it", fix)
+
+
+def _keychain_is_locked() -> bool:
+    security = programs.find("security")
+    if security is None:
+        return False
+    done = programs.run([security, "show-keychain-info"], timeout=SECONDS)
+    return done.exit_code != 0 and "interaction is not allowed" in done.complaint
+
+
+def _check_logout(checkup: Checkup) -> None:
+    """logind is asked, since its settings come from several files and from how it was built."""
+    busctl = programs.find("busctl")
+    if busctl is None:
+        return
+    settings = ["KillUserProcesses", "KillOnlyUsers", "KillExcludeUsers"]
+    done = programs.run([busctl, "get-property", *_LOGIND, *settings], timeout=SECONDS)
+    lines = done.text.splitlines()
+    if done.exit_code or len(lines) != len(settings):
+        return  # As in most containers, logind does not run.
+    user = login.seed()["USER"]
+    only, excluded = (line.split('"')[1::2] for line in lines[1:])
+    is_spared = user in (excluded or ["root"])
+    if is_spared or not (user in only if only else lines[0] == "b true"):
+        checkup.ok("logout", "systemd leaves tmux running")
+        return
+    checkup.warn(
+        "logout",
+        "systemd ends tmux, and every job in it, at logout (KillUserProcesses)",
+        f"Have KillExcludeUsers={user} put in /etc/systemd/logind.conf. Or start the server "
+        "outside the login: loginctl enable-linger; systemd-run --user --scope tmux new -d",
+    )

@@ -1,0 +1,40 @@
+"""Examining a machine."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from node_agent.protocol.errors import Exit
+from node_agent.protocol.frames import Request
+from node_agent.protocol.repos import GitSource
+
+
+class Finding(Struct):
+    """A `problem` keeps work from running; a `warning` may. Each comes with its `fix`."""
+
+    check: str
+    status: Literal["ok", "warning", "problem"]
+    message: str
+    fix: str = ""
+    exit_code: int = Exit.OK
+
+
+class Clone(Struct):
+    key: str
+    root: str
+    git_source: GitSource
+
+
+class Examine(Request[list[Finding]], tag="doctor.examine"):
+    """Check the node's tools, agents, clones and settings. It mends nothing."""
+
+    read_only = True
+
+    clones: list[Clone] = []
+
+    def deadline_seconds(self) -> float:
+        return 600
+
+
+class Clock(Request[float], tag="doctor.clock"):
+    read_only = True

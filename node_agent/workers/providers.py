@@ -1,0 +1,18 @@
+"""Which of the node's providers a backend can use."""
+
+from node_agent.protocol.agents import AgentSpec
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.frames import NodeSettings
+from node_agent.workers.agents import backends, secrets
+
+
+def has_key(provider: str, backend_name: str, settings: NodeSettings) -> bool:
+    backend = backends.named(backend_name)
+    # Only of these do we know what a key looks like. Any other gets one only when it is named.
+    if not backend.has_hooks:
+        return False
+    try:
+        backend.check(AgentSpec(backend=backend_name), [], secrets.load_provider(provider, settings))
+    except OrcaError:
+        return False
+    return True
