@@ -6,6 +6,7 @@ from controller.provision import Provisioned
 from node_agent.protocol.agents import Sent
 from node_agent.protocol.delivery import Cleanup
 from node_agent.protocol.dispatch import LeaseList, ProbeReport, Spawned
+from node_agent.protocol.doctor import Finding
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.files import GrepResult, Listing, ReadResult
 from node_agent.protocol.jobs import Gpu, JobStatus, Launched, Ran, Stopped
@@ -14,7 +15,7 @@ from node_agent.protocol.patch import History, PatchResult, RollbackResult
 from node_agent.protocol.provision import Setting
 from node_agent.protocol.status import Machine, NodeStatus
 from node_agent.protocol.transfer import CopyProgress, CopyResult
-from node_agent.protocol.wait import WaitResult
+from node_agent.protocol.wait import Waited, WaitResult
 from node_agent.protocol.workers import WorkerStatus
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "CopyProgress",
     "CopyResult",
     "Exit",
+    "Finding",
     "Gpu",
     "GrepResult",
     "History",
@@ -49,5 +51,6 @@ __all__ = [
     "Spawned",
     "Stopped",
     "WaitResult",
+    "Waited",
     "WorkerStatus",
 ]

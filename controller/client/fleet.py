@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from controller.client.base import Client
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
 class FleetClient(Client):
     def wait(
         self,
-        *sessions: str,
+        sessions: str | Sequence[str],
+        *,
         any_one: bool = False,
         until: Literal["done", "idle"] = "done",
         timeout_seconds: float | None = None,
@@ -28,7 +30,7 @@ class FleetClient(Client):
         from controller.fleet.waiting import wait
 
         return wait(
-            sessions,
+            [sessions] if isinstance(sessions, str) else sessions,
             [self.name],
             any_one=any_one,
             until=until,

@@ -3,7 +3,7 @@
 import time
 
 from controller import config, repository
-from controller.bootstrap import session
+from controller.bootstrap import look
 from controller.connection import Connection
 from controller.fleet import outages
 from controller.sources import build_id
@@ -14,13 +14,6 @@ from node_agent.protocol.errors import BUILD_MISMATCH, OrcaError
 from node_agent.protocol.repos import origin_key
 from node_agent.system import harness, paths, policy
 from node_agent.system.checkup import SECONDS, Checkup, how_to_install
-
-# For a node without our build, run by the Python that an installation would choose.
-_BARE_LOOK = """
-import os, shutil, sys
-tools = {n: shutil.which(n, path=os.environ["ORCA_SEARCH_PATH"]) for n in ("tmux", "git")}
-found = {"python": f"{sys.version.split()[0]} at {sys.executable}", **tools}
-"""
 
 
 def examine_pm() -> list[Finding]:
@@ -113,8 +106,8 @@ def _examine_bare(
     message = f"{build_id()} is missing or damaged there, so most checks are left out"
     checkup.problem("build", message, missing.hint)
     with checkup.checking("python", "Install CPython 3.10 or later there."):
-        found = session.evaluate(connection.endpoint, _BARE_LOOK)
-        checkup.ok("python", found.pop("python"))
+        found = look.find_tools(connection.endpoint)
+        checkup.ok("python", found.pop("python") or "")
         for name, path in found.items():
             if path:
                 checkup.ok(name, f"at {path}")

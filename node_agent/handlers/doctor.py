@@ -7,19 +7,18 @@ from node_agent.protocol.dispatch import NO_SHA
 from node_agent.protocol.doctor import Clock, Clone, Examine, Finding
 from node_agent.protocol.errors import TOOL_FAILED
 from node_agent.protocol.repos import Repo
-from node_agent.system import config, gpus, harness, host, login, paths, policy, programs
+from node_agent.system import config, gpus, harness, host, login, logind, paths, policy, programs
 from node_agent.system.checkup import SECONDS, Checkup
 from node_agent.system.context import Context
 from node_agent.system.tmux import Tmux
 from node_agent.workers import orca_app
 from node_agent.workers.agents import backends, secrets
-from node_agent.workers.providers import has_key
+from node_agent.workers.providers import has_key, provider_names
 from node_agent.workers.repos import clones
 
 # Each exits 0 only when the agent has a login. What they print may name the account.
 _LOGIN_CHECKS = {"claude-code": ["auth", "status"], "codex": ["login", "status"]}
 _LOGINS = {"claude-code": "claude auth login", "codex": "codex login --device-auth"}
-_LOGIND = ["org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"]
 
 
 def clock(request: Clock, context: Context) -> float:
@@ -73,7 +72,7 @@ def _check_origin(checkup: Checkup, wanted: Clone, context: Context) -> None:
 
 def _check_agents(checkup: Checkup, env: dict[str, str], context: Context) -> None:
     providers = []
-    for name in secrets.provider_names(context.settings):
+    for name in provider_names(context.settings):
         with checkup.checking("provider", "Correct the file."):
             providers.append((name, secrets.load_provider(name, context.settings)))
     for name, provider in providers:
@@ -131,20 +130,12 @@ def _keychain_is_locked() -> bool:
 
 
 def _check_logout(checkup: Checkup) -> None:
-    """logind is asked, since its settings come from several files and from how it was built."""
-    busctl = programs.find("busctl")
-    if busctl is None:
-        return
-    settings = ["KillUserProcesses", "KillOnlyUsers", "KillExcludeUsers"]
-    done = programs.run([busctl, "get-property", *_LOGIND, *settings], timeout=SECONDS)
-    lines = done.text.splitlines()
-    if done.exit_code or len(lines) != len(settings):
-        return  # As in most containers, logind does not run.
     user = login.seed()["USER"]
-    only, excluded = (line.split('"')[1::2] for line in lines[1:])
-    is_spared = user in (excluded or ["root"])
-    if is_spared or not (user in only if only else lines[0] == "b true"):
-        checkup.ok("logout", "systemd leaves tmux running")
+    kills = logind.kills_at_logout(user)
+    if not kills:
+        checkup.ok(
+            "logout", f"{'no logind is there to end' if kills is None else 'systemd spares'} tmux"
+        )
         return
     checkup.warn(
         "logout",

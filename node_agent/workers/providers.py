@@ -1,9 +1,17 @@
-"""Which of the node's providers a backend can use."""
+"""The node's providers, and which of them a backend can use."""
 
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
+from node_agent.system import config, durable
 from node_agent.workers.agents import backends, secrets
+
+_SUFFIX = ".settings.json"
+
+
+def provider_names(settings: NodeSettings) -> list[str]:
+    names = sorted(durable.list_directory(config.node_config_dir(settings)))
+    return [n.removesuffix(_SUFFIX) for n in names if n.endswith(_SUFFIX) and n[0] != "."]
 
 
 def has_key(provider: str, backend_name: str, settings: NodeSettings) -> bool:
@@ -12,7 +20,9 @@ def has_key(provider: str, backend_name: str, settings: NodeSettings) -> bool:
     if not backend.has_hooks:
         return False
     try:
-        backend.check(AgentSpec(backend=backend_name), [], secrets.load_provider(provider, settings))
+        backend.check(
+            AgentSpec(backend=backend_name), [], secrets.load_provider(provider, settings)
+        )
     except OrcaError:
         return False
     return True

@@ -9,6 +9,7 @@ from controller.fleet import last_seen
 from controller.fleet.fan import Connect
 from controller.fleet.placement import AUTO
 from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes
+from controller.fleet.queueing import queued
 from node_agent.protocol.errors import REPLY_LOST, TOO_LARGE, UNREACHABLE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import (
     GPUS_BUSY,
@@ -41,11 +42,11 @@ def launch(
 ) -> Placed[Launched]:
     """Launch on `node`, which may be `auto`. `options` are those of `Node.launch`."""
     check_session(session, new=True)
-    with Placer(connect, notify, queue_seconds) as placer:
+    with Placer(connect, notify) as placer:
         launcher = _Launcher(placer, session, {"command": command, **options})
         if node == AUTO:
-            return placer.queued(launcher.anywhere)
-        return Placed(placer.queued(lambda: launcher.on(node)))
+            return queued(launcher.anywhere, queue_seconds, placer.say)
+        return Placed(queued(lambda: launcher.on(node), queue_seconds, placer.say))
 
 
 class _Launcher:

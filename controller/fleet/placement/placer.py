@@ -1,9 +1,5 @@
 """What placing a worker and placing a job have in common."""
 
-import math
-import os
-import re
-import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Generic, TypeVar
@@ -15,13 +11,12 @@ from controller.client.base import Client
 from controller.connection import Notify
 from controller.fleet import outages
 from controller.fleet.fan import Connect, Fan
-from node_agent.protocol.errors import UNREACHABLE, USAGE, Exit, OrcaError
+from node_agent.protocol.errors import UNREACHABLE, Exit, OrcaError
 from node_agent.protocol.placement import NO_CANDIDATE
 
 C = TypeVar("C", bound=Client)
 R = TypeVar("R")
 
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 10
 # After these, whatever the node, nothing was started and another node may be tried.
 _REFUSALS = (
     Exit.FULL,
@@ -49,16 +44,11 @@ class Choice(Struct):
 class Placer(Generic[C]):
     """One placement. It keeps one channel to each node, for both the asking and the starting."""
 
-    def __init__(self, connect: Connect[C], notify: Notify | None, queue_seconds: float) -> None:
-        if math.isnan(queue_seconds) or queue_seconds < 0:
-            raise USAGE(f"{queue_seconds} is not a number of seconds to queue")
+    def __init__(self, connect: Connect[C], notify: Notify | None) -> None:
         self._connect = connect
-        self._notify = notify
-        self._began = time.monotonic()
-        self._deadline = self._began + queue_seconds
+        self.say: Notify = notify or (lambda _text: None)
         self._clients: dict[str, C] = {}
         self._open = ExitStack()
-        self._said: set[str] = set()
         self._missed: set[str] = set()
         self._refusals: list[OrcaError] = []
 
@@ -72,32 +62,6 @@ class Placer(Generic[C]):
         if node not in self._clients:
             self._clients[node] = self._open.enter_context(self._connect(node))
         return self._clients[node]
-
-    def say(self, text: str) -> None:
-        """Once, however often a queue comes round to the same thing with other readings."""
-        gist = re.sub(r"\b[\d.]+\b", "", text)
-        if self._notify and gist not in self._said:
-            self._said.add(gist)
-            self._notify(text)
-
-    def queued(self, attempt: Callable[[], R]) -> R:
-        """Repeat `attempt` while it finds no room, until the time for queueing is over."""
-        pause: float = _FIRST_PAUSE_SECONDS
-        may_wait = self._deadline > self._began
-        while True:
-            try:
-                return attempt()
-            except OrcaError as error:
-                if not may_wait or error.exit_code not in (Exit.FULL, Exit.PM_FULL):
-                    raise
-                left = self._deadline - time.monotonic()
-                if left <= 0:
-                    error.message += f" (after {time.monotonic() - self._began:.0f} s in the queue)"
-                    raise
-                self.say(f"queued for up to {left:.0f} s more: {error.message}")
-            # Controllers that were refused together should not all come back together.
-            time.sleep(min(pause * (0.75 + os.urandom(1)[0] / 512), left))
-            pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
 
     def ask_all(self, nodes: Iterable[str], ask: Callable[[C], R]) -> dict[str, R]:
         """Begin a round: the answers of the nodes that give one, in the order of the config."""

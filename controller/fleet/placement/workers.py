@@ -12,6 +12,7 @@ from controller.dispatch import order, probe
 from controller.fleet.fan import Connect
 from controller.fleet.placement import AUTO
 from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes
+from controller.fleet.queueing import queued
 from controller.transport import LOCAL
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import NodeEntry
@@ -39,19 +40,22 @@ def spawn(
 ) -> Placed[Spawned]:
     """Spawn on `node`, which may be `auto`. `options` are those of `Node.spawn`."""
     check_session(session, new=True)
-    with Placer(connect, notify, queue_seconds) as placer:
+    deadline = time.monotonic() + queue_seconds
+    with Placer(connect, notify) as placer:
         spawner = _Spawner(placer, session, options)
-        if fallback_local and ledger.entries(LOCAL, session):
-            node = AUTO if node == AUTO else LOCAL  # This is the repeat of a fallback.
+        if fallback_local and node != AUTO and ledger.entries(LOCAL, session):
+            node = LOCAL  # This is the repeat of a fallback.
         try:
-            return placer.queued(spawner.anywhere if node == AUTO else lambda: spawner.on(node))
+            attempt = spawner.anywhere if node == AUTO else lambda: spawner.on(node)
+            return queued(attempt, queue_seconds, placer.say)
         except OrcaError as error:
             is_down = error.exit_code == Exit.UNREACHABLE and node != LOCAL
             if not (fallback_local and is_down) or ledger.find(session):
                 raise
             because = f"fell back to {LOCAL}: {error.message}"
         placer.say(because)
-        return Placed(placer.queued(lambda: spawner.on(LOCAL)).reply, because)
+        left = max(deadline - time.monotonic(), 0)
+        return Placed(queued(lambda: spawner.on(LOCAL), left, placer.say).reply, because)
 
 
 class _Spawner:
