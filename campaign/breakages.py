@@ -1,1 +1,78 @@
-BREAKAGES = {}
+"""For each check, one small edit to a copy of the product, under which that check must fail."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Breakage:
+    description: str
+    file: str
+    sound: str
+    broken: str
+
+    def apply(self, root):
+        path = root / self.file
+        path.write_text(self.edit(path.read_text()))
+
+    def edit(self, source):
+        assert source.count(self.sound) == 1, f"{self.file} no longer has one {self.sound!r}"
+        return source.replace(self.sound, self.broken)
+
+
+BREAKAGES = {
+    "once": Breakage(
+        "A launch does not look up its operation id.",
+        "node_agent/jobs/launch.py",
+        "if job.record.operation_id == operation_id:",
+        "if False:",
+    ),
+    "leases": Breakage(
+        "A provider is given one lease more than its limit.",
+        "node_agent/workers/leases.py",
+        "if len(held) >= limit:",
+        "if len(held) > limit:",
+    ),
+    "stopped": Breakage(
+        "A stop spares the processes that left the job's session.",
+        "node_agent/system/ownership.py",
+        "return detached and process.name in _DAEMONS",
+        "return detached",
+    ),
+    "bystanders": Breakage(
+        "A stop ends with `tmux kill-session -t NAME`, which also matches a longer name.",
+        "node_agent/handlers/jobs.py",
+        "    for other in earlier:",
+        "    __import__('os').system(f'tmux kill-session -t {job.session}')\n"
+        "    for other in earlier:",
+    ),
+    "work": Breakage(
+        "A cleanup does not rescue uncommitted edits.",
+        "node_agent/workers/repos/snapshot.py",
+        "if tree and tree != committed:",
+        "if False:",
+    ),
+    "trees": Breakage(
+        "A repeated patch takes an interrupted one for finished.",
+        "node_agent/patch/apply.py",
+        'if earlier and earlier.state == "committed":',
+        "if earlier:",
+    ),
+    "keys": Breakage(
+        "A worker's plan, which outlives it, holds its provider's variables.",
+        "node_agent/workers/agents/start.py",
+        "replace(spec, remote_env={})",
+        "replace(spec, remote_env=_provider(spec, context).env)",
+    ),
+    "tracebacks": Breakage(
+        "A damaged record is not caught.",
+        "node_agent/system/durable.py",
+        "except (OSError, ValueError) as error:",
+        "except OSError as error:",
+    ),
+    "recovery": Breakage(
+        "A launch whose launcher was killed is never undone.",
+        "node_agent/jobs/undo.py",
+        "if not job.has(records.EXIT) and state.is_abandoned(job):",
+        "if False:",
+    ),
+}

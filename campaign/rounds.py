@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from campaign import checks, stories
 from campaign.bystanders import Bystander
 from campaign.faults import KINDS
-from campaign.user import StuckError, User
+from campaign.user import MET, StuckError, User
 from campaign.world import World
 
 _STORIES_A_ROUND = 2
@@ -60,7 +60,11 @@ class _Game:
         earlier, self._played = self._open, [*self._open, *new]
         bystanders = {node: self._bystanders(node, rng) for node in self._world.nodes}
         with ThreadPoolExecutor(len(self._users)) as pool:
-            list(pool.map(lambda user: _take_turn(user, earlier, new), self._users))
+            try:
+                list(pool.map(lambda user: _take_turn(user, earlier, new), self._users))
+            except BaseException:
+                self._world.interrupt()
+                raise
         self._open = [story for story in new if story.is_open]
         for story in (story for story in self._played if story.transcript):
             story.check()
@@ -70,9 +74,12 @@ class _Game:
 
     def account_of(self, violations):
         lines = [f"FAILED {checks.CHECKS[check]}: {problem}" for check, problem, _ in violations]
-        nodes = {story.node for *_, story in violations}
-        for story in (story for story in self._played if story.node in nodes):
-            lines += [f"-- {story.token}: {story.session} on {story.node.name}", *story.transcript]
+        failed = dict.fromkeys(story for *_, story in violations)
+        nodes = {story.node for story in failed}
+        for story in dict.fromkeys([*failed, *(s for s in self._played if s.node in nodes)]):
+            # The others' faults may have struck this story's processes and files.
+            told = [line for line in story.transcript if story in failed or MET in line]
+            lines += [f"-- {story.token}: {story.session} on {story.node.name}", *told]
         return "\n".join(lines).replace(self._world.key, "[the key]")
 
     def _story(self, user, number, index, rng):

@@ -11,10 +11,11 @@ from campaign import checks
 from campaign.faults import Fault
 from tests.support.machines import Result
 
+MET = "  that try met: "
 _MOST_FAULTS_A_COMMAND = 4
 _PATIENCE_SECONDS = 30
 _FEWEST_CLEAN_TRIES = 8
-_COMMAND_SECONDS = 240
+_COMMAND_SECONDS = 150
 
 
 class StuckError(Exception):
@@ -44,6 +45,8 @@ class User:
 
     def run(self, story, command, *words):
         """One try, whose output is checked and kept in the story's transcript."""
+        if self.world.is_interrupted:
+            raise StuckError("the campaign was interrupted")
         program = self.world.releases[self.pm.release] / "orca-ctl"
         argv = [program, command, "--json", "-n", story.node.name, *words]
         process = self.pm.start(*argv, cwd=self.pm.project)
@@ -78,9 +81,9 @@ class User:
         with suppress(ValueError):
             answer = json.loads(result.stdout)
         code = answer["error"]["code"] if answer and "error" in answer else None
-        is_answer = answer and (code in accept if code else not answer.get("survivors"))
+        is_answer = answer and (code in accept if code else _is_whole(answer))
         if fault and fault.fired:
-            story.note(f"  that try met: {fault}")
+            story.note(f"{MET}{fault}")
             self._tally.count_fault(fault.kind, felt=not is_answer)
             if fault.kind in self.due:
                 self.due.remove(fault.kind)
@@ -90,3 +93,8 @@ class User:
         if code == "PATCH_UNFINISHED":
             self.run(story, "rollback", answer["error"]["hint"].split("`")[1].split()[-1])
         return None
+
+
+def _is_whole(answer):
+    """False if it says that a stop left survivors, or that a cleanup never reached the node."""
+    return not answer.get("survivors") and answer.get("state") != "dropped"

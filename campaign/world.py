@@ -29,6 +29,7 @@ import sys
 sys.path[:1] = [{release!r}, {programs!r}]
 import os, tripwire
 tripwire.install(os.path.dirname(os.environ["HOME"]), lambda target: True)
+tripwire.count_printing()
 from controller.main import main
 main()
 """
@@ -41,6 +42,7 @@ class World:
         self.key = f"sk-{os.urandom(16).hex()}"
         # The files that a fault has damaged, each with its bytes before and after.
         self.damaged = {}
+        self.is_interrupted = False
         with ExitStack() as self._closing:
             self.sandbox = self._closing.enter_context(Sandbox())
             self.root = self.sandbox.root
@@ -52,6 +54,14 @@ class World:
             self.nodes = [self._add_node(name, limit) for name, limit in LEASE_LIMITS.items()]
             self.pms = [self._add_pm(f"c{number + 1}") for number in range(CONTROLLERS)]
             self._closing = self._closing.pop_all()
+
+    def interrupt(self):
+        """End the commands in progress, and allow no more."""
+        self.is_interrupted = True
+        for pm in self.pms:
+            for process, role in pm.processes():
+                if role == "controller":
+                    self.kill(pm, process.pid)
 
     def close(self):
         self._closing.close()

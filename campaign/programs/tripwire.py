@@ -7,12 +7,14 @@ the side effects are seen through Python's audit events.
 Run as a script, this file stands in for a node's `python3`.
 """
 
+import io
 import os
 import sys
 
 _EFFECTS = {
     *("os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir", "os.truncate"),
     *("subprocess.Popen", "os.posix_spawn", "os.fork", "os.kill", "os.killpg"),
+    "tripwire.print",
 }
 
 
@@ -40,6 +42,17 @@ def install(machine_directory, fits):
 
     sys.addaudithook(on_event)
     _copy_tracebacks(f"{machine_directory}/tracebacks")
+
+
+def count_printing():
+    """Giving the answer is a controller's last side effect, and has no audit event of its own."""
+
+    class Output(io.FileIO):
+        def write(self, data):
+            sys.audit("tripwire.print")
+            return super().write(data)
+
+    sys.stdout = io.TextIOWrapper(io.BufferedWriter(Output(1, "w", closefd=False)))
 
 
 def _claim(orders, fits):
