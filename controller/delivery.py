@@ -74,7 +74,7 @@ class Delivery:
         if forced_reason is not None and not forced_reason.strip():
             raise USAGE("--force-with-reason needs a reason")
         try:
-            work = self._connection.call(Inspect(self._session))
+            work = self._inspect(twice=forced_reason is not None)
         except OrcaError as error:
             return self._drop(error, dry_run, forced_reason)
         request = Rescue(
@@ -90,6 +90,15 @@ class Delivery:
             self._fetch_rescued(work, outcome)
         self._close_entry(outcome)
         return outcome
+
+    def _inspect(self, twice: bool) -> Work:
+        """Force gives up on a node that is gone, which one dropped link does not show."""
+        try:
+            return self._connection.call(Inspect(self._session))
+        except OrcaError as error:
+            if not (twice and UNREACHABLE.matches(error)):
+                raise
+        return self._connection.call(Inspect(self._session))
 
     @cached_property
     def _entry(self) -> ledger.Entry | None:

@@ -111,6 +111,13 @@ def test_the_entry_of_a_node_that_is_gone_is_dropped_only_by_force(remote_worker
     assert pm.ctl_json(*forced)["state"] == "dropped" and not site.ledger()
 
 
+def test_force_does_not_take_one_dropped_link_for_a_node_that_is_gone(remote_worker):
+    remote_worker.client.close()
+    remote_worker.node.relay.cut_after(down=1)
+    assert remote_worker.cleanup(force_with_reason="superseded").state == "cleaned"
+    assert remote_worker.node.relay.cuts == 1
+
+
 def test_nothing_is_deleted_if_the_pm_cannot_take_the_rescue(worker):
     worker.write({"draft.py": "precious"})
     worker.report("done")
