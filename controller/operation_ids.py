@@ -1,44 +1,50 @@
-"""Ids that make a repeated command the same operation, until the node has answered it."""
+"""Ids that make a repeated command the same operation, until its answer has been heard.
+
+An id is in its file's name, where damage to the file cannot reach it.
+"""
 
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import msgspec
 
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.system import durable, paths
 
-
-class _Unanswered(durable.Record):
-    operation_id: str
-
-
-def directory() -> str:
-    return f"{paths.pm_state_dir()}/operations"
+# The one failure that is about the id itself.
+_ID_TAKEN = "PATCH_ID_TAKEN"
 
 
 @contextmanager
-def operation_id(node: str, command: object) -> Iterator[str]:
+def operation_id(node: str, command: object, once_shown: ExitStack | None) -> Iterator[str]:
     """An id for `command` (anything msgspec can encode), saved before it is sent.
 
     It is kept for the next try if the block is interrupted, or ends with the outcome unknown.
+    After an answer it is forgotten: when `once_shown` closes, or without that at once.
     """
     digest = hashlib.sha256(msgspec.msgpack.encode((node, command), order="deterministic"))
-    path = f"{directory()}/{digest.hexdigest()[:32]}.json"
-    earlier = None
-    with suppress(OrcaError):  # A damaged id can only be replaced.
-        earlier = durable.read_record(path, _Unanswered)
-    saved = earlier or _Unanswered(os.urandom(12).hex())
-    if earlier is None:
-        durable.write_json(path, saved)
+    prefix = f"{digest.hexdigest()[:32]}."
+    directory = f"{paths.pm_state_dir()}/operations"
+    earlier = [name for name in durable.list_directory(directory) if name.startswith(prefix)]
+    name = min(earlier, default=f"{prefix}{os.urandom(12).hex()}.json")
+    path = f"{directory}/{name}"
+    if not earlier:
+        durable.write_json(path, durable.Record())
     try:
-        yield saved.operation_id
+        yield name.split(".")[1]
     except OrcaError as error:
-        # Failing to reach the node now says nothing of an earlier try.
-        unsettled = (Exit.UNREACHABLE, Exit.PRECONDITION, Exit.TIMEOUT) if earlier else ()
-        if error.exit_code not in (Exit.UNCERTAIN, *unsettled):
-            durable.remove_file(path)
+        # That this try failed, on a full disk perhaps, says nothing of an earlier one.
+        if error.code == _ID_TAKEN or not (earlier or error.exit_code == Exit.UNCERTAIN):
+            _forget(path)
         raise
-    durable.remove_file(path)
+    if once_shown:
+        once_shown.callback(_forget, path)
+    else:
+        _forget(path)
+
+
+def _forget(path: str) -> None:
+    with suppress(OSError):  # The next same command is then answered as a repeat, and says so.
+        durable.remove_file(path)

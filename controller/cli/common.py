@@ -15,6 +15,7 @@ It gets `--node`, `--json` and `-v` unasked, and `--session` if it has an argume
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import click
@@ -39,6 +40,7 @@ class Cli:
         self.verbose = False
         self._head_start = head_start
         self._clients: list[Client] = []
+        self._once_shown = ExitStack()
 
     def open(self, kind: type[C], session: str | None = None, *, node: str | None = None) -> C:
         """A client that is closed when the command ends.
@@ -48,6 +50,7 @@ class Cli:
         """
         client = kind(node or self.node_name(session), notify=output.note)
         self._clients.append(client)
+        client._once_shown = self._once_shown
         if self.verbose:
             client._connection.trace = output.aside
         # The connection uses it only if it is the very command that it would have run.
@@ -78,6 +81,7 @@ class Cli:
             output.aside(f"next: orca-ctl {shlex.join(words)}")
 
     def close(self) -> None:
+        self._once_shown.close()
         for client in self._clients:
             client.close()
 

@@ -30,7 +30,7 @@ class AgentClient(Client):
 
     def _send(self, session: str, text: str, keys: list[str], confirm_seconds: float) -> Sent:
         check_message(text, keys)
-        with operation_id(self.name, ("send", session, text, keys)) as chosen:
+        with operation_id(self.name, ("send", session, text, keys), self._once_shown) as chosen:
             return self._call(
                 Send(
                     session=session,

@@ -1,6 +1,7 @@
 """What the client of every area stands on: one node's config entry and one connection to it."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import TypeVar
 
 from controller import config
@@ -23,6 +24,8 @@ class Client:
         self.name = name
         self._entry = config.entry(name, notify)
         self._known_hashes = KnownHashes()
+        # A command line closes this once it has printed the answer, and may be killed before.
+        self._once_shown: ExitStack | None = None
         self._connection = Connection(
             config.endpoint(name, self._entry), config.settings(name, self._entry), notify
         )

@@ -58,7 +58,7 @@ class JobClient(Client):
         )
         check_session(session, new=True)
         check_variables(request.env)
-        with operation_id(self.name, request) as request.operation_id:
+        with operation_id(self.name, request, self._once_shown) as request.operation_id:
             request.watch_seconds = watch_seconds
             return last_seen.noting_launch(self.name, lambda: self._call(request))
 

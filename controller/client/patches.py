@@ -58,7 +58,7 @@ class PatchClient(Client):
             check_patch_id(patch_id)
         if patch_id is not None or dry_run:
             return self._send_patch(request)
-        with suppress(_KeepTheId), operation_id(self.name, request) as saved_id:
+        with suppress(_KeepTheId), operation_id(self.name, request, self._once_shown) as saved_id:
             result = self._send_patch(replace(request, patch_id=saved_id))
             if result.state == "partial":
                 raise _KeepTheId

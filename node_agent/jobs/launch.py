@@ -161,11 +161,13 @@ def _start(job: Job, plan: Plan, settings: NodeSettings, tmux: Tmux) -> None:
     durable.write_json(job.path(records.SPEC), spec, sync=False)
     supervisor = processes.pin_of(_open_session(job, tmux))
     deadline = time.monotonic() + _START_SECONDS
-    while not job.has(records.START) and processes.is_alive(supervisor):
+    while not (reported := state.start_is_reported(job)) and processes.is_alive(supervisor):
         if time.monotonic() >= deadline:
             break
         time.sleep(0.003)
     start = job.read(records.START, records.StartRecord)
+    if start is None and reported:
+        return
     if start is None and job.has(records.SUPERVISOR):
         raise _uncertain(job, "its supervisor did not report")
     if start is None or start.main is None:

@@ -54,6 +54,11 @@ def is_abandoned(job: Job) -> bool:
     return supervisor is None or supervisor.pin is None
 
 
+def start_is_reported(job: Job) -> bool:
+    """A supervisor with no room for start.json says that the job runs by locking its own record."""
+    return job.has(records.START) or locks.is_locked(job.path(records.SUPERVISOR))
+
+
 def claim(job: Job) -> Claim:
     """All that the job's readable records say of its processes."""
     if _began_in_an_earlier_boot(job):
@@ -122,7 +127,7 @@ def _judge_unended(job: Job) -> Verdict:
         supervisor = job.read(records.SUPERVISOR, records.SupervisorRecord)
         if supervisor and supervisor.pin and processes.is_alive(supervisor.pin):
             note = "its tmux session is gone" if job.has(records.HANGUP) else None
-            return Verdict("running", note=note, starting=not job.has(records.START))
+            return Verdict("running", note=note, starting=not start_is_reported(job))
         if locks.is_locked(job.path(records.LAUNCH_LOCK)):
             return Verdict("running", note="starting", starting=True)
     with suppress(OrcaError):

@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from node_agent.jobs import ending, records, starting, state, stop
 from node_agent.jobs.log.follower import Follower
@@ -18,7 +18,7 @@ from node_agent.jobs.tracker import Tracker
 from node_agent.jobs.watcher import Watcher
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS
-from node_agent.system import durable, failures, processes
+from node_agent.system import durable, failures, locks, processes
 
 _BUSY_SECONDS = 0.1
 _IDLE_SECONDS = 1.0
@@ -43,7 +43,10 @@ def supervise(spec_path: str, watcher_for: Callable[[Job], Watcher]) -> None:
         watcher = watcher_for(job) if job.record.kind == "worker" else None
         started = starting.start(job, spec, watcher, term)
     except Exception as error:
-        _report_start(job, records.StartRecord(None, failures.explain(error).message))
+        if not _report_start(job, records.StartRecord(None, failures.explain(error).message)):
+            # Withdrawing the claim needs no room, and also says that nothing was started.
+            with suppress(OSError):
+                durable.remove_file(job.path(records.SUPERVISOR))
         return
     supervisor.run(started, watcher)
 
@@ -57,15 +60,18 @@ def _claim(job: Job, record: records.SupervisorRecord) -> bool:
     return job.has(records.JOB)
 
 
-def _report_start(job: Job, record: records.StartRecord) -> None:
+def _report_start(job: Job, record: records.StartRecord) -> bool:
     with suppress(OSError):
         durable.write_json(job.path(records.START), record, sync=False)
+        return True
+    return False
 
 
 class _Supervisor:
     def __init__(self, job: Job) -> None:
         self.pin = processes.pin_of(os.getpid())
         self._job = job
+        self._held = ExitStack()
         self._exit_code: int | None = None
         self._stopping = False
         self._must_sweep = False
@@ -88,7 +94,10 @@ class _Supervisor:
         self._started = started
         self._main = processes.pin_of(started.child.pid)
         self._may_hand_over = True
-        _report_start(self._job, records.StartRecord(self._main))
+        self._start_is_recorded = _report_start(self._job, records.StartRecord(self._main))
+        if not self._start_is_recorded:
+            with suppress(OSError, OrcaError):
+                self._held.enter_context(locks.locked(self._job.path(records.SUPERVISOR), 5))
         self._pane = Pane(started.log_fd, started.terminal_fd)
         self._follower = Follower(self._job.record.log_path, started.log_offset)
         if watcher:
@@ -108,6 +117,9 @@ class _Supervisor:
                     return result
                 scan_at = min(scan_at, now + 0.05)
             if now >= scan_at:
+                if not self._start_is_recorded:
+                    start = records.StartRecord(self._main)
+                    self._start_is_recorded = _report_start(self._job, start)
                 with suppress(OSError):
                     tracker.scan()
                 self._reap()

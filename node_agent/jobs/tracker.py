@@ -17,6 +17,7 @@ class Tracker:
         self._listed: set[int] = set()
         self._family = {supervisor.pid, main.pid}
         self._recorded = {main}
+        self._is_unsaved = False
 
     def scan(self) -> None:
         """Look only at new pids, and at the rest of the family if any of those joins it."""
@@ -28,7 +29,7 @@ class Tracker:
         for process in sorted(new, key=lambda found: (found.started, found.pid)):
             if process.parent in self._family or process.session == self._main.pid:
                 self._family.add(process.pid)
-        if len(self._family) > size:
+        if len(self._family) > size or self._is_unsaved:
             self._record()
 
     def _record(self) -> None:
@@ -37,8 +38,9 @@ class Tracker:
             self._job.id, main=self._main, reaper=self._supervisor, recorded=self._recorded
         )
         owned = {process.pin for process in claim.look(Snapshot(table)).owned}
-        if owned - self._recorded:
-            self._recorded = owned
+        if owned - self._recorded or self._is_unsaved:
+            self._recorded, self._is_unsaved = owned, True
             with suppress(OSError):
                 seen = records.SeenRecord(list(owned))
                 durable.write_json(self._job.path(records.SEEN), seen, sync=False)
+                self._is_unsaved = False

@@ -8,6 +8,17 @@ from node_agent.protocol.errors import OrcaError
 from tests.support import outside, repositories
 
 IDLE = "exec sleep 600"
+_NO_ROOM = """
+import os
+from node_agent.system import disk
+
+def rename(source, destination, real=disk.rename):
+    if os.path.basename(destination) in {names!r} and os.path.exists({flag!r}):
+        raise OSError(28, "No space left on device")
+    real(source, destination)
+
+disk.rename = rename
+"""
 
 
 def spawn_words(node, session, *extra, command=IDLE, backend="custom", branch=None):
@@ -18,11 +29,28 @@ def spawn_words(node, session, *extra, command=IDLE, backend="custom", branch=No
 
 def drive_node(node, prelude):
     """Have the node's server run the Python in `prelude` first, with its build importable."""
-    (site,) = node.home.glob(".local/share/orca-fleet/builds/*/site-packages")
-    boot = "from node_agent import boot\nboot.main('serve', [])\n"
-    driver = f"import sys\nsys.path.insert(0, {str(site)!r})\n{prelude}\n{boot}"
-    path = node.write("driver.py", driver)
+    path = _driver(node, "driver.py", prelude, "'serve', []")
     node.write(".local/share/orca-fleet/start", f"exec '{outside.PYTHON}' -I -S '{path}'\n")
+
+
+def drive_supervisors(node, prelude):
+    """The same for each of its supervisors."""
+    path = _driver(node, "supervisor.py", prelude, "'supervise', sys.argv[1:]")
+    argv = [outside.PYTHON, "-I", "-S", str(path)]
+    drive_node(node, f"from node_agent.system import build\nbuild.entry_argv = lambda _: {argv}")
+
+
+def _driver(node, name, prelude, arguments):
+    (site,) = node.home.glob(".local/share/orca-fleet/builds/*/site-packages")
+    boot = f"from node_agent import boot\nboot.main({arguments})\n"
+    return node.write(name, f"import sys\nsys.path.insert(0, {str(site)!r})\n{prelude}\n{boot}")
+
+
+def deny_supervisors_room(node, *names):
+    """They find no room for files of these names until the file that this returns is removed."""
+    flag = node.write("full", "")
+    drive_supervisors(node, _NO_ROOM.format(flag=str(flag), names=names))
+    return flag
 
 
 class Site:

@@ -2,7 +2,7 @@
 
 import os
 
-from node_agent.jobs import records, registry
+from node_agent.jobs import registry, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import NOT_A_WORKER, NOT_STARTED, Commit, PullRequest, Work
 from node_agent.protocol.errors import OrcaError
@@ -20,7 +20,8 @@ def find_worker(session: str) -> tuple[Job, WorkerRecord]:
     """The latest worker of that name, even if a plain job has taken the name since."""
     for job in registry.named(session):
         if record := worker_records.read(job):
-            if not (job.has(records.START) or job.has(records.EXIT)):
+            verdict = state.judge(job)
+            if verdict.starting or verdict.abandoned:
                 raise NOT_STARTED(
                     f"the spawn of {session} is still under way, or was interrupted",
                     f"`orca-ctl stop {session}` ends it; `orca-ctl status` undoes what is left.",
