@@ -18,6 +18,9 @@ from functools import cached_property
 
 from tests.support.sandbox import Sandbox
 
+# Ten times the work may cost this many times as much. Caches make large inputs dearer by the byte.
+LINEAR = 12
+
 
 class Bench:
     """`quick` asks for a small trial, to see that a benchmark works: its figures mean nothing."""

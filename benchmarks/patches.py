@@ -6,13 +6,11 @@ import subprocess
 import tracemalloc
 from itertools import cycle
 
+from benchmarks.harness import LINEAR
 from node_agent.handlers import patch as handlers
 from node_agent.protocol.patch import Patch
 from tests.patch.helpers import CONTEXT, Tree, envelope, update
 from tests.support.agent_programs import codex_native
-
-# Ten times the work may cost this many times as much. Caches make large inputs dearer by the byte.
-LINEAR = 12
 
 
 def run(bench):
