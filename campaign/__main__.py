@@ -12,6 +12,7 @@ from campaign import breakages, rounds
 from campaign.checks import CHECKS
 from campaign.tally import Tally
 
+_ROUNDS_FOR_EVERY_KIND = 12
 _say = partial(print, flush=True)
 
 
@@ -47,14 +48,17 @@ def _campaign(options):
 
     def is_enough():
         is_late = options.seconds is not None and time.monotonic() - began > options.seconds
-        return tally.rounds and (is_late or tally.fired.total() >= options.faults)
+        has_every_kind = not tally.unfired() or tally.rounds >= _ROUNDS_FOR_EVERY_KIND
+        return has_every_kind and (is_late or tally.fired.total() >= options.faults)
 
     disks = rounds.play(options.seed, tally, is_enough, first_round=options.round, report=_say)
     _say(
         f"\nseed {options.seed}: {tally.rounds} rounds and {tally.commands} commands "
         f"in {time.monotonic() - began:.0f} s\ndisks: {disks}\n\n{tally}"
     )
-    return int(bool(tally.violations))
+    if tally.unfired():
+        _say(f"\nFAILED: these never fired: {', '.join(tally.unfired())}")
+    return int(bool(tally.violations or tally.unfired()))
 
 
 def _is_noticed(check, options):

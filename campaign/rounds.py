@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from campaign import checks, stories
 from campaign.bystanders import Bystander
-from campaign.faults import KINDS
 from campaign.user import MET, StuckError, User
 from campaign.world import World
 
@@ -44,9 +43,8 @@ class _Game:
         self._world, self._seed, self._tally = world, seed, tally
         self._users = [User(world, pm, tally) for pm in world.pms]
         self._open, self._played = [], []
-        # So that even the shortest campaign has every kind.
-        for index, kind in enumerate(kind for kind, (weight, *_) in KINDS.items() if weight):
-            self._users[index % len(self._users)].due += [kind] * (not tally.fired[kind])
+        for index, kind in enumerate(tally.unfired()):
+            self._users[index % len(self._users)].due.append(kind)
         for node in world.nodes:
             node.workers = []
 

@@ -31,6 +31,10 @@ class Tally:
             if not holds:
                 self.violations.append((check, problem, story))
 
+    def unfired(self):
+        """The kinds that even the shortest campaign should have had, and has not."""
+        return [kind for kind, (weight, *_) in KINDS.items() if weight and not self.fired[kind]]
+
     def failures(self):
         return Counter(check for check, *_ in self.violations)
 

@@ -1,6 +1,7 @@
 """Each stated limit, with both ends under a cap on memory and on CPU time."""
 
 import gzip
+import hashlib
 import os
 
 import pytest
@@ -34,6 +35,20 @@ def test_the_largest_grep_is_cut_to_a_bounded_reply(local, capped):
     lines = [line for m in reply["matches"] for line in (m["text"], *m["before"], *m["after"])]
     assert 1_000_000 < sum(map(len, lines)) < 1_100_000
     assert reply["truncated"]
+
+
+def test_a_hash_is_given_up_to_4_mib(local, capped):
+    file = local.write("f", "x" * (4 << 20))
+    assert capped("read", "f")["sha256"] == hashlib.sha256(file.read_bytes()).hexdigest()
+    local.write("f", "x", append=True)
+    assert capped("read", "f")["sha256"] is None
+
+
+def test_the_longest_pattern_and_the_widest_glob(local, capped):
+    local.write("tree/f99", "x" * (16 << 10))
+    glob = f"f{{{','.join(map(str, range(100)))}}}".rjust(1024, "*")
+    (match,) = capped("grep", "x" * (16 << 10), "tree", "--glob", glob)["matches"]
+    assert match["path"].endswith("f99") and match["text"] == "x" * 500 + "[…]"
 
 
 def test_the_largest_listing(local, capped):

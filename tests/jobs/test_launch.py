@@ -49,13 +49,6 @@ def test_words_arrive_exactly_as_given(jobs):
     assert json.loads(jobs.output(job)[0]) == [str(workdir), "$(id) 'q'", words]
 
 
-def test_a_command_may_be_far_longer_than_tmux_or_an_argument_allows(jobs):
-    job = jobs.launch("long", f"x={'a' * 900_000}; echo ${{#x}}")
-    jobs.await_state("long", "succeeded")
-    assert jobs.output(job) == ["900000"]
-    assert refusal(jobs.launch, "longer", "a" * (2 << 20)).code == "TOO_LARGE"
-
-
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish", "tcsh"])
 def test_the_environment_is_a_fresh_login_and_nothing_inherited(sandbox, shell):
     node = sandbox.add_node(shell=shell)

@@ -2,9 +2,7 @@
 
 import hashlib
 import os
-import pickle
 import stat
-import traceback
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -17,6 +15,7 @@ from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.patch import Patch, PatchHistory, Rollback
 from node_agent.system.context import Context
 from tests.patch.faulty_disk import Killed
+from tests.support.capped import in_child
 
 CONTEXT = Context(NodeSettings(), peer=None)
 NOBODY = 65534
@@ -95,23 +94,6 @@ def interrupted(before_write):
     with pytest.MonkeyPatch.context() as patched, pytest.raises(Killed):
         patched.setattr(Write, "perform", perform_or_die)
         yield
-
-
-def in_child(function):
-    """Run `function` in a fork. Returns its wait status, and its result if it lived to give one."""
-    reader, writer = os.pipe()
-    if (pid := os.fork()) == 0:
-        try:
-            with open(writer, "wb") as pipe:
-                pickle.dump(function(), pipe)
-            os._exit(0)
-        except BaseException:
-            traceback.print_exc()
-            os._exit(1)
-    os.close(writer)
-    with open(reader, "rb") as pipe:
-        answer = pipe.read()
-    return os.waitpid(pid, 0)[1], pickle.loads(answer) if answer else None
 
 
 def unprivileged(function, groups=()):

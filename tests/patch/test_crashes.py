@@ -13,7 +13,8 @@ import pytest
 from node_agent.patch import retention, writes
 from node_agent.system import disk
 from tests.patch.faulty_disk import FaultyDisk, Killed
-from tests.patch.helpers import Tree, envelope, history, in_child, rollback
+from tests.patch.helpers import Tree, envelope, history, rollback
+from tests.support.capped import in_child
 
 PATCH = envelope(
     *["*** Add File: new/deep/added", "+added"],

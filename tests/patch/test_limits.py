@@ -1,38 +1,17 @@
 """Every stated limit, at its value and just past it, under a cap on memory and processor time."""
 
 import os
-import resource
-import sys
 
-import psutil
 import pytest
 
 from node_agent.patch import plan
 from node_agent.patch.diff import MAX_DIFF_BYTES
 from node_agent.protocol import patch as limits
 from node_agent.protocol.errors import OrcaError
-from tests.patch.helpers import envelope, in_child, update
+from tests.patch.helpers import envelope, update
+from tests.support.capped import capped
 
 MIB = 1 << 20
-CPU_SECONDS = 60
-
-
-def capped(memory, function):
-    """The result of `function`, or its error's message, with `memory` more bytes to work in."""
-
-    def run():
-        if sys.platform == "linux":  # macOS does not enforce this limit.
-            cap = psutil.Process().memory_info().vms + memory
-            resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-        try:
-            return function()
-        except OrcaError as error:
-            return str(error)
-
-    status, result = in_child(run)
-    assert status == 0
-    return result
 
 
 def of_bytes(count):
@@ -117,7 +96,7 @@ def test_a_miss_takes_at_most_six_times_the_file_and_gives_a_bounded_reply(tree,
 
 def test_a_long_diff_is_cut_at_a_line_and_says_so(tree):
     text = envelope("*** Add File: f", *["+" + "\xe9" * 500] * 5000)
-    result = tree.patch(text, dry_run=True)
+    result = capped(64 * MIB, lambda: tree.patch(text, dry_run=True))
     assert result.diff_truncated and "the diff is cut" in result.warnings[0]
     assert result.diff.endswith("\n") and len(result.diff.encode()) <= MAX_DIFF_BYTES
 
@@ -129,3 +108,12 @@ def test_conflicts_and_warnings_are_bounded(tree):
     assert tree.patch(of_hunks(500)).warnings[100:] == [
         "400 more warnings: see `matches` of each file"
     ]
+
+
+def test_the_limit_on_an_id(tree):
+    tree.fill({"f": b"a\n"})
+
+    def apply(length):
+        return capped(32 * MIB, lambda: tree.patch(update("f", "+b"), patch_id="x" * length).state)
+
+    assert (apply(128), apply(129)[:5]) == ("applied", "USAGE")

@@ -12,7 +12,8 @@ from node_agent.patch import journal, transaction, workdir
 from node_agent.patch.writes import Write
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import host
-from tests.patch.helpers import envelope, history, in_child, interrupted, rollback, sha256, update
+from tests.patch.helpers import envelope, history, interrupted, rollback, sha256, update
+from tests.support.capped import in_child
 
 OLD = {"a": b"a\n", "b": b"b\n"}
 NEW = {"a": b"A\n", "b": b"B\n", "d/c": b"C\n"}

@@ -11,6 +11,7 @@ from node_agent.protocol import link as link_module
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import Call, Data, Failure, Note, Ping, Reply, Welcome
 from node_agent.protocol.link import MAX_FRAME_BYTES, GarbledError, Link, LinkError, encode
+from tests.support.capped import capped
 
 
 class Wire:
@@ -109,7 +110,7 @@ def test_a_frame_of_exactly_the_cap_crosses_and_one_byte_more_is_not_sent():
     with Wire() as wire:
         sender = threading.Thread(target=wire.feed, args=(encode(largest),))
         sender.start()
-        assert wire.link.receive(60) == largest
+        assert capped(3 * MAX_FRAME_BYTES, lambda: wire.link.receive(60) == largest)
         sender.join()
     with pytest.raises(OrcaError, match="TOO_LARGE"):
         encode(Data(largest.data + b"!"))
