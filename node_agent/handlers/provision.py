@@ -10,7 +10,7 @@ from node_agent.protocol.provision import (
 )
 from node_agent.system import config, durable, policy, programs
 from node_agent.system.context import Context
-from node_agent.workers import names
+from node_agent.workers import names, orca_app
 from node_agent.workers.repos import base, clones, cloning
 
 
@@ -30,6 +30,7 @@ def finish_clone(request: FinishClone, context: Context) -> bool:
     if request.repo.git_source == "pm":
         base.require_base(clone, request.repo, context)
     filled = cloning.check_out(clone, request.repo)
+    orca_app.register(clone.root, context)
     if request.author and cloning.lend_author(clone, *request.author):
         context.peer.note(f"git had no author; commits in {clone.root} are by {request.author[0]}")
         return True

@@ -33,7 +33,7 @@ class _Command(durable.Record):
 
 class _Opened(durable.Record):
     handle: str
-    title: str
+    tab: str | None
     worktree: str
 
 
@@ -47,9 +47,9 @@ class _Answer(Struct):
     error: _Refusal | None = None
 
 
-class _Terminal(Struct):
+class _Terminal(Struct, rename="camel"):
     handle: str
-    title: str | None = None
+    tab_id: str | None = None
 
 
 class _Created(Struct):
@@ -87,8 +87,9 @@ def open_terminal(job: Job, record: WorkerRecord, context: Context) -> None:
             attach = f"exec {shlex.join(Terminal(job).attach_argv())}"
             title, worktree = f"{job.session} (orca-fleet)", f"path:{record.worktree.path}"
             options = ["--worktree", worktree, "--title", title, "--command", attach]
-            handle = _ask(_Created, "terminal", "create", *options).terminal.handle
-            durable.write_json(job.path(_TERMINAL_FILE), _Opened(handle, title, worktree))
+            made = _ask(_Created, "terminal", "create", *options).terminal
+            opened = _Opened(made.handle, made.tab_id, worktree)
+            durable.write_json(job.path(_TERMINAL_FILE), opened)
 
 
 def close_terminal(job: Job, context: Context) -> None:
@@ -100,12 +101,18 @@ def close_terminal(job: Job, context: Context) -> None:
             except OrcaError as error:
                 if error.details.get("refusal") != "terminal_handle_stale":
                     raise
-                # The app has restarted, and given its terminals new handles.
-                listed = _ask(_Listed, "terminal", "list", "--worktree", opened.worktree)
-                for terminal in listed.terminals:
-                    if terminal.title == opened.title:
-                        _ask(Struct, "terminal", "close", "--terminal", terminal.handle)
+                _close_by_tab(opened)
             durable.remove_file(job.path(_TERMINAL_FILE))
+
+
+def _close_by_tab(opened: _Opened) -> None:
+    """A restart of the app gives its terminals new handles, and programs change their titles."""
+    listed = _ask(_Listed, "terminal", "list", "--worktree", opened.worktree).terminals
+    in_tab = [terminal for terminal in listed if terminal.tab_id == opened.tab]
+    if in_tab and (opened.tab is None or len(in_tab) > 1):
+        raise TOOL_FAILED("it has restarted, and ours cannot be told from the user's own")
+    for terminal in in_tab:
+        _ask(Struct, "terminal", "close", "--terminal", terminal.handle)
 
 
 def is_installed() -> bool:

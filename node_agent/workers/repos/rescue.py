@@ -21,8 +21,8 @@ from node_agent.protocol.repos import TRANSFER_SECONDS, rescue_ref
 from node_agent.system import failures, git_bundle
 from node_agent.system.context import Context
 from node_agent.system.text import path_as_text
+from node_agent.workers import orca_app, report
 from node_agent.workers import record as worker_records
-from node_agent.workers import report
 from node_agent.workers.agents import activity
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups, leftovers, snapshot, work
@@ -58,7 +58,7 @@ def rescue(job: Job, record: WorkerRecord, request: Rescue, context: Context) ->
     journal.outcome = outcome
     if not request.dry_run:
         cleanups.write(worktree, journal)
-        _stop_all(record)
+        _stop_all(record, context)
     merged = [pull_request.head_sha] if pull_request.state == "merged" else []
     elsewhere = [*request.holds, *filter(None, merged)]
     try:
@@ -127,11 +127,12 @@ def _require_clone(worktree: Worktree, outcome: Cleanup) -> None:
     outcome.warnings.append(f"{gone}, so no commit could be rescued")
 
 
-def _stop_all(record: WorkerRecord) -> None:
+def _stop_all(record: WorkerRecord, context: Context) -> None:
     """The worker, and what any job that it resumed has left running."""
     for job in registry.named(record.session):
         other = worker_records.read(job)
         if other and other.worktree.path == record.worktree.path:
+            orca_app.close_terminal(job, context)
             survivors = stop.stop(job, DEFAULT_GRACE_SECONDS).survivors
             if survivors:
                 named = ", ".join(f"{process.name} ({process.pid})" for process in survivors)
