@@ -41,7 +41,7 @@ def examine(request: Examine, context: Context) -> list[Finding]:
     with checkup.checking("shell", "Make a login shell, and `shell_init`, run without asking."):
         env = login.environment(settings.shell_init)
         _check_agents(checkup, env, context)
-    with checkup.checking("logout", "Ask `busctl` by hand.", matters=False):
+    with checkup.checking("logout", "See KillUserProcesses in `man logind.conf`.", matters=False):
         _check_logout(checkup)
     if programs.find("nvidia-smi"):
         with checkup.checking("gpus", "Run nvidia-smi there: --gpus needs it.", matters=False):

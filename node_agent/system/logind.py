@@ -2,6 +2,7 @@
 
 import os
 
+from node_agent.protocol.errors import TOOL_FAILED
 from node_agent.system import programs
 
 # It exists only where systemd is the init system.
@@ -13,14 +14,14 @@ _SECONDS = 20
 
 
 def kills_at_logout(user: str) -> bool | None:
-    """None where there is no logind. It is asked, as its default depends on how it was built."""
-    busctl = programs.find("busctl") if os.path.isdir(RUNNING) else None
-    if busctl is None:
+    """None without systemd. logind is asked, as its default depends on how it was built."""
+    if not os.path.isdir(RUNNING):
         return None
+    busctl = programs.require("busctl")
     done = programs.run([busctl, "get-property", *_MANAGER, *_SETTINGS], timeout=_SECONDS)
     lines = done.text.splitlines()
     if done.exit_code or len(lines) != len(_SETTINGS):
-        return None
+        raise TOOL_FAILED(f"logind did not say whether it ends tmux at logout: {done.complaint}")
     only, excluded = (line.split('"')[1::2] for line in lines[1:])
     if user in (excluded or ["root"]):
         return False
