@@ -10,6 +10,7 @@ import click
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.cli.live_line import LiveLine
+from controller.cli.tables.layout import size
 from controller.client.files import FileClient
 from node_agent.protocol.transfer import CopyProgress, CopyResult
 
@@ -79,7 +80,7 @@ def _progress() -> Iterator[Callable[[CopyProgress], None]]:
             return
         due = time.monotonic() + interval
         done, total = progress.done_bytes, progress.total_bytes
-        text = f"{done / (total or 1):4.0%}  {_size(done)} of {_size(total)}  {progress.path}"
+        text = f"{done / (total or 1):4.0%}  {size(done)} of {size(total)}  {progress.path}"
         (line.draw if line.is_live else output.note)(text.rstrip())
 
     try:
@@ -89,9 +90,9 @@ def _progress() -> Iterator[Callable[[CopyProgress], None]]:
 
 
 def _report(cli: Cli, result: CopyResult, where: str) -> None:
-    parts = [f"{result.copied:,} copied ({_size(result.bytes_sent)})"]
+    parts = [f"{result.copied:,} copied ({size(result.bytes_sent)})"]
     if result.bytes_resumed:
-        parts.append(f"resumed after {_size(result.bytes_resumed)}")
+        parts.append(f"resumed after {size(result.bytes_resumed)}")
     if result.unchanged:
         parts.append(f"{result.unchanged:,} unchanged")
     if result.ignored_count:
@@ -102,10 +103,3 @@ def _report(cli: Cli, result: CopyResult, where: str) -> None:
     if not cli.json:
         for skipped in result.skipped:
             output.aside(f"skipped {skipped.path}: {skipped.reason}")
-
-
-def _size(count: int) -> str:
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if count >> shift:
-            return f"{count / (1 << shift):.1f} {unit}"
-    return f"{count} B"

@@ -21,7 +21,7 @@ class Page:
     """Lines that are safe for a terminal, and no wider than it."""
 
     def __init__(self) -> None:
-        self.width, self.height = _size()
+        self.width, self.height = _screen()
         self.lines: list[str] = []
         self._colour = output.uses_colour(sys.stdout)
 
@@ -85,11 +85,20 @@ def duration(seconds: float) -> str:
     return f"{minutes}m" if minutes else f"{seconds}s"
 
 
+def size(size_bytes: int) -> str:
+    """12 B, 2.0 KiB, 31.4 GiB, 512 GiB."""
+    for unit, shift in (("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size_bytes >> shift:
+            number = size_bytes / (1 << shift)
+            return f"{number:.{int(number < 100)}f} {unit}"
+    return f"{size_bytes} B"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _size() -> tuple[int, int]:
+def _screen() -> tuple[int, int]:
     try:
         width, height = os.get_terminal_size(sys.stdout.fileno())
     except (OSError, ValueError):

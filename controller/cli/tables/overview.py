@@ -13,12 +13,11 @@ from controller.cli.tables.layout import (
     Cell,
     Page,
     duration,
+    size,
 )
 from controller.fleet.survey import NodeView, Survey
 from node_agent.protocol.jobs import Gpu
 from node_agent.protocol.status import Machine
-
-_GIB = 1 << 30
 
 
 def draw(page: Page, found: Survey, *, awaited: list[str] | None = None) -> None:
@@ -89,14 +88,7 @@ def _gpu(machine: Machine, gpu: Gpu) -> list[Cell]:
 
 
 def _share(free: int, total: int) -> Cell:
-    return f"{_size(free)} of {_size(total)}", _warn(free < total * 0.05)
-
-
-def _size(size_bytes: int) -> str:
-    gib = size_bytes / _GIB
-    if gib >= 1000:
-        return f"{gib / 1024:.1f}T"
-    return f"{gib:.0f}G" if gib >= 10 else f"{gib:.1f}G"
+    return f"{size(free)} ({free / (total or 1):.0%})", _warn(free < total * 0.05)
 
 
 def _warn(is_worrying: bool) -> str:
