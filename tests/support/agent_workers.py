@@ -47,6 +47,11 @@ def needing_approval(backend: str, command: str):
     return Call("exec_command", {"cmd": command, "login": False, **asking})
 
 
+def committing(backend: str, name: str):
+    """The steps with which that agent commits a new file."""
+    return [write_file(backend, name, name), Shell(f"git add {name} && git commit -m {name}")]
+
+
 def reporting(backend: str, status: str):
     return write_file(backend, ".orca-worker/STATUS.json", json.dumps({"status": status}))
 

@@ -105,6 +105,11 @@ class Script:
         self.requests: list[ModelRequest] = []
         self._steps = deque(steps)
         self._changed = threading.Condition()
+        self._hold: threading.Event | None = None
+
+    def hold_until(self, event: threading.Event) -> None:
+        """Answer nothing until then, so that the agent stays at work."""
+        self._hold = event
 
     def add(self, *steps) -> None:
         with self._changed:
@@ -118,6 +123,8 @@ class Script:
             return self.requests[-1]
 
     def next_step(self, request: ModelRequest):
+        if self._hold:
+            self._hold.wait()
         with self._changed:
             self.requests.append(request)
             self._changed.notify_all()
