@@ -1,0 +1,71 @@
+"""The README's commands, typed at a terminal under the built-in policy, and the manual's links."""
+
+import re
+
+import pytest
+
+from tests.support import agent_workers, nvidia_smi, outside, repositories
+from tests.support.model_server import ModelServer, Say, Shell
+
+README = (outside.CHECKOUT / "README.md").read_text()
+SET_UP, WORKER, JOB, MCP = re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
+PAGES = [outside.CHECKOUT / "README.md", *sorted(outside.CHECKOUT.glob("docs/*.md"))]
+
+
+@pytest.fixture
+def node(sandbox):
+    made = sandbox.add_node(installed=False)
+    for machine in (sandbox.pm, made):
+        machine.policy_file.unlink()
+    return made
+
+
+def type_in(pm, project, commands):
+    return pm.run_detached("sh", "-ec", commands, cwd=project, terminal=True).stdout
+
+
+def test_the_worker_example(pm, node, project):
+    pm.write(project / "task.md", "Mend the parser.\n")
+    with ModelServer() as model:
+        agent_workers.equip(node, model, "claude-code")
+        # Its own login, since the example names no provider.
+        node.set_env(ANTHROPIC_BASE_URL=model.url, ANTHROPIC_AUTH_TOKEN=agent_workers.NODE_KEY)
+        node.write(".claude.json", '{"hasCompletedOnboarding": true}')
+        model.script(
+            "Mend the parser",
+            agent_workers.write_file("claude-code", "parser.py", "mended"),
+            Shell("git add parser.py && git commit -m 'Mend the parser'"),
+            agent_workers.reporting("claude-code", "done"),
+            Say("Mended."),
+        )
+        type_in(pm, project, WORKER)
+
+    assert pm.git(project, "show", "node-gpu1/fix:parser.py") == "mended"
+    assert not list(node.home.glob("orca/*.worktrees/*fix*"))
+
+
+def test_the_job_example(pm, node, project):
+    nvidia_smi.FakeGpus(node, 1)
+    node.add_program("python", node.home / "bin/python3")
+    repositories.commit(pm, project, {"train.py": "import time\nlr = 1e-3\ntime.sleep(600)\n"})
+
+    assert "lr = 1e-3" in type_in(pm, project, JOB)
+
+    assert "lr = 3e-4" in (node.home / "model/train.py").read_text()
+    assert pm.ctl_json("status", "train")["jobs"][0]["state"] == "stopped"
+
+
+def test_the_other_commands_are_those_that_other_tests_run():
+    assert re.findall(r"^\S+", SET_UP, re.MULTILINE) == ["scripts/quickstart.sh", "scripts/test.sh"]
+    assert MCP in (outside.CHECKOUT / "docs/mcp-and-python.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+        anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+        assert anchor in ["", *anchors], f"{path}#{anchor}"
