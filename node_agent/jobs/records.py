@@ -20,9 +20,14 @@ EXIT = "exit.json"
 LAUNCH_LOCK = "launch.lock"
 EXIT_LOCK = "exit.lock"
 
+# Without one of these a running job could not be found, or would seem never to have started.
+_REPAIR_OR_STOP = "Repair the file, or end its job with `orca-ctl stop`. Do not remove it."
+
 
 class JobRecord(Record, kw_only=True):
     """By the launcher, under the admission lock. It makes the job hold its name, lease and GPUs."""
+
+    if_damaged = _REPAIR_OR_STOP
 
     kind: Literal["job", "worker"] = "job"
     operation_id: str
@@ -56,12 +61,16 @@ class SupervisorRecord(Record):
     The supervisor writes its pin; an undo writes none.
     """
 
+    if_damaged = _REPAIR_OR_STOP
+
     pin: Pin | None
     tmux_socket: str | None = None
 
 
 class StartRecord(Record):
     """By the supervisor: the job's first process, or why there is none."""
+
+    if_damaged = _REPAIR_OR_STOP
 
     main: Pin | None
     error: str | None = None

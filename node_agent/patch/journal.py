@@ -35,6 +35,11 @@ class Change(Struct):
 class Summary(durable.Record, kw_only=True):
     """The part of a journal that is cheap to read for every backup."""
 
+    if_damaged = (
+        "Repair the file. Failing that, check the patched files by hand (the old ones lie beside "
+        "it); only then delete it."
+    )
+
     patch_id: str
     state: JournalState
     patch_sha256: str

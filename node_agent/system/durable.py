@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import msgspec
 
@@ -14,6 +14,8 @@ class Record(msgspec.Struct, kw_only=True):
     """A stored format. A subclass that changes its meaning raises the default `version`."""
 
     version: int = 1
+    # A record whose absence would mislead gives other advice.
+    if_damaged: ClassVar[str] = "Repair the file, or move it away."
 
 
 StoredRecord = TypeVar("StoredRecord", bound=Record)
@@ -76,9 +78,7 @@ def read_record(path: str, kind: type[StoredRecord]) -> StoredRecord | None:
     except FileNotFoundError:
         return None
     except (OSError, ValueError) as error:
-        raise STATE_UNREADABLE(
-            f"{path} cannot be read: {error}", "Repair the file, or move it away."
-        ) from error
+        raise STATE_UNREADABLE(f"{path} cannot be read: {error}", kind.if_damaged) from error
     if record.version > _known_version(kind):
         raise STATE_UNREADABLE(f"{path} was written by a later release", "Upgrade orca-fleet.")
     return record

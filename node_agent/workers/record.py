@@ -18,6 +18,11 @@ FILE = "worker.json"
 
 
 class WorkerRecord(durable.Record, kw_only=True):
+    if_damaged = (
+        "Repair the file. Failing that, stop the worker and save its worktree and branch by hand; "
+        "only then delete the file."
+    )
+
     session: str
     # Equal for two spawns that ask for the same thing.
     spawn_id: str

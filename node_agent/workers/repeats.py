@@ -66,12 +66,14 @@ def roll_call(sessions: list[str], context: Context) -> list[WorkerBrief]:
 
 def name_taken(worker: Worker, node: str) -> OrcaError:
     session = worker.job.session
-    made = f"{worker.record.backend} on {worker.record.branch}, " if worker.record else ""
+    # A damaged record holds the name too, and is then the thing to report.
+    made = worker.record or record.require(worker.job)
     if worker.verdict.is_live:
         other_way = f"give it more work: orca-ctl send {session} -n {node} TEXT"
     else:
         other_way = f"add --resume, or: orca-ctl cleanup {session} -n {node}"
     return SESSION_TAKEN(
-        f"a different spawn has the session {session} on {node} ({made}{worker.verdict.state})",
+        f"a different spawn has the session {session} on {node} "
+        f"({made.backend} on {made.branch}, {worker.verdict.state})",
         f"Choose another --session, or {other_way}",
     )
