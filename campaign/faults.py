@@ -42,7 +42,7 @@ class Fault:
         sizes = {**steps, UP: up, DOWN: down}
         self._place = rng.choice([place for place in places if sizes[place]])
         self._count = rng.randint(1, sizes[self._place])
-        self._detail = ""
+        self._detail, self._mishap = "", None
 
     def __str__(self):
         moment = "byte {1} {0}" if self._place in (UP, DOWN) else "step {1} of the {0}"
@@ -58,13 +58,18 @@ class Fault:
         with self._aftermath, moment:
             yield
             self._command_ended.set()
+        if self._mishap:
+            raise self._mishap
 
     @property
     def _machine(self):
         return self._pm if self._place == "controller" else self._node
 
     def _strike(self, halted_pid):
-        self.fired = bool(self._action(self, halted_pid))
+        try:
+            self.fired = bool(self._action(self, halted_pid))
+        except Exception as error:  # In a link's thread, nobody would hear of it.
+            self._mishap = error
 
     def _cut(self, _pid):
         self._link.cut()
@@ -105,7 +110,7 @@ class Fault:
 
     def _kill_one(self, machine, wanted):
         found = [process.pid for process, role in machine.processes() if role == wanted]
-        return found and self._world.kill(machine, self._rng.choice(found))
+        return bool(found) and self._world.kill(machine, self._rng.choice(found))
 
     def _fill_disk(self, _pid):
         full = ExitStack()

@@ -105,7 +105,7 @@ class Delivery:
         found = ledger.entries(self._node, self._session)
         if not found and (here := repository.find(self._local_project)):
             ledger.enrol(here.common_dir)
-            found = ledger.entries(self._node, self._session)
+            return ledger.entry_in(here.common_dir, self._node, self._session)
         return found[0] if found else None
 
     def _home(self, work: Work) -> Checkout:
@@ -211,14 +211,14 @@ class Delivery:
         if (entry := self._entry) is None:
             return
         if outcome.forced_reason:
-            now = int(time.time())
-            path = f"{entry.common_dir}/orchestration/forced-cleanups/{self._session}-{now}.json"
-            durable.write_json(path, _Forced(at_epoch=now, cleanup=outcome))
+            at = int(time.time())
+            path = f"{entry.common_dir}/orchestration/forced-cleanups/{self._session}-{at}.json"
+            durable.write_json(path, _Forced(at_epoch=at, cleanup=outcome))
         with ledger.locked():
             # The name has been free since the worktree went, and may be a new spawn's by now.
-            for current in ledger.entries(self._node, self._session):
-                if current.operation_id == entry.operation_id and not current.is_being_sent():
-                    ledger.remove(current)
+            now = ledger.entry_in(entry.common_dir, self._node, self._session)
+            if now and now.operation_id == entry.operation_id and not now.is_being_sent():
+                ledger.remove(now)
 
 
 def _collected_ref(work: Work) -> str:

@@ -98,13 +98,12 @@ def enrol(common_dir: str) -> None:
 
 def entries(node: str | None = None, session: str | None = None) -> list[Entry]:
     """Those of every enrolled repository. One that cannot be read is left to the node's truth."""
-    found = []
-    for common_dir, path in _files(node, session):
-        with suppress(OrcaError):
-            if entry := durable.read_record(path, Entry):
-                entry.common_dir = common_dir
-                found += [entry] if entry.path == path else []
-    return found
+    return list(filter(None, (_read(*file) for file in _files(node, session))))
+
+
+def entry_in(common_dir: str, node: str, session: str) -> Entry | None:
+    """That of one repository, whatever has become of the index."""
+    return _read(common_dir, f"{_directory(common_dir)}/{node}/{session}.json")
 
 
 def find(session: str) -> Entry | None:
@@ -132,6 +131,14 @@ def settle(connection: Connection) -> None:
             sighting = Sighting(connection.call(RollCall(sessions)), sessions, asked_at)
             with locked():
                 sighting.settle(node)
+
+
+def _read(common_dir: str, path: str) -> Entry | None:
+    with suppress(OrcaError):
+        if entry := durable.read_record(path, Entry):
+            entry.common_dir = common_dir
+            return entry if entry.path == path else None
+    return None
 
 
 def _files(node: str | None, session: str | None) -> Iterator[tuple[str, str]]:

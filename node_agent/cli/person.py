@@ -2,6 +2,7 @@
 
 import select
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import click
@@ -9,6 +10,7 @@ import msgspec
 
 from node_agent import handlers
 from node_agent.cli import show
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import Data, Event, NodeSettings, Note, Request, Streamed
 from node_agent.protocol.logs import LogLines
 from node_agent.system.context import Context
@@ -35,7 +37,10 @@ class _Person:
 
 
 def context() -> Context:
-    return Context(NodeSettings(name=next(iter(names.known()), "local")), _Person())
+    name = "local"
+    with suppress(OrcaError):  # Only a spawn needs it, and its receipt's check will say so.
+        name = next(iter(names.known()), name)
+    return Context(NodeSettings(name=name), _Person())
 
 
 def call(request: Request[R]) -> R:

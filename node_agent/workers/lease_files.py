@@ -109,9 +109,13 @@ class LeaseFiles:
 
     def release(self, record: WorkerRecord) -> None:
         if os.path.exists(self._path(record)):
-            with self.locked(), suppress(OrcaError):
-                lease = durable.read_record(self._path(record), Lease)
-                if lease and lease.host == host.identity():
+            with self.locked():
+                try:
+                    lease = durable.read_record(self._path(record), Lease)
+                    is_ours = lease is not None and lease.host == host.identity()
+                except OrcaError:  # Left behind, it would hold a lease once its job was archived.
+                    is_ours = True
+                if is_ours:
                     durable.remove_file(self._path(record))
 
     def _path(self, record: WorkerRecord) -> str:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from controller import OrcaError
+from controller import OrcaError, ledger
 from tests.support.workers import deny_supervisors_room
 
 
@@ -36,3 +36,29 @@ def test_a_worker_with_no_room_for_its_start_record_can_be_cleaned_up(site, loca
     assert site.call(local_client, "fix").state == "running"
     assert local_client.cleanup("fix", force_with_reason="superseded").state == "cleaned"
     site.assert_workers(0)
+
+
+def test_cleanup_removes_a_damaged_lease_file(site, local_client):
+    site.call(local_client, "fix")
+    site.lease_files()[0].write_text("")
+    local_client.cleanup("fix", force_with_reason="superseded")
+    site.assert_workers(0)
+
+
+def test_cleanup_closes_its_entry_though_the_index_is_damaged_meanwhile(
+    site, local_client, monkeypatch
+):
+    site.call(local_client, "fix")
+    (index,) = site.pm.home.glob(".local/state/orca/pm/repositories/*")
+    lock = ledger.locked
+    monkeypatch.setattr(ledger, "locked", lambda: index.write_text("[]") and lock())
+    local_client.cleanup("fix", force_with_reason="superseded")
+    assert index.read_text() == "[]"
+    site.assert_workers(0)
+
+
+def test_damage_to_the_hosts_names_stops_only_spawns(site, local_client):
+    site.call(local_client, "fix")
+    (site.jobs()[0].parent.parent / "names.json").write_text("")
+    assert site.refused(local_client, "other").code == "STATE_UNREADABLE"
+    assert site.node.orca_node("stop", "fix", "--json").json["state"] == "stopped"
