@@ -106,7 +106,7 @@ def _describe(waited: Waited) -> str:
         elif job.commits_ahead:
             head += f", {count(job.commits_ahead, 'commit')} ahead"
         if waited.outcome == "needs_input":
-            lines = (job.screen or job.question or job.agent_error or "").splitlines()
+            lines = f"{job.question or job.agent_error or ''}\n{jobs.dialog(job)}".splitlines()
     return "\n  ".join([head, *filter(None, lines)])
 
 

@@ -115,6 +115,8 @@ def last_known_jobs(node: str, session: str | None) -> list[JobStatus]:
         if job.state == "running":
             job.state, job.seconds_left = "unknown", None
             job.note = f"running when {node} was last heard from"
+            if isinstance(job, WorkerStatus):
+                job.retry_at = None
     listed = {job.job_id for job in jobs}
     entries = [entry for entry in ledger.entries(node, session) if entry.job_id not in listed]
     return [*map(_from_ledger, entries), *jobs]

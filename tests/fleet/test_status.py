@@ -95,3 +95,21 @@ def test_a_session_in_detail(local):
     shown = local.ctl("status", "--session", "train").stdout
     assert shown.startswith("train on local: running, up ")
     assert "  output    step 120/500 [bold]x\n" in shown
+
+
+def test_watch_keeps_up_and_keeps_its_columns_in_a_narrow_terminal(local):
+    long_name = "a-sweep-over-the-learning-rate-and-the-batch-size-number-17"
+    launch(local, long_name, "local", "until [ -e go ]; do sleep .1; done; echo No memory; exit 3")
+    launch(local, "later", "local")
+    watch = "orca-ctl status --watch --interval 0.2"
+    local.tmux("new-session", "-d", "-s", "own", "-x", 80, "-y", 24, watch)
+
+    def screen():
+        return local.tmux("capture-pane", "-p", "-t", "own")
+
+    wait_until(lambda: screen().startswith("2 under way"))
+    local.write("go", "")
+    shown = wait_until(lambda: "No memory" in (text := screen()) and "needs you" in text and text)
+    header, name, rest, later = shown.splitlines()[2:6]
+    assert name == f"!  {long_name}"
+    assert header.index("STATE") == rest.index("failed (3)  ") == later.index("running  ")

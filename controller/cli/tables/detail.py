@@ -47,8 +47,7 @@ def _add_job(page: Page, job: JobStatus) -> None:
         ("finished", job.finished_at and f"{job.finished_at}{_exit_code(job)}", PLAIN),
         ("job id", job.job_id + " (remote-fleet's)" * (job.tool != "orca-fleet"), PLAIN),
     ]
-    # The log of an agent's interface is its redrawn screen, which says less than the above.
-    if not (isinstance(job, WorkerStatus) and job.activity not in (None, "unknown")):
+    if jobs.has_plain_log(job):
         output = [line for line in job.log_tail if not line.startswith("[remote-fleet] ")]
         facts.append(("output", "\n".join(output), PLAIN))
     for label, text, style in facts:
@@ -67,14 +66,15 @@ def _worker_facts(worker: WorkerStatus) -> list[Fact]:
         agent.append(f"activity unknown, quiet for {duration(worker.seconds_since_output)}")
     if worker.state == "running" and not worker.holds_slot:
         agent.append("resting, holds no slot")
-    retry = worker.retry_at and f"; retry in {duration(worker.retry_at - time.time())}"
+    retry = worker.retry_at and f"in {duration(worker.retry_at - time.time())}"
     is_held_up = worker.task_delivered is False and worker.activity == "needs_input"
     base = worker.base_sha and f", from {worker.base_sha[:12]}"
     return [
         ("task", "not yet delivered" if is_held_up else None, YELLOW),
         ("question", worker.question, YELLOW),
-        ("screen", worker.screen, PLAIN),
-        ("error", worker.agent_error and f"{worker.agent_error}{retry or ''}", RED),
+        ("screen", jobs.dialog(worker), PLAIN),
+        ("error", worker.agent_error, RED),
+        ("retry", retry or None, YELLOW),
         ("said", worker.last_message, PLAIN),
         ("report", _report(worker), PLAIN),
         ("git", _git(worker), RED if jobs.is_empty_handed(worker) else PLAIN),

@@ -32,6 +32,7 @@ _STYLES = {
 # After so long, a job's failure is no longer news.
 _NEWS_SECONDS = 86400
 _WIDE = 120
+_DIALOG_LINES = 12
 
 
 def ranked(jobs: list[JobStatus]) -> list[tuple[int, JobStatus]]:
@@ -131,7 +132,18 @@ def _news(worker: WorkerStatus) -> list[str | None]:
         return [str(said["current_action"])]
     quiet = worker.seconds_since_output
     silence = None if quiet is None else f"quiet for {duration(quiet)}"
-    return [silence, worker.last_message or worker.latest_line]
+    return [silence, worker.last_message or (worker.latest_line if has_plain_log(worker) else None)]
+
+
+def has_plain_log(job: JobStatus) -> bool:
+    """The log of an agent's interface is its redrawn screen, whose last line says nothing."""
+    return not isinstance(job, WorkerStatus) or job.activity in (None, "unknown")
+
+
+def dialog(worker: WorkerStatus) -> str:
+    """All of a start-up screen. Later, a dialog is at the foot of the conversation."""
+    lines = (worker.screen or "").splitlines()
+    return "\n".join(lines[-_DIALOG_LINES:] if worker.task_delivered else lines)
 
 
 def _rank(job: JobStatus, *, was_relaunched: bool) -> int:

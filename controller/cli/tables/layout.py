@@ -51,18 +51,31 @@ class Page:
         if any(header):
             cells.insert(0, [(header[at], DIM) for at in used])
             spill += 1
-        widths = [max(_width(row[at][0]) for row in cells) for at in range(len(used) - 1)]
-        room = self.width - sum(widths) - len(_GAP) * len(widths)
+        widths = self._column_widths([row[:-1] for row in cells])
+        room = self.width - sum(widths)
         for number, (*fixed, last) in enumerate(cells if used else []):
-            padded = [
-                (text + " " * (width - _width(text)) + _GAP, style)
-                for (text, style), width in zip(fixed, widths, strict=True)
-            ]
+            padded: list[Cell] = []
+            for at, (text, style) in enumerate(fixed):
+                if _width(text + _GAP) <= widths[at]:
+                    padded.append((text + " " * (widths[at] - _width(text)), style))
+                else:  # A name that was cut could not be typed back.
+                    self.line(*padded, (text, style))
+                    padded = [(" " * sum(widths[: at + 1]), PLAIN)]
             if number < spill and room < min(_width(last[0]), _USEFUL_WIDTH) and number > 0:
                 self.line(*padded)
                 self.line(("     └ ", DIM), last)
             else:
                 self.line(*padded, last if room > 5 else ("", PLAIN))
+
+    def _column_widths(self, rows: Sequence[Sequence[Cell]]) -> list[int]:
+        """With their gaps. Where they do not fit, the longest cells are not made room for."""
+        columns = [[_width(text + _GAP) for text, _ in cells] for cells in zip(*rows, strict=True)]
+        choices = [sorted({max(width, column[0]) for width in column}) for column in columns]
+        while sum(widths[-1] for widths in choices) > self.width:
+            if not (loose := [widths for widths in choices if len(widths) > 1]):
+                break
+            max(loose, key=lambda widths: widths[-1]).pop()
+        return [widths[-1] for widths in choices]
 
     def gap(self) -> None:
         if self.lines and self.lines[-1]:
@@ -125,8 +138,10 @@ def _width(text: str) -> int:
 
 
 def _fit(text: str, width: int) -> str:
-    if _width(text.rstrip()) <= width:
-        return text if _width(text) <= width else text.rstrip()
+    if _width(text) <= width:
+        return text
+    if (spare := width - _width(text.rstrip())) >= 0:
+        return text.rstrip() + " " * spare
     if width < 1:
         return ""
     if _is_narrow(text):

@@ -49,7 +49,7 @@ def add_failures(page: Page, found: Survey) -> None:
     for view in found.views:
         if view.error:
             reason = view.error.message.removeprefix(f"{view.node}: ")
-            page.line((_failure(view), RED), (f": {reason}", PLAIN))
+            page.wrapped([(_failure(view), RED), (": ", PLAIN)], reason)
 
 
 def _failure(view: NodeView) -> str:
