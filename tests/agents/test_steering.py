@@ -1,11 +1,14 @@
 """The real agents, through dialogs, follow-ups and a restart."""
 
 import json
+import shutil
+import sys
 
 import pytest
 
 from controller import OrcaError
 from node_agent.protocol.agents import Send
+from tests.support import outside
 from tests.support.agent_workers import needing_approval, reporting
 from tests.support.model_server import Say
 from tests.support.waiting import wait_until
@@ -95,3 +98,26 @@ def test_review_rounds(pm, node, model, hire, backend):
     worker.reaches(last_message="Back.", activity="idle", reported=None)
     assert "Only once." in script.requests[-1].text
     assert "One more thing." in script.requests[-1].text
+
+
+def test_the_hook_is_silent_and_outlives_an_upgrade(pm, node, model, hire):
+    worker = hire("codex")
+    model.script("the task", Say("Before."), Say("After."))
+    worker.spawn("--prompt", "the task", "--trust-worktree")
+    worker.reaches(activity="idle", last_message="Before.")
+    (hook,) = node.home.glob(".local/state/orca/hosts/*/jobs/*/bin/orca-hook")
+    fed_nonsense = node.run(hook, "Stop", input="not JSON")
+    assert fed_nonsense.stdout + fed_nonsense.stderr == ""
+
+    release = pm.directory / "release"
+    for part in ("controller", "node_agent"):
+        shutil.copytree(outside.CHECKOUT / part, release / part)
+    pm.write(
+        release / "build/node-pins.txt", (outside.CHECKOUT / "build/node-pins.txt").read_text()
+    )
+    pm.write(release / "node_agent/__init__.py", "# The next release.\n", append=True)
+    worker.client.close()
+    newer = (sys.executable, "-m", "controller")
+    assert "installed build" in pm.run(*newer, "gc", "--execute", cwd=release).stderr
+    assert pm.run(*newer, "send", "fix", "More.", "--json", cwd=release).json["confirmed"]
+    worker.reaches(activity="idle", last_message="After.")

@@ -70,6 +70,8 @@ def test_three_nodes_from_placement_to_cleanup(sandbox, pm, project, model):
     pm.ctl("send", "asks", "--keys", "Enter")
     assert outcomes(wait("slow", "asks", "--any")) == {"asks": "done", "slow": "pending"}
 
+    (row,) = (line for line in pm.ctl("status").stdout.splitlines() if " slow " in line)
+    assert (row.split()[2], row.split()[-1]) == ("working", "+0")
     thought.set()
     wait("slow")
     reviewed = threading.Event()
@@ -125,3 +127,5 @@ def test_eight_tasks_flow_through_four_slots(sandbox, pm, project, model):
     pm.ctl("wait", *sessions, "--timeout", 120)
     jobs = pm.ctl_json("status")["jobs"]
     assert [(job["state"], job["holds_slot"]) for job in jobs] == [("running", False)] * 8
+    probed = pm.ctl_json("probe", cwd=project)
+    assert probed["active_sessions"] == probed["hand_started_sessions"]
