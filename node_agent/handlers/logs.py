@@ -44,9 +44,10 @@ def errors(request: Errors, context: Context) -> LogEvents:
 
 def screen(request: Screen, context: Context) -> LogTail:
     from node_agent.jobs.terminal import Terminal
+    from node_agent.workers.agents.secrets import without_keys
 
     job = registry.require(request.session)
-    lines = printable(Terminal(job).screen()).splitlines()
+    lines = printable(without_keys(job, Terminal(job).screen())).splitlines()
     return LogTail(job.session, "running", job.record.log_path, lines, "screen", False)
 
 

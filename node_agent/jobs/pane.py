@@ -4,8 +4,10 @@ import os
 import select
 import termios
 import tty
+from collections.abc import Sequence
 from contextlib import suppress
 
+from node_agent.jobs.log.masking import Mask
 from node_agent.system import disk
 
 _KEYBOARD, _DISPLAY = 0, 1
@@ -17,8 +19,9 @@ _MAX_CHUNKS_AT_EXIT = 256
 class Pane:
     """With `terminal_fd`, the job's own terminal is relayed both ways, and copied to the log."""
 
-    def __init__(self, log_fd: int, terminal_fd: int | None) -> None:
+    def __init__(self, log_fd: int, terminal_fd: int | None, hidden: Sequence[bytes]) -> None:
         self._log_fd = log_fd
+        self._mask = Mask(hidden)
         self._terminal_fd = terminal_fd
         self._is_open = True
         self._unshown = bytearray()
@@ -66,6 +69,7 @@ class Pane:
         for _ in range(_MAX_CHUNKS_AT_EXIT):
             if not self._take_output():
                 break
+        self._log(self._mask.flush())
 
     def _take_output(self) -> bool:
         if self._terminal_fd is None:
@@ -80,6 +84,10 @@ class Pane:
             self._terminal_fd = None
             return False
         self.show(output)
-        with suppress(OSError):  # A full disk must not stop a worker from being seen.
-            disk.write(self._log_fd, output)
+        self._log(self._mask.feed(output))
         return True
+
+    def _log(self, output: bytes) -> None:
+        if output:
+            with suppress(OSError):  # A full disk must not stop a worker from being seen.
+                disk.write(self._log_fd, output)

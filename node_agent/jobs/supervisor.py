@@ -98,7 +98,7 @@ class _Supervisor:
         if not self._start_is_recorded:
             with suppress(OSError, OrcaError):
                 self._held.enter_context(locks.locked(self._job.path(records.SUPERVISOR), 5))
-        self._pane = Pane(started.log_fd, started.terminal_fd)
+        self._pane = Pane(started.log_fd, started.terminal_fd, watcher.hidden() if watcher else ())
         self._follower = Follower(self._job.record.log_path, started.log_offset)
         if watcher:
             threading.Thread(target=self._watch, args=(watcher,), daemon=True).start()

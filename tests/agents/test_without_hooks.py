@@ -59,11 +59,12 @@ def test_a_paste_arrives_whole_and_cannot_be_ended_early(hire):
     assert typed.read_bytes().decode() == f"\x1b[200~{text}\x1b[201~\r"
 
 
-def test_keys_that_a_worker_prints_stay_out_of_its_log(hire):
+def test_keys_that_a_worker_prints_stay_out_of_its_log_and_screen(hire):
     worker = hire("custom")
-    worker.spawn(
-        "--command", 'echo "key $OPENAI_API_KEY $MY_TOKEN."', "--remote-env=MY_TOKEN=12345678"
-    )
+    command = 'echo "key $OPENAI_API_KEY $MY_TOKEN."; read line'
+    worker.spawn("--command", command, "--remote-env=MY_TOKEN=12345678")
+    wait_until(lambda: "key [hidden] [hidden]." in worker.ctl("logs", "--screen").stdout)
+    worker.ctl("send", "--keys", "Enter")
     worker.reaches(state="succeeded")
     assert f"key {'*' * len(NODE_KEY)} ********." in worker.ctl("logs").stdout
 

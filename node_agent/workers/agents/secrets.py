@@ -92,11 +92,15 @@ def keys_in(env: Mapping[str, str]) -> list[str]:
     return sorted({value for value in named if len(value) >= _SHORTEST_SECRET}, key=len)[::-1]
 
 
-def fit_to_show(job: Job, text: str, limit: int | None = 2000) -> str:
-    """The agent's words, bounded and without the keys that a server's refusal may quote."""
+def without_keys(job: Job, text: str) -> str:
     for key in (read(job) or Secrets()).hidden:
         text = text.replace(key, "[hidden]")
-    text = printable(text).strip()
+    return text
+
+
+def fit_to_show(job: Job, text: str, limit: int | None = 2000) -> str:
+    """The agent's words, bounded and without the keys that a server's refusal may quote."""
+    text = printable(without_keys(job, text)).strip()
     if limit and len(text) > limit:
         return f"{text[:limit]}… (see `orca-ctl logs --screen`)"
     return text

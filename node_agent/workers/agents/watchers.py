@@ -1,5 +1,6 @@
 """The agent's side of a worker's supervisor: how it is started, and what is done each second."""
 
+import os
 import shlex
 from contextlib import suppress
 
@@ -32,6 +33,7 @@ class _AgentWatcher:
         self._typist = Typist(job)
         self._backend = self._typist.backend
         self._first_message: str | None = None
+        self._keys: list[str] = []
 
     def invocation(self, login_env: dict[str, str], /) -> tuple[list[str], dict[str, str]]:
         job, backend, command = self._job, self._backend, self._plan.spec.command
@@ -39,7 +41,7 @@ class _AgentWatcher:
         if keys is None:
             raise STATE_UNREADABLE("the worker's keys are gone", "Spawn it again.")
         env = self._environment(login_env, keys)
-        keys.hidden = secrets.keys_in(env)
+        keys.hidden = self._keys = secrets.keys_in(env)
         secrets.store(job, keys)
         if not backend.executable:
             # From a file, where `ps` does not show it and no length is too great.
@@ -71,8 +73,7 @@ class _AgentWatcher:
         return env | {name: value for name, value in told.items() if value}
 
     def hidden(self) -> list[bytes]:
-        keys = secrets.read(self._job) or secrets.Secrets()
-        return [key.encode() for key in keys.hidden]
+        return [os.fsencode(key) for key in self._keys]
 
     def tick(self) -> None:
         if self._backend.task_from == "files":
