@@ -103,7 +103,7 @@ def orca_wait(
 
     until "idle" also returns when an agent ends its turn without a report. A timeout stops nothing.
     """
-    result = node.wait(*sessions, timeout_seconds=timeout_seconds, **arguments)
+    result = node.wait(sessions, timeout_seconds=timeout_seconds, **arguments)
     reply = {"timed_out": result.timed_out, "jobs": [compact.waited(one) for one in result.jobs]}
     if result.exit_code() == Exit.OK:
         return reply

@@ -116,7 +116,10 @@ def test_commands_and_jobs_report_failures_as_tool_errors(node, session):
     assert session.call("orca_logs", **job, lines=2)["lines"] == ["30", "CUDA out of memory"]
     (shown,) = session.call("orca_status", **job)["jobs"]
     assert (shown["state"], len(shown["log_tail"])) == ("running", 10)
-    assert session.fail("orca_wait", **GPU1, sessions=["train"], timeout_seconds=0.1)
+    assert session.fail("orca_wait", **GPU1, sessions=["train"], timeout_seconds=0.1)["timed_out"]
+    session.call("orca_launch", **GPU1, session="brief", command="true")
+    either = session.call("orca_wait", **GPU1, sessions=["train", "brief"], any_one=True)
+    assert [job["session"] for job in either["jobs"] if job["outcome"] == "done"] == ["brief"]
     assert session.call("orca_stop", **job)["was_running"]
     assert session.call("orca_status", **GPU1, detail="full")["jobs"][0]["state"] == "stopped"
 
