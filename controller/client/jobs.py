@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
+from msgspec import structs
+
 from controller import ledger
 from controller.client.base import Client
 from node_agent.protocol.errors import REPLY_LOST, OrcaError
@@ -36,13 +38,16 @@ class JobClient(Client):
         tty: bool = False,
         env: Mapping[str, str] | None = None,
         watch_seconds: float = 0,
+        queue_seconds: float = 0,
     ) -> Launched:
         """Start a job that outlives the connection. A string is a bash line, a list an argv.
 
         Repeating it after a lost reply returns the first job. With `watch_seconds`, it waits so
-        long for the job to end, and then the reply has the job's last lines.
+        long for the job to end, and then the reply has the job's last lines. With `queue_seconds`,
+        it keeps trying for so long while too few GPUs are free.
         """
         from controller.fleet import last_seen
+        from controller.fleet.queueing import queued
         from controller.operation_ids import operation_id
 
         request = Launch(
@@ -58,9 +63,13 @@ class JobClient(Client):
         )
         check_session(session, new=True)
         check_variables(request.env)
-        with operation_id(self.name, request, self._once_shown) as request.operation_id:
-            request.watch_seconds = watch_seconds
-            return last_seen.noting_launch(self.name, lambda: self._call(request))
+
+        def attempt() -> Launched:
+            with operation_id(self.name, request, self._once_shown) as identity:
+                sent = structs.replace(request, operation_id=identity, watch_seconds=watch_seconds)
+                return last_seen.noting_launch(self.name, lambda: self._call(sent))
+
+        return queued(attempt, queue_seconds, self._notify)
 
     def run(
         self,

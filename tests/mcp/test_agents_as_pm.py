@@ -71,6 +71,7 @@ def test_codex_takes_the_tools_too(local, project, model):
     script = model.script("read the notes", orca("read", host="local", path="notes.txt"), Say("Ok"))
 
     local.run(*documented("codex"))
-    local.run("codex", "exec", "read the notes", cwd=project)
+    waiting = "--config=mcp_servers.orca.required=true"
+    local.run("codex", "exec", waiting, "read the notes", cwd=project)
 
     assert "seen through MCP" in script.wait_until_played().tool_results[0]
