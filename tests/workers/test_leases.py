@@ -106,7 +106,7 @@ def test_a_record_that_cannot_be_read_holds_its_name_and_lease(tight, local_clie
     tight.pm.configure("local", max_workers=9)
     job_file(tight, tight.call(local_client, "a"), "worker.json").write_text("{")
     assert "a: cannot be judged" in tight.refused(local_client, "b").message
-    assert tight.refused(local_client, "a").code == "SESSION_TAKEN"
+    assert tight.refused(local_client, "a").code == "STATE_UNREADABLE"
     assert "cannot be read" in local_client.status("a").jobs[0].note
     local_client.stop("a")
     assert tight.call(local_client, "b").state == "running"
