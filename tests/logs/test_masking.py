@@ -1,3 +1,4 @@
+import itertools
 import random
 
 from node_agent.jobs.log.masking import Mask
@@ -22,7 +23,7 @@ def test_where_the_chunks_end_changes_nothing():
         pieces = [*KEYS, b"sk-", b"abc", b"token-", b" ", b"s"]
         text = b"".join(chance.choices(pieces, k=8))
         cuts = [0, *sorted(chance.choices(range(len(text)), k=6)), len(text)]
-        result = masked([text[a:b] for a, b in zip(cuts, cuts[1:], strict=False)])
+        result = masked([text[a:b] for a, b in itertools.pairwise(cuts)])
         assert result == masked([text])
         assert len(result) == len(text)
         assert not any(key in result for key in KEYS)
