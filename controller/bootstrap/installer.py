@@ -10,13 +10,15 @@ Each file is put in place atomically, and only if it differs. The manifest comes
 that was cut short is simply not intact yet.
 """
 
-import compileall
+import errno
 import fcntl
 import hashlib
 import io
 import json
+import marshal
 import os
 import platform
+import py_compile
 import shlex
 import shutil
 import subprocess
@@ -27,6 +29,7 @@ from pathlib import Path
 
 MARKER = b"\0orca-install\0"
 END_MARKER = b"\0end\0"
+_BYTECODE_HEADER_BYTES = 16
 
 # Every release writes these two, so their arguments can never change.
 _START = """launcher=${0%/*}/launchers/$(uname -n)/$1
@@ -73,7 +76,9 @@ class Installation:
         self._put(self.build / "in-use", b"")
         manifest = self.build / "manifest"
         if self.changed or _content(manifest) != self._manifest(list(files)):
-            compileall.compile_dir(self.build / "site-packages", quiet=2, force=True)
+            manifest.unlink(missing_ok=True)
+            for source in (path for path in files if path.suffix == ".py"):
+                _compile(source)
             self._put(manifest, self._manifest(list(files)))
 
     def _manifest(self, files: list[Path]) -> bytes:
@@ -122,6 +127,16 @@ class Installation:
         temporary.symlink_to(destination)
         temporary.replace(path)
         self.changed = True
+
+
+def _compile(source: Path) -> None:
+    compiled = Path(str(py_compile.compile(str(source), doraise=True)))
+    try:
+        marshal.loads(compiled.read_bytes()[_BYTECODE_HEADER_BYTES:])
+    except EOFError:
+        # Python takes a short write for a whole one, and would fail at every later import.
+        compiled.unlink()
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(compiled)) from None
 
 
 def _content(path: Path) -> bytes | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from controller import bundle, sources
+from controller.bootstrap import installer
 from tests.support import builds, outside
 from tests.support.machines import SYSTEM_PATH
 
@@ -67,6 +68,20 @@ def test_any_command_mends_a_damaged_build(local, damage):
     local.sh(DAMAGE[damage], cwd=build_of(local))
     assert "installed build" in local.ctl("ls", "-n", "local").stderr
     assert local.ctl("ls", "-n", "local").stderr == ""
+
+
+def test_bytecode_that_a_full_disk_cut_short_is_not_installed(tmp_path):
+    source = tmp_path / "module.py"
+    source.write_text(f"TEXT = {os.urandom(5000).hex()!r}")
+    # As on a full disk, the write ends early and reports no error.
+    script = (
+        "import pathlib, resource, runpy, sys; compile = runpy.run_path(sys.argv[1])['_compile'];"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096));"
+        "compile(pathlib.Path(sys.argv[2]))"
+    )
+    argv = [sys.executable, "-IB", "-c", script, installer.__file__, source]
+    assert "OSError" in subprocess.run(argv, capture_output=True, text=True, env={}).stderr
+    assert not list(tmp_path.rglob("*.pyc"))
 
 
 def test_a_damaged_cache_is_rebuilt_from_its_wheels(pm):
