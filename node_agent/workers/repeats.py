@@ -68,12 +68,19 @@ def name_taken(worker: Worker, node: str) -> OrcaError:
     session = worker.job.session
     # A damaged record holds the name too, and is then the thing to report.
     made = worker.record or record.require(worker.job)
+    state = worker.verdict.state
+    if state == "unknown":
+        return SESSION_TAKEN(
+            f"an earlier worker may still have the session {session} on {node}: "
+            f"{worker.verdict.note}",
+            f"Choose another --session, or settle it: orca-ctl stop {session} -n {node}",
+        )
     if worker.verdict.is_live:
         other_way = f"give it more work: orca-ctl send {session} -n {node} TEXT"
     else:
         other_way = f"add --resume, or: orca-ctl cleanup {session} -n {node}"
     return SESSION_TAKEN(
         f"a different spawn has the session {session} on {node} "
-        f"({made.backend} on {made.branch}, {worker.verdict.state})",
+        f"({made.backend} on {made.branch}, {state})",
         f"Choose another --session, or {other_way}",
     )

@@ -112,6 +112,19 @@ def test_a_record_that_cannot_be_read_holds_its_name_and_lease(tight, local_clie
     assert tight.call(local_client, "b").state == "running"
 
 
+def test_a_damaged_exit_record_that_holds_a_name_is_named_with_its_cure(tight, local_client):
+    ended = tight.call(local_client, "a", command="true")
+    local_client.wait("a")
+    local_client.cleanup("a", local_project=str(tight.project))
+    damaged = job_file(tight, ended, "exit.json")
+    damaged.write_text("{")
+    refusal = tight.refused(local_client, "a")
+    assert str(damaged) in refusal.message
+    assert "orca-ctl stop a" in refusal.hint
+    local_client.stop("a")
+    assert tight.call(local_client, "a").state == "running"
+
+
 def test_the_leases_of_the_older_scripts_and_of_other_hosts_count(tight, local_client):
     pm = tight.pm
     path = tight.root / ".git/orchestration/provider-leases" / key("backend:custom") / "old.json"
