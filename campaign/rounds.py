@@ -71,7 +71,8 @@ class _Game:
         self._tally.rounds += 1
 
     def account_of(self, violations):
-        lines = [f"FAILED {checks.CHECKS[check]}: {problem}" for check, problem, _ in violations]
+        distinct = dict.fromkeys((check, problem) for check, problem, _ in violations)
+        lines = [f"FAILED {checks.CHECKS[check]}: {problem}" for check, problem in distinct]
         failed = dict.fromkeys(story for *_, story in violations)
         nodes = {story.node for story in failed}
         for story in dict.fromkeys([*failed, *(s for s in self._played if s.node in nodes)]):
