@@ -18,7 +18,7 @@ COPY_REFUSED = Code("COPY_REFUSED", Exit.REFUSED, "Files could not be copied, an
 COPY_PARTIAL = Code("COPY_PARTIAL", Exit.UNCERTAIN, "Some files were copied and others were not.")
 
 CHUNK = "chunk"
-END = "end"  # Its data is the SHA-256 of the whole file.
+END = "end"  # Its data is the CRC-32 of the whole file.
 SAME = "same"
 NEWER = "newer"
 FAILED = "failed"  # Its data is the reason.

@@ -105,7 +105,7 @@ def _measure(path: str, limit: int) -> tuple[int, bytes]:
     """The size and hash of a file's start. One that cannot be read is simply sent whole."""
     with suppress(OSError), open(open_regular(path), "rb", buffering=0) as file:
         size = min(os.fstat(file.fileno()).st_size, limit)
-        return size, hash_start(file.fileno(), size).digest()
+        return size, hash_start(file.fileno(), size)
     return 0, b""
 
 
@@ -184,9 +184,9 @@ class Receiver:
         disk.set_modified(temporary, entry.mtime_ns)
         disk.rename(temporary, path)
 
-    def _place_file(self, path: str, entry: Entry, sha256: bytes) -> None:
+    def _place_file(self, path: str, entry: Entry, checksum: bytes) -> None:
         partial = self._partial
-        if not partial or (partial.size, partial.digest.digest()) != (entry.size, sha256):
+        if not partial or (partial.size, partial.checksum.digest()) != (entry.size, checksum):
             raise OSError(errno.EIO, "arrived damaged")
         # A small new file replaces nothing, and if a power cut spoils it the next copy notices.
         if entry.size > SMALL_BYTES or os.path.lexists(path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import zlib
 from collections.abc import Iterator
 
 CHUNK_BYTES = 256 << 10
@@ -14,8 +15,28 @@ def chunks(fd: int, start: int, end: int) -> Iterator[tuple[int, bytes]]:
         start += len(chunk)
 
 
-def hash_start(fd: int, size: int) -> "hashlib._Hash":
+def hash_start(fd: int, size: int) -> bytes:
+    """What decides that bytes need not be sent."""
     digest = hashlib.sha256()
     for _, chunk in chunks(fd, 0, size):
         digest.update(chunk)
-    return digest
+    return digest.digest()
+
+
+class Checksum:
+    """What checks bytes that were sent, starting with the first `size` of a file.
+
+    ssh has authenticated them, so only accidents are left. CRC-32 finds those, and SHA-256 would
+    halve the speed of a copy on a processor that has no instructions for it.
+    """
+
+    def __init__(self, fd: int, size: int) -> None:
+        self._value = 0
+        for _, chunk in chunks(fd, 0, size):
+            self.update(chunk)
+
+    def update(self, chunk: bytes) -> None:
+        self._value = zlib.crc32(chunk, self._value)
+
+    def digest(self) -> bytes:
+        return self._value.to_bytes(4, "big")

@@ -8,7 +8,7 @@ import stat
 import time
 
 from node_agent.system import disk
-from node_agent.system.copying.hashing import hash_start
+from node_agent.system.copying.hashing import Checksum
 
 # Longer than the server of a dead link takes to notice, and let go.
 LOCK_SECONDS = 60
@@ -36,7 +36,7 @@ class Partial:
         try:
             if os.fstat(self.fd).st_size != size:
                 disk.truncate(self.fd, size)
-            self.digest = hash_start(self.fd, size)
+            self.checksum = Checksum(self.fd, size)
             os.lseek(self.fd, size, os.SEEK_SET)
         except BaseException:
             os.close(self.fd)
@@ -44,7 +44,7 @@ class Partial:
 
     def append(self, data: bytes) -> None:
         disk.write(self.fd, data)
-        self.digest.update(data)
+        self.checksum.update(data)
         self.size += len(data)
         if self.size - self._flushed >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
             # This starts writing to disk without waiting, so the final fsync has little to do.

@@ -1,6 +1,5 @@
 """The side that has the files."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from node_agent.protocol.errors import USAGE
 from node_agent.protocol.files import Skipped
 from node_agent.protocol.frames import Data
 from node_agent.protocol.transfer import Batch, CopyResult, Entry, Want
-from node_agent.system.copying.hashing import chunks, hash_start
+from node_agent.system.copying.hashing import Checksum, chunks, hash_start
 from node_agent.system.copying.partial import is_partial
 from node_agent.system.regular import open_regular
 from node_agent.system.text import path_as_text
@@ -91,23 +90,21 @@ def _send_file(fd: int, want: Want) -> Iterator[Data]:
     if not size and os.pread(fd, 1, 0) and not os.fstat(fd).st_size:
         yield Data(b"does not say how large it is; use `orca-ctl read`", transfer.FAILED)
         return
-    if want.sha256 and hash_start(fd, size).digest() == want.sha256:
+    if want.sha256 and hash_start(fd, size) == want.sha256:
         yield Data(b"", transfer.SAME)
         return
     if want.protected:
         yield Data(b"", transfer.NEWER)
         return
-    start = want.partial_bytes
-    digest = hash_start(fd, start)
-    if digest.digest() != want.partial_sha256:
-        start, digest = 0, hashlib.sha256()
+    start = want.partial_bytes if hash_start(fd, want.partial_bytes) == want.partial_sha256 else 0
+    checksum = Checksum(fd, start)
     # An empty first chunk says where the data starts, even if none is left to send.
     yield Data(b"", transfer.CHUNK, start)
     for offset, chunk in chunks(fd, start, size):
-        digest.update(chunk)
+        checksum.update(chunk)
         yield Data(chunk, transfer.CHUNK, offset)
-    if _is_a_true_copy(fd, want.entry, digest.digest()):
-        yield Data(digest.digest(), transfer.END)
+    if _is_a_true_copy(fd, want.entry, checksum.digest()):
+        yield Data(checksum.digest(), transfer.END)
     else:
         yield Data(b"changed while it was being copied", transfer.FAILED)
 
@@ -117,4 +114,4 @@ def _is_a_true_copy(fd: int, entry: Entry, sent: bytes) -> bool:
     if (now.st_size, now.st_mtime_ns) == (entry.size, entry.mtime_ns):
         return True
     # A log that has only grown was copied as it once stood; a rewritten checkpoint was not.
-    return now.st_size >= entry.size and hash_start(fd, entry.size).digest() == sent
+    return now.st_size >= entry.size and Checksum(fd, entry.size).digest() == sent
