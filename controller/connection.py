@@ -220,7 +220,9 @@ class Connection:
                     "See what took effect with `orca-ctl status`, then repeat the command.",
                 )
 
-    def _lost(self, channel: Channel, request: Request[Any], error: LinkError) -> OrcaError:
+    def _lost(self, channel: Channel, request: Request[Any], error: LinkError) -> BaseException:
+        if self.cancelled.is_set():
+            return Cancelled()
         if request.read_only:
             return channel.unreachable(error)
         return REPLY_LOST(

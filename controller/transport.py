@@ -3,6 +3,7 @@
 The command line gets here before it imports msgspec or click, so this module imports little.
 """
 
+import _thread
 import hashlib
 import os
 import re
@@ -80,6 +81,8 @@ class Process:
     def __init__(self, argv: list[str]) -> None:
         self.argv = argv
         self._exit_code: int | None = None
+        # A thread may still be using a channel that is released, and a pid is reaped only once.
+        self._reaping = _thread.allocate_lock()
         # A file, since a persisting ssh master would hold a pipe open, or block on a full one.
         self._stderr = _nameless_file()
         their_input, self.write_fd = os.pipe()
@@ -104,14 +107,10 @@ class Process:
 
     def exit_code(self, timeout: float) -> int | None:
         deadline = time.monotonic() + timeout
-        while self._exit_code is None:
-            pid, status = os.waitpid(self._pid, os.WNOHANG)
-            if pid:
-                self._exit_code = os.waitstatus_to_exitcode(status)
-            elif time.monotonic() >= deadline:
-                break
-            else:
-                time.sleep(0.005)
+        pause = 0.005
+        while self._is_running() and time.monotonic() < deadline:
+            time.sleep(pause)
+            pause = min(pause * 1.2, 0.1)
         return self._exit_code
 
     def complaint(self) -> str:
@@ -124,10 +123,18 @@ class Process:
         import threading
 
         os.close(self._stderr)
-        if self.exit_code(0) is None:
-            if self.argv[0] == "ssh":
-                os.kill(self._pid, signal.SIGTERM)
-            threading.Thread(target=os.waitpid, args=(self._pid, 0), daemon=True).start()
+        if self._is_running(signal.SIGTERM if self.argv[0] == "ssh" else None):
+            threading.Thread(target=self.exit_code, args=(float("inf"),), daemon=True).start()
+
+    def _is_running(self, then_send: int | None = None) -> bool:
+        with self._reaping:
+            if self._exit_code is None:
+                pid, status = os.waitpid(self._pid, os.WNOHANG)
+                if pid:
+                    self._exit_code = os.waitstatus_to_exitcode(status)
+                elif then_send:
+                    os.kill(self._pid, then_send)
+            return self._exit_code is None
 
 
 def _short_hash(text: str) -> str:

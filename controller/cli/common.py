@@ -83,6 +83,8 @@ class Cli:
     def close(self) -> None:
         self._once_shown.close()
         for client in self._clients:
+            # A thread that was not waited for must not report this as a lost link.
+            client._connection.cancelled.set()
             client.close()
 
 
