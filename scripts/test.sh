@@ -1,5 +1,6 @@
 #!/bin/sh
-# Every check: lint, format, types, import layers and tests. With arguments, only pytest with them.
+# Every check: lint, format, types, import layers, tests and a minute of the fault campaign.
+# With arguments, only pytest with them.
 set -eu
 . "$(dirname "$0")/setup.sh"
 need_test_programs
@@ -15,4 +16,5 @@ mypy
 lint-imports
 # Many tests wait on other processes, so there are more workers than cores.
 cores=$(getconf _NPROCESSORS_ONLN)
-exec python -m pytest --numprocesses "$((cores < 6 ? cores * 2 : 12))" --dist worksteal
+python -m pytest --numprocesses "$((cores < 6 ? cores * 2 : 12))" --dist worksteal
+[ "$(uname)" != Linux ] || python -m campaign --seconds 50
