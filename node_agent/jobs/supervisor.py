@@ -16,7 +16,7 @@ from node_agent.jobs.pane import Pane
 from node_agent.jobs.registry import Job
 from node_agent.jobs.tracker import Tracker
 from node_agent.jobs.watcher import Watcher
-from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS
 from node_agent.system import durable, failures, locks, processes
 
@@ -28,17 +28,19 @@ _SIGNALS = (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal
 
 def supervise(spec_path: str, watcher_for: Callable[[Job], Watcher]) -> None:
     job = Job(os.path.dirname(spec_path))
-    spec = job.read(records.SPEC, records.Spec)
-    if spec is None:
+    if not job.has(records.SPEC):
         return
     tmux_socket = os.environ.get("TMUX", "").rsplit(",", 2)[0]
     term = os.environ.get("TERM", "screen")
-    os.environ.clear()
-    os.environ.update(spec.seed)
     supervisor = _Supervisor(job)
     if not _claim(job, records.SupervisorRecord(supervisor.pin, tmux_socket or None)):
         return
     try:
+        spec = job.read(records.SPEC, records.Spec)
+        if spec is None:
+            raise STATE_UNREADABLE(f"{spec_path} is missing")
+        os.environ.clear()
+        os.environ.update(spec.seed)
         durable.remove_file(spec_path)
         watcher = watcher_for(job) if job.record.kind == "worker" else None
         started = starting.start(job, spec, watcher, term)

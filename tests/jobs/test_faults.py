@@ -1,5 +1,6 @@
 """Faults at one exact moment of a launch or a stop."""
 
+import json
 import os
 import sys
 
@@ -63,3 +64,12 @@ def test_a_failure_to_start_that_cannot_be_recorded_is_still_undone(jobs):
     with pytest.raises(OrcaError, match="LAUNCH_FAILED"):
         jobs.launch("tight", "true")
     assert not os.listdir(jobs.state_dir / "jobs")
+
+
+def test_a_spec_that_is_damaged_before_it_is_read_fails_the_start_by_name(pm):
+    job = pm.write("jobs/late-20260101T000000Z-01234567/job.json", "{}").parent
+    spec = pm.write(job / "spec.json", "[]")
+    pm.run(sys.executable, "-I", outside.CHECKOUT / "node_agent/boot.py", "supervise", spec)
+    start = json.loads((job / "start.json").read_text())
+    assert start["main"] is None
+    assert start["error"].startswith(f"{spec} cannot be read")
