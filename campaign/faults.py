@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from campaign import moments
 from campaign.world import RELEASES
+from node_agent.patch.journal import SCRATCH_PREFIX
 from tests.support.relay import DOWN, UP
 
 # For each command: the server's area, then about how many side effects the server, the controller
@@ -134,7 +135,9 @@ class Fault:
                 half = before[: len(before) // 2]
                 noise = b"\xff" + self._rng.randbytes(len(before) - len(half))[1:]
                 after = self._rng.choice([b"", half, bytes(len(before)), half + noise, b"[]"])
-                self._world.damaged[path] = (before, after)
+                # A backup that is still being filled will be met under its final name.
+                for name in (path, path.replace(SCRATCH_PREFIX, "")):
+                    self._world.damaged[name] = (before, after)
                 os.pwrite(file.fileno(), after, 0)
                 file.truncate(len(after))
             self._detail = f"({os.path.relpath(path, self._machine.home)})"
