@@ -121,7 +121,8 @@ def test_commands_and_jobs_report_failures_as_tool_errors(node, session):
     either = session.call("orca_wait", **GPU1, sessions=["train", "brief"], any_one=True)
     assert [job["session"] for job in either["jobs"] if job["outcome"] == "done"] == ["brief"]
     assert session.call("orca_stop", **job)["was_running"]
-    assert session.call("orca_status", **GPU1, detail="full")["jobs"][0]["state"] == "stopped"
+    ended = session.call("orca_status", **GPU1, detail="full")["jobs"]
+    assert {j["session"]: j["state"] for j in ended} == {"train": "stopped", "brief": "succeeded"}
 
 
 def test_the_status_of_twenty_jobs_fits_in_four_kilobytes(node, client, session):
