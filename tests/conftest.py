@@ -1,11 +1,20 @@
 """Thin fixtures over tests/support. A test that needs another kind of node calls `add_node`."""
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import repositories  # noqa: E402
 from tests.support.sandbox import Sandbox  # noqa: E402
+
+
+def pytest_configure():
+    # `&` and nohup start us with these ignored, which every child would inherit. A handler is not.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
