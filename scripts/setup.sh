@@ -67,6 +67,7 @@ use_venv() {
 
 need_test_programs() {
     need git tmux ssh:openssh-client:openssh-clients sshd:openssh-server zsh fish tcsh ps:procps:procps-ng
+    need git-lfs git-crypt
     # Without npm the tests of the real agents skip, which CI does not allow.
     [ -z "${CI:-}" ] || need node:nodejs npm
 }
