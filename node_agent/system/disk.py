@@ -4,6 +4,7 @@ Tests replace them to fail, kill or forget the Nth call, so call them as `disk.w
 never import them by name.
 """
 
+import errno
 import os
 import sys
 
@@ -42,15 +43,29 @@ def set_xattr(fd: int, name: str, value: bytes) -> None:
 
 
 def sync(fd: int) -> None:
-    os.fsync(fd)
+    _flush_to_drive(fd)
 
 
 def sync_directory(path: str) -> None:
     fd = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(fd)
+        _flush_to_drive(fd)
     finally:
         os.close(fd)
+
+
+def _flush_to_drive(fd: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        # There fsync leaves the data in the drive's cache, where a power cut loses it.
+        try:
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):  # SMB, FUSE.
+                raise
+    os.fsync(fd)
 
 
 def rename(source: str, destination: str) -> None:

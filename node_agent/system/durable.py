@@ -2,11 +2,11 @@
 
 import os
 from contextlib import suppress
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
-from node_agent.protocol.errors import STATE_UNREADABLE
+from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.system import disk
 
 
@@ -16,6 +16,18 @@ class Record(msgspec.Struct, kw_only=True):
     version: int = 1
     # A record whose absence would mislead gives other advice.
     if_damaged: ClassVar[str] = "Repair the file, or move it away."
+    # We can do without a cache, so finding a later version of one skips the write and is no error.
+    is_cache: ClassVar[bool] = False
+
+
+class LaterVersionError(OrcaError):
+    """A file was written by a later release. It is not damaged, and must be left as it is."""
+
+
+class _Versioned(msgspec.Struct):
+    """The one field that every release of every format agrees on."""
+
+    version: int = 1
 
 
 StoredRecord = TypeVar("StoredRecord", bound=Record)
@@ -66,22 +78,73 @@ def write_file(
 def write_json(
     path: str, value: object, *, mode: int = 0o600, exclusive: bool = False, sync: bool = True
 ) -> None:
-    text = msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+    """Write `value` as JSON, like `write_file`.
+
+    Other releases may share a `Record`'s file. So a later version is never replaced, and keys
+    that this release does not know are kept.
+    """
+    document = value
+    if isinstance(value, Record) and not exclusive:
+        try:
+            document = _with_unknown_keys(value, _read_to_replace(path, type(value)))
+        except LaterVersionError:
+            if value.is_cache:
+                return
+            raise
+    text = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
     write_file(path, text, mode=mode, exclusive=exclusive, sync=sync)
 
 
 def read_record(path: str, kind: type[StoredRecord]) -> StoredRecord | None:
-    """None if there is no such file. A file that cannot be judged is an error, never absent."""
+    """Read a record, or return None if there is no such file.
+
+    A file that cannot be read is STATE_UNREADABLE, and is never taken for absent.
+    """
     try:
-        with open(path, "rb", buffering=0) as file:
-            record = msgspec.json.decode(file.read(), type=kind)
+        return msgspec.json.decode(_read_known_version(path, kind), type=kind)
     except FileNotFoundError:
         return None
     except (OSError, ValueError) as error:
         raise STATE_UNREADABLE(f"{path} cannot be read: {error}", kind.if_damaged) from error
-    if record.version > _known_version(kind):
-        raise STATE_UNREADABLE(f"{path} was written by a later release", "Upgrade orca-fleet.")
-    return record
+
+
+def refuse_later_version(path: str, kind: type[Record]) -> None:
+    """Raise LaterVersionError if a later release wrote `path`. A missing or damaged file passes."""
+    with suppress(OSError, ValueError):
+        _read_known_version(path, kind)
+
+
+def _read_known_version(path: str, kind: type[Record]) -> bytes:
+    """The version is read first, because any other field may have changed its type since."""
+    with open(path, "rb", buffering=0) as file:
+        text = file.read()
+    if msgspec.json.decode(text, type=_Versioned).version > _known_version(kind):
+        raise LaterVersionError(
+            STATE_UNREADABLE.name,
+            STATE_UNREADABLE.exit_code,
+            f"{path} was written by a later release",
+            "Upgrade orca-fleet.",
+        )
+    return text
+
+
+def _read_to_replace(path: str, kind: type[Record]) -> Any:
+    with suppress(OSError, ValueError):  # A missing or damaged file has nothing to keep.
+        return msgspec.json.decode(_read_known_version(path, kind))
+    return None
+
+
+def _with_unknown_keys(value: Any, stored: Any) -> Any:
+    """Add to a struct, and to the structs in its fields, the keys that only `stored` has."""
+    if not (isinstance(value, msgspec.Struct) and isinstance(stored, dict)):
+        return value
+    merged = msgspec.to_builtins(value)
+    for name, stored_value in stored.items():
+        if name not in value.__struct_fields__:
+            merged.setdefault(name, stored_value)
+        elif name in merged and isinstance(child := getattr(value, name), msgspec.Struct):
+            merged[name] = _with_unknown_keys(child, stored_value)
+    return merged
 
 
 def _known_version(kind: type[Record]) -> int:
