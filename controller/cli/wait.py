@@ -29,7 +29,7 @@ from node_agent.protocol.workers import WorkerStatus
     "until",
     type=click.Choice(["done", "idle"]),
     default="done",
-    help="`idle` also returns when an agent ends its turn without a report.  [default: done]",
+    help="With `idle`, a turn that ends without a report exits 0, not 2.  [default: done]",
 )
 @click.option(
     "--timeout",
@@ -77,13 +77,11 @@ class _Progress:
     def show(self, waited: Waited) -> None:
         assert waited.job is not None
         self.line.clear()
-        state = self._awaited[waited.session] = jobs.state(waited.job)[0]
+        self._awaited[waited.session] = jobs.state(waited.job)[0]
         if waited.outcome != "pending":
             del self._awaited[waited.session]
             if not self._quiet:
                 output.text(_describe(waited))
-        elif state == "idle":
-            output.note(f"{waited.session} is idle with no report; `--for idle` would return now")
         if self._awaited:
             awaited = ", ".join(f"{name} ({state})" for name, state in self._awaited.items())
             self.line.draw(f"waiting for {awaited}")
@@ -99,14 +97,14 @@ def _describe(waited: Waited) -> str:
     elif waited.outcome in ("failed", "crashed") and job.state != "running":
         head += "" if job.exit_code is None else f", exit code {job.exit_code}"
         tail = [line for line in job.log_tail if not line.startswith("[remote-fleet] ")]
-        lines = [job.note or "", *tail] if tail else lines
+        lines = [jobs.need(job) or job.note or "", *tail] if tail else lines
     if isinstance(job, WorkerStatus):
         if jobs.is_empty_handed(job) and not job.cleaned_up:
             head += ", but NOTHING IS COMMITTED"
         elif job.commits_ahead:
             head += f", {count(job.commits_ahead, 'commit')} ahead"
         if waited.outcome == "needs_input":
-            lines = f"{job.question or job.agent_error or ''}\n{jobs.dialog(job)}".splitlines()
+            lines = f"{jobs.need(job) or ''}\n{jobs.dialog(job)}".splitlines()
     return "\n  ".join([head, *filter(None, lines)])
 
 

@@ -10,6 +10,7 @@ from controller import ledger
 from controller.client.jobs import JobClient
 from controller.fleet import last_seen
 from controller.fleet.fan import Connect, Fan
+from node_agent.protocol import attention
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Machine
@@ -119,7 +120,10 @@ def last_known_jobs(node: str, session: str | None) -> list[JobStatus]:
                 job.retry_at = None
     listed = {job.job_id for job in jobs}
     entries = [entry for entry in ledger.entries(node, session) if entry.job_id not in listed]
-    return [*map(_from_ledger, entries), *jobs]
+    jobs = [*map(_from_ledger, entries), *jobs]
+    for job in jobs:
+        attention.assess(job)
+    return jobs
 
 
 def _from_ledger(entry: ledger.Entry) -> WorkerStatus:

@@ -11,7 +11,6 @@ from controller.fleet import locate, survey
 from controller.fleet.fan import Connect, Fan
 from node_agent.protocol.errors import TOO_LARGE, UNREACHABLE, USAGE, OrcaError
 from node_agent.protocol.jobs import JobStatus
-from node_agent.protocol.outcomes import Outcome, outcome_of
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import (
     MAX_SESSIONS,
@@ -21,6 +20,7 @@ from node_agent.protocol.wait import (
     Until,
     Waited,
     WaitResult,
+    ending_of,
 )
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 5
@@ -65,7 +65,7 @@ def wait(
                 break
             for job in news.take(min(left, _TICK_SECONDS)):
                 waited = pending[job.session]
-                waited.job, waited.outcome = job, _ending(job, until) or "pending"
+                waited.job, waited.outcome = job, ending_of(job, until) or "pending"
                 if waited.outcome != "pending":
                     rested.append(pending.pop(job.session))
                 if on_change:
@@ -85,11 +85,6 @@ def _check(sessions: Sequence[str], until: str, timeout_seconds: float | None) -
         raise USAGE(f"a wait is for `done` or `idle`, not {until!r}")
     if timeout_seconds is not None and not timeout_seconds >= 0:
         raise USAGE(f"{timeout_seconds} is not a number of seconds to wait")
-
-
-def _ending(job: JobStatus, until: Until) -> Outcome | None:
-    outcome = outcome_of(job)
-    return None if outcome == "idle" and until == "done" else outcome
 
 
 class _Followers:
@@ -127,7 +122,7 @@ class _Followers:
                 self._news.put([change.job for change in changes])
                 for change in changes:
                     request.sessions[change.job.session] = Seen(change.job.job_id, change.mark)
-                    if _ending(change.job, self._until):
+                    if ending_of(change.job, self._until):
                         del request.sessions[change.job.session]
 
     def _ask(self, connection: Connection, request: AwaitChange) -> list[Change]:

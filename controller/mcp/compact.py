@@ -10,7 +10,7 @@ from node_agent.protocol.status import Machine
 from node_agent.protocol.wait import Waited
 
 _OVERVIEW_BYTES = 3900
-_OVERVIEW_FIELDS = ("session", "state", "exit_code", "percent", "activity", "reported")
+_OVERVIEW_FIELDS = ("session", "state", "exit_code", "needs_you", "percent", "activity", "reported")
 _OUTCOME_FIELDS = (
     *_OVERVIEW_FIELDS,
     *("note", "latest_line", "last_message", "question", "screen", "agent_error", "report"),
@@ -21,7 +21,11 @@ _GIB = 1 << 30
 
 def without_blanks(value: object) -> dict[str, Any]:
     fields = msgspec.to_builtins(value)
-    return {name: field for name, field in fields.items() if field not in (None, [], "")}
+    return {
+        name: field
+        for name, field in fields.items()
+        if field not in (None, [], "") and (field or name not in ("dismissed", "superseded"))
+    }
 
 
 def status(full: NodeView, is_overview: bool, *, cut_tails: bool) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from node_agent.jobs import describe, records, registry, state
 from node_agent.jobs.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
+from node_agent.protocol import attention
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Machine, NodeStatus, Status
@@ -40,6 +41,10 @@ def status(request: Status, context: Context) -> NodeStatus:
         request.log_tail_lines, describe.MAX_TAIL_LINES // (len(shown) + 1)
     )
     ours = {job.id: job for job in jobs}
+    names = set()
+    for found in sorted(everyone, key=lambda job: registry.stamp_of(job.job_id), reverse=True):
+        found.superseded = found.session in names
+        names.add(found.session)
     completed = [_complete(found, ours.get(found.job_id), request) for found in shown]
     return NodeStatus(_machine(request, context), completed, len(shown) < len(everyone))
 
@@ -64,11 +69,12 @@ def _importance(job: JobStatus) -> tuple[int, str, str]:
 def _complete(found: JobStatus, job: Job | None, request: Status) -> JobStatus:
     describe.add_output(found, request.log_tail_lines)
     record = state.readable(job, records.JOB, records.JobRecord) if job else None
-    if job is None or record is None or record.kind != "worker":
-        return found
-    from node_agent.workers import status as worker_status
+    if job and record and record.kind == "worker":
+        from node_agent.workers import status as worker_status
 
-    return worker_status.describe(job, found, request)
+        found = worker_status.describe(job, found, request)
+    attention.assess(found)
+    return found
 
 
 def _machine(request: Status, context: Context) -> Machine:

@@ -12,6 +12,17 @@ MAX_COMMAND_BYTES = 1 << 20
 DEFAULT_GRACE_SECONDS = 10.0
 
 State = Literal["running", "succeeded", "failed", "stopped", "orphaned", "unknown"]
+Reason = Literal[
+    "question",
+    "no_report",
+    "agent_error",
+    "blocked",
+    "failed",
+    "crashed",
+    "nothing_committed",
+    "leftovers",
+    "unknown",
+]
 # One string is a bash command line; a list is an argv, and arrives exactly as given.
 Command = str | list[str]
 
@@ -71,6 +82,13 @@ class Gpu(Struct):
         return ", ".join(map(str, self.holders))
 
 
+class Need(Struct):
+    """Why a job needs you: `reason` for programs, `message` for people. See `attention`."""
+
+    reason: Reason
+    message: str
+
+
 class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     """One job. `note` says why its state is unknown, or what else is unusual."""
 
@@ -80,6 +98,11 @@ class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     state: State
     exit_code: int | None = None
     note: str | None = None
+    needs_you: Need | None = None
+    # The user has seen its problem and dismissed it.
+    dismissed: bool = False
+    # A later job has taken over its name or, for a worker, its worktree.
+    superseded: bool = False
     tool: Literal["orca-fleet", "remote-fleet"] = "orca-fleet"
     started_at: str | None = None
     finished_at: str | None = None

@@ -4,15 +4,17 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from node_agent.protocol import attention
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.frames import Request
 from node_agent.protocol.jobs import JobStatus
-from node_agent.protocol.outcomes import Outcome
+from node_agent.protocol.outcomes import Outcome, outcome_of
 from node_agent.protocol.workers import WorkerStatus
 
 MAX_SESSIONS = 1000
 
 Until = Literal["done", "idle"]
+Ending = Outcome | Literal["unknown"]
 
 
 class Change(Struct):
@@ -45,7 +47,7 @@ class Waited(Struct):
 
     node: str
     session: str
-    outcome: Outcome | Literal["pending", "timed_out"]
+    outcome: Ending | Literal["pending", "timed_out"]
     job: JobStatus | WorkerStatus | None = None
 
 
@@ -60,3 +62,15 @@ class WaitResult(Struct):
             return Exit.TIMEOUT
         is_well = all(waited.outcome in ("done", "idle", "pending") for waited in self.jobs)
         return Exit.OK if is_well else Exit.NEEDS_ATTENTION
+
+
+def ending_of(job: JobStatus, until: Until) -> Ending | None:
+    """How a wait for `job` ends, or None if it goes on. Whatever needs you ends it."""
+    outcome, problem = outcome_of(job), attention.problem_of(job)
+    if problem is None or problem.reason in attention.WARNINGS:
+        return outcome
+    if problem.reason == "unknown":
+        return "unknown"
+    if outcome == "idle":
+        return "idle" if until == "idle" else "needs_input"
+    return "failed" if outcome == "done" else outcome or "needs_input"

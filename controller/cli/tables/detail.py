@@ -35,6 +35,7 @@ def _add_job(page: Page, job: JobStatus) -> None:
     leftovers = ", ".join(f"{process.name} (pid {process.pid})" for process in job.leftovers)
     is_worker = isinstance(job, WorkerStatus)
     facts: list[Fact] = [
+        ("needs you", job.needs_you.message if job.needs_you else None, RED),
         ("note", job.note, YELLOW),
         ("leftovers", leftovers and f"{leftovers}; `orca-ctl stop {job.session}` ends them", RED),
         *(_worker_facts(job) if isinstance(job, WorkerStatus) else []),
@@ -51,7 +52,8 @@ def _add_job(page: Page, job: JobStatus) -> None:
         output = [line for line in job.log_tail if not line.startswith("[remote-fleet] ")]
         facts.append(("output", "\n".join(output), PLAIN))
     for label, text, style in facts:
-        if text:
+        is_repeated = label != "needs you" and job.needs_you and text == job.needs_you.message
+        if text and not is_repeated:
             page.wrapped([(f"  {label}".ljust(_LABEL_WIDTH), DIM)], text, style)
 
 

@@ -15,11 +15,11 @@ from controller.cli.tables.layout import (
     count,
     duration,
 )
+from node_agent.protocol.attention import GROUPS, group_of
 from node_agent.protocol.jobs import JobStatus
-from node_agent.protocol.outcomes import outcome_of
 from node_agent.protocol.workers import WorkerStatus
 
-STUCK, TO_REVIEW, UNDER_WAY, HISTORY = range(4)
+STUCK, TO_REVIEW, UNDER_WAY, HISTORY = range(len(GROUPS))
 
 _HEADER = ("", "SESSION", "NODE", "STATE", "TIME", "AGENT", "REPORT", "GIT", "LATEST")
 _MARKS = {STUCK: ("!", RED), TO_REVIEW: ("*", GREEN)}
@@ -29,18 +29,15 @@ _STYLES = {
     **dict.fromkeys(("running", "working", "starting"), CYAN),
     **dict.fromkeys(("succeeded", "done"), GREEN),
 }
-# After so long, a job's failure is no longer news.
-_NEWS_SECONDS = 86400
+_SHOWN_IN_COLUMNS = ("failed", "crashed", "nothing_committed")
 _WIDE = 120
 _DIALOG_LINES = 12
 
 
 def ranked(jobs: list[JobStatus]) -> list[tuple[int, JobStatus]]:
     """Each job with its rank: by rank, and then the latest first."""
-    pairs, names = [], set()
-    for job in sorted(jobs, key=lambda job: (job.started_at or "", job.job_id), reverse=True):
-        pairs.append((_rank(job, was_relaunched=(job.node, job.session) in names), job))
-        names.add((job.node, job.session))
+    latest_first = sorted(jobs, key=lambda job: (job.started_at or "", job.job_id), reverse=True)
+    pairs = [(GROUPS.index(group_of(job)), job) for job in latest_first]
     return sorted(pairs, key=lambda pair: pair[0])
 
 
@@ -98,7 +95,7 @@ def git(worker: WorkerStatus) -> Cell:
 
 
 def is_empty_handed(worker: WorkerStatus) -> bool:
-    return outcome_of(worker) == "done" and worker.commits_ahead == 0
+    return worker.needs_you is not None and worker.needs_you.reason == "nothing_committed"
 
 
 def progress(job: JobStatus) -> str:
@@ -109,20 +106,27 @@ def progress(job: JobStatus) -> str:
 
 def latest(job: JobStatus) -> str:
     """What the PM most needs to hear of a job, on one line."""
-    parts = [job.note]
+    parts = [job.note, need(job)]
     if job.leftovers:
         parts.append(f"left running: {', '.join(process.name for process in job.leftovers)}")
     if isinstance(job, WorkerStatus):
         parts += _news(job)
     else:
         parts += [progress(job), job.latest_line]
-    return " · ".join(" ".join(part[:400].split()) for part in parts if part)
+    return " · ".join(" ".join(part[:400].split()) for part in dict.fromkeys(parts) if part)
+
+
+def need(job: JobStatus) -> str | None:
+    """Why the job needs you, unless its state, report and commits already show that."""
+    if job.needs_you is None or job.needs_you.reason in _SHOWN_IN_COLUMNS:
+        return None
+    return job.needs_you.message
 
 
 def _news(worker: WorkerStatus) -> list[str | None]:
     said = worker.report or {}
     if worker.activity == "needs_input":
-        return [worker.question or f"held up at a screen: orca-ctl status {worker.session}"]
+        return [worker.question or f"orca-ctl status {worker.session}"]
     if worker.agent_error:
         retry = worker.retry_at and f"retry in {duration(worker.retry_at - time.time())}"
         return [retry or None, worker.agent_error]
@@ -144,23 +148,6 @@ def dialog(worker: WorkerStatus) -> str:
     """All of a start-up screen. Later, a dialog is at the foot of the conversation."""
     lines = (worker.screen or "").splitlines()
     return "\n".join(lines[-_DIALOG_LINES:] if worker.task_delivered else lines)
-
-
-def _rank(job: JobStatus, *, was_relaunched: bool) -> int:
-    if job.leftovers or (job.state == "unknown" and job.tool == "orca-fleet"):
-        return STUCK
-    outcome = outcome_of(job)
-    if outcome is None:
-        return UNDER_WAY if job.state == "running" else HISTORY
-    if was_relaunched and job.state != "running":
-        return HISTORY
-    if isinstance(job, WorkerStatus):
-        if job.cleaned_up or (outcome == job.state == "stopped"):
-            return HISTORY
-        return TO_REVIEW if outcome == "done" and not is_empty_handed(job) else STUCK
-    yesterday = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time.time() - _NEWS_SECONDS))
-    is_news = (job.finished_at or job.started_at or "") > yesterday
-    return STUCK if outcome in ("failed", "crashed") and is_news else HISTORY
 
 
 def headline(jobs: list[tuple[int, JobStatus]]) -> list[Cell]:
