@@ -3,13 +3,11 @@
 An id is in its file's name, where damage to the file cannot reach it.
 """
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-import msgspec
-
+from node_agent.protocol import identity
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.system import durable, paths
 
@@ -24,8 +22,7 @@ def operation_id(node: str, command: object, once_shown: ExitStack | None) -> It
     It is kept for the next try if the block is interrupted, or ends with the outcome unknown.
     After an answer it is forgotten: when `once_shown` closes, or without that at once.
     """
-    digest = hashlib.sha256(msgspec.msgpack.encode((node, command), order="deterministic"))
-    prefix = f"{digest.hexdigest()[:32]}."
+    prefix = f"{identity.digest((node, command))[:32]}."
     directory = f"{paths.pm_state_dir()}/operations"
     earlier = [name for name in durable.list_directory(directory) if name.startswith(prefix)]
     name = min(earlier, default=f"{prefix}{os.urandom(12).hex()}.json")

@@ -1,6 +1,5 @@
 """Launching and stopping."""
 
-import hashlib
 import time
 from contextlib import suppress
 
@@ -13,6 +12,7 @@ from node_agent.jobs import launch as launching
 from node_agent.jobs import stop as stopping
 from node_agent.jobs.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
+from node_agent.protocol import identity
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import (
     JobStatus,
@@ -37,7 +37,7 @@ def launch(request: Launch, context: Context) -> Launched:
     if request.gpus and _VISIBLE_DEVICES in request.env:
         raise USAGE(f"--gpus sets {_VISIBLE_DEVICES}", "Give one or the other.")
     essence = msgspec.structs.replace(request, operation_id="", watch_seconds=0)
-    fingerprint = hashlib.sha256(msgspec.msgpack.encode(essence, order="deterministic")).hexdigest()
+    fingerprint = identity.digest(essence)
     job, repeated = launching.launch(
         request.session,
         request.operation_id,
