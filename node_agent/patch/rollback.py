@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from node_agent.patch import journal as store
-from node_agent.patch import workdir
+from node_agent.patch import remote_fleet, workdir
 from node_agent.patch.conflicts import MAX_CONFLICTS, ConflictError, summarise
 from node_agent.patch.journal import Change, Journal, Summary
 from node_agent.patch.signals import HeldSignals
@@ -74,7 +74,7 @@ def revert(journal: Journal, force: bool, outcome: Outcome) -> bool:
 
 def held_paths(backups: list[Summary]) -> dict[str, ConflictError]:
     """The files of patches that were interrupted, each with the reason to refuse it."""
-    held = {}
+    held = remote_fleet.held_paths()
     for summary in backups:
         if summary.state != "prepared" or not summary.is_reachable():
             continue
