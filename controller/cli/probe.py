@@ -61,4 +61,5 @@ def as_text(report: ProbeReport) -> str:
 def _room(room: ProviderRoom) -> str:
     quota = "" if room.remaining_percent is None else f", {room.remaining_percent:g}% of quota left"
     refusal = f" [{room.refusal.code}]" if room.refusal else ""
-    return f"{room.provider}: {room.held} of {room.limit} held{quota}{refusal}"
+    held = f"{room.held} of {room.limit} held" if room.limit else f"{room.held} held, no limit"
+    return f"{room.provider}: {held}{quota}{refusal}"

@@ -82,9 +82,9 @@ def check_node(name: str, node: NodeEntry, backend: str) -> None:
             f"Run `orca-ctl provision -n {name}`, or: orca-ctl config set -n {name} enabled true",
         )
     allowed = node.allowed_backends
-    if allowed is not None and backend not in map(harness.canonical, allowed):
+    if allowed and backend not in map(harness.canonical, allowed):
         widened = msgspec.json.encode([*allowed, backend]).decode()
         raise BACKEND_NOT_ALLOWED(
-            f"{name} takes {', '.join(allowed) or 'no backend'}, not {backend}",
+            f"{name} takes {', '.join(allowed)}, not {backend}",
             f"orca-ctl config set -n {name} allowed_backends '{widened}'",
         )

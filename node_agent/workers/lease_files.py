@@ -15,6 +15,7 @@ from node_agent.protocol.dispatch import LeaseHolder
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import durable, host, locks, processes
 from node_agent.system.tmux import Tmux
+from node_agent.workers import orca_app
 from node_agent.workers.record import FILE, WorkerRecord
 
 SCHEMA = "multi-agent-orchestration.provider-lease.v1"
@@ -39,9 +40,15 @@ class Lease(durable.Record, kw_only=True):
     job_id: str | None = None
 
 
-def key(name: str) -> str:
-    plain = re.sub(r"[^A-Za-z0-9._-]", "-", name)[:40]
+def key(name: str, flags: int = re.UNICODE) -> str:
+    """The file name that stands for a provider or a session. Letters of any script are kept."""
+    plain = re.sub(r"[^\w.-]", "-", name, flags=flags)[:40]
     return f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:20]}"
+
+
+def spellings(provider: str) -> set[str]:
+    """The directories that may hold a provider's leases: release 0.1 keeps only ASCII letters."""
+    return {key(provider), key(provider, re.ASCII)}
 
 
 class LeaseFiles:
@@ -108,18 +115,31 @@ class LeaseFiles:
                 durable.write_json(self._path(record), lease)
 
     def release(self, record: WorkerRecord) -> None:
-        if os.path.exists(self._path(record)):
+        for path in filter(os.path.exists, self._possible_paths(record)):
             with self.locked():
                 try:
-                    lease = durable.read_record(self._path(record), Lease)
+                    lease = durable.read_record(path, Lease)
                     is_ours = lease is not None and lease.host == host.identity()
                 except OrcaError:  # Left behind, it would hold a lease once its job was archived.
                     is_ours = True
                 if is_ours:
-                    durable.remove_file(self._path(record))
+                    durable.remove_file(path)
+
+    def is_held_by(self, session: str) -> bool | None:
+        """Whether the older scripts' lease for `session` is alive. None if none can be judged."""
+        for path in self._paths():
+            if os.path.basename(path) == f"{key(session)}.json":
+                with suppress(OrcaError):
+                    if (lease := durable.read_record(path, Lease)) and lease.job_id is None:
+                        return self._is_alive(lease, path)
+        return None
 
     def _path(self, record: WorkerRecord) -> str:
         return f"{self._directory}/{key(record.provider)}/{key(record.session)}.json"
+
+    def _possible_paths(self, record: WorkerRecord) -> list[str]:
+        name = f"{key(record.session)}.json"
+        return [f"{self._directory}/{place}/{name}" for place in spellings(record.provider)]
 
     def _paths(self) -> list[str]:
         places = (f"{self._directory}/{name}" for name in durable.list_directory(self._directory))
@@ -134,7 +154,7 @@ class LeaseFiles:
     def _was_ours(self, path: str) -> bool:
         """Whether a damaged file has the name of one of our workers, whose job then decides."""
         known = (state.readable(job, FILE, WorkerRecord) for job in registry.current())
-        return any(worker and self._path(worker) == path for worker in known)
+        return any(worker and path in self._possible_paths(worker) for worker in known)
 
     def _is_alive(self, lease: Lease, path: str) -> bool | None:
         """None if it cannot be judged."""
@@ -144,6 +164,8 @@ class LeaseFiles:
             owner = processes.look(lease.owner_pid)
             is_fresh = time.time() - _modified(path) <= _PROVISIONAL_SECONDS
             return is_fresh and owner is not None and not owner.is_zombie
+        if lease.state == "active" and lease.transport == "orca_terminal":
+            return orca_app.has_terminal(lease.resource_handle) if lease.resource_handle else False
         is_in_tmux = lease.state == "active" and lease.transport in (None, "tmux")
         if is_in_tmux and self._sessions is not None:
             return (lease.resource_handle or lease.session) in self._sessions

@@ -12,7 +12,7 @@ from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config, harness, host
 from node_agent.system.context import Context
 from node_agent.workers import roster
-from node_agent.workers.lease_files import LeaseFiles, key
+from node_agent.workers.lease_files import LeaseFiles, spellings
 from node_agent.workers.quota import Quota
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.roster import Worker
@@ -28,6 +28,7 @@ class Limits:
         self.quota = Quota(loaded.quota_aware_routing, config.node_config_dir(settings))
 
     def limit(self, backend: str) -> int:
+        """How many leases one provider of this backend has. 0 means no limit."""
         return self._setting(backend)[1]
 
     def require_room(self, holders: Sequence[LeaseHolder], provider: str, backend: str) -> None:
@@ -40,7 +41,9 @@ class Limits:
                 "Use another --api-provider, or wait for it to recover (--queue SECONDS).",
                 retry_at=retry_at or None,
             )
-        self._require_fewer(held, provider, *self._setting(backend))
+        setting, limit = self._setting(backend)
+        if limit:
+            self._require_fewer(held, provider, setting, limit)
         for name, lane in self.quota.lanes_of(provider).items():
             if lane.concurrency_cap is not None:
                 setting = f"quota_aware_routing.lanes.{name}.concurrency_cap"
@@ -119,7 +122,9 @@ def _holder(worker: Worker) -> LeaseHolder:
 
 
 def _held(holders: Sequence[LeaseHolder], providers: list[str]) -> list[LeaseHolder]:
-    counted = {None, *providers, *map(key, providers)}
+    # Of a damaged lease, only the name of its provider's directory is known.
+    directories = (name for provider in providers for name in spellings(provider))
+    counted = {None, *providers, *directories}
     return [h for h in holders if h.state != "resting" and h.provider in counted]
 
 

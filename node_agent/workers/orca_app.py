@@ -23,6 +23,8 @@ _VARIABLE = "ORCA_CLI_COMMAND"
 _USUAL_COMMAND = "orca" if sys.platform == "darwin" else "orca-ide"
 _SECONDS = 10
 _TERMINAL_FILE = "orca-terminal.json"
+# The refusals that prove a terminal gone. Any other only says that the app could not look.
+_GONE = ("terminal_handle_stale", "terminal_not_found", "tab_not_found", "worktree_not_found")
 
 
 class _Command(durable.Record):
@@ -54,6 +56,15 @@ class _Terminal(Struct, rename="camel"):
 
 class _Created(Struct):
     terminal: _Terminal
+
+
+class _Liveness(Struct):
+    connected: bool = True
+    writable: bool = False
+
+
+class _Shown(Struct):
+    terminal: _Liveness
 
 
 class _Listed(Struct):
@@ -113,6 +124,17 @@ def _close_by_tab(opened: _Opened) -> None:
         raise TOOL_FAILED("it has restarted, and ours cannot be told from the user's own")
     for terminal in in_tab:
         _ask(Struct, "terminal", "close", "--terminal", terminal.handle)
+
+
+def has_terminal(handle: str) -> bool | None:
+    """Whether the app still runs the terminal with this handle. None if it cannot say."""
+    try:
+        terminal = _ask(_Shown, "terminal", "show", "--terminal", handle).terminal
+    except OrcaError as error:
+        return False if error.details.get("refusal") in _GONE else None
+    except OSError:
+        return None
+    return terminal.connected or terminal.writable
 
 
 def is_installed() -> bool:

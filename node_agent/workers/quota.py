@@ -10,7 +10,7 @@ from msgspec import Struct
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import Lane, QuotaRouting
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import config
+from node_agent.system import config, harness
 
 _REFRESH = "Run the tool that writes the summary on the node, or turn quota_aware_routing off."
 
@@ -41,6 +41,8 @@ class Quota:
             return None
         lanes = self.lanes_of(provider)
         if not lanes:
+            if _needs_no_lane(provider):
+                return None
             raise dispatch.UNKNOWN_LANE(
                 f"no quota lane has {provider}; the lanes are {', '.join(self.lanes) or 'none'}",
                 "Add it to quota_aware_routing.lanes.<lane>.providers in the node's config.",
@@ -96,6 +98,12 @@ class Quota:
                 _REFRESH,
             )
         return summary
+
+
+def _needs_no_lane(provider: str) -> bool:
+    """Whether this is a backend's own login. Claude Code's is the exception: it needs a lane."""
+    backends = (name for name in harness.BACKENDS if name != "claude-code")
+    return any(provider == dispatch.provider_of(name, None) for name in backends)
 
 
 def epoch(iso: str) -> float:

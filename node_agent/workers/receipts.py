@@ -9,6 +9,7 @@ import msgspec
 
 from node_agent.protocol import dispatch
 from node_agent.protocol.dispatch import Receipt, ReceiptList
+from node_agent.protocol.repos import remote_branch
 from node_agent.system import durable, harness, host
 from node_agent.system.policy import Rules
 from node_agent.workers import names
@@ -25,11 +26,13 @@ def inbox() -> str:
 def consume(presented: bytes, rules: Rules, *, backend: str, branch: str, session: str) -> Receipt:
     """Check a receipt against the spawn that it came with, and use it up."""
     rules.require_remote_dispatch()
-    receipt = _parse(presented)
+    receipt = parse(presented)
     if receipt.consumed_at_epoch is not None:
         raise _consumed()
     _check_window(receipt, rules)
     _check_node(receipt)
+    if receipt.branch == remote_branch(receipt.node, branch):  # As the older scripts write it.
+        branch = receipt.branch
     for code, what, named, asked in (
         (dispatch.BACKEND_MISMATCH, "backend", harness.canonical(receipt.worker_backend), backend),
         (dispatch.BRANCH_MISMATCH, "branch", receipt.branch, branch),
@@ -77,7 +80,7 @@ def prune(*, dry_run: bool = False) -> list[str]:
     return expired
 
 
-def _parse(presented: bytes) -> Receipt:
+def parse(presented: bytes) -> Receipt:
     try:
         receipt = msgspec.json.decode(presented, type=Receipt)
     except (ValueError, RecursionError) as error:

@@ -16,6 +16,7 @@ OPTIONS = {
     "repo add": ["--path"],
     "terminal create": ["--worktree", "--title", "--command"],
     "terminal list": ["--worktree"],
+    "terminal show": ["--terminal"],
     "terminal close": ["--terminal"],
 }
 verb = next(verb for verb in OPTIONS if sys.argv[1:][: len(verb.split())] == verb.split())
@@ -51,6 +52,11 @@ if not app["running"]:
 if verb == "repo add":
     app["repos"] = sorted({*app["repos"], asked.path})
     answer(repo={"path": asked.path})
+if verb == "terminal show":
+    for tab in app["tabs"]:
+        if row(tab)["handle"] == asked.terminal:
+            answer(terminal={**row(tab), "connected": True, "writable": True})
+    refuse("terminal_handle_stale")
 if verb == "terminal close":
     for tab in app["tabs"]:
         if row(tab)["handle"] == asked.terminal:

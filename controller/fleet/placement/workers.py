@@ -1,5 +1,6 @@
 """`spawn` with `-n auto`, `--queue` and `--fallback-local`."""
 
+import sys
 import time
 from typing import Any
 
@@ -163,14 +164,16 @@ def _rate_room(
     node: str, entry: NodeEntry, offer: Offer, room: ProviderRoom
 ) -> tuple[Merit, Choice]:
     """A node that seems unready or at `max_workers` comes last: its gates have the final word."""
-    report, leases = offer.report, room.limit - room.held
+    report = offer.report
+    leases = room.limit - room.held if room.limit else sys.maxsize
+    free = f"{leases} of {room.limit} leases" if room.limit else "any number of leases"
     sessions = entry.active_session_cap - (report.active_sessions or 0)
     slots = min(leases, sessions, entry.max_workers - offer.unfinished)
     quota = 1 if room.remaining_percent is None else room.remaining_percent / 100
     cores = report.cpu_count or 1
     busyness = 1 + round(offer.load / cores, 1)
     readings = [
-        f"{leases} of {room.limit} leases of {room.provider} free",
+        f"{free} of {room.provider} free",
         *([] if room.remaining_percent is None else [f"{room.remaining_percent:g}% of quota left"]),
         f"{offer.unfinished} of {entry.max_workers} workers",
         f"load {offer.load:.1f} on {cores} cores",
