@@ -3,7 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar, get_args
 
@@ -32,7 +33,7 @@ from node_agent.protocol.frames import (
     Request,
     Welcome,
 )
-from node_agent.protocol.link import READY_MARKER, GarbledError, Link, LinkError, encode
+from node_agent.protocol.link import READY_MARKER, GarbledError, LinkError, encode
 
 R = TypeVar("R")
 Notify = Callable[[str], None]
@@ -40,6 +41,7 @@ OnEvent = Callable[[Data | Event], None]
 
 # Well short of the time after which the node hangs up on an idle channel.
 _STALE_SECONDS = 600
+_MAX_IDLE_CHANNELS = 4
 _THROTTLED_TRIES = 5
 _CANCEL_POLL_SECONDS = 0.2
 
@@ -53,7 +55,7 @@ def _ignore(_anything: object) -> None:
 
 
 class Connection:
-    """One call at a time. Concurrency is another connection, and cancelling is closing."""
+    """Each call has a channel to itself, so calls from several threads never mix their replies."""
 
     def __init__(self, endpoint: Endpoint, settings: NodeSettings, notify: Notify | None) -> None:
         self.endpoint = endpoint
@@ -64,8 +66,11 @@ class Connection:
         self.head_start: Process | None = None
         # Another thread may set this, to end the call in progress and refuse any more.
         self.cancelled = threading.Event()
-        self._channel: Channel | None = None
-        self._used_at = 0.0
+        # Whether a request that may change something has been sent.
+        self.may_have_changed = False
+        # Threads share these two through single atomic operations: a lock might be held at a fork.
+        self._idle: list[Channel] = []
+        self._busy: list[Channel] = []
 
     def call(
         self, request: Request[R], on_event: OnEvent | None = None, upload: Iterable[Data] = ()
@@ -77,18 +82,18 @@ class Connection:
         self._check_cancelled()
         started = time.monotonic()
         message = encode(Call(msgspec.Raw(msgspec.msgpack.encode(request))))
-        if self._is_open():
+        if channel := self._take_idle_channel():
             try:
-                return self._exchange(request, message, on_event, upload, started)
+                return self._exchange(channel, request, message, on_event, upload, started)
             except OrcaError as error:
                 # The link may have died unnoticed while the channel was idle.
                 repeatable = request.read_only and on_event is None
-                if not repeatable or error.exit_code != Exit.UNREACHABLE:
+                if not repeatable or channel.is_aborted or error.exit_code != Exit.UNREACHABLE:
                     raise
         # Sending early saves a round trip, but then a failure to connect would prove nothing.
-        self._open(message if request.read_only else b"")
+        channel = self._open(message if request.read_only else b"")
         return self._exchange(
-            request, b"" if request.read_only else message, on_event, upload, started
+            channel, request, b"" if request.read_only else message, on_event, upload, started
         )
 
     def install(self) -> bool:
@@ -98,35 +103,57 @@ class Connection:
         return install(self.endpoint, self.notify)
 
     def close(self) -> None:
-        if self._channel:
-            channel, self._channel = self._channel, None
-            channel.close()
+        for channel in self._busy.copy():
+            if not channel.is_closed:
+                channel.abort()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
     def _check_cancelled(self) -> None:
         if self.cancelled.is_set():
             raise Cancelled
 
-    def _is_open(self) -> bool:
-        if self._channel is None:
-            return False
-        try:
-            if time.monotonic() - self._used_at < _STALE_SECONDS:
-                self._channel.link.receive(0)
-                return True
-        except LinkError:
-            pass
-        self.close()
-        return False
+    def _take_idle_channel(self) -> Channel | None:
+        while True:
+            try:
+                channel = self._idle.pop()
+            except IndexError:
+                return None
+            is_fresh = time.monotonic() - channel.used_at < _STALE_SECONDS
+            if is_fresh and not (channel.is_closed or channel.is_aborted):
+                with suppress(LinkError):
+                    channel.link.receive(0)
+                    return channel
+            channel.close()
 
-    def _open(self, first_call: bytes | bytearray) -> None:
+    @contextmanager
+    def _using(self, channel: Channel) -> Iterator[None]:
+        """Keep the channel for the next call if the block succeeds, and otherwise close it."""
+        self._busy.append(channel)
         try:
-            self._channel = self._greet(first_call)
+            yield
+        except BaseException:
+            channel.close()
+            raise
+        finally:
+            self._busy.remove(channel)
+        channel.used_at = time.monotonic()
+        if len(self._idle) < _MAX_IDLE_CHANNELS:
+            self._idle.append(channel)
+        else:
+            channel.close()
+
+    def _open(self, first_call: bytes | bytearray) -> Channel:
+        try:
+            channel = self._greet(first_call)
         except OrcaError as error:
             if not (self.may_install and BUILD_MISMATCH.matches(error)):
                 raise
             self.install()
-            self._channel = self._greet(first_call)
+            channel = self._greet(first_call)
         outages.note_contact(self.endpoint.name)
+        return channel
 
     def _greet(self, first_call: bytes | bytearray, tries: int = _THROTTLED_TRIES) -> Channel:
         channel = self._start()
@@ -168,38 +195,37 @@ class Connection:
 
     def _exchange(
         self,
+        channel: Channel,
         request: Request[R],
         message: bytes | bytearray,
         on_event: OnEvent | None,
         upload: Iterable[Data],
         started: float,
     ) -> R:
-        channel = self._channel
-        assert channel is not None
-        try:
-            self._check_cancelled()
-            channel.link.begin_call()
-            channel.link.write(message)
-            outcome = self._converse(channel.link, request, on_event or _ignore, upload)
-            channel.link.end_call()
-            reply = _decode(outcome, request) if isinstance(outcome, Reply) else None
-        except BaseException as error:
-            failure = self._lost(channel, request, error) if isinstance(error, LinkError) else error
-            self.close()
-            raise failure from None
-        self._used_at = time.monotonic()
+        with self._using(channel):
+            try:
+                self._check_cancelled()
+                if not request.read_only:
+                    self.may_have_changed = True
+                channel.link.begin_call()
+                channel.link.write(message)
+                outcome = self._converse(channel, request, on_event or _ignore, upload)
+                channel.link.end_call()
+                reply = _decode(outcome, request) if isinstance(outcome, Reply) else None
+            except LinkError as error:
+                raise self._lost(channel, request, error) from None
         if self.trace:
-            milliseconds = (self._used_at - started) * 1000
+            milliseconds = (time.monotonic() - started) * 1000
             self.trace(f"{self.endpoint.name}: {type(request).__name__} {milliseconds:.0f} ms")
         if isinstance(outcome, Failure):
             raise OrcaError(*msgspec.structs.astuple(outcome))
         return reply  # type: ignore[return-value]
 
     def _converse(
-        self, link: Link, request: Request[Any], on_event: OnEvent, upload: Iterable[Data]
+        self, channel: Channel, request: Request[Any], on_event: OnEvent, upload: Iterable[Data]
     ) -> Reply | Failure:
         deadline = time.monotonic() + request.deadline_seconds()
-        to_send = iter(upload)
+        link, to_send = channel.link, iter(upload)
         while True:
             chunk = next(to_send, None)
             if chunk is not None:
@@ -214,6 +240,8 @@ class Connection:
             elif frame is not None:
                 raise GarbledError(f"a {type(frame).__name__} frame came out of turn")
             self._check_cancelled()
+            if channel.is_aborted:
+                raise LinkError("aborted")
             if time.monotonic() >= deadline:
                 raise (TIMED_OUT if request.read_only else REPLY_LOST)(
                     f"{self.endpoint.name} gave no reply in {request.deadline_seconds():g} s",

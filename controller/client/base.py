@@ -17,7 +17,8 @@ class Client:
     """One node. It connects at the first call, and again whenever the link has dropped.
 
     `name` is `local`, a configured name or an ssh alias. `notify` is given each line of progress
-    and each warning. One thread at a time may use a client; for concurrency, make another.
+    and each warning. Threads may share a client, and a forked child may go on using it: each
+    call in progress has a channel of its own.
     """
 
     def __init__(self, name: str, *, notify: Notify | None = None) -> None:
@@ -31,7 +32,7 @@ class Client:
         )
 
     def close(self) -> None:
-        """Hang up. Jobs and workers go on running."""
+        """Hang up, which ends other threads' calls too. Jobs and workers go on running."""
         self._connection.close()
 
     def __enter__(self: C) -> C:
