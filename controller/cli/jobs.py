@@ -26,7 +26,7 @@ _WATCH_SECONDS = 1.0
 @click.option("--workdir", default="~", metavar="DIR", help="Where it runs.  [default: ~]")
 @click.option("--log", metavar="FILE", help="Where its output goes.  [default: a new file]")
 @click.option("--append-log", is_flag=True, help="Add to --log if that exists.")
-@click.option("--gpus", type=click.IntRange(0), default=0, metavar="N", help="Claim N free GPUs.")
+@click.option("--gpus", type=click.IntRange(0), metavar="N", help="Claim N free GPUs; 0 hides all.")
 @click.option("--tty", is_flag=True, help="Give it a terminal, so that it does not buffer output.")
 @click.option("--env", multiple=True, metavar="K=V", help="Set a variable. Can be repeated.")
 @placing.queue_option
@@ -37,7 +37,7 @@ def launch(
     workdir: str,
     log: str | None,
     append_log: bool,
-    gpus: int,
+    gpus: int | None,
     tty: bool,
     env: tuple[str, ...],
     queue_seconds: float,

@@ -34,7 +34,7 @@ class JobClient(Client):
         workdir: str = "~",
         log_path: str | None = None,
         append_log: bool = False,
-        gpus: int = 0,
+        gpus: int | None = None,
         tty: bool = False,
         env: Mapping[str, str] | None = None,
         watch_seconds: float = 0,
@@ -44,7 +44,7 @@ class JobClient(Client):
 
         Repeating it after a lost reply returns the first job. With `watch_seconds`, it waits so
         long for the job to end, and then the reply has the job's last lines. With `queue_seconds`,
-        it keeps trying for so long while too few GPUs are free.
+        it keeps trying for so long while too few GPUs are free. `gpus=0` hides every GPU.
         """
         from controller.fleet import last_seen
         from controller.fleet.queueing import queued

@@ -81,8 +81,8 @@ def orca_run(
 def orca_launch(node: Node, **arguments: Any) -> object:
     """Start a long job that outlives this call, under the name session.
 
-    gpus claims that many free GPUs and sets CUDA_VISIBLE_DEVICES. Follow the job with orca_wait,
-    orca_status and orca_logs.
+    gpus claims that many free GPUs and sets CUDA_VISIBLE_DEVICES; 0 hides them all. Follow the job
+    with orca_wait, orca_status and orca_logs.
     """
     launched = node.launch(watch_seconds=1, **arguments)
     reply = {**compact.without_blanks(launched.job), "repeated": launched.repeated}

@@ -43,9 +43,9 @@ def examine(request: Examine, context: Context) -> list[Finding]:
         _check_agents(checkup, env, context)
     with checkup.checking("logout", "See KillUserProcesses in `man logind.conf`.", matters=False):
         _check_logout(checkup)
-    if programs.find("nvidia-smi"):
+    if gpus.find_program():
         with checkup.checking("gpus", "Run nvidia-smi there: --gpus needs it.", matters=False):
-            checkup.ok("gpus", f"nvidia-smi lists {len(gpus.read())}")
+            _check_gpus(checkup, context)
     with checkup.checking("ORCA app", "Start it, if it should show the workers.", matters=False):
         if orca_app.is_installed():
             orca_app.require_running()
@@ -127,6 +127,15 @@ def _keychain_is_locked() -> bool:
         return False
     done = programs.run([security, "show-keychain-info"], timeout=SECONDS)
     return done.exit_code != 0 and "interaction is not allowed" in done.complaint
+
+
+def _check_gpus(checkup: Checkup, context: Context) -> None:
+    found = gpus.read(config.node_config(context.settings).gpus.idle_memory_mib)
+    checkup.ok("gpus", f"nvidia-smi lists {len(found)}")
+    for gpu in found:
+        if gpu.problem:
+            fix = "No job gets this card, and the others are named by UUID. See nvidia-smi there."
+            checkup.warn("gpus", f"GPU {gpu.index} is {gpu.problem}", fix)
 
 
 def _check_logout(checkup: Checkup) -> None:

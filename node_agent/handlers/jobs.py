@@ -27,15 +27,14 @@ from node_agent.protocol.status import Status
 from node_agent.system.context import Context
 from node_agent.system.sweep import Swept
 
-_VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 _LAST_LINES = 20
 
 
 def launch(request: Launch, context: Context) -> Launched:
     check_command(request.command)
     check_variables(request.env)
-    if request.gpus and _VISIBLE_DEVICES in request.env:
-        raise USAGE(f"--gpus sets {_VISIBLE_DEVICES}", "Give one or the other.")
+    if request.gpus and gpus.VISIBLE_DEVICES in request.env:
+        raise USAGE(f"--gpus sets {gpus.VISIBLE_DEVICES}", "Give one or the other.")
     essence = msgspec.structs.replace(request, operation_id="", watch_seconds=0)
     fingerprint = identity.digest(essence)
     job, repeated = launching.launch(
@@ -62,16 +61,15 @@ class _LaunchSteps:
         request = self._request
         workdir = self._context.path(request.workdir)
         oneoff.require_directory(workdir)
-        claimed = gpus.pick(request.gpus) if request.gpus else []
+        allocation = gpus.allocate(request.gpus, request.env, self._context.settings)
         return launching.Plan(
             workdir=workdir,
             command=request.command,
             log_path=self._context.path(request.log_path) if request.log_path else None,
             append_log=request.append_log,
             tty=request.tty,
-            gpus=claimed,
-            # By UUID, since CUDA orders devices otherwise than nvidia-smi.
-            env=request.env | ({_VISIBLE_DEVICES: ",".join(claimed)} if claimed else {}),
+            gpus=allocation.uuids,
+            env=allocation.env,
         )
 
     def prepare(self, _job: Job) -> None:
@@ -86,7 +84,7 @@ def stop(request: Stop, context: Context) -> Stopped:
         if theirs and (theirs.state == "running" or not jobs):
             swept = foreign.stop(theirs, request.grace_seconds)
             after = ForeignJobs(context.settings).find(request.session) or theirs
-            return _stopped(after, theirs.state == "running", swept)
+            return _stopped(after, theirs.state == "running", swept, context)
         if not jobs:
             foreign.refuse_stranger(request.session)
             jobs = [registry.require(request.session)]
@@ -100,12 +98,12 @@ def stop(request: Stop, context: Context) -> Stopped:
         with suppress(OrcaError):
             recovery.undo_abandoned_launches()
     verdict = state.judge(job) if job.has(records.JOB) else state.Verdict("stopped")
-    return _stopped(
-        describe.describe(job, verdict, context.settings.name, None), was_running, swept
-    )
+    status = describe.describe(job, verdict, context.settings.name, None)
+    return _stopped(status, was_running, swept, context)
 
 
-def _stopped(job: JobStatus, was_running: bool, swept: Swept) -> Stopped:
+def _stopped(job: JobStatus, was_running: bool, swept: Swept, context: Context) -> Stopped:
+    released_gpus = job.gpus and (was_running or swept.ended)
     return Stopped(
         node=job.node,
         session=job.session,
@@ -118,5 +116,5 @@ def _stopped(job: JobStatus, was_running: bool, swept: Swept) -> Stopped:
         survivors=swept.survivors,
         spared=swept.spared,
         gpus=job.gpus,
-        gpus_free=gpus.came_free(job.gpus) if job.gpus and (was_running or swept.ended) else None,
+        gpus_free=gpus.came_free(job.gpus, context.settings) if released_gpus else None,
     )

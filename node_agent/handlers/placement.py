@@ -2,7 +2,7 @@
 
 from node_agent.protocol.dispatch import provider_of
 from node_agent.protocol.placement import AskOffer, Offer
-from node_agent.system import policy, programs, resources
+from node_agent.system import gpus, policy, resources
 from node_agent.system.context import Context
 from node_agent.workers import probe, repeats
 from node_agent.workers.providers import has_key
@@ -19,5 +19,5 @@ def offer(request: AskOffer, context: Context) -> Offer:
         providers=asked if named else keyed or asked,
         unfinished=sum(brief.holds_slot for brief in repeats.roll_call(request.sessions, context)),
         load=resources.load()[0],
-        has_gpus=programs.find("nvidia-smi") is not None,
+        has_gpus=gpus.find_program() is not None,
     )

@@ -10,8 +10,9 @@ from node_agent.protocol import attention
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Machine, NodeStatus, Status
-from node_agent.system import host, paths, programs, resources
+from node_agent.system import host, paths, resources
 from node_agent.system.context import Context
+from node_agent.system.gpus import find_program as find_nvidia_smi
 from node_agent.system.ownership import Snapshot
 
 
@@ -92,11 +93,11 @@ def _machine(request: Status, context: Context) -> Machine:
         disk_free_bytes=disk_free,
         gpus=[] if request.include_gpus else None,
     )
-    if request.include_gpus and programs.find("nvidia-smi"):
+    if request.include_gpus and find_nvidia_smi():
         from node_agent.jobs import gpus
 
         try:
-            machine.gpus = gpus.read()
+            machine.gpus = gpus.read(context.settings)
         except OrcaError as error:
             machine.gpus, machine.gpus_error = None, error.message
     return machine

@@ -70,10 +70,15 @@ class QuotaRouting(Struct):
     lanes: dict[str, Lane] = {}
 
 
+class GpuSettings(Struct):
+    idle_memory_mib: Count = 512
+
+
 class NodeConfig(Struct):
     """The sections that a node reads from its own config."""
 
     concurrency: Concurrency = field(default_factory=Concurrency)
+    gpus: GpuSettings = field(default_factory=GpuSettings)
     quota_aware_routing: QuotaRouting = field(default_factory=QuotaRouting)
 
 

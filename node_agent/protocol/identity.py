@@ -42,4 +42,6 @@ def _hashed_fields(struct: Struct) -> dict[str, object]:
         default = field.default_factory() if callable(field.default_factory) else field.default
         if getattr(struct, field.name) != default:
             hashed[field.name] = getattr(struct, field.name)
+    if tag == "jobs.launch":
+        hashed["gpus"] = hashed["gpus"] or 0  # Release 0.1 had 0 where we have None.
     return hashed

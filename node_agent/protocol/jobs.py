@@ -73,12 +73,17 @@ class Gpu(Struct):
     temperature_c: int | None
     holders: list[GpuHolder] = []
     free: bool = False
+    # Why no job can be given this card: it is lost, faulted or split by MIG.
+    problem: str | None = None
 
     def held_by(self) -> str:
-        """For people."""
+        """Say, for people, why the card is not free."""
+        if self.problem:
+            return self.problem
         if not self.holders:
             used = "an unknown amount" if self.memory_used_mib is None else self.memory_used_mib
-            return "" if self.free else f"no process that can be seen (MiB in use: {used})"
+            busy = ", fully busy" if self.utilization_percent == 100 else ""
+            return "" if self.free else f"no process that can be seen (MiB in use: {used}{busy})"
         return ", ".join(map(str, self.holders))
 
 
@@ -136,7 +141,8 @@ class Launch(Request[Launched], tag="jobs.launch", kw_only=True):
     workdir: str = "~"
     log_path: str | None = None
     append_log: bool = False
-    gpus: Annotated[int, Meta(ge=0, le=1024)] = 0
+    # None claims no GPU and leaves all of them visible; 0 hides them all.
+    gpus: Annotated[int, Meta(ge=0, le=1024)] | None = None
     tty: bool = False
     env: dict[str, str] = {}
     # How long to stay, so as to report a job that fails at once.

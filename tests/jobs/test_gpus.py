@@ -22,7 +22,7 @@ def test_a_launch_takes_only_gpus_that_nobody_uses_or_has_claimed(jobs):
     pid = jobs.process("job").pid
     fake.add_process(4, pid, "[N/A]")
 
-    assert jobs.log(job).splitlines()[1] == "GPU-4,GPU-5"
+    assert jobs.log(job).splitlines()[1] == "4,5"
     found = jobs.client.status().machine.gpus
     assert [[(h.user, h.pid, h.session) for h in gpu.holders] for gpu in found] == [
         [(getpass.getuser(), neighbour.pid, None)],
@@ -81,7 +81,7 @@ def test_a_hanging_nvidia_smi_is_given_up_on(pm, monkeypatch):
     FakeGpus(pm, 1).fail("trap '' TERM; sleep 600")
     monkeypatch.setattr(gpus, "_SECONDS", 0.2)
     with pm.in_process(), pytest.raises(OrcaError, match="did not finish"):
-        gpus.read()
+        gpus.read(512)
 
 
 def test_more_gpus_than_there_are_is_not_a_reason_to_wait(jobs):
@@ -89,3 +89,65 @@ def test_more_gpus_than_there_are_is_not_a_reason_to_wait(jobs):
     with pytest.raises(OrcaError, match="lists only 1") as caught:
         jobs.launch("job", "true", gpus=2)
     assert caught.value.exit_code == 3
+
+
+def cuda_variables(jobs, *flags):
+    """What a job that is launched with these flags finds in its environment."""
+    command = 'echo "${CUDA_VISIBLE_DEVICES-unset}/${CUDA_DEVICE_ORDER-unset}"'
+    jobs.machine.ctl("launch", "show", *flags, "--", command)
+    return jobs.output(jobs.await_state("show", "succeeded"))[0]
+
+
+def test_a_job_gets_indices_in_bus_order_or_no_gpu_at_all(jobs):
+    FakeGpus(jobs.machine, 2)
+    assert cuda_variables(jobs, "--gpus", "2") == "0,1/PCI_BUS_ID"
+    assert cuda_variables(jobs, "--gpus", "0") == "/unset"
+    assert cuda_variables(jobs) == "unset/unset"
+    own_order = "--env", "CUDA_DEVICE_ORDER=FASTEST_FIRST"
+    assert cuda_variables(jobs, "--gpus", "1", *own_order) == "GPU-0/FASTEST_FIRST"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "problem"),
+    [
+        (lambda fake: fake.lose(0), "lost"),
+        (lambda fake: fake.set_readings(0, 81559, 0, "[GPU requires reset]", 30), "faulted"),
+        (lambda fake: fake.set_readings(0, 81559, 0, 0, "ERR!"), "faulted"),
+        (lambda fake: fake.set_readings(0, 81559, 0, "[N/A]", 30, mig="Enabled"), "split into MIG"),
+    ],
+)
+def test_a_card_that_cannot_be_used_is_passed_over_and_the_rest_go_by_uuid(jobs, spoil, problem):
+    spoil(FakeGpus(jobs.machine, 2))
+
+    assert cuda_variables(jobs, "--gpus", "1") == "GPU-1/unset"
+    refused = jobs.machine.ctl("launch", "two", "--gpus", "2", "--", "true", code=3)
+    assert f"GPU 0 is {problem}" in refused.stderr
+
+
+def test_a_fully_busy_card_is_not_free_although_it_shows_no_process(jobs):
+    FakeGpus(jobs.machine, 2).set_readings(0, 81559, 4, 100, 70)
+    assert cuda_variables(jobs, "--gpus", "1") == "1/PCI_BUS_ID"
+
+
+def test_a_desktop_gpu_is_free_once_the_nodes_threshold_is_raised(jobs):
+    FakeGpus(jobs.machine, 1).set_readings(0, 24564, 2048, 3, 40)
+    refused = jobs.machine.ctl("launch", "job", "--gpus", "1", "--", "true", code=4)
+    assert "gpus.idle_memory_mib" in refused.stderr
+
+    jobs.machine.ctl("config", "set", "-n", "local", "gpus.idle_memory_mib", "3000")
+
+    assert cuda_variables(jobs, "--gpus", "1") == "0/PCI_BUS_ID"
+
+
+def test_a_driver_older_than_mig_is_read(jobs):
+    refusal = "echo 'Field \"mig.mode.current\" is not a valid field to query.'; exit 2"
+    FakeGpus(jobs.machine, 1).fail(f"case $1 in *mig*) {refusal} ;; esac")
+    assert cuda_variables(jobs, "--gpus", "1") == "0/PCI_BUS_ID"
+
+
+def test_nvidia_smi_is_found_where_wsl_keeps_it(pm, monkeypatch):
+    FakeGpus(pm, 2)
+    off_the_path = (pm.home / "bin/nvidia-smi").rename(pm.home / "nvidia-smi")
+    monkeypatch.setattr(gpus, "_WSL_PROGRAM", str(off_the_path))
+    with pm.in_process():
+        assert [gpu.uuid for gpu in gpus.read(512)] == ["GPU-0", "GPU-1"]

@@ -1,15 +1,19 @@
 """A stand-in for nvidia-smi, which answers the two queries in the form that its manual gives."""
 
 _SCRIPT = """
+readings=index,name,uuid,memory.total,memory.used,utilization.gpu,temperature.gpu
 [ -e ~/gpus/fault ] && . ~/gpus/fault
 [ "$2" = --format=csv,noheader,nounits ] || exit 2
 case $1 in
---query-gpu=index,name,uuid,memory.total,memory.used,utilization.gpu,temperature.gpu)
+--query-gpu=$readings,mig.mode.current)
     cat ~/gpus/devices ;;
+--query-gpu=$readings)
+    sed 's/,[^,]*$//' ~/gpus/devices ;;
 --query-compute-apps=gpu_uuid,pid,used_memory)
-    cat ~/gpus/processes ;;
+    grep ^Unable ~/gpus/devices; cat ~/gpus/processes ;;
 *) exit 2 ;;
 esac
+if grep -q ^Unable ~/gpus/devices; then exit 15; fi
 """
 
 
@@ -18,14 +22,19 @@ class FakeGpus:
 
     def __init__(self, machine, count):
         self._machine = machine
-        self._readings = ["81559, 4, 0, 31"] * count
-        self._write_devices()
+        self._rows = [""] * count
+        for index in range(count):
+            self.set_readings(index, 81559, 4, 0, 31)
         machine.write("gpus/processes", "")
         machine.add_program("nvidia-smi", _SCRIPT)
 
-    def set_readings(self, index, total, used, utilization, temperature):
-        self._readings[index] = f"{total}, {used}, {utilization}, {temperature}"
-        self._write_devices()
+    def set_readings(self, index, total, used, utilization, temperature, mig="Disabled"):
+        readings = f"{total}, {used}, {utilization}, {temperature}, {mig}"
+        self._set_row(index, f"{index}, NVIDIA H100, GPU-{index}, {readings}")
+
+    def lose(self, index):
+        handle = f"the device handle for GPU0000:{index}B:00.0"
+        self._set_row(index, f"Unable to determine {handle}: Unknown Error")
 
     def add_process(self, index, pid, memory=2048):
         self._machine.write("gpus/processes", f"GPU-{index}, {pid}, {memory}\n", append=True)
@@ -33,6 +42,6 @@ class FakeGpus:
     def fail(self, script):
         self._machine.write("gpus/fault", script)
 
-    def _write_devices(self):
-        rows = (f"{n}, NVIDIA H100, GPU-{n}, {said}\n" for n, said in enumerate(self._readings))
-        self._machine.write("gpus/devices", "".join(rows))
+    def _set_row(self, index, row):
+        self._rows[index] = row
+        self._machine.write("gpus/devices", "".join(f"{row}\n" for row in self._rows))

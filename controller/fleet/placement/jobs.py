@@ -54,7 +54,7 @@ class _Launcher:
         self._placer = placer
         self._session = session
         self._options = options
-        self._gpus: int = options.get("gpus", 0)
+        self._gpus: int = options.get("gpus") or 0
         self._file = f"{paths.pm_state_dir()}/placements/{session}.json"
 
     def on(self, node: str) -> Launched:
@@ -104,14 +104,16 @@ class _Launcher:
         if _free_gpus(machine) >= self._gpus:
             return True
         gpus, name = machine.gpus or [], machine.node
-        if len(gpus) >= self._gpus:
+        usable = sum(not gpu.problem for gpu in gpus)
+        if usable >= self._gpus:
             holders = "; ".join(f"GPU {gpu.index}: {gpu.held_by()}" for gpu in gpus if not gpu.free)
             why = GPUS_BUSY(
                 f"{name} has {_free_gpus(machine)} of {len(gpus)} GPUs free ({holders})",
                 "Wait with --queue SECONDS.",
             )
         else:
-            problem = machine.gpus_error or f"{name} has {len(gpus) or 'no'} GPUs"
+            which = " that can be used" if usable < len(gpus) else ""
+            problem = machine.gpus_error or f"{name} has {usable or 'no'} GPUs{which}"
             why = GPUS_UNAVAILABLE(problem, "Ask for fewer, or provision a node that has them.")
         self._placer.pass_over(name, why)
         return False
