@@ -14,11 +14,12 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
+from node_agent.jobs import records, registry, state
 from node_agent.jobs.capture import Capture
-from node_agent.protocol.errors import INTERNAL, NOT_FOUND
+from node_agent.protocol.errors import INTERNAL, NOT_FOUND, OrcaError
 from node_agent.protocol.frames import Data
 from node_agent.protocol.jobs import Command, Ran
-from node_agent.system import disk, login, processes
+from node_agent.system import disk, durable, login, processes
 from node_agent.system.context import Context
 from node_agent.system.ownership import RUN_TAG_PREFIX, TAG, Claim
 from node_agent.system.sweep import sweep
@@ -130,17 +131,34 @@ def _keep(
         start_new_session=True,
     )
     claim = Claim(env[TAG], main=processes.pin_of(child.pid), reaper=processes.pin_of(os.getpid()))
+    claim.sessions.add(child.pid)  # It may be gone before the first look finds its session.
+    _record_for_job(claim)
     deadline = time.monotonic() + (timeout or float("inf"))
     while (left := deadline - time.monotonic()) > 0:
         ready = select.select([signals, leash], [], [], min(left, 3600))[0]
         if leash in ready or (ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
             break
         if (exit_code := processes.reap().get(child.pid)) is not None:
+            _record_for_job(claim)
             return Ran(exit_code)
     survivors = sweep(claim, _GRACE_SECONDS).survivors
     processes.reap()
     exit_code = TIMED_OUT_EXIT_CODE if left <= 0 else 128 + signal.SIGTERM
     return Ran(exit_code, timed_out=left <= 0, survivors=survivors)
+
+
+def _record_for_job(claim: Claim) -> None:
+    """Record a setup command's processes, because macOS hides the tag of Apple's own programs."""
+    if claim.tag is None or claim.tag.startswith(RUN_TAG_PREFIX):
+        return
+    job = registry.Job(f"{registry.jobs_dir()}/{claim.tag}")
+    with suppress(OSError, OrcaError):
+        earlier = state.readable(job, records.SETUP, records.SetupRecord)
+        pins = {process.pin for process in claim.look().owned}.union(
+            earlier.pins if earlier else []
+        )
+        if job.has(records.JOB):
+            durable.write_json(job.path(records.SETUP), records.SetupRecord(list(pins)), sync=False)
 
 
 def _close_all_but(kept: list[int]) -> None:

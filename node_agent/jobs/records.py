@@ -8,6 +8,7 @@ from node_agent.system.durable import Record
 from node_agent.system.processes import Pin
 
 JOB = "job.json"
+SETUP = "setup.json"
 SPEC = "spec.json"
 SUPERVISOR = "supervisor.json"
 START = "start.json"
@@ -42,6 +43,12 @@ class JobRecord(Record, kw_only=True):
     tty: bool = False
     gpus: list[str] = []
     tmux: str | None = None
+
+
+class SetupRecord(Record):
+    """By the launcher: the setup command's process, and later what that left running."""
+
+    pins: list[Pin]
 
 
 class Spec(Record, kw_only=True):

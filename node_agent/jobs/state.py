@@ -64,13 +64,18 @@ def claim(job: Job) -> Claim:
     if _began_in_an_earlier_boot(job):
         return Claim(job.id)
     start = readable(job, records.START, records.StartRecord)
+    setup = readable(job, records.SETUP, records.SetupRecord)
     seen = readable(job, records.SEEN, records.SeenRecord)
     ended = readable(job, records.EXIT, records.ExitRecord)
     known = Claim(
         job.id,
         main=start.main if start else None,
         reaper=supervisor_pin(job),
-        recorded=[*(seen.pins if seen else []), *(ended.leftovers if ended else [])],
+        recorded=[
+            *(setup.pins if setup else []),
+            *(seen.pins if seen else []),
+            *(ended.leftovers if ended else []),
+        ],
     )
     if stop := readable(job, records.STOP, records.StopRecord):
         known.stoppers.add(stop.by)

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from node_agent.jobs import ending, records, state
+from node_agent.jobs import ending, records, state, undo
 from node_agent.jobs.registry import Job
-from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.errors import LOCK_BUSY, OrcaError
 from node_agent.system import disk, durable, locks, processes
 from node_agent.system.ownership import Claim
 from node_agent.system.sweep import Swept, sweep
@@ -16,6 +16,7 @@ from node_agent.system.sweep import Swept, sweep
 # Tells the supervisor of a stop even when the disk is too full for stop.json.
 NOTICE = signal.SIGUSR1
 _SUPERVISOR_SECONDS = 6
+_LAUNCH_SECONDS = 15
 
 
 def stop(job: Job, grace: float) -> Swept:
@@ -68,14 +69,43 @@ def _claim(job: Job) -> Claim:
 
 
 def _interrupt_launch(job: Job, grace: float) -> Swept:
-    """A launch whose setup command is ended fails, and undoes itself."""
+    """Wait for a launch in progress. One whose setup command is ended fails, and undoes itself."""
     swept = Swept()
-    while locks.is_locked(job.path(records.LAUNCH_LOCK)) and not job.has(records.SUPERVISOR):
-        swept = swept.followed_by(sweep(Claim(job.id), grace))
-        time.sleep(0.05)
-    while state.judge(Job(job.directory)).starting:
-        time.sleep(0.02)
+    seconds_left = float(_LAUNCH_SECONDS)
+    while _is_being_prepared(job) or state.judge(Job(job.directory)).starting:
+        if seconds_left <= 0:
+            return swept.followed_by(_cancel_launch(job, grace))
+        began = time.monotonic()
+        found = sweep(_claim(job), grace) if _is_being_prepared(job) else Swept()
+        swept = swept.followed_by(found)
+        time.sleep(0.1)
+        if not found.ended:  # The grace period of a setup command does not count.
+            seconds_left -= time.monotonic() - began
     return swept
+
+
+def _is_being_prepared(job: Job) -> bool:
+    return locks.is_locked(job.path(records.LAUNCH_LOCK)) and not job.has(records.SUPERVISOR)
+
+
+def _cancel_launch(job: Job, grace: float) -> Swept:
+    """Give up waiting for a launcher or a supervisor that is frozen, or stuck on a disk."""
+    if not job.has(records.JOB):
+        return Swept()
+    if undo.prevent_start(job):
+        lock = job.path(records.LAUNCH_LOCK)
+        pids = " ".join(map(str, processes.with_file_open(lock)))
+        way_out = f"run `kill -KILL {pids}` on the node" if pids else f"end what locks {lock}"
+        raise LOCK_BUSY(
+            f"{job.session} is cancelled and will not start, but its launcher has not finished"
+            f" within {_LAUNCH_SECONDS} s, and still holds the name",
+            f"It tidies up when it continues. If it is stuck, {way_out}, and repeat the stop.",
+        )
+    claim = _claim(job)
+    claim.look()  # Its login shell is known only as its child.
+    if claim.reaper:
+        processes.send(claim.reaper, signal.SIGKILL)
+    return sweep(claim, grace)
 
 
 def _set_aside_damaged_exit(job: Job) -> None:

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from typing import TypeVar
 
 from node_agent.jobs import ending, records, starting, state, stop
 from node_agent.jobs.log.follower import Follower
@@ -24,6 +25,8 @@ _BUSY_SECONDS = 0.1
 _IDLE_SECONDS = 1.0
 _QUIET_AFTER_STOP_SECONDS = 0.02
 _SIGNALS = (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
+
+_Result = TypeVar("_Result")
 
 
 def supervise(spec_path: str, watcher_for: Callable[[Job], Watcher]) -> None:
@@ -69,6 +72,18 @@ def _report_start(job: Job, record: records.StartRecord) -> bool:
     return False
 
 
+def _retrying(step: Callable[[], _Result], pause: Callable[[float], object]) -> _Result:
+    """Repeat `step` until it raises nothing, since the job's exit code would die with us."""
+    while True:
+        try:
+            return step()
+        except Exception as error:
+            failures.explain(error)  # Leaves a report, if the error was not foreseen.
+            with suppress(Exception):
+                pause(_IDLE_SECONDS)
+            time.sleep(_BUSY_SECONDS)
+
+
 class _Supervisor:
     def __init__(self, job: Job) -> None:
         self.pin = processes.pin_of(os.getpid())
@@ -94,7 +109,7 @@ class _Supervisor:
 
     def run(self, started: starting.Started, watcher: Watcher | None) -> None:
         self._started = started
-        self._main = processes.pin_of(started.child.pid)
+        self._main = _retrying(lambda: processes.pin_of(started.child.pid), time.sleep)
         self._may_hand_over = True
         self._start_is_recorded = _report_start(self._job, records.StartRecord(self._main))
         if not self._start_is_recorded:
@@ -104,13 +119,13 @@ class _Supervisor:
         self._follower = Follower(self._job.record.log_path, started.log_offset)
         if watcher:
             threading.Thread(target=self._watch, args=(watcher,), daemon=True).start()
-        result = self._await_end()
+        tracker = Tracker(self._job, self._main, self.pin)
+        result = _retrying(lambda: self._await_end(tracker), self._pause)
         self._may_hand_over = False
         self._pane.drain()
         self._record(result)
 
-    def _await_end(self) -> records.ExitRecord:
-        tracker = Tracker(self._job, self._main, self.pin)
+    def _await_end(self, tracker: Tracker) -> records.ExitRecord:
         began = scan_at = time.monotonic()
         while not self._must_sweep:
             now = time.monotonic()
@@ -179,8 +194,7 @@ class _Supervisor:
             if self._started.terminal_fd is not None:
                 starting.copy_window_size(self._started.terminal_fd)
         elif processes.is_alive(self._main):  # Someone attached, and typed Ctrl-C or Ctrl-\.
-            with suppress(OSError):
-                os.killpg(self._main.pid, number)
+            processes.send_to_group(self._main.pid, number)
 
     def _reap(self) -> None:
         unwatched = self._watching.acquire(blocking=False)

@@ -16,13 +16,13 @@ class Tracker:
         self._supervisor = supervisor
         self._listed: set[int] = set()
         self._family = {supervisor.pid, main.pid}
-        self._recorded = {main}
+        self._recorded = self._saved = {main}
         self._is_unsaved = False
 
     def scan(self) -> None:
         """Look only at new pids, and at the rest of the family if any of those joins it."""
         present = processes.pids()
-        new = filter(None, map(processes.look, present - self._listed))
+        new = processes.look_at_all(present - self._listed).values()
         self._listed = present
         self._family &= present
         size = len(self._family)
@@ -30,17 +30,18 @@ class Tracker:
             if process.parent in self._family or process.session == self._main.pid:
                 self._family.add(process.pid)
         if len(self._family) > size or self._is_unsaved:
+            self._is_unsaved = True  # Until it is written, so that a failure is tried again.
             self._record()
 
     def _record(self) -> None:
-        table = {p.pid: p for p in map(processes.look, self._family) if p}
+        table = processes.look_at_all(self._family)
         claim = Claim(
             self._job.id, main=self._main, reaper=self._supervisor, recorded=self._recorded
         )
-        owned = {process.pin for process in claim.look(Snapshot(table)).owned}
-        if owned - self._recorded or self._is_unsaved:
-            self._recorded, self._is_unsaved = owned, True
-            with suppress(OSError):
-                seen = records.SeenRecord(list(owned))
+        self._recorded = {process.pin for process in claim.look(Snapshot(table)).owned}
+        with suppress(OSError):
+            if self._recorded - self._saved:
+                seen = records.SeenRecord(list(self._recorded))
                 durable.write_json(self._job.path(records.SEEN), seen, sync=False)
-                self._is_unsaved = False
+                self._saved = self._recorded
+            self._is_unsaved = False

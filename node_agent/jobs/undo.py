@@ -30,12 +30,13 @@ def abandoned_launches(undo_steps: Callable[[Job], None]) -> None:
 
 def _undo(job: Job, undo_steps: Callable[[Job], None]) -> None:
     if job.has(records.JOB):
-        if not _forestall_supervisor(job):
+        # With no spec there is no supervisor, so even a full disk does not keep us from undoing.
+        may_start = job.has(records.SPEC) or job.has(records.SUPERVISOR)
+        if may_start and not prevent_start(job):
             return
-        from node_agent.system.ownership import Claim
         from node_agent.system.sweep import sweep
 
-        if sweep(Claim(job.id), grace=2).survivors:
+        if sweep(state.claim(job), grace=2).survivors:
             return
         _await_supervisor(job)
     undo_steps(job)
@@ -46,10 +47,8 @@ def _undo(job: Job, undo_steps: Callable[[Job], None]) -> None:
     disk.sync_directory(registry.jobs_dir())
 
 
-def _forestall_supervisor(job: Job) -> bool:
-    """False if it is too late, and the job has been or may be started."""
-    if not job.has(records.SPEC) and not job.has(records.SUPERVISOR):
-        return True  # None was sent for, so even a full disk does not keep us from undoing.
+def prevent_start(job: Job) -> bool:
+    """Keep any supervisor from starting the job. False if one has started it, or still may."""
     with suppress(FileExistsError):
         nobody = records.SupervisorRecord(pin=None)
         durable.write_json(job.path(records.SUPERVISOR), nobody, exclusive=True)

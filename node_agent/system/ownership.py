@@ -75,7 +75,8 @@ class Claim:
         ]:
             related.update(process.pid for process in new)
             founders = related | {pin.pid for pin in self.recorded if pin.pid not in snapshot.table}
-            self.sessions.update(p.session for p in new if p.session in founders)
+            founded = (p.session for p in new if p.session in founders)
+            self.sessions.update(filter(processes.may_belong_to_a_job, founded))
         members = Members([], [])
         for process in everyone:
             if (
@@ -95,11 +96,11 @@ class Claim:
         for session in list(self.sessions):
             leader = snapshot.table.get(session)
             reused = leader and not leader.is_zombie and leader.pin not in self.recorded
-            if reused or not (session in inhabited or _group_exists(session)):
+            if reused or not (session in inhabited or processes.send_to_group(session, 0)):
                 self.sessions.remove(session)
 
     def _is_related(self, process: Process, related: set[int], snapshot: Snapshot) -> bool:
-        if process.pin == self.reaper:
+        if process.pin == self.reaper or not processes.may_belong_to_a_job(process.pid):
             return False
         if process.pin in self.recorded or process.session in self.sessions:
             return True
@@ -138,12 +139,5 @@ def _is_shared_daemon(process: Process) -> bool:
     words = " ".join(processes.arguments(process.pid))
     # A master's jump host is an `ssh -W`, which ends by itself when nothing uses it.
     is_master = re.search(r"\[mux\]| -[A-Za-z]*M|ControlMaster", words)
-    return " -W " in words or (detached and is_master is not None)
-
-
-def _group_exists(group: int) -> bool:
-    try:
-        os.killpg(group, 0)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
+    # One whose arguments cannot be read may be a master too.
+    return " -W " in words or (detached and (is_master is not None or not words))

@@ -4,15 +4,19 @@ Linux is read from /proc directly: psutil costs start-up time, and derives start
 wall clock, which moves. Everything else goes through psutil.
 """
 
+import errno
 import os
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 
 from msgspec import Struct
 
 HAS_PROC = sys.platform == "linux"
 _MAX_RELISTINGS = 4
+# These failures say nothing about one process: the next look would fail too.
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Pin(Struct, frozen=True, array_like=True):
@@ -38,6 +42,8 @@ class Process(Struct, frozen=True):
 
 def look(pid: int) -> Process | None:
     """None if there is no such process, or the system hides it from this user."""
+    if pid <= 0:  # macOS lists its kernel as pid 0, but getsid(0) answers for the caller.
+        return None
     if not HAS_PROC:
         return _look_with_psutil(pid)
     line = _read_proc(pid, "stat")
@@ -55,6 +61,27 @@ def look(pid: int) -> Process | None:
         # A process whose first thread has ended shows as a zombie while the others run.
         is_zombie=fields[0] in b"ZX" and int(fields[17]) <= 1,
     )
+
+
+def look_at_all(listed: Iterable[int]) -> dict[int, Process]:
+    """Look at each pid. A process that cannot be read is left out, and does not end the scan."""
+    found = {}
+    for pid in listed:
+        try:
+            if process := look(pid):
+                found[pid] = process
+        except OSError as error:
+            if error.errno in _OUT_OF_RESOURCES:
+                raise
+    return found
+
+
+def may_belong_to_a_job(number: int) -> bool:
+    """Whether this pid, process group or session is one that a job could have.
+
+    1 is init. To kill(), 0 means the caller's own group, and -1 every process of the user.
+    """
+    return number > 1
 
 
 def pin_of(pid: int) -> Pin:
@@ -83,7 +110,7 @@ def pids() -> set[int]:
         return {int(name) for name in os.listdir("/proc") if name.isdecimal()}
     import psutil
 
-    return set(psutil.pids())
+    return set(psutil.pids()) - {0}
 
 
 def table() -> dict[int, Process]:
@@ -94,7 +121,7 @@ def table() -> dict[int, Process]:
     for _ in range(_MAX_RELISTINGS):
         new = sorted(pids() - listed, reverse=True)
         listed.update(new)
-        seen = {pid: process for pid in new if (process := look(pid))}
+        seen = look_at_all(new)
         found |= seen
         if len(seen) == len(new):
             break
@@ -107,7 +134,7 @@ def user_id(pid: int) -> int | None:
         return int(ids[0]) if ids else None
     import psutil
 
-    with suppress(psutil.Error):
+    with unless_unreadable():
         return psutil.Process(pid).uids().real
     return None
 
@@ -118,7 +145,7 @@ def environment(pid: int) -> dict[str, str]:
         return parse_environment(_read_proc(pid, "environ"))
     import psutil
 
-    with suppress(psutil.Error):
+    with unless_unreadable():
         return psutil.Process(pid).environ()
     return {}
 
@@ -133,16 +160,45 @@ def arguments(pid: int) -> list[str]:
         return os.fsdecode(_read_proc(pid, "cmdline")).rstrip("\0").split("\0")
     import psutil
 
-    with suppress(psutil.Error):
+    with unless_unreadable():
         return psutil.Process(pid).cmdline() or [""]
     return [""]
 
 
+def with_file_open(path: str) -> list[int]:
+    """The pids of this user's processes that have `path` open. It is slow."""
+    import psutil
+
+    found, real_path = [], os.path.realpath(path)
+    for pid in sorted(pids()):
+        with unless_unreadable():
+            files = psutil.Process(pid).open_files() if user_id(pid) == os.getuid() else []
+            if any(file.path == real_path for file in files):
+                found.append(pid)
+    return found
+
+
+def unless_unreadable() -> AbstractContextManager[None]:
+    """Suppress what psutil raises about a process. On macOS that is more than its own errors."""
+    import psutil
+
+    return suppress(psutil.Error, OSError, SystemError)
+
+
 def send(pin: Pin, number: int) -> None:
     """Signal that very process, if it is still there and this user may."""
-    if is_alive(pin):
+    if may_belong_to_a_job(pin.pid) and is_alive(pin):
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pin.pid, number)
+
+
+def send_to_group(group: int, number: int) -> bool:
+    """Signal a process group. Return whether it exists and this user may signal it."""
+    if may_belong_to_a_job(group):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+            return True
+    return False
 
 
 def adopt_orphans() -> None:
@@ -179,14 +235,22 @@ def _look_with_psutil(pid: int) -> Process | None:
     try:
         found = psutil.Process(pid)
         with found.oneshot():
+            name = ""
+            with unless_unreadable():  # psutil reads the arguments to complete a long name.
+                name = found.name()
+            # The public create_time() shifts in a long-lived process once the clock has stepped.
+            # This is the kernel's own value, which psutil uses to tell processes apart.
+            started = found._proc.create_time(monotonic=True)  # type: ignore[attr-defined]
             return Process(
                 pid,
-                started=round(found.create_time() * 100),
+                started=round(started * 100),
                 parent=found.ppid(),
                 group=os.getpgid(pid),
                 session=os.getsid(pid),
-                name=found.name(),
+                name=name,
                 is_zombie=found.status() == psutil.STATUS_ZOMBIE,
             )
     except (psutil.Error, ProcessLookupError, PermissionError):
         return None
+    except SystemError as error:
+        raise OSError(errno.EIO, f"process {pid} cannot be read: {error}") from error

@@ -1,10 +1,8 @@
 """Ending all that a claim covers: TERM, the grace period, then SIGKILL until none is left."""
 
-import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from msgspec import Struct
 
@@ -80,8 +78,7 @@ def _signal(claim: Claim, members: Members, snapshot: Snapshot, *numbers: int) -
     groups = [group for group in dict.fromkeys([*proven, *claim.sessions]) if group not in mixed]
     for number in numbers:
         for group in groups:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(group, number)
+            processes.send_to_group(group, number)
         for process in members.owned:
             if process.group not in groups:
                 processes.send(process.pin, number)

@@ -48,6 +48,7 @@ def test_a_job_with_no_room_for_its_records_is_launched_and_recorded_later(jobs)
     assert job.state == "running" and not (jobs.directory(job) / "start.json").exists()
     full.unlink()
     jobs.await_recorded(job, child)
+    jobs.await_file(jobs.directory(job) / "start.json")
     assert jobs.record(job, "start")["main"][0] == main.pid
 
 

@@ -1,17 +1,24 @@
 import signal
 
-import psutil
 import pytest
 
 from controller import OrcaError
 from node_agent.jobs.capture import Capture
 from tests.jobs.conftest import Jobs, alive
 from tests.support.waiting import wait_until
+from tests.support.workers import drive_node
 
 STUBBORN = (
     "trap '' TERM HUP; (setsid env -i sh -c 'echo $$ > stray.pid; exec sleep 600' &);"
     "echo $$ > main.pid; echo started; sleep 600"
 )
+CLOCK_JUMPS_ON_REQUEST = """
+import os, time, types
+from node_agent.jobs import oneoff
+
+flag = os.path.expanduser("~/time-is-up")
+oneoff.time = types.SimpleNamespace(monotonic=lambda: time.monotonic() + 600 * os.path.exists(flag))
+"""
 
 
 def test_run_passes_on_both_streams_byte_for_byte_and_the_exit_code(pm, node):
@@ -31,10 +38,14 @@ def test_a_command_cannot_read_or_write_the_wire(local_client):
 
 
 def test_at_its_timeout_a_command_dies_with_its_descendants(jobs):
-    done = jobs.machine.ctl("run", "-n", "local", "--timeout", "1.5", "--", STUBBORN, code=124)
-    assert done.stdout == "started\n"
-    for name in ("main", "stray"):
-        assert not psutil.pid_exists(int((jobs.home / f"{name}.pid").read_text()))
+    drive_node(jobs.machine, CLOCK_JUMPS_ON_REQUEST)
+    caller = jobs.machine.start("orca-ctl", "run", "-n", "local", "--timeout", 600, "--", STUBBORN)
+    assert caller.stdout.readline() == b"started\n"
+    doomed = [jobs.process("main"), jobs.process("stray")]
+    jobs.machine.write("time-is-up", "")
+    doomed[0].parent().send_signal(signal.SIGCHLD)  # Wakes the process that keeps the time.
+    assert caller.wait(60) == 124
+    assert not any(map(alive, doomed))
 
 
 @pytest.mark.parametrize("fault", ["ctrl-c", "controller killed", "link cut", "server killed"])

@@ -11,6 +11,7 @@ import pytest
 from controller import OrcaError
 from tests.jobs.conftest import alive
 from tests.support.waiting import wait_until
+from tests.support.workers import drive_node
 
 DEAF = "for number in (signal.SIGTERM, signal.SIGHUP): signal.signal(number, signal.SIG_IGN)"
 CHECKPOINTER = """
@@ -23,6 +24,12 @@ CHECKPOINTER = """
     signal.signal(signal.SIGTERM, save)
     ready()
     time.sleep(600)
+"""
+DIE_BEFORE_SWEEPING = """
+import os
+from node_agent.jobs import stop
+
+stop.sweep = lambda *arguments, **options: os._exit(1)
 """
 ESCAPERS = f"""
     {DEAF}
@@ -40,6 +47,18 @@ ESCAPERS = f"""
     note('main')
     ready()
     time.sleep(600)
+"""
+# A sweep pauses only once it has sent whatever signal it is going to begin with.
+REPORT_WAITING = """
+import os, time
+from node_agent.jobs import stop
+
+def pause(seconds):
+    open(os.path.expanduser("~/waiting"), "w").close()
+    time.sleep(seconds)
+
+real_sweep = stop.sweep
+stop.sweep = lambda *arguments, **options: real_sweep(*arguments, **options | {"pause": pause})
 """
 ESCAPED = ("plain", "session", "daemon", "bare", "hidden", "main")
 
@@ -68,8 +87,9 @@ def test_a_checkpoint_is_finished_though_the_session_vanishes_and_stop_is_repeat
     first = jobs.machine.start(*stop)
     jobs.await_file("terms")
     jobs.machine.tmux("kill-server")
+    drive_node(jobs.machine, REPORT_WAITING)
     second = jobs.machine.start(*stop)
-    time.sleep(1)
+    jobs.await_file("waiting")
     assert jobs.status("train").state == "running"
     jobs.machine.write("may-finish", "")
 
@@ -254,11 +274,10 @@ def test_what_an_ended_job_left_behind_shows_in_status_and_stop_removes_it(jobs)
 
 
 def test_the_supervisor_finishes_a_stop_whose_sender_died(jobs):
-    job = jobs.launch_python("job", f"{DEAF}\nnote('job')\nready()\ntime.sleep(600)")
-    jobs.machine.start("orca-ctl", "stop", "-n", "local", "job", "--grace", "2")
-    wait_until((jobs.directory(job) / "stop.json").exists)
+    jobs.launch_python("job", f"{DEAF}\nnote('job')\nready()\ntime.sleep(600)")
     process = jobs.process("job")
-    psutil.Process(jobs.record(job, "stop")["by"][0]).kill()
+    drive_node(jobs.machine, DIE_BEFORE_SWEEPING)
+    jobs.machine.ctl("stop", "-n", "local", "job", "--grace", "0.2", code=70)
     jobs.await_state("job", "stopped")
     assert not alive(process)
 
