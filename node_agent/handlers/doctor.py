@@ -39,8 +39,7 @@ def examine(request: Examine, context: Context) -> list[Finding]:
         config.node_config(settings)
         policy.Rules(config.node_config_dir(settings), settings.name)
     with checkup.checking("shell", "Make a login shell, and `shell_init`, run without asking."):
-        env = login.environment(settings.shell_init)
-        _check_agents(checkup, env, context)
+        _check_agents(checkup, _check_login(checkup, context), context)
     with checkup.checking("logout", "See KillUserProcesses in `man logind.conf`.", matters=False):
         _check_logout(checkup)
     if gpus.find_program():
@@ -51,6 +50,17 @@ def examine(request: Examine, context: Context) -> list[Finding]:
             orca_app.require_running()
             checkup.ok("ORCA app", "it is running")
     return checkup.findings
+
+
+def _check_login(checkup: Checkup, context: Context) -> dict[str, str]:
+    """Log in as a worker would, and return its environment."""
+    found = login.fresh(context.settings.shell_init, refresh=True)
+    notices = login.notices(found)
+    for message, fix in notices:
+        checkup.warn("shell", message, fix)
+    if not notices:
+        checkup.ok("shell", f"{login.seed()['SHELL']} logs in, with umask {found.limits.umask:03o}")
+    return found.variables
 
 
 def _check_origin(checkup: Checkup, wanted: Clone, context: Context) -> None:

@@ -1,5 +1,6 @@
 """The node's side of `provision`. Every step finds out first whether it has anything to do."""
 
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.provision import (
     FinishClone,
     PlaceClone,
@@ -8,20 +9,23 @@ from node_agent.protocol.provision import (
     Prepare,
     Prepared,
 )
-from node_agent.system import config, durable, policy, programs
+from node_agent.system import config, durable, login, policy, programs, versions
 from node_agent.system.context import Context
 from node_agent.workers import names, orca_app
 from node_agent.workers.repos import base, clones, cloning
 
 
 def prepare(request: Prepare, context: Context) -> Prepared:
-    programs.require(context.settings.tmux or "tmux")
+    _learn_login(context)
+    versions.require_minimum("tmux", programs.require(context.settings.tmux or "tmux"))
     renamed = names.remember(context.settings.name)
     outcome = _take_policy(request, f"{config.node_config_dir(context.settings)}/{policy.FILE}")
     return Prepared(renamed or outcome in ("copied", "replaced"), outcome)
 
 
 def place_clone(request: PlaceClone, context: Context) -> Placed:
+    if git := programs.find("git"):
+        versions.require_minimum("git", git)
     return cloning.place(request, context)
 
 
@@ -35,6 +39,20 @@ def finish_clone(request: FinishClone, context: Context) -> bool:
         context.peer.note(f"git had no author; commits in {clone.root} are by {request.author[0]}")
         return True
     return filled
+
+
+def _learn_login(context: Context) -> None:
+    """Note where the user's login finds programs, so that later calls need start no shell."""
+    try:
+        found = login.fresh(context.settings.shell_init, refresh=True)
+    except OrcaError as error:  # Files and patches need no login.
+        context.peer.note(f"warning: no job can start: {error.message}\nhint: {error.hint}")
+        return
+    for message, hint in login.notices(found):
+        context.peer.note(f"warning: {message}\nhint: {hint}")
+    path = found.variables.get("PATH", "")
+    working = {name: versions.first_usable(name, path) for name in versions.MINIMUM}
+    programs.remember(path, {name: program for name, program in working.items() if program})
 
 
 def _take_policy(request: Prepare, path: str) -> PolicyOutcome:

@@ -22,7 +22,7 @@ from node_agent.workers import spawn as spawning
 
 
 def probe(request: Probe, context: Context) -> ProbeReport:
-    return readings.probe(request, context)
+    return readings.probe(request, context, thorough=True)
 
 
 def preflight(request: Preflight, context: Context) -> Outlook:

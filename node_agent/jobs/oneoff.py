@@ -22,6 +22,7 @@ from node_agent.protocol.jobs import Command, Ran
 from node_agent.system import disk, durable, login, processes
 from node_agent.system.context import Context
 from node_agent.system.ownership import RUN_TAG_PREFIX, TAG, Claim
+from node_agent.system.shell.capture import Login
 from node_agent.system.sweep import sweep
 
 TIMED_OUT_EXIT_CODE = 124
@@ -48,7 +49,10 @@ def run(
     """
     require_directory(workdir)
     tag = tag or f"{RUN_TAG_PREFIX}{os.urandom(8).hex()}"
-    env = login.environment() | {TAG: tag}
+    user = login.fresh()
+    user.variables[TAG] = tag
+    if user.warning:
+        context.peer.note(f"warning: {user.warning}")
     with ExitStack() as stack:
         script = login.bash(command, workdir, context.settings.shell_init, variables)
         argv, script_fd = stack.enter_context(script)
@@ -60,7 +64,7 @@ def run(
         if keeper == 0:
             try:
                 _close_all_but([*theirs, script_fd])
-                ran = _keep(argv, env, (their_out, their_err, script_fd), their_leash, timeout)
+                ran = _keep(argv, user, (their_out, their_err, script_fd), their_leash, timeout)
                 disk.write(their_result, msgspec.msgpack.encode(ran))
             finally:
                 os._exit(0)
@@ -108,7 +112,7 @@ def _relay(
 
 def _keep(
     argv: list[str],
-    env: dict[str, str],
+    user: Login,
     fds: tuple[int, int, int],
     leash: int,
     timeout: float | None,
@@ -126,11 +130,13 @@ def _keep(
         stdout=fds[0],
         stderr=fds[1],
         pass_fds=fds[2:],
-        env=env,
+        env=user.variables,
         cwd="/",
         start_new_session=True,
+        preexec_fn=user.limits.apply,
     )
-    claim = Claim(env[TAG], main=processes.pin_of(child.pid), reaper=processes.pin_of(os.getpid()))
+    tag = user.variables[TAG]
+    claim = Claim(tag, main=processes.pin_of(child.pid), reaper=processes.pin_of(os.getpid()))
     claim.sessions.add(child.pid)  # It may be gone before the first look finds its session.
     _record_for_job(claim)
     deadline = time.monotonic() + (timeout or float("inf"))

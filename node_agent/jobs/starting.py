@@ -18,6 +18,7 @@ from node_agent.jobs.watcher import Watcher
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import disk, durable, login, processes, programs
 from node_agent.system.ownership import TAG
+from node_agent.system.shell.limits import Limits
 
 
 class Started(Struct):
@@ -31,7 +32,9 @@ class Started(Struct):
 def start(job: Job, spec: Spec, watcher: Watcher | None, term: str) -> Started:
     """Raises with nothing left behind."""
     record = job.record
-    env = login.environment(spec.shell_init if watcher else None) | spec.env
+    user = login.fresh(spec.shell_init if watcher else None)
+    env = user.variables | spec.env
+    Limits(user.limits.umask).apply()  # A log that the user has named is theirs too.
     if record.tty:
         env["TERM"] = term
     with ExitStack() as stack:
@@ -46,6 +49,8 @@ def start(job: Job, spec: Spec, watcher: Watcher | None, term: str) -> Started:
         command = record.command if spec.command is None else login.as_typed(spec.command)
         git_sha = _git_sha(record.workdir)
         log_fd, log_offset = stack.enter_context(_opened_log(job, spec.append_log))
+        if user.warning:
+            disk.write(log_fd, os.fsencode(f"orca: warning: {' '.join(user.warning.split())}\n"))
         exports.announce(job, command, git_sha)
         terminal_fd, job_fd = _open_terminal() if record.tty else (None, log_fd)
         # Only now: what the login profile left running is not the job's.
@@ -59,7 +64,7 @@ def start(job: Job, spec: Spec, watcher: Watcher | None, term: str) -> Started:
             env=env | {TAG: job.id},
             pass_fds=inherited,
             start_new_session=True,
-            preexec_fn=_take_terminal if record.tty else None,
+            preexec_fn=lambda: _prepare_child(user.limits, record.tty),
         )
         if record.tty:
             os.close(job_fd)
@@ -116,6 +121,12 @@ def _open_terminal() -> tuple[int, int]:
 def copy_window_size(terminal_fd: int) -> None:
     with suppress(OSError):
         fcntl.ioctl(terminal_fd, termios.TIOCSWINSZ, fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8)))
+
+
+def _prepare_child(limits: Limits, has_terminal: bool) -> None:
+    limits.apply()
+    if has_terminal:
+        _take_terminal()
 
 
 def _take_terminal() -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from node_agent.protocol.doctor import Finding
 from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING, Exit, OrcaError, from_os_error
-from node_agent.system import durable, locks, programs
+from node_agent.system import durable, locks, programs, versions
 
 SECONDS = 30
 
@@ -53,6 +53,8 @@ class Checkup:
                 is_xcode = "xcode" in done.complaint.lower()
                 fix = "Run: xcode-select --install; sudo xcodebuild -license" if is_xcode else ""
                 raise TOOL_FAILED(f"{path} fails: {done.complaint}", fix)
+            if name in versions.MINIMUM:
+                versions.require_minimum(name, path)
             version = (done.text or done.complaint).partition("\n")[0].partition(",")[0]
             self.ok(name, f"{version} at {path}")
             return True

@@ -5,10 +5,14 @@ import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from node_agent.protocol.errors import TOOL_FAILED
+from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.jobs import Command
-from node_agent.system import paths, processes, programs
+from node_agent.system import paths, programs
+
+if TYPE_CHECKING:
+    from node_agent.system.shell.capture import Login
 
 LOGIN_SECONDS = 60
 
@@ -21,9 +25,6 @@ _IDENTITY = (
     "ORCA_CONFIG_DIR",
     "MULTI_AGENT_ORCHESTRATION_PERSONAL_CONFIG",
 )
-_MARKER = b"\0orca-environment\0"
-# sh, zsh, fish and tcsh all read this alike.
-_REPORT = r"/usr/bin/printf '\000orca-environment\000'; exec /usr/bin/env -0"
 
 
 def seed() -> dict[str, str]:
@@ -46,18 +47,81 @@ def seed() -> dict[str, str]:
     }
 
 
+def fresh(shell_init: str | None = None, *, refresh: bool = False) -> "Login":
+    """The variables and limits of the user's login; with `shell_init`, as they are after that.
+
+    What only an interactive shell adds comes from a cache, which `refresh` renews.
+    """
+    from node_agent.system.shell import capture, interactive
+
+    start = seed()
+    plain = capture.log_in(start["SHELL"], start, LOGIN_SECONDS)
+    found = interactive.added_to(plain, start, refresh=refresh)
+    found.variables["PATH"] = programs.widened_path(found.variables.get("PATH", start["PATH"]))
+    return _after(shell_init, found) if shell_init else found
+
+
 def environment(shell_init: str | None = None) -> dict[str, str]:
     """What the user's login shell exports; with `shell_init`, what is exported after that."""
-    start = seed()
-    shell = start["SHELL"]
-    # tcsh allows no other flag beside -l, and a profile that execs another shell loses -c.
-    flags = ["-l"] if shell.endswith("csh") else ["-l", "-c", _REPORT]
-    found = _report(f"the login shell ({shell})", [shell, *flags], start, stdin=f"{_REPORT}\n")
-    found["PATH"] = programs.widened_path(found.get("PATH", start["PATH"]))
-    if shell_init:
-        with bash(_REPORT, paths.home(), shell_init) as (argv, fd):
-            found = _report("shell_init", argv, found, pass_fds=[fd])
+    return fresh(shell_init).variables
+
+
+def _after(shell_init: str, start: "Login") -> "Login":
+    from node_agent.system.shell import capture
+
+    hint = "Try it in bash on the node. To see it: orca-ctl config get -n NODE shell_init"
+    with capture.reporter() as asking, bash(asking.command, paths.home(), shell_init) as (argv, fd):
+        try:
+            found = asking.run(argv, start, LOGIN_SECONDS, [fd])
+        except OrcaError:
+            raise TOOL_FAILED(f"shell_init did not finish within {LOGIN_SECONDS} s", hint) from None
+    if isinstance(found, str):
+        raise TOOL_FAILED(f"shell_init failed: {found}", hint)
     return found
+
+
+def notices(found: "Login") -> list[tuple[str, str]]:
+    """Each way in which `found` falls short of the user's own terminal, and what to do about it."""
+    from node_agent.system.shell import capture, interactive
+
+    known = interactive.remembered()
+    said = [(found.warning, capture.HINT)] if found.warning else []
+    if names := [name for name in (known.left_out if known else []) if name not in found.variables]:
+        message = (
+            f"only an interactive shell sets {', '.join(names)}, so jobs and workers lack that"
+        )
+        said.append((message, "Export it in your login profile, or in the node's shell_init."))
+    return said
+
+
+def find_program(names: Sequence[str], shell_init: str | None) -> str | None:
+    """The first of `names` that a worker would find. A shell is started only if need be."""
+    for path in _search_paths(shell_init):
+        for name in names:
+            if found := programs.find(name, path):
+                return found
+    return None
+
+
+def not_found(program: str, node: str) -> str:
+    """The message for a program that `find_program` did not find."""
+    from node_agent.system.shell import interactive
+
+    known = interactive.remembered()
+    why = f", perhaps because {known.failure}" if known and known.failure else ""
+    return f"{program} was not found on {node}{why}"
+
+
+def _search_paths(shell_init: str | None) -> Iterator[str]:
+    """Ever slower and surer guesses at a worker's PATH."""
+    from node_agent.system.shell import interactive
+
+    known = interactive.remembered()
+    remembered = known.variables.get("PATH", "") if known else ""
+    yield programs.widened_path(f"{remembered}:{os.environ.get('PATH', os.defpath)}")
+    yield environment(shell_init)["PATH"]
+    if known and known == interactive.remembered():
+        yield fresh(shell_init, refresh=True).variables["PATH"]
 
 
 def as_typed(command: Command) -> str:
@@ -92,24 +156,3 @@ def bash(
         yield [program, "-c", f'eval "exec {fd}<&-; $(</dev/fd/{fd})"', "bash"], fd
     finally:
         os.close(fd)
-
-
-def _report(
-    who: str, argv: list[str], env: dict[str, str], stdin: str = "", pass_fds: Sequence[int] = ()
-) -> dict[str, str]:
-    done = programs.run(
-        argv,
-        timeout=LOGIN_SECONDS,
-        env=env,
-        cwd=paths.home(),
-        stdin=stdin.encode(),
-        pass_fds=pass_fds,
-    )
-    _, marker, block = done.stdout.partition(_MARKER)
-    if not marker or done.exit_code:
-        done.stdout = b""  # It may hold keys.
-        raise TOOL_FAILED(f"{who} failed: {done.complaint}", "Try it by hand on the node.")
-    found = processes.parse_environment(block)
-    for name in ("_", "PWD", "OLDPWD", "SHLVL"):
-        found.pop(name, None)
-    return found

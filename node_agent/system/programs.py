@@ -9,7 +9,7 @@ from functools import cache
 import msgspec
 
 from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING, OrcaError
-from node_agent.system import durable, paths
+from node_agent.system import durable, host, paths
 
 
 class _Recorded(durable.Record):
@@ -17,6 +17,12 @@ class _Recorded(durable.Record):
 
     search_path: list[str] = []
     programs: dict[str, str] = {}
+
+
+class _Provisioned(_Recorded):
+    """What `provision` learnt from the whole login: the interactive shell and `shell_init` too."""
+
+    is_cache = True
 
 
 class Finished(msgspec.Struct):
@@ -43,6 +49,23 @@ def _recorded() -> _Recorded:
     return _Recorded()
 
 
+def _provisioned_file() -> str:
+    return f"{host.state_dir()}/programs.json"
+
+
+def _provisioned() -> _Provisioned:
+    with suppress(OrcaError):  # It is only a cache of where to look.
+        return durable.read_record(_provisioned_file(), _Provisioned) or _Provisioned()
+    return _Provisioned()
+
+
+def remember(path: str, chosen: dict[str, str]) -> None:
+    """Have `find` prefer the `chosen` programs, and look on `path` when all else fails."""
+    record = _Provisioned(search_path=path.split(":"), programs=chosen)
+    if record != _provisioned():
+        durable.write_json(_provisioned_file(), record, sync=False)
+
+
 def widened_path(path: str) -> str:
     """`path`, then the other directories in which the installer looked for programs."""
     return ":".join(filter(None, dict.fromkeys([*path.split(":"), *_recorded().search_path])))
@@ -55,10 +78,12 @@ def find(name: str, path: str | None = None) -> str | None:
     elif path is not None:
         candidates = [f"{directory}/{name}" for directory in path.split(":") if directory]
     else:
-        known = _recorded().programs.get(name, "")
-        if os.access(known, os.X_OK):
-            return known
-        return find(name, widened_path(os.environ.get("PATH", os.defpath)))
+        provisioned = _provisioned()
+        for record in (provisioned, _recorded()):
+            if os.access(known := record.programs.get(name, ""), os.X_OK):
+                return known
+        usual = widened_path(os.environ.get("PATH", os.defpath))
+        return find(name, ":".join([usual, *provisioned.search_path]))
     return next((c for c in candidates if os.path.isfile(c) and os.access(c, os.X_OK)), None)
 
 
@@ -80,6 +105,7 @@ def run(
     cwd: str | None = None,
     stdin: bytes = b"",
     pass_fds: Sequence[int] = (),
+    before_exec: Callable[[], None] | None = None,
 ) -> Finished:
     """Run to the end, with no terminal to ask questions on. A hang is TOOL_FAILED."""
     import subprocess
@@ -97,6 +123,7 @@ def run(
             cwd=cwd,
             pass_fds=pass_fds,
             start_new_session=True,
+            preexec_fn=before_exec,
         )
         # `Popen.wait(timeout)` polls, which adds up to half again to every short command.
         waiter = threading.Thread(target=child.wait, daemon=True)

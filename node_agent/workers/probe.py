@@ -16,7 +16,17 @@ from node_agent.protocol.dispatch import (
 )
 from node_agent.protocol.errors import OrcaError, from_os_error
 from node_agent.protocol.repos import GIT_UNAVAILABLE, Repo
-from node_agent.system import build, config, durable, harness, host, paths, programs
+from node_agent.system import (
+    build,
+    config,
+    durable,
+    harness,
+    host,
+    login,
+    paths,
+    programs,
+    versions,
+)
 from node_agent.system.context import Context
 from node_agent.workers import capacity, leases, roster
 from node_agent.workers.lease_files import LeaseFiles
@@ -26,10 +36,17 @@ from node_agent.workers.roster import Worker
 _PROVIDER_SUFFIX = ".settings.json"
 
 
-def probe(request: Probe, context: Context, live: list[Worker] | None = None) -> ProbeReport:
-    """`live` spares a caller that has listed the live workers a second look at them."""
+def probe(
+    request: Probe, context: Context, live: list[Worker] | None = None, *, thorough: bool = False
+) -> ProbeReport:
+    """`live` spares a caller that has listed the live workers a second look at them.
+
+    With `thorough` it logs in as a worker would, which a spawn is about to do anyway.
+    """
     report = ProbeReport(node=context.settings.name, host=host.identity(), build=build.identity())
-    _find_programs(report, request.backend, context)
+    _find_tools(report, context)
+    with _noting_gaps(report):
+        _find_backends(report, request.backend, context, thorough)
     files = []
     if request.repo and report.tools["git"]:
         files = _look_at_clone(report, request.repo, context)
@@ -43,7 +60,7 @@ def probe(request: Probe, context: Context, live: list[Worker] | None = None) ->
     with _noting_gaps(report):
         backend = request.backend or ("claude-code" if request.api_provider else None)
         asked = {provider_of(backend, request.api_provider): backend} if backend else {}
-        report.providers = _rooms(leases.holders(workers, files), asked, context)
+        report.providers = _rooms(leases.holders(workers, files), asked, report.backends, context)
         for room in report.providers:
             if room.provider in asked and room.refusal:
                 raise room.refusal.as_error()
@@ -57,29 +74,41 @@ def list_leases(context: Context) -> LeaseList:
     files = [LeaseFiles(common_dir, context.settings.tmux) for common_dir in clones_in_use]
     holders = leases.holders(workers, files)
     in_use = {w.record.provider: w.record.backend for w in workers if w.record}
-    return LeaseList(holders, _rooms(holders, in_use, context))
+    return LeaseList(holders, _rooms(holders, in_use, _installed_backends(), context))
 
 
-def _find_programs(report: ProbeReport, backend: str | None, context: Context) -> None:
+def _find_tools(report: ProbeReport, context: Context) -> None:
     report.tools = {"python": sys.executable, "git": programs.find("git"), "tmux": None}
-    report.backends = _installed_backends()
-    if report.tools["git"] is None:
+    if git := report.tools["git"]:
+        with _noting_gaps(report):
+            versions.require_minimum("git", git)
+    else:
         report.add(GIT_UNAVAILABLE(f"git was not found on {report.node}", "Install it there."))
     with _noting_gaps(report):
-        report.tools["tmux"] = programs.require(context.settings.tmux or "tmux")
-    if backend in report.backends and report.backends[backend] is None:
+        report.tools["tmux"] = tmux = programs.require(context.settings.tmux or "tmux")
+        versions.require_minimum("tmux", tmux)
+
+
+def _find_backends(
+    report: ProbeReport, backend: str | None, context: Context, thorough: bool
+) -> None:
+    shell_init = context.settings.shell_init
+    report.backends = _installed_backends()
+    if thorough:
+        report.backends = _installed_backends(login.environment(shell_init)["PATH"])
+    if backend is None or backend not in report.backends or report.backends[backend]:
+        return
+    names = harness.EXECUTABLES[backend]
+    report.backends[backend] = login.find_program(names, shell_init)
+    if report.backends[backend] is None:
         code = CLAUDE_MISSING if backend == "claude-code" else BACKEND_MISSING
-        report.add(
-            code(
-                f"{harness.EXECUTABLES[backend][0]} was not found on {report.node}",
-                f"Install it there, then run: orca-ctl provision -n {report.node}",
-            )
-        )
+        hint = "Install it there, where your login shell or the node's shell_init finds it."
+        raise code(login.not_found(names[0], report.node), hint)
 
 
-def _installed_backends() -> dict[str, str | None]:
+def _installed_backends(path: str | None = None) -> dict[str, str | None]:
     return {
-        backend: next(filter(None, map(programs.find, names)), None)
+        backend: next(filter(None, (programs.find(name, path) for name in names)), None)
         for backend, names in harness.EXECUTABLES.items()
     }
 
@@ -96,7 +125,10 @@ def _look_at_clone(report: ProbeReport, repo: Repo, context: Context) -> list[Le
 
 
 def _rooms(
-    holders: Sequence[LeaseHolder], wanted: dict[str, str], context: Context
+    holders: Sequence[LeaseHolder],
+    wanted: dict[str, str],
+    installed: dict[str, str | None],
+    context: Context,
 ) -> list[ProviderRoom]:
     """The room in each provider that the node has. `wanted` adds some, each with its backend."""
     names = durable.list_directory(config.node_config_dir(context.settings))
@@ -105,7 +137,7 @@ def _rooms(
         for name in sorted(names)
         if name.endswith(_PROVIDER_SUFFIX) and not name.startswith(".")
     ]
-    logins = [backend for backend, program in _installed_backends().items() if program]
+    logins = [backend for backend, program in installed.items() if program]
     backends = {
         **dict.fromkeys(with_keys, next(iter(wanted.values()), "claude-code")),
         **{provider_of(backend, None): backend for backend in [*logins, harness.CUSTOM]},

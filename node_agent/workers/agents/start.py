@@ -75,13 +75,10 @@ def _require_program(backend: Backend, program: str, spec: AgentSpec, context: C
     # Only the worker's shell, in a worktree that is not made yet, can tell what these name.
     if "$" in program or ("/" in program and not program.startswith(("/", "~"))):
         return
-    if programs.find(program) or programs.find(program, spec.remote_env.get("PATH", "")):
+    if programs.find(program, spec.remote_env.get("PATH", "")):
         return
-    # A login shell can cost seconds, so it is asked only when the answer would be a refusal.
-    if not programs.find(program, login.environment(context.settings.shell_init)["PATH"]):
-        raise backend.missing(
-            f"{program} was not found on {context.settings.name}", backend.install_hint
-        )
+    if not login.find_program([program], context.settings.shell_init):
+        raise backend.missing(login.not_found(program, context.settings.name), backend.install_hint)
 
 
 def prepare(

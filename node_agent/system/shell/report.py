@@ -1,0 +1,33 @@
+"""A script that a shell runs last, to report its environment, umask and limits.
+
+`env -0` would give only the first, and macOS lacks it. The script imports little and nothing of
+ours, because every job and every `run` waits for it.
+"""
+
+import marshal
+import os
+import resource
+import sys
+
+MARKER = b"\0orca-environment\0"
+
+
+def own_limits() -> dict[str, list[int]]:
+    """This process's soft and hard resource limits, by name."""
+    names = [name for name in dir(resource) if name.startswith("RLIMIT_")]
+    return {name: list(resource.getrlimit(getattr(resource, name))) for name in names}
+
+
+def main(fd: int) -> None:
+    variables = dict(os.environb)
+    if sys.flags.utf8_mode:  # In the C locale, Python has set this by itself.
+        variables.pop(b"LC_CTYPE", None)
+    report = MARKER + marshal.dumps((variables, os.umask(0), os.nice(0), own_limits()))
+    try:
+        os.write(fd, report)
+    except OSError:  # tcsh closes the descriptors that it inherits.
+        os.write(1, report)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -1,0 +1,43 @@
+"""The oldest tmux and git that we work with. scripts/test_versions.sh tries the real ones."""
+
+import os
+import re
+
+from node_agent.protocol.errors import TOOL_FAILED
+from node_agent.system import programs
+
+MINIMUM = {"tmux": (2, 7), "git": (2, 18)}
+_FLAGS = {"tmux": "-V", "git": "--version"}
+_SECONDS = 30
+
+
+def require_minimum(name: str, program: str) -> None:
+    """Raise TOOL_FAILED if `program`, which is tmux or git, is older than we need."""
+    said = _ask(name, program).text
+    if _is_too_old(name, said):
+        needed = ".".join(map(str, MINIMUM[name]))
+        raise TOOL_FAILED(
+            f"{program} is {said}, and orca-fleet needs {name} {needed} or later",
+            f"Install a newer one (without root: conda install -c conda-forge {name}), put it on "
+            "your login's PATH, and run `orca-ctl provision` again.",
+        )
+
+
+def first_usable(name: str, path: str) -> str | None:
+    """The first tmux or git on `path` that runs and is new enough."""
+    for directory in filter(os.path.isabs, path.split(":")):
+        if program := programs.find(name, directory):
+            done = _ask(name, program)
+            if not done.exit_code and not _is_too_old(name, done.text):
+                return program
+    return None
+
+
+def _ask(name: str, program: str) -> programs.Finished:
+    return programs.run([program, _FLAGS[name]], timeout=_SECONDS)
+
+
+def _is_too_old(name: str, said: str) -> bool:
+    # A build from the development branch may give no number.
+    found = re.search(r"(\d+)\.(\d+)", said)
+    return found is not None and (int(found[1]), int(found[2])) < MINIMUM[name]

@@ -1,0 +1,67 @@
+"""`provision`, `probe`, `doctor` and `spawn` agree on what the node's login finds."""
+
+import pytest
+
+from tests.support import outside
+from tests.support.workers import Site
+
+CLAUDE = "#!/bin/sh\necho 2.1.358\n"
+
+
+def findings(pm, code=0):
+    (node,) = pm.ctl_json("doctor", code=code)["nodes"]
+    return {finding["check"]: finding for finding in node["findings"]}
+
+
+@pytest.mark.parametrize("where", ["zshrc", "shell_init"])
+def test_an_agent_that_only_the_whole_login_finds(sandbox, pm, where):
+    node = sandbox.add_node(shell="zsh")
+    claude = node.write(".nvm/bin/claude", CLAUDE)
+    claude.chmod(0o755)
+    line = 'export PATH="$HOME/.nvm/bin:$PATH"\n'
+    if where == "zshrc":
+        node.write(".zshrc", line)
+    else:
+        pm.configure("gpu1", shell_init=line)
+
+    assert pm.ctl_json("probe", "-n", "gpu1")["backends"]["claude-code"] == str(claude)
+    provisioned = pm.ctl_json("provision", "-n", "gpu1")
+    assert provisioned["probe"]["backends"]["claude-code"] == str(claude)
+    assert findings(pm)["claude-code"]["message"].startswith("2.1.358")
+
+
+def test_each_command_reports_a_failing_shell_init(sandbox, pm):
+    sandbox.add_node(shell_init="echo no such module >&2; false")
+    assert "no such module" in str(pm.ctl_json("probe", "-n", "gpu1", code=3)["gaps"])
+    assert "no such module" in pm.ctl("provision", "-n", "gpu1", code=None).stderr
+    assert "no such module" in findings(pm, code=3)["shell"]["message"]
+
+
+def test_keys_that_jobs_will_lack_are_named(pm, node):
+    node.write(".bashrc", "[[ $- == *i* ]] && export HF_TOKEN=hunter2 https_proxy=x PAGER=less\n")
+    warned = pm.ctl("provision", "-n", "gpu1").stderr
+    assert "sets HF_TOKEN, https_proxy, so" in warned
+    assert "hunter2" not in warned
+    assert findings(pm)["shell"]["status"] == "warning"
+
+
+@pytest.mark.parametrize(
+    ("name", "flag", "version"),
+    [("git", "--version", "git version 2.17.1"), ("tmux", "-V", "tmux 2.6")],
+)
+def test_a_program_that_is_too_old_is_refused_until_shell_init_offers_another(
+    pm, node, project, name, flag, version
+):
+    site = Site(pm, node, project)
+    script = f'[ "$1" = {flag} ] && exec echo {version}\nexec {outside.program(name)} "$@"\n'
+    old = node.add_program(name, script)
+    (tools,) = node.home.glob(".local/share/orca-fleet/launchers/*/tools.json")
+    tools.write_text(f'{{"version": 1, "programs": {{"{name}": "{old}"}}}}')
+    assert f"{version}, and orca-fleet needs" in findings(pm, code=None)[name]["message"]
+    assert f"{version}, and orca-fleet needs" in site.refusal("old", code=3)["message"]
+
+    newer = node.home / "module" / name
+    newer.parent.mkdir()
+    newer.symlink_to(outside.program(name))
+    pm.configure("gpu1", shell_init="PATH=~/module:$PATH")
+    assert pm.ctl_json("provision", "-n", "gpu1")["probe"]["tools"][name] == str(newer)
