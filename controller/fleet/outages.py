@@ -9,6 +9,8 @@ LIMIT = 3
 
 
 class _Outage(durable.Record):
+    is_cache = True
+
     misses: int = 0
 
 
@@ -26,7 +28,8 @@ def note_miss(node: str) -> int:
 
 
 def note_contact(node: str) -> None:
-    with suppress(OSError):
+    with suppress(OSError, durable.LaterVersionError):
+        durable.refuse_later_version(_path(node), _Outage)
         durable.remove_file(_path(node))
 
 

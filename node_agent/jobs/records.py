@@ -111,3 +111,17 @@ class ExitRecord(Record):
     leftovers: list[Pin] = []
     # Kept here, since a later job may add to the same log.
     latest: Latest | None = None
+
+
+# The format of each file.
+KINDS: dict[str, type[Record]] = {
+    JOB: JobRecord,
+    SETUP: SetupRecord,
+    SPEC: Spec,
+    SUPERVISOR: SupervisorRecord,
+    START: StartRecord,
+    SEEN: SeenRecord,
+    HANGUP: HangupRecord,
+    STOP: StopRecord,
+    EXIT: ExitRecord,
+}

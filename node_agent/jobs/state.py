@@ -40,6 +40,15 @@ def judge(job: Job) -> Verdict:
         return Verdict("unknown", note=str(error))
 
 
+def refuse_later_release(job: Job) -> None:
+    """Raise LaterVersionError if a later release has written any of the job's records.
+
+    Call it before changing the job, since we cannot know what that release means by them.
+    """
+    for name, kind in records.KINDS.items():
+        durable.refuse_later_version(job.path(name), kind)
+
+
 def is_abandoned(job: Job) -> bool:
     """Whether its launcher has gone without anything having been started."""
     if locks.is_locked(job.path(records.LAUNCH_LOCK)):

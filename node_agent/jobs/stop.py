@@ -21,6 +21,7 @@ _LAUNCH_SECONDS = 15
 
 def stop(job: Job, grace: float) -> Swept:
     """End whatever is left of the job, ended or not. With no `survivors`, it has an exit record."""
+    state.refuse_later_release(job)
     swept = _interrupt_launch(job, grace)
     if state.judge(job).abandoned or not job.has(records.JOB):
         return swept

@@ -25,6 +25,7 @@ def abandoned_launches(undo_steps: Callable[[Job], None]) -> None:
     for job in registry.directories(registry.jobs_dir()):
         with suppress(OSError, OrcaError):
             if not job.has(records.EXIT) and state.is_abandoned(job):
+                state.refuse_later_release(job)
                 _undo(job, undo_steps)
 
 

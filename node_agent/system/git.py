@@ -99,8 +99,9 @@ class Git:
         return self("log", "--walk-reflogs", *shown, ref, "--").splitlines()
 
     def keep(self, ref: str, sha: str) -> None:
-        """Set a ref on the strength of which another copy may be deleted."""
-        self("-c", "core.fsync=reference", "update-ref", ref, sha)
+        """Write a ref and fsync it, because the caller may then delete the only other copy."""
+        # On macOS git's default method does not flush the drive's cache.
+        self("-c", "core.fsync=reference", "-c", "core.fsyncMethod=fsync", "update-ref", ref, sha)
 
     def origin_url(self) -> str | None:
         """Where origin is, with no credentials; a directory is given as an absolute path."""
@@ -161,6 +162,8 @@ class Checkout:
 
 class _Fetches(durable.Record):
     """Fetches are numbered as they begin; `succeeded` is each branch's latest good one."""
+
+    is_cache = True
 
     begun: int = 0
     succeeded: dict[str, int] = {}

@@ -120,6 +120,8 @@ class LeaseFiles:
                 try:
                     lease = durable.read_record(path, Lease)
                     is_ours = lease is not None and lease.host == host.identity()
+                except durable.LaterVersionError:
+                    is_ours = False
                 except OrcaError:  # Left behind, it would hold a lease once its job was archived.
                     is_ours = True
                 if is_ours:

@@ -15,7 +15,9 @@ from tests.support import outside, release_0_1
 @cache
 def describe(checkout):
     script = Path(__file__).with_name("describe_release.py")
-    return json.loads(subprocess.check_output([sys.executable, script], env={"PYTHONPATH": checkout}))
+    return json.loads(
+        subprocess.check_output([sys.executable, script], env={"PYTHONPATH": checkout})
+    )
 
 
 def test_every_command_flag_python_name_field_and_code_is_still_there():

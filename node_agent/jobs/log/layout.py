@@ -6,6 +6,8 @@ from node_agent.system.durable import Record, list_directory
 class RingState(Record):
     """The log as it was when the ring was written. If it differs now, the ring is stale."""
 
+    is_cache = True
+
     inode: int
     size: int
     mtime_ns: int

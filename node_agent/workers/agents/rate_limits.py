@@ -19,6 +19,8 @@ _BOX_SECONDS = 15
 class _LastAsked(durable.Record):
     """For each provider, when one of its workers on this host was last asked to continue."""
 
+    is_cache = True
+
     at: dict[str, float] = {}
 
 

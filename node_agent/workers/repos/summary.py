@@ -15,6 +15,8 @@ from node_agent.workers.repos.worktrees import Worktree
 
 
 class _Counted(durable.Record):
+    is_cache = True
+
     tip: str
     commits_ahead: int
 
