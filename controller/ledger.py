@@ -14,6 +14,7 @@ from msgspec import Struct, field
 
 from controller.connection import Connection
 from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.names import is_job_id, session_in
 from node_agent.system import durable, locks, paths
 
 SCHEMA = "multi-agent-orchestration.remote-dispatch.v1"
@@ -98,7 +99,10 @@ def enrol(common_dir: str) -> None:
 
 def entries(node: str | None = None, session: str | None = None) -> list[Entry]:
     """Those of every enrolled repository. One that cannot be read is left to the node's truth."""
-    return list(filter(None, (_read(*file) for file in _files(node, session))))
+    found = list(filter(None, (_read(*file) for file in _files(node, session))))
+    if found or session is None or not is_job_id(session):
+        return found
+    return [entry for entry in entries(node, session_in(session)) if entry.job_id == session]
 
 
 def entry_in(common_dir: str, node: str, session: str) -> Entry | None:

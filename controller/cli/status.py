@@ -24,6 +24,7 @@ _TAIL_LINES = 10
         "orca-ctl status --watch",
         "orca-ctl status -n gpu1,gpu2 --full",
         "orca-ctl status train --json",
+        "orca-ctl status train --dismiss",
     ]
 )
 @click.argument("session", required=False)
@@ -37,6 +38,7 @@ _TAIL_LINES = 10
 )
 @click.option("--all", "everything", is_flag=True, help="List older jobs too.")
 @click.option("--full", is_flag=True, help="Also look at each worker's dirty files and its PR.")
+@click.option("--dismiss", is_flag=True, help="Mark the failure of SESSION as seen.")
 @click.option("--forget", is_flag=True, help="Stop asking -n NODE, which is not configured.")
 def status(
     cli: Cli,
@@ -45,6 +47,7 @@ def status(
     interval: float,
     everything: bool,
     full: bool,
+    dismiss: bool,
     forget: bool,
 ) -> int | None:
     """Show nodes, jobs and workers, with what needs you on top; or one SESSION in detail.
@@ -55,6 +58,10 @@ def status(
         return _forget(cli)
     if session is not None:
         check_session(session, new=False)
+    if dismiss and (session is None or watch):
+        raise USAGE(
+            "--dismiss needs a session, and no --watch", "orca-ctl status SESSION --dismiss"
+        )
     names = last_seen.fleet() if cli.node is None else fan.split(cli.node)
     if not names and session is None:
         cli.show(Survey([]).as_reply(), "There are no nodes yet.")
@@ -66,6 +73,7 @@ def status(
         "finished_limit": MAX_JOBS if everything else finished,
         "detail": "full" if full or session else "compact",
         "log_tail_lines": _TAIL_LINES if session else 0,
+        "dismiss": dismiss,
     }
     if watch and names:
         from controller.cli.tables.watch import watch as keep_showing
@@ -73,6 +81,9 @@ def status(
         keep_showing(cli, names, session, interval, **options)
         return None
     found = survey(names, session, connect=lambda name: cli.open(JobClient, node=name), **options)
+    for view in found.views if dismiss else []:
+        if view.error and (view.jobs or view.status == "failed"):
+            raise view.error
     return _show(cli, found, session)
 
 

@@ -111,7 +111,7 @@ def _describe(waited: Waited) -> str:
 def _next_step(waited: Waited) -> list[str]:
     job = waited.job
     if waited.outcome in ("failed", "crashed") and job and job.state != "running":
-        return ["logs"]
+        return ["logs"] if job.log_path else []
     if not isinstance(job, WorkerStatus) or job.cleaned_up:
         return []
     if waited.outcome == "done":

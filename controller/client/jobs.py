@@ -113,11 +113,12 @@ class JobClient(Client):
         log_tail_lines: int = 0,
         detail: Literal["compact", "full"] = "compact",
         include_gpus: bool = True,
+        dismiss: bool = False,
     ) -> NodeStatus:
-        """The machine and its jobs: all that are live, and the latest `finished_limit` to end.
+        """The machine and its jobs, of which `finished_limit` cuts only those that are history.
 
-        With `session`, the jobs of exactly that name, however old. `full` detail also asks git
-        and gh about each worker.
+        With `session`, a name or job id, only those jobs, however old; `dismiss` then marks their
+        failure as seen. `full` detail also asks git and gh about each worker.
         """
         request = Status(
             session=session,
@@ -126,6 +127,7 @@ class JobClient(Client):
             log_tail_lines=log_tail_lines,
             detail=detail,
             include_gpus=include_gpus,
+            dismiss=dismiss,
         )
         reply = self._call(request)
         ledger.settle(self._connection)

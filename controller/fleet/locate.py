@@ -43,7 +43,7 @@ def _search(sessions: Sequence[str], names: Sequence[str], connect: Connect[JobC
             return [job for reply in replies for job in reply.jobs]
 
     recalled = {
-        name: [job for job in survey.last_known_jobs(name, None) if job.session in sessions]
+        name: [job for job in survey.last_known_jobs(name, None) if _names([job]) & set(sessions)]
         for name in names
     }
     fan, views = Fan(names, ask), []
@@ -61,14 +61,19 @@ def _search(sessions: Sequence[str], names: Sequence[str], connect: Connect[JobC
             views.append(
                 NodeView(node=name, jobs=jobs + [j for j in gone if j.session not in listed])
             )
-        missing -= {job.session for job in views[-1].jobs}
+        missing -= _names(views[-1].jobs)
         if not (deadline or missing or any(recalled[other] for other in fan.pending)):
             deadline = time.monotonic() + _STRAGGLER_SECONDS
     return Survey(sorted(views, key=lambda view: names.index(view.node)))
 
 
+def _names(jobs: list[JobStatus]) -> set[str]:
+    """Every name by which these jobs can be asked for."""
+    return {name for job in jobs for name in (job.session, job.job_id)}
+
+
 def _choose(session: str, found: Survey) -> str:
-    jobs = [job for job in found.jobs if job.session == session]
+    jobs = [job for job in found.jobs if session in _names([job])]
     nodes = list(dict.fromkeys(job.node for job in list(filter(_is_in_use, jobs)) or jobs))
     if len(nodes) == 1:
         return nodes[0]

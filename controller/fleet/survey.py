@@ -1,6 +1,7 @@
 """The status of many nodes as one answer, in which a dead node hides nothing."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from controller.fleet.fan import Connect, Fan
 from node_agent.protocol import attention
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.names import is_job_id
 from node_agent.protocol.status import Machine
 from node_agent.protocol.workers import WorkerStatus
 
@@ -24,6 +26,7 @@ class NodeView(Struct, kw_only=True):
     jobs: list[JobStatus]
     machine: Machine | None = None
     more_jobs: bool = False
+    left_out: dict[attention.Group, int] = {}
     error: OrcaError | None = None
     last_seen_at: float | None = None
 
@@ -46,6 +49,14 @@ class Survey:
             if view.machine and first_names.setdefault(view.machine.host, view.node) != view.node:
                 self.same_as[view.node] = first_names[view.machine.host]
 
+    def counts(self) -> Counter[attention.Group]:
+        """How many jobs each group has, including those that a limit left out."""
+        counts = Counter(map(attention.group_of, self.jobs))
+        for view in self.views:
+            if view.node not in self.same_as:
+                counts.update(view.left_out)
+        return counts
+
     def as_reply(self) -> dict[str, Any]:
         return {"nodes": [self._as_fields(view) for view in self.views], "jobs": self.jobs}
 
@@ -60,7 +71,11 @@ class Survey:
             }
         assert view.machine is not None
         fields |= structs.asdict(view.machine)
-        return fields | {"more_jobs": view.more_jobs, "same_as": self.same_as.get(view.node)}
+        return fields | {
+            "more_jobs": view.more_jobs,
+            "left_out": view.left_out,
+            "same_as": self.same_as.get(view.node),
+        }
 
 
 def survey(
@@ -92,10 +107,16 @@ def survey(
 def look(client: JobClient, session: str | None, **options: Any) -> NodeView:
     """Ask one node, remember its answer, and settle the ledger by it."""
     reply = client.status(session, **options)
-    last_seen.note_jobs(client.name, reply.jobs, session)
+    # The answer for a job id says nothing about the other jobs of its name.
+    if not (session and is_job_id(session)):
+        last_seen.note_jobs(client.name, reply.jobs, session)
     ledger.settle(client._connection)
     return NodeView(
-        node=client.name, jobs=reply.jobs, machine=reply.machine, more_jobs=reply.more_jobs
+        node=client.name,
+        jobs=reply.jobs,
+        machine=reply.machine,
+        more_jobs=reply.more_jobs,
+        left_out=reply.left_out,
     )
 
 
@@ -111,7 +132,7 @@ def recall(node: str, error: OrcaError, session: str | None) -> NodeView:
 
 def last_known_jobs(node: str, session: str | None) -> list[JobStatus]:
     """From the last status and the ledger. Whatever had not ended then is `unknown` now."""
-    jobs = [job for job in last_seen.read(node).jobs if session in (None, job.session)]
+    jobs = [job for job in last_seen.read(node).jobs if session in (None, job.session, job.job_id)]
     for job in jobs:
         if job.state == "running":
             job.state, job.seconds_left = "unknown", None

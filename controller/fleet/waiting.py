@@ -10,7 +10,6 @@ from controller.connection import Cancelled, Connection
 from controller.fleet import locate, survey
 from controller.fleet.fan import Connect, Fan
 from node_agent.protocol.errors import TOO_LARGE, UNREACHABLE, USAGE, OrcaError
-from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import (
     MAX_SESSIONS,
@@ -63,11 +62,11 @@ def wait(
             left = (deadline if has_heard_all else max(deadline, patience)) - time.monotonic()
             if left <= 0:
                 break
-            for job in news.take(min(left, _TICK_SECONDS)):
-                waited = pending[job.session]
-                waited.job, waited.outcome = job, ending_of(job, until) or "pending"
+            for change in news.take(min(left, _TICK_SECONDS)):
+                waited = pending[change.name]
+                waited.job, waited.outcome = change.job, ending_of(change.job, until) or "pending"
                 if waited.outcome != "pending":
-                    rested.append(pending.pop(job.session))
+                    rested.append(pending.pop(change.name))
                 if on_change:
                     on_change(waited)
     timed_out = bool(pending) and not (any_one and rested)
@@ -94,7 +93,7 @@ class _Followers:
         self._homes = homes
         self._until = until
         self._connect = connect
-        self._news: SimpleQueue[list[JobStatus]] = SimpleQueue()
+        self._news: SimpleQueue[list[Change]] = SimpleQueue()
         self._over = threading.Event()
 
     def __enter__(self) -> "_Followers":
@@ -104,7 +103,7 @@ class _Followers:
     def __exit__(self, *_exception: object) -> None:
         self._over.set()
 
-    def take(self, timeout: float) -> list[JobStatus]:
+    def take(self, timeout: float) -> list[Change]:
         while ended := self._fan.next(0):
             if isinstance(ended[1], OrcaError):
                 raise ended[1]
@@ -119,11 +118,11 @@ class _Followers:
             client._connection.cancelled = self._over
             while request.sessions:
                 changes = self._ask(client._connection, request)
-                self._news.put([change.job for change in changes])
+                self._news.put(changes)
                 for change in changes:
-                    request.sessions[change.job.session] = Seen(change.job.job_id, change.mark)
+                    request.sessions[change.name] = Seen(change.job.job_id, change.mark)
                     if ending_of(change.job, self._until):
-                        del request.sessions[change.job.session]
+                        del request.sessions[change.name]
 
     def _ask(self, connection: Connection, request: AwaitChange) -> list[Change]:
         node, pause = connection.endpoint.name, 0.0

@@ -10,7 +10,17 @@ from node_agent.protocol.status import Machine
 from node_agent.protocol.wait import Waited
 
 _OVERVIEW_BYTES = 3900
-_OVERVIEW_FIELDS = ("session", "state", "exit_code", "needs_you", "percent", "activity", "reported")
+_OVERVIEW_MESSAGE_CHARS = 80
+_OVERVIEW_FIELDS = (
+    "session",
+    "state",
+    "exit_code",
+    "needs_you",
+    "percent",
+    "progress_of",
+    "activity",
+    "reported",
+)
 _OUTCOME_FIELDS = (
     *_OVERVIEW_FIELDS,
     *("note", "latest_line", "last_message", "question", "screen", "agent_error", "report"),
@@ -32,6 +42,8 @@ def status(full: NodeView, is_overview: bool, *, cut_tails: bool) -> dict[str, A
     assert full.machine is not None
     jobs = [_overview(job) if is_overview else without_blanks(job) for job in full.jobs]
     reply = {"nodes": [_machine(full.machine)], "jobs": jobs, "more_jobs": full.more_jobs}
+    if full.left_out:
+        reply["left_out"] = full.left_out
     if cut_tails:
         _share_out_tails(reply)
     return reply
@@ -47,6 +59,8 @@ def _overview(job: JobStatus) -> dict[str, Any]:
     fields = without_blanks(job)
     kept = (*_OVERVIEW_FIELDS, "log_tail", "log_tail_source")
     brief = {name: fields[name] for name in kept if name in fields}
+    if job.needs_you:
+        brief["needs_you"]["message"] = job.needs_you.message[:_OVERVIEW_MESSAGE_CHARS]
     return brief | ({"leftovers": len(job.leftovers)} if job.leftovers else {})
 
 

@@ -47,7 +47,8 @@ def orca_status(
 
     Each has up to 10 lines of log_tail. A compact overview cuts them to stay small; name a
     session, or give log_tail_lines, to have them whole. Full detail adds paths, times, GPU holders
-    and each worker's git state.
+    and each worker's git state. needs_you says why a job needs you. With session, dismiss marks
+    its failure as seen.
     """
     lines = _DEFAULT_TAIL_LINES if log_tail_lines is None else log_tail_lines
     view = survey.look(
@@ -110,7 +111,7 @@ def orca_wait(
     outcomes = ", ".join(f"{one.session}: {one.outcome}" for one in result.jobs)
     if result.timed_out:
         return with_failure(reply, TIMED_OUT(outcomes, "The work goes on. Call orca_wait again."))
-    hint = "See each job's question or latest_line, then use orca_logs or orca_send."
+    hint = "See each job's needs_you and latest_line, then use orca_logs or orca_send."
     return with_failure(reply, NEEDS_ATTENTION(outcomes, hint))
 
 

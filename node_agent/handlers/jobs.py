@@ -7,7 +7,7 @@ import msgspec
 
 from node_agent.handlers import recovery
 from node_agent.handlers.status import job_status
-from node_agent.jobs import describe, gpus, oneoff, records, registry, state
+from node_agent.jobs import describe, gpus, lookup, oneoff, records, registry, state, undone
 from node_agent.jobs import launch as launching
 from node_agent.jobs import stop as stopping
 from node_agent.jobs.foreign import ForeignJobs
@@ -77,29 +77,35 @@ class _LaunchSteps:
 
 
 def stop(request: Stop, context: Context) -> Stopped:
-    jobs = registry.named(request.session)
-    if not (jobs and state.judge(jobs[0]).is_live):
-        foreign = ForeignJobs(context.settings)
-        theirs = foreign.find(request.session)
-        if theirs and (theirs.state == "running" or not jobs):
-            swept = foreign.stop(theirs, request.grace_seconds)
-            after = ForeignJobs(context.settings).find(request.session) or theirs
-            return _stopped(after, theirs.state == "running", swept, context)
-        if not jobs:
-            foreign.refuse_stranger(request.session)
-            jobs = [registry.require(request.session)]
-    job, *earlier = jobs
+    job, foreign = lookup.find(request.session, context.settings), ForeignJobs(context.settings)
+    if job is None:
+        foreign.refuse_stranger(request.session)
+        raise lookup.not_found(request.session, context.settings)
+    if not isinstance(job, Job):
+        theirs = foreign.describe(job)
+        swept = foreign.stop(theirs, request.grace_seconds)
+        swept = swept.followed_by(_stop_leftovers(request, but=job.job_id))
+        after = ForeignJobs(context.settings).describe(job)
+        return _stopped(after, theirs.state == "running", swept, context)
     was_running = state.judge(job).is_live
     swept = stopping.stop(job, request.grace_seconds)
-    for other in earlier:
-        if state.judge(other).left_processes:
-            swept = swept.followed_by(stopping.stop(other, request.grace_seconds))
+    swept = swept.followed_by(_stop_leftovers(request, but=job.id))
     if state.judge(job).abandoned:
         with suppress(OrcaError):
             recovery.undo_abandoned_launches()
+        undone.forget(job.session)  # This reply tells the user.
     verdict = state.judge(job) if job.has(records.JOB) else state.Verdict("stopped")
     status = describe.describe(job, verdict, context.settings.name, None)
     return _stopped(status, was_running, swept, context)
+
+
+def _stop_leftovers(request: Stop, but: str) -> Swept:
+    """End what the earlier jobs of the name have left running."""
+    swept = Swept()
+    for job in registry.named(request.session):
+        if job.id != but and state.judge(job).left_processes:
+            swept = swept.followed_by(stopping.stop(job, request.grace_seconds))
+    return swept
 
 
 def _stopped(job: JobStatus, was_running: bool, swept: Swept, context: Context) -> Stopped:

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import msgspec
 
-from node_agent.jobs import registry
+from node_agent.jobs import lookup
 from node_agent.jobs.log import reading
 from node_agent.jobs.log.stream import Stream
 from node_agent.jobs.writers import LogWriter, writer_named
@@ -46,7 +46,7 @@ def screen(request: Screen, context: Context) -> LogTail:
     from node_agent.jobs.terminal import Terminal
     from node_agent.workers.agents.secrets import without_keys
 
-    job = registry.require(request.session)
+    job = lookup.require_ours(request.session, context.settings)
     lines = printable(without_keys(job, Terminal(job).screen())).splitlines()
     return LogTail(job.session, "running", job.record.log_path, lines, "screen", False)
 

@@ -1,63 +1,90 @@
 """Waiting on the node, where looking four times a second costs a few small files."""
 
+from node_agent.handlers import listing
 from node_agent.handlers.status import job_status
-from node_agent.jobs import describe, exports, records, registry, state
+from node_agent.jobs import lookup, records, registry, state, undone
 from node_agent.jobs.exports import Listed
 from node_agent.jobs.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
-from node_agent.protocol.jobs import NO_SUCH_SESSION, JobStatus
+from node_agent.jobs.undone import UndoneLaunch
+from node_agent.protocol import attention
+from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
-from node_agent.protocol.wait import AwaitChange, Change, Seen
+from node_agent.protocol.wait import AwaitChange, Change
+from node_agent.protocol.workers import WorkerStatus
 from node_agent.system.context import Context
 
 # Polling, since inotify sees neither a process die nor a write from another NFS client.
 _POLL_SECONDS = 0.25
 _LAST_LINES = 10
 
+Followed = Job | Listed | UndoneLaunch
+
 
 def await_change(request: AwaitChange, context: Context) -> list[Change]:
-    followed = [
-        (_find(session, seen, context), seen and seen.mark)
-        for session, seen in request.sessions.items()
-    ]
+    followed = {
+        name: _find(seen.job_id if seen else name, context)
+        for name, seen in request.sessions.items()
+    }
     while True:
-        foreign = ForeignJobs(context.settings)
-        # The mark is taken before the status, so that a change between the two is not missed.
-        marks = [(job, _mark(job, foreign), before) for job, before in followed]
-        if changed := [(job, mark) for job, mark, before in marks if mark != before]:
-            return [Change(_describe(job, foreign, context), mark) for job, mark in changed]
+        foreign, changes = ForeignJobs(context.settings), []
+        for name, seen in request.sessions.items():
+            job = followed[name] = _after_any_undo(followed[name], context)
+            # The mark is taken before the status, so that a change between the two is not missed.
+            mark = _mark(job, foreign)
+            if seen is None or mark != seen.mark:
+                status = _describe(job, foreign, context)
+                # If an undo began meanwhile, the next look says how it ended.
+                if status.state != "unknown" or _after_any_undo(job, context) is job:
+                    changes.append(Change(name, status, mark))
+        if changes:
+            return changes
         context.peer.receive(_POLL_SECONDS)
 
 
-def _find(session: str, seen: Seen | None, context: Context) -> Job | Listed:
-    ours = [job for job in registry.named(session) if seen is None or job.id == seen.job_id]
-    if ours and (seen or state.judge(ours[0]).is_live):
-        return ours[0]
-    theirs = ForeignJobs(context.settings).find(session) if seen is None else None
-    if ours and not (theirs and theirs.state == "running"):
-        return ours[0]
-    known = seen or theirs
-    if listed := known and exports.read_listed(known.job_id):
-        return listed
-    node = context.settings.name
-    raise NO_SUCH_SESSION(f"no job is named {session} on {node}", "List them: orca-ctl status")
+def _find(name: str, context: Context) -> Followed:
+    job, launch = lookup.find(name, context.settings), undone.find(name)
+    job_id = job.id if isinstance(job, Job) else job and job.job_id
+    if launch and (not job_id or registry.stamp_of(job_id) < registry.stamp_of(launch.job_id)):
+        return launch
+    if job is None:
+        raise lookup.not_found(name, context.settings)
+    return job
 
 
-def _mark(job: Job | Listed, foreign: ForeignJobs) -> str:
+def _after_any_undo(job: Followed, context: Context) -> Followed:
+    """Nobody else may come to undo an interrupted launch, so the wait does that itself."""
     if not isinstance(job, Job):
+        return job
+    if state.judge(job).abandoned:
+        listing.undo_interrupted_launches()
+    if job.has(records.JOB):
+        return job
+    # It has been archived, or undone. A launcher that could report its failure leaves no trace.
+    moved = lookup.find(job.id, context.settings)
+    return moved or undone.find(job.id) or undone.of(job, "failed")
+
+
+def _mark(job: Followed, foreign: ForeignJobs) -> str:
+    if isinstance(job, UndoneLaunch):
+        return "undone"
+    if isinstance(job, Listed):
         return foreign.describe(job).state
+    verdict = state.judge(job)
     record = state.readable(job, records.JOB, records.JobRecord)
     if record is None or record.kind != "worker":
-        return state.judge(job).state
-    from node_agent.workers.roster import Worker
+        return verdict.state
+    worker = listing.summarise(job, verdict, "", None)
+    assert isinstance(worker, WorkerStatus)
+    problem = attention.problem_of(worker)
+    return f"{worker.state} {worker.activity} {worker.reported} {problem and problem.reason}"
 
-    worker = Worker(job)
-    return f"{worker.verdict.state} {worker.agent.activity} {worker.report.status}"
 
-
-def _describe(job: Job | Listed, foreign: ForeignJobs, context: Context) -> JobStatus:
+def _describe(job: Followed, foreign: ForeignJobs, context: Context) -> JobStatus:
     if isinstance(job, Job):
         return job_status(job, Status(log_tail_lines=_LAST_LINES), context)
-    found = foreign.describe(job)
-    describe.add_output(found, _LAST_LINES)
-    return found
+    found = (
+        foreign.describe(job) if isinstance(job, Listed) else job.describe(context.settings.name)
+    )
+    listing.assess(found)
+    return listing.with_details(found, None, Status(), _LAST_LINES)

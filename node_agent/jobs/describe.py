@@ -3,8 +3,8 @@
 import time
 from contextlib import suppress
 
-from node_agent.jobs import exports, records, state
-from node_agent.jobs.log import reading
+from node_agent.jobs import exports, records, restore, state
+from node_agent.jobs.log import progress, reading
 from node_agent.jobs.registry import Job
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.logs import Latest
@@ -36,6 +36,8 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
         status.workdir = record.workdir
         status.log_path = record.log_path
         status.gpus = record.gpus
+        if not record.operation_id:
+            status.note = status.note or restore.note(job)
     _add_latest(status, verdict.latest)
     return status
 
@@ -45,6 +47,11 @@ def add_output(status: JobStatus, tail_lines: int) -> None:
         return
     if status.state in ("running", "unknown") or status.tool == "remote-fleet":
         _add_latest(status, reading.latest(status.log_path))
+    if status.percent is not None and status.latest_line:
+        lines = reading.latest_lines(status.log_path)
+        # A later job may have added to the log of one that has ended.
+        is_own = status.state == "running" or lines[-1:] == [status.latest_line]
+        status.progress_of = progress.part_measured(lines if is_own else [status.latest_line])
     if tail_lines:
         with suppress(OSError):
             status.log_tail, status.log_tail_source = reading.tail(status.log_path, tail_lines)

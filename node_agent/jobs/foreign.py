@@ -23,11 +23,11 @@ class ForeignJobs:
         self._settings = settings
 
     def newest(self, session: str | None, limit: int, ours: Collection[str] = ()) -> list[Listed]:
-        """The newest `limit`, and any older one that runs."""
+        """The newest `limit`, and any older one that runs. `session` may be a job id."""
         names = durable.list_directory(exports.records_dir())
         ids = [name[:-5] for name in names if name.endswith(".json") and name[:-5] not in ours]
         if session:
-            ids = [job_id for job_id in ids if registry.session_of(job_id) == session]
+            ids = [job_id for job_id in ids if session in (job_id, registry.session_of(job_id))]
         ids.sort(key=registry.stamp_of, reverse=True)
         found: list[Listed] = []
         while ids and len(found) < limit:
@@ -37,11 +37,6 @@ class ForeignJobs:
                 for job_id in {pane.job_id for pane in self._panes}.intersection(ids):
                     found += _foreign(job_id)
         return found
-
-    def find(self, session: str) -> JobStatus | None:
-        """The one of that name that runs, else the newest."""
-        found = [self.describe(listed) for listed in self.newest(session, 1)]
-        return min(found, key=lambda job: job.state != "running", default=None)
 
     def describe(self, listed: Listed) -> JobStatus:
         job = JobStatus(

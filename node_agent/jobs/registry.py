@@ -8,9 +8,9 @@ from functools import cached_property
 from node_agent.jobs import records
 from node_agent.protocol.errors import STATE_UNREADABLE
 from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
+from node_agent.protocol.names import STAMP_LENGTH, is_job_id
 from node_agent.system import durable, host, locks
 
-_STAMP_LENGTH = len("20260101T000000Z-01234567")
 _ADMISSION_SECONDS = 100
 
 
@@ -53,6 +53,10 @@ def archive_dir() -> str:
     return f"{host.state_dir()}/archive"
 
 
+def archived_directory(job_id: str) -> str:
+    return f"{archive_dir()}/{session_of(job_id)}/{job_id}"
+
+
 def default_log_path(job_id: str) -> str:
     return f"{host.state_dir()}/logs/{job_id}.log"
 
@@ -70,12 +74,12 @@ def new_id(session: str) -> str:
 
 
 def session_of(job_id: str) -> str:
-    return job_id[: -_STAMP_LENGTH - 1]
+    return job_id[: -STAMP_LENGTH - 1]
 
 
 def stamp_of(job_id: str) -> str:
     """Sorts by age."""
-    return job_id[-_STAMP_LENGTH:]
+    return job_id[-STAMP_LENGTH:]
 
 
 def directories(parent: str) -> list[Job]:
@@ -96,11 +100,18 @@ def unfinished() -> list[Job]:
 
 
 def named(session: str) -> list[Job]:
-    """Every job of exactly this name, archived or not: any unfinished one, then the newest."""
+    """Every job of exactly this name, archived or not: any unfinished one, then the newest.
+
+    Failing that, the one job whose id it is.
+    """
     check_session(session, new=False)
     found = [j for j in directories(jobs_dir()) if j.session == session and j.has(records.JOB)]
     found.sort(key=lambda job: job.has(records.EXIT))
-    return found + directories(f"{archive_dir()}/{session}")
+    found += directories(f"{archive_dir()}/{session}")
+    if found or not is_job_id(session):
+        return found
+    places = (f"{jobs_dir()}/{session}", archived_directory(session))
+    return [job for job in map(Job, places) if job.has(records.JOB)]
 
 
 def find(session: str) -> Job | None:

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from node_agent.jobs import exports, records, registry, state
+from node_agent.jobs import archive_index, dismissals, exports, records, registry, state
 from node_agent.jobs.log import layout
 from node_agent.jobs.registry import Job
 from node_agent.system import disk, durable
@@ -22,7 +22,7 @@ def archive_old_jobs() -> None:
         with suppress(OSError):
             durable.remove_file(exports.record_path(job.id))
             durable.make_directories(f"{registry.archive_dir()}/{job.session}")
-            disk.rename(job.directory, f"{registry.archive_dir()}/{job.session}/{job.id}")
+            disk.rename(job.directory, registry.archived_directory(job.id))
 
 
 def ended_before(epoch: float) -> list[Job]:
@@ -43,6 +43,8 @@ def remove(job: Job, *, dry_run: bool) -> list[str]:
     if not dry_run:
         for path in (*files, exports.record_path(job.id)):
             durable.remove_file(path)
+        dismissals.forget(job.id)
+        archive_index.discard()
         # Without this record it is no job, so it is never seen half removed.
         durable.remove_file(job.path(records.JOB))
         for path in trees:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from node_agent.jobs import exports, registry, state
+from node_agent.jobs import exports, lookup, registry, state
 from node_agent.jobs.foreign import ForeignJobs
 from node_agent.protocol.frames import NodeSettings
-from node_agent.protocol.jobs import NO_SUCH_SESSION, State
+from node_agent.protocol.jobs import State
 
 
 class Standing(NamedTuple):
@@ -23,18 +23,8 @@ class LogWriter(NamedTuple):
 
 def writer_named(session: str, settings: NodeSettings, job_id: str | None = None) -> LogWriter:
     """The job with `job_id`, if that is given. Otherwise the one that runs, or else the newest."""
-    jobs = registry.named(session)
-    found = [_ours(job) for job in jobs if job.id == (job_id or jobs[0].id)]
-    if found and (job_id or found[0].look().may_write):
-        return found[0]
-    if job_id:
-        listed = list(filter(None, [exports.read_listed(job_id)]))
-    else:
-        listed = ForeignJobs(settings).newest(session, 1, {job.id for job in jobs})
-    found += (_theirs(one, settings) for one in listed)
-    if not found:
-        raise NO_SUCH_SESSION(f"no job is named {session}", "List them with: orca-ctl status")
-    return max(found, key=lambda one: (one.look().may_write, registry.stamp_of(one.job_id)))
+    found = lookup.require(job_id or session, settings)
+    return _ours(found) if isinstance(found, registry.Job) else _theirs(found, settings)
 
 
 def _ours(job: registry.Job) -> LogWriter:

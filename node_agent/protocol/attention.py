@@ -10,14 +10,14 @@ from node_agent.protocol.jobs import JobStatus, Need
 from node_agent.protocol.outcomes import Outcome, outcome_of
 from node_agent.protocol.workers import WorkerStatus
 
-Group = Literal["needs_you", "to_review", "under_way", "earlier"]
+Group = Literal["needs_you", "to_review", "under_way", "to_clean_up", "earlier"]
 # In the order in which `status` lists them.
-GROUPS: tuple[Group, ...] = ("needs_you", "to_review", "under_way", "earlier")
+GROUPS: tuple[Group, ...] = ("needs_you", "to_review", "under_way", "to_clean_up", "earlier")
 
 # The work itself ended well, so `wait` shows these and still exits 0.
 WARNINGS = ("nothing_committed", "leftovers")
 # A plain job's failure that nobody dismisses stops needing you after this long.
-_FAILURE_SECONDS = 7 * 86400
+FAILURE_SECONDS = 7 * 86400
 
 
 def assess(job: JobStatus) -> None:
@@ -42,8 +42,9 @@ def group_of(job: JobStatus) -> Group:
     outcome = outcome_of(job)
     if outcome is None:
         return "under_way" if job.state == "running" else "earlier"
-    has_work = isinstance(job, WorkerStatus) and outcome == "done" and not _is_history(job)
-    return "to_review" if has_work and not job.dismissed else "earlier"
+    if not isinstance(job, WorkerStatus) or _is_history(job):
+        return "earlier"
+    return "to_review" if outcome == "done" and not job.dismissed else "to_clean_up"
 
 
 def _worker_problem(worker: WorkerStatus, outcome: Outcome | None) -> Need | None:
@@ -87,5 +88,5 @@ def _is_history(job: JobStatus) -> bool:
         return False
     if isinstance(job, WorkerStatus):
         return job.cleaned_up or job.superseded
-    oldest = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time.time() - _FAILURE_SECONDS))
+    oldest = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time.time() - FAILURE_SECONDS))
     return job.superseded or (job.finished_at or job.started_at or "") < oldest

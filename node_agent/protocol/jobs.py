@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit
 from node_agent.protocol.frames import Request
+from node_agent.protocol.names import is_job_id
 
 MAX_COMMAND_BYTES = 1 << 20
 DEFAULT_GRACE_SECONDS = 10.0
@@ -119,6 +120,8 @@ class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     latest_line: str | None = None
     percent: float | None = None
     seconds_left: int | None = None
+    # The part of the run, such as an epoch, that those two measure. None if it is all of it.
+    progress_of: str | None = None
     gpus: list[str] = []
     leftovers: list[ProcessInfo] = []
     log_tail: list[str] = []
@@ -206,6 +209,8 @@ class Run(Request[Ran], tag="run.run", kw_only=True):
 
 def check_session(name: str, *, new: bool) -> None:
     """tmux would silently turn a `.` into `_`, so only a name that is looked up may have one."""
+    if is_job_id(name) and not new:
+        return
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name) or (new and "." in name):
         raise USAGE(
             f"{name[:100]!r} cannot be a session's name",

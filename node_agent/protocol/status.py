@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from node_agent.protocol.attention import Group
 from node_agent.protocol.frames import Request
 from node_agent.protocol.jobs import Gpu, JobStatus
 from node_agent.protocol.workers import WorkerStatus
@@ -33,6 +34,8 @@ class NodeStatus(Struct):
     machine: Machine
     jobs: list[JobStatus | WorkerStatus]
     more_jobs: bool = False
+    # How many were left out, by the part of `status` in which they belong.
+    left_out: dict[Group, int] = {}
 
 
 class Status(Request[NodeStatus], tag="status.status", kw_only=True):
@@ -47,3 +50,5 @@ class Status(Request[NodeStatus], tag="status.status", kw_only=True):
     # `full` also asks git and gh about each worker.
     detail: Literal["compact", "full"] = "compact"
     include_gpus: bool = True
+    # Mark the failure of `session` as seen. Repeating that is harmless, so this still only looks.
+    dismiss: bool = False

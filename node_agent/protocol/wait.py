@@ -18,8 +18,9 @@ Ending = Outcome | Literal["unknown"]
 
 
 class Change(Struct):
-    """`mark` stands for all that bears on the job's outcome."""
+    """`name` is the name or job id asked for. `mark` stands for all that bears on the outcome."""
 
+    name: str
     job: JobStatus | WorkerStatus
     mark: str
 

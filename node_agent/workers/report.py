@@ -57,14 +57,18 @@ def read(record: WorkerRecord, agent: AgentActivity) -> Report:
         fields = _load(path)
     except (OSError, ValueError, RecursionError) as error:
         return Report(problem=f"{FILE} cannot be read: {getattr(error, 'strerror', error)}")
-    said = fields.get("status")
-    status = _STATUSES.get(said.strip().lower()) if isinstance(said, str) else None
+    status = status_in(fields)
     if status is None:
         return Report(fields, problem=f"{FILE} gives no known status")
     fields["status"] = status
     if written_at < (agent.follow_up_at or 0):
         return Report(fields, problem=f"{FILE} is older than the last follow-up")
     return Report(fields, status)
+
+
+def status_in(fields: dict[str, Any]) -> ReportStatus | None:
+    said = fields.get("status")
+    return _STATUSES.get(said.strip().lower()) if isinstance(said, str) else None
 
 
 def _modified(path: str) -> float | None:

@@ -4,6 +4,7 @@ from msgspec.structs import asdict
 
 from node_agent.jobs import records
 from node_agent.jobs.registry import Job
+from node_agent.protocol.agents import AgentActivity
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.workers import WorkerStatus
@@ -30,9 +31,28 @@ def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
     status.task_delivered, status.last_message = agent.task_delivered, agent.last_message
     if job.has(records.START):
         summary.add_git_state(status, made, full=request.detail == "full")
+    if status.cleaned_up:
+        _add_last_report(status, made, agent)
     if is_live:
         status.activity, status.activity_since = agent.activity, agent.since
         status.question, status.screen = agent.question, agent.screen
         status.agent_error, status.retry_at = agent.error, agent.retry_at
         status.seconds_since_output = agent.seconds_since_output
     return status
+
+
+def _add_last_report(status: WorkerStatus, made: record.WorkerRecord, agent: AgentActivity) -> None:
+    """STATUS.json went with the worktree, but the cleanup kept a copy."""
+    from node_agent.workers.repos import cleanups
+
+    journal = cleanups.read(made.worktree)
+    if journal is None or journal.report is None:
+        return
+    status.report = journal.report
+    said = report.status_in(journal.report)
+    # Release 0.1 did not record whether the report was older than the last follow-up.
+    is_current = agent.follow_up_at is None or journal.outcome.because.endswith(f"says {said}")
+    status.reported = said if is_current else None
+    if status.reported == "done" and status.state == "stopped":
+        # An agent never exits by itself, so being stopped is how a finished one ends.
+        status.state, status.exit_code = "succeeded", 0

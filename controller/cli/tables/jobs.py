@@ -1,6 +1,7 @@
 """The table of jobs, with what needs the PM on top."""
 
 import time
+from collections import Counter
 
 from controller.cli.tables.layout import (
     BOLD,
@@ -15,11 +16,11 @@ from controller.cli.tables.layout import (
     count,
     duration,
 )
-from node_agent.protocol.attention import GROUPS, group_of
+from node_agent.protocol.attention import GROUPS, Group, group_of
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.workers import WorkerStatus
 
-STUCK, TO_REVIEW, UNDER_WAY, HISTORY = range(len(GROUPS))
+STUCK, TO_REVIEW, UNDER_WAY, TO_CLEAN_UP, HISTORY = range(len(GROUPS))
 
 _HEADER = ("", "SESSION", "NODE", "STATE", "TIME", "AGENT", "REPORT", "GIT", "LATEST")
 _MARKS = {STUCK: ("!", RED), TO_REVIEW: ("*", GREEN)}
@@ -58,7 +59,7 @@ def add_table(page: Page, jobs: list[tuple[int, JobStatus]], *, with_nodes: bool
             (latest(job), PLAIN),
         ]
         rows.append([(text, DIM) for text, _ in row] if rank == HISTORY else row)
-    page.table(_HEADER, rows, spill=sum(rank < HISTORY for rank, _ in jobs))
+    page.table(_HEADER, rows, spill=sum(rank < TO_CLEAN_UP for rank, _ in jobs))
 
 
 def state(job: JobStatus) -> Cell:
@@ -101,7 +102,8 @@ def is_empty_handed(worker: WorkerStatus) -> bool:
 def progress(job: JobStatus) -> str:
     percent = "" if job.percent is None else f"{job.percent:.0f}%"
     left = "" if job.seconds_left is None else f"{duration(job.seconds_left)} left"
-    return ", ".join(filter(None, (percent, left)))
+    figures = ", ".join(filter(None, (percent, left)))
+    return f"{job.progress_of}: {figures}" if figures and job.progress_of else figures
 
 
 def latest(job: JobStatus) -> str:
@@ -150,13 +152,13 @@ def dialog(worker: WorkerStatus) -> str:
     return "\n".join(lines[-_DIALOG_LINES:] if worker.task_delivered else lines)
 
 
-def headline(jobs: list[tuple[int, JobStatus]]) -> list[Cell]:
-    ranks = [rank for rank, _ in jobs]
-    stuck = ranks.count(STUCK)
+def headline(counts: Counter[Group]) -> list[Cell]:
+    stuck = counts["needs_you"]
     cells = [
         (stuck, f"{stuck} need{'s' * (stuck == 1)} you (!)", RED),
-        (ranks.count(TO_REVIEW), f"{ranks.count(TO_REVIEW)} to review (*)", GREEN),
-        (ranks.count(UNDER_WAY), f"{ranks.count(UNDER_WAY)} under way", CYAN),
-        (ranks.count(HISTORY), count(ranks.count(HISTORY), "earlier job"), DIM),
+        (counts["to_review"], f"{counts['to_review']} to review (*)", GREEN),
+        (counts["under_way"], f"{counts['under_way']} under way", CYAN),
+        (counts["to_clean_up"], f"{counts['to_clean_up']} to clean up", PLAIN),
+        (counts["earlier"], count(counts["earlier"], "earlier job"), DIM),
     ]
     return [(text, style) for number, text, style in cells if number] or [("no jobs", DIM)]

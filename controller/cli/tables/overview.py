@@ -23,7 +23,7 @@ from node_agent.protocol.status import Machine
 def draw(page: Page, found: Survey, *, awaited: list[str] | None = None) -> None:
     """`awaited` are nodes that have yet to answer for the first time."""
     ranked = jobs.ranked(found.jobs)
-    parts = jobs.headline(ranked)
+    parts = jobs.headline(found.counts())
     if awaited:
         parts.append((f"asking {', '.join(awaited)}", DIM))
     page.line(*[cell for part in parts for cell in ((", ", DIM), part)][1:])

@@ -14,6 +14,8 @@ _COUNTERS = (
     rf"(?i)(?<![a-z])epoch[ :=\[]{{0,12}}{_COUNT}",
 )
 _TIME_LEFT = r"(?i)(?:\d<|\beta[ :=]{1,3})(?:(\d{1,4}) days?, )?(?:(\d{1,6}):)?(\d\d?):(\d\d)"
+_EPOCH = r"(?i)(?<![a-z])epoch[ :=\[]{0,12}(\d{1,9}(?: ?(?:/|of) ?\d{1,9})?)"
+_MAX_LABEL_CHARS = 40
 
 
 class Progress(NamedTuple):
@@ -26,6 +28,29 @@ def find(lines: list[str]) -> Progress | None:
     for line in reversed(lines[-LINES_EXAMINED:]):
         if (fraction := _fraction(line)) and 0 < fraction[1] >= fraction[0]:
             return Progress(*fraction, _seconds_left(line))
+    return None
+
+
+def part_measured(lines: list[str]) -> str | None:
+    """The part of the run that `find`'s figures are for, or None if they count the whole run.
+
+    Nothing tells a bar for one epoch from a bar for all of them, so a bar is always named. Nor is
+    the run's figure worked out from an epoch's, because epochs are numbered from 0 or from 1.
+    """
+    lines = lines[-LINES_EXAMINED:]
+    for index in reversed(range(len(lines))):
+        line = lines[index]
+        if not find([line]):
+            continue
+        bar = re.search(_BAR, line)
+        figure = bar or re.search(_COUNTERS[0], line)
+        if figure is None:  # It counts the epochs themselves.
+            return None
+        label = line[: figure.start()].strip(" :")
+        heading = re.fullmatch(_EPOCH, lines[index - 1].strip(" :-=*#[]")) if index else None
+        if epoch := re.search(_EPOCH, label) or heading:
+            return f"epoch {epoch[1]}"
+        return (label[-_MAX_LABEL_CHARS:] or "latest bar") if bar else None
     return None
 
 

@@ -51,10 +51,7 @@ def events_page(log_path: str, limit: int) -> tuple[list[LogEvent], bool]:
 
 def latest(log_path: str) -> Latest | None:
     """None if the job has written nothing, or its log cannot be read."""
-    try:
-        lines = _own_lines(_tail(log_path, progress.LINES_EXAMINED + 1, _MAX_LATEST_BYTES)[0])
-    except OSError:
-        return None
+    lines = latest_lines(log_path)
     if not lines:
         return None
     if not (found := progress.find(lines)):
@@ -63,6 +60,14 @@ def latest(log_path: str) -> Latest | None:
     if seconds_left is None and (state := ring_state(log_path)) and state.seconds_per_step:
         seconds_left = round((found.total - found.done) * state.seconds_per_step)
     return Latest(lines[-1], round(100 * found.done / found.total, 1), seconds_left)
+
+
+def latest_lines(log_path: str) -> list[str]:
+    """The few lines in which progress is sought."""
+    try:
+        return _own_lines(_tail(log_path, progress.LINES_EXAMINED + 1, _MAX_LATEST_BYTES)[0])
+    except OSError:
+        return []
 
 
 def events(log_path: str, limit: int) -> list[LogEvent]:

@@ -1,0 +1,150 @@
+"""Gathering jobs, workers and remote-fleet's jobs for `status`, and choosing which to show."""
+
+from collections import Counter
+from contextlib import suppress
+
+from msgspec import Struct
+
+from node_agent.jobs import (
+    archive_index,
+    describe,
+    dismissals,
+    lookup,
+    records,
+    registry,
+    restore,
+    state,
+    undone,
+)
+from node_agent.jobs.foreign import ForeignJobs
+from node_agent.jobs.registry import Job
+from node_agent.protocol import attention
+from node_agent.protocol.attention import GROUPS, Group, group_of
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.frames import NodeSettings
+from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.status import Status
+from node_agent.protocol.workers import WorkerStatus
+from node_agent.system.ownership import Snapshot
+
+
+class Listing(Struct):
+    shown: list[JobStatus]
+    left_out: dict[Group, int]
+
+
+def listing(request: Status, settings: NodeSettings) -> Listing:
+    restore.if_state_was_deleted()
+    index = archive_index.ArchiveIndex() if request.session else archive_index.read()
+    current = lookup.named(request.session) if request.session else registry.current()
+    jobs = {job.id: job for job in [*current, *index.open_jobs()]}
+    everyone = _ours(list(jobs.values()), settings.name)
+    everyone += _undone_launches(request.session, everyone, settings.name)
+    foreign = ForeignJobs(settings)
+    everyone += map(
+        foreign.describe, foreign.newest(request.session, request.finished_limit + 1, jobs)
+    )
+    _mark_superseded(everyone)
+    for found in everyone:
+        assess(found)
+    if request.dismiss:
+        _dismiss(everyone)
+    shown = _choose(everyone, request)
+    left_out = Counter(map(group_of, everyone)) - Counter(map(group_of, shown))
+    left_out += Counter({"earlier": index.job_count - (len(jobs) - len(current))})
+    index.keep_only({found.job_id for found in everyone if group_of(found) != "earlier"})
+    tail_lines = min(request.log_tail_lines, describe.MAX_TAIL_LINES // (len(shown) + 1))
+    return Listing(
+        [with_details(found, jobs.get(found.job_id), request, tail_lines) for found in shown],
+        dict(left_out),
+    )
+
+
+def summarise(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | None) -> JobStatus:
+    """All that decides whether a job needs the user. It reads no log, and does not ask gh."""
+    found = describe.describe(job, verdict, node, snapshot)
+    record = state.readable(job, records.JOB, records.JobRecord)
+    if record is None or record.kind != "worker":
+        return found
+    from node_agent.workers import status as worker_status
+
+    return worker_status.describe(job, found, Status())
+
+
+def assess(found: JobStatus) -> None:
+    found.dismissed = dismissals.covers(found)
+    attention.assess(found)
+
+
+def with_details(found: JobStatus, job: Job | None, request: Status, tail_lines: int) -> JobStatus:
+    """Add what costs too much to learn of a job that is not shown."""
+    describe.add_output(found, tail_lines)
+    if job and isinstance(found, WorkerStatus) and request.detail == "full":
+        from node_agent.workers import status as worker_status
+
+        return worker_status.describe(job, found, request)
+    return found
+
+
+def undo_interrupted_launches() -> None:
+    from node_agent.handlers import recovery
+
+    with suppress(OrcaError, OSError):  # What cannot be undone is shown as `unknown`.
+        recovery.undo_abandoned_launches()
+
+
+def _ours(jobs: list[Job], node: str) -> list[JobStatus]:
+    judged = [(job, state.judge(job)) for job in jobs]
+    if any(verdict.abandoned for _, verdict in judged):
+        undo_interrupted_launches()
+        judged = [(job, state.judge(job)) for job in jobs if job.has(records.JOB)]
+    snapshot = Snapshot() if any(verdict.left_processes for _, verdict in judged) else None
+    return [summarise(job, verdict, node, snapshot) for job, verdict in judged]
+
+
+def _undone_launches(name: str | None, ours: list[JobStatus], node: str) -> list[JobStatus]:
+    launches = filter(None, [undone.find(name)]) if name else undone.everything()
+    # One that is only partly undone is still listed as a job.
+    listed = {found.job_id for found in ours}
+    return [launch.describe(node) for launch in launches if launch.job_id not in listed]
+
+
+def _mark_superseded(everyone: list[JobStatus]) -> None:
+    """Only a later worker supersedes a worker, whose worktree a plain job does not take over."""
+    names: set[str] = set()
+    workers: set[str] = set()
+    for found in sorted(everyone, key=lambda job: registry.stamp_of(job.job_id), reverse=True):
+        is_worker = isinstance(found, WorkerStatus)
+        found.superseded = found.session in (workers if is_worker else names)
+        names.add(found.session)
+        if is_worker:
+            workers.add(found.session)
+
+
+def _dismiss(everyone: list[JobStatus]) -> None:
+    for found in everyone:
+        if undone.find(found.job_id):
+            undone.forget(found.session)
+            found.dismissed = True
+            attention.assess(found)
+        else:
+            dismissals.dismiss(found)
+            assess(found)
+
+
+def _choose(everyone: list[JobStatus], request: Status) -> list[JobStatus]:
+    """`finished_limit` cuts only history, and `job_limit` cuts what matters least."""
+    everyone = sorted(everyone, key=_live_then_latest, reverse=True)
+    history = [found for found in everyone if group_of(found) == "earlier"]
+    too_old = {found.job_id for found in history[request.finished_limit :]}
+    kept = [found for found in everyone if found.job_id not in too_old]
+    if request.session is None and len(kept) > request.job_limit:
+        kept.sort(key=lambda found: GROUPS.index(group_of(found)))
+    return sorted(kept[: request.job_limit], key=_live_then_latest, reverse=True)
+
+
+def _live_then_latest(job: JobStatus) -> tuple[int, str, str]:
+    # remote-fleet's may stay unknown for ever, and hold nothing: they are only history.
+    may_be_live = bool(job.leftovers) or (job.state == "unknown" and job.tool == "orca-fleet")
+    rank = 2 if job.state == "running" else int(may_be_live)
+    return rank, (job.finished_at or job.started_at or "")[:19], registry.stamp_of(job.job_id)
