@@ -1,4 +1,4 @@
-"""The real Claude Code and Codex at pinned versions, installed from npm on first use."""
+"""The real coding agents at pinned versions, installed from npm on first use."""
 
 import fcntl
 import shutil
@@ -12,6 +12,8 @@ from tests.support import outside
 
 CLAUDE_CODE = "@anthropic-ai/claude-code", "2.1.358"
 CODEX = "@openai/codex", "0.177.3"
+OLDEST_CODEX = "@openai/codex", "0.153.4"
+QODER = "@qodercn-ai/qoderclicn", "1.1.52"
 
 _INSTALL_SECONDS = 600
 
@@ -25,6 +27,15 @@ def codex() -> Path:
     return _installed(*CODEX) / "node_modules/.bin/codex"
 
 
+def oldest_codex() -> Path:
+    return _installed(*OLDEST_CODEX) / "node_modules/.bin/codex"
+
+
+def qoder() -> Path:
+    """It has no account here, so it gets no further than its sign-in screen."""
+    return _installed(*QODER, "--ignore-scripts") / "node_modules/.bin/qoderclicn"
+
+
 def codex_native() -> Path:
     """The binary that the launcher starts. Run under the name `apply_patch`, it applies patches."""
     (binary,) = _installed(*CODEX).glob("node_modules/@openai/codex-*/vendor/*/bin/codex")
@@ -36,7 +47,7 @@ def node_directory() -> Path:
 
 
 @cache
-def _installed(package: str, version: str) -> Path:
+def _installed(package: str, version: str, *options: str) -> Path:
     root = outside.CACHE
     prefix = root / f"{package.rpartition('/')[2]}-{version}"
     complete = prefix / "complete"
@@ -44,18 +55,18 @@ def _installed(package: str, version: str) -> Path:
     with open(f"{prefix}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            _npm_install(f"{package}@{version}", prefix)
+            _npm_install(f"{package}@{version}", prefix, *options)
             complete.touch()
     return prefix
 
 
-def _npm_install(requirement: str, prefix: Path) -> None:
+def _npm_install(requirement: str, prefix: Path, *options: str) -> None:
     npm = outside.program("npm")
     shutil.rmtree(prefix, ignore_errors=True)
     prefix.mkdir()
     quietly = ["--no-package-lock", "--no-audit", "--no-fund", "--no-update-notifier"]
     result = subprocess.run(
-        [npm, "install", *quietly, "--prefix", prefix, requirement],
+        [npm, "install", *quietly, *options, "--prefix", prefix, requirement],
         env=outside.ENVIRON,
         capture_output=True,
         text=True,
