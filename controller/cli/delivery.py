@@ -116,9 +116,12 @@ def _describe_cleanup(done: Cleanup) -> Iterator[str]:
     for rescued in done.rescue_refs:
         yield f"{did('rescued', 'rescue')} {rescued.holds}: {rescued.ref}"
     if done.kept_directory:
-        yield f"{did('kept', 'keep')} for {KEPT_DAYS} days in {done.node}:{done.kept_directory}"
+        term = "until you delete it" if done.kept_whole else f"for {KEPT_DAYS} days"
+        yield f"{did('kept', 'keep')} {term} in {done.node}:{done.kept_directory}"
         yield from (f"  {line}" for line in _listed(done.kept, done.kept_count))
-    if done.worktree:
+    if done.kept_whole:
+        yield f"  left the branch {done.remote_branch} on {done.node}"
+    elif done.worktree:
         yield f"{did('removed', 'remove')} {done.worktree} and the branch {done.remote_branch}"
     else:
         yield f"{did('dropped', 'drop')} its ledger entry"

@@ -27,8 +27,11 @@ def gc(cli: Cli, execute: bool, older_than: float) -> None:
     lines = [f"{item.kind:<8} {item.path}" for item in reply.items]
     if reply.count > len(reply.items):
         lines.append(f"and {reply.count - len(reply.items):,} more")
+    lines += [f"skipped  {left.path}: {left.reason}" for left in reply.skipped]
     outcome = f"{'removed' if execute else 'would remove'} {reply.count:,}"
-    lines.append(f"{node.name}: {outcome if reply.count else 'nothing to remove'}")
+    if reply.skipped:
+        outcome += f", skipped {len(reply.skipped):,}, which their owner must remove by hand"
+    lines.append(f"{node.name}: {outcome if lines else 'nothing to remove'}")
     cli.show(reply, "\n".join(lines))
     if reply.count and not execute:
         cli.suggest("gc", "-n", node.name, "--older-than", f"{older_than:g}", "--execute")

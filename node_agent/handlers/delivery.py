@@ -69,9 +69,13 @@ def rescue(request: Rescue, context: Context) -> Cleanup:
 
 
 def remove(request: Remove, context: Context) -> Cleanup:
+    from node_agent.system import slow_steps
     from node_agent.workers.repos import removal
 
-    with _only_cleanup(request) as (_, record):
+    with (
+        _only_cleanup(request) as (_, record),
+        slow_steps.on_node(context, f"removing {record.worktree.path}"),
+    ):
         return removal.remove(record, request.fetched)
 
 

@@ -1,13 +1,15 @@
 """gc, which spans jobs, builds, backups, receipts and what cleanups kept."""
 
 import time
+from collections.abc import Iterable
 
 from node_agent.jobs import builds, records, registry, retention
 from node_agent.jobs.registry import Job
 from node_agent.patch.retention import prune_backups
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.gc import MAX_LISTED, Collected, Garbage, Gc, Kind
+from node_agent.protocol.gc import MAX_LISTED, Collected, Garbage, Gc, Kind, Skipped
 from node_agent.system.context import Context
+from node_agent.system.removing import skipping_failure
 from node_agent.system.text import path_as_text
 from node_agent.workers import receipts, record, roster
 from node_agent.workers.repos import cleanups
@@ -15,16 +17,27 @@ from node_agent.workers.repos import cleanups
 
 def gc(request: Gc, context: Context) -> Collected:
     dry_run = not request.execute
-    old_jobs = retention.ended_before(time.time() - request.older_than_days * 86400)
-    found: dict[Kind, list[str]] = {
-        "job": [path for job in old_jobs for path in _clear(job, dry_run)],
-        "build": builds.prune(dry_run=dry_run),
-        "backup": [pruned.path for pruned in prune_backups(dry_run=dry_run)],
-        "receipt": receipts.prune(dry_run=dry_run),
-        "rescued": cleanups.remove_expired(request.execute),
-    }
-    items = [Garbage(kind, path_as_text(path)) for kind, paths in found.items() for path in paths]
-    return Collected(context.settings.name, request.execute, len(items), items[:MAX_LISTED])
+    items: list[Garbage] = []
+    skipped: list[Skipped] = []
+
+    def on_skip(path: str, reason: str) -> None:
+        skipped.append(Skipped(path_as_text(path), path_as_text(reason)))
+
+    def removed(kind: Kind, paths: Iterable[str]) -> None:
+        items.extend(Garbage(kind, path_as_text(path)) for path in paths)
+
+    for job in retention.ended_before(time.time() - request.older_than_days * 86400):
+        with skipping_failure(job.directory, on_skip):
+            removed("job", _clear(job, dry_run))
+    with skipping_failure("builds", on_skip):
+        removed("build", builds.prune(dry_run=dry_run, on_skip=on_skip))
+    with skipping_failure("backups", on_skip):
+        removed("backup", (pruned.path for pruned in prune_backups(dry_run=dry_run)))
+    with skipping_failure("receipts", on_skip):
+        removed("receipt", receipts.prune(dry_run=dry_run))
+    removed("rescued", cleanups.remove_expired(request.execute, on_skip))
+    node = context.settings.name
+    return Collected(node, request.execute, len(items), items[:MAX_LISTED], skipped[:MAX_LISTED])
 
 
 def _clear(job: Job, dry_run: bool) -> list[str]:

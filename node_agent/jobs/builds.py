@@ -6,23 +6,40 @@ from contextlib import suppress
 from node_agent.jobs import records, registry, state
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import build, durable, host, locks, paths
+from node_agent.system.removing import OnSkip, remove_what_we_can, skipping_failure
 
 _INSTALL_SECONDS = 120
 
 
-def prune(*, dry_run: bool) -> list[str]:
+def prune(*, dry_run: bool, on_skip: OnSkip) -> list[str]:
+    """Remove, or with `dry_run` only list, the builds that nothing uses."""
     root = paths.install_dir()
     pruned = []
     with locks.locked(f"{root}/install.lock", _INSTALL_SECONDS):
         for name in sorted(durable.list_directory(f"{root}/builds")):
             directory = f"{root}/builds/{name}"
-            # Every process of a build shares this lock, so none can start while we hold it.
-            with suppress(OrcaError), locks.locked(f"{directory}/{build.IN_USE_LOCK}", 0):
-                if not (_runs_a_job(name) or _is_wanted(name)):
+            with skipping_failure(directory, on_skip):
+                if not _retire_if_unused(directory, dry_run):
+                    continue
+                # Only now that the build's lock is closed: NFS cannot delete an open file.
+                if dry_run or remove_what_we_can(directory, on_skip):
                     pruned.append(directory)
-                    if not dry_run:
-                        _remove(directory)
     return pruned
+
+
+def _retire_if_unused(directory: str, dry_run: bool) -> bool:
+    """Return whether the build is unused. If so, make sure that nothing can start from it."""
+    name = os.path.basename(directory)
+    # Every process of a build shares this lock, so none can start while we hold it.
+    with suppress(OrcaError), locks.locked(f"{directory}/{build.IN_USE_LOCK}", 0):
+        if _runs_a_job(name) or _is_wanted(name):
+            return False
+        if not dry_run:
+            # Without these, a controller of that build installs it afresh.
+            for path in (*_launchers_of(name), f"{directory}/manifest"):
+                durable.remove_file(path)
+        return True
+    return False
 
 
 def _runs_a_job(name: str) -> bool:
@@ -42,13 +59,6 @@ def _is_wanted(name: str) -> bool:
     return any(
         os.path.dirname(path) != here or path == f"{here}/current" for path in _launchers_of(name)
     )
-
-
-def _remove(directory: str) -> None:
-    # First what leads here, so that a controller of that build installs it afresh.
-    for path in (*_launchers_of(os.path.basename(directory)), f"{directory}/manifest"):
-        durable.remove_file(path)
-    durable.remove_tree(directory)
 
 
 def _launchers_of(name: str) -> list[str]:

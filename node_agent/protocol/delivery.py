@@ -128,6 +128,8 @@ class Cleanup(Struct, kw_only=True):
     kept_directory: str | None = None
     kept_count: int = 0
     kept: list[str] = []
+    # git could not read the worktree, so its files and branch stay until the user deletes them.
+    kept_whole: bool = False
     warnings: list[str] = []
 
 

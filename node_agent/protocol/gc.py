@@ -17,13 +17,19 @@ class Garbage(Struct):
     path: str
 
 
+class Skipped(Struct):
+    path: str
+    reason: str
+
+
 class Collected(Struct):
-    """`items` has the first MAX_LISTED of `count`."""
+    """`items` has the first MAX_LISTED of `count`. `skipped` is what could not be removed."""
 
     node: str
     executed: bool
     count: int
     items: list[Garbage]
+    skipped: list[Skipped] = []
 
 
 class Gc(Request[Collected], tag="gc.gc", kw_only=True):

@@ -5,6 +5,7 @@ import json
 import shutil
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,7 +21,7 @@ from node_agent.system.sweep import Swept
 from node_agent.workers.repos import cleanups
 from tests.support import gh
 
-CONTEXT = Context(NodeSettings("local"), None)
+CONTEXT = Context(NodeSettings("local"), SimpleNamespace(note=print))
 
 
 @pytest.fixture

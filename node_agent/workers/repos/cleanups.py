@@ -8,14 +8,19 @@ from typing import Any
 from node_agent.protocol.delivery import KEPT_DAYS, Cleanup
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import check_session
+from node_agent.protocol.workers import ReportStatus
 from node_agent.system import durable, host, locks
-from node_agent.workers.repos.worktrees import Worktree, remove_directory
+from node_agent.system.removing import OnSkip, remove_what_we_can
+from node_agent.workers.repos.worktrees import Worktree
 
 
 class CleanupRecord(durable.Record, kw_only=True):
+    if_damaged = "Delete the file and repeat the command. The cleanup then starts afresh."
+
     outcome: Cleanup
     # The worker's last STATUS.json.
     report: dict[str, Any] | None = None
+    reported: ReportStatus | None = None
     # Every commit that the last rescue looked at, whether or not it needed a ref.
     seen: list[str] = []
     # The files that it captured, and when. Only these are ever deleted.
@@ -56,17 +61,17 @@ def expired_directories() -> list[str]:
     for name in sorted(durable.list_directory(_directory())):
         with suppress(OrcaError):  # What cannot be judged stays.
             record = durable.read_record(f"{_directory()}/{name}", CleanupRecord)
-            if record and record.finished_at and record.finished_at < oldest:
+            if record is None or record.outcome.kept_whole:
+                continue
+            if record.finished_at and record.finished_at < oldest:
                 found.append(record.outcome.kept_directory)
     return [path for path in found if path and os.path.isdir(path) and not os.path.islink(path)]
 
 
-def remove_expired(execute: bool) -> list[str]:
+def remove_expired(execute: bool, on_skip: OnSkip = lambda _path, _reason: None) -> list[str]:
     """For `gc`: the kept directories past their time, which are removed if `execute`."""
     expired = expired_directories()
-    for path in expired if execute else []:
-        remove_directory(path)
-    return expired
+    return [path for path in expired if not execute or remove_what_we_can(path, on_skip)]
 
 
 def _directory() -> str:

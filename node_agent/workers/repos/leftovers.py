@@ -8,8 +8,9 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from node_agent.system import disk
-from node_agent.workers.repos.worktrees import CODEX_RULES, CONTEXT_DIR, remove_directory
+from node_agent.system import disk, durable
+from node_agent.system.removing import OnSkip, remove_what_we_can
+from node_agent.workers.repos.worktrees import CODEX_RULES, CONTEXT_DIR
 
 _CONTEXT_FILES = ("INSTRUCTIONS.md", "METADATA.json", "STATUS.json", "TASK.md")
 _OURS = (".git", CODEX_RULES, *(f"{CONTEXT_DIR}/{name}" for name in _CONTEXT_FILES))
@@ -28,15 +29,16 @@ class Sorting:
         if os.path.isdir(root):
             self._visit("")
 
-    def remove_spare(self) -> None:
-        """Leave only what is kept, or nothing at all."""
+    def remove_spare(self, on_skip: OnSkip) -> None:
+        """Leave only what is kept, and what this user has no permission to delete."""
         if not self.kept:
-            remove_directory(self._root)
+            remove_what_we_can(self._root, on_skip)
             return
-        # Keeping a file too many, in a read-only directory, does no harm.
         for path in self.spare:
-            with suppress(FileNotFoundError, PermissionError):
-                disk.unlink(f"{self._root}/{path}")
+            try:
+                durable.remove_file(f"{self._root}/{path}")
+            except OSError as error:
+                on_skip(os.path.dirname(f"{self._root}/{path}"), error.strerror or str(error))
         for directory in sorted(self._directories, reverse=True):
             with suppress(OSError):
                 disk.remove_directory(f"{self._root}/{directory}")
@@ -47,10 +49,16 @@ class Sorting:
             found = os.lstat(f"{self._root}/{path}")
             if not stat.S_ISDIR(found.st_mode):
                 is_spare = path in self._captured and found.st_ctime <= self._captured_at
-                (self.spare if is_spare else self.kept).append(path)
+                # git has only an older version of a tracked file that we cannot read.
+                is_readable = stat.S_ISLNK(found.st_mode) or os.access(
+                    f"{self._root}/{path}", os.R_OK
+                )
+                (self.spare if is_spare and is_readable else self.kept).append(path)
             elif path in self._directories and os.access(f"{self._root}/{path}", os.R_OK | os.X_OK):
                 self._visit(f"{path}/")
-            elif not _is_empty(f"{self._root}/{path}"):
+            elif _is_empty(f"{self._root}/{path}"):
+                self._directories.add(path)
+            else:
                 self.kept.append(f"{path}/")
 
 

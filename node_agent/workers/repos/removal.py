@@ -14,13 +14,17 @@ from node_agent.jobs import registry
 from node_agent.protocol.delivery import CLEANUP_INCOMPLETE, RESCUE_FAILED, Cleanup
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import disk, durable, failures
+from node_agent.system.removing import OnSkip, remove_what_we_can
+from node_agent.system.text import path_as_text
 from node_agent.workers import leases
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups, clones, leftovers, rescue, snapshot
+from node_agent.workers.repos import cleanups, clones, leftovers, occupants, rescue, snapshot
 from node_agent.workers.repos.cleanups import CleanupRecord
 from node_agent.workers.repos.worktrees import Worktree
 
 _SUBMODULES = ".git-modules"
+_GIT_DIR = ".git-worktree"
+_NAMED_UNDELETABLE = 10
 
 
 def remove(record: WorkerRecord, fetched: list[str]) -> Cleanup:
@@ -28,31 +32,39 @@ def remove(record: WorkerRecord, fetched: list[str]) -> Cleanup:
     journal = cleanups.read(worktree)
     if journal is None or any(ref.sha not in fetched for ref in journal.outcome.rescue_refs):
         raise RESCUE_FAILED("not every rescue ref has been fetched", "Repeat the command.")
+    outcome = journal.outcome
     if journal.finished_at:
-        return journal.outcome
+        return outcome
+    if not outcome.forced_reason:  # Someone may have come in while the refs were fetched.
+        occupants.check_bystanders(worktree, record.session, forced=False)
     try:
         tip = _require_unchanged(record, journal)
         _move_aside(worktree)
     except (OrcaError, OSError) as error:
         raise rescue.failed(record, error) from error
+    undeletable: dict[str, str] = {}
     try:
         if os.path.isdir(worktree.common_dir):
-            _forget(worktree, tip, journal.outcome)
-        _thin_out(worktree, journal)
+            _remove_git_dir(worktree, outcome, undeletable.__setitem__)
+            if tip:
+                _remove_branch(worktree, tip, outcome)
+        _thin_out(worktree, journal, undeletable.__setitem__)
+        for path, reason in list(undeletable.items())[:_NAMED_UNDELETABLE]:
+            outcome.warnings.append(path_as_text(f"{path} could not be removed: {reason}"))
         leases.release(record)
-        journal.outcome.state, journal.finished_at = "cleaned", time.time()
+        outcome.state, journal.finished_at = "cleaned", time.time()
         cleanups.write(worktree, journal)
     except (OrcaError, OSError) as error:
         raise CLEANUP_INCOMPLETE(
             f"{record.session} is only partly removed: {failures.explain(error).message}",
-            "Its work is safe. Mend that, and repeat the command.",
+            "Its work is safe. Correct that, and repeat the command.",
         ) from error
-    return journal.outcome
+    return outcome
 
 
 def _require_unchanged(record: WorkerRecord, journal: CleanupRecord) -> str | None:
     """The branch's tip, which like all else must be as it was rescued."""
-    if not os.path.isdir(record.worktree.common_dir):
+    if journal.outcome.kept_whole or not os.path.isdir(record.worktree.common_dir):
         return None
     now = snapshot.take(record.worktree, record.admitted_at)
     if now.tree not in (None, journal.tree) or any(t.sha not in journal.seen for t in now.tips):
@@ -64,28 +76,33 @@ def _move_aside(worktree: Worktree) -> None:
     kept = cleanups.kept_directory(worktree)
     # Under this lock no job can be admitted to the worktree, as `spawn --resume` would be.
     with registry.admission():
-        rescue.refuse_if_in_use(worktree)
+        occupants.refuse_if_in_use(worktree)
         if os.path.isdir(worktree.path):
             durable.make_directories(os.path.dirname(kept))
             disk.rename(worktree.path, kept)
             disk.sync_directory(os.path.dirname(kept))
 
 
-def _forget(worktree: Worktree, tip: str | None, outcome: Cleanup) -> None:
-    # A worktree keeps its submodules' commits in its own git directory.
-    if os.path.isdir(modules := f"{worktree.git_dir}/modules"):
-        durable.make_directories(kept := cleanups.kept_directory(worktree))
-        shutil.move(modules, f"{kept}/{_SUBMODULES}")
+def _remove_git_dir(worktree: Worktree, outcome: Cleanup, on_skip: OnSkip) -> None:
+    """Make git forget the worktree. Parts that may hold commits go to the kept directory."""
+    kept = cleanups.kept_directory(worktree)
+    if outcome.kept_whole:
+        source, destination = worktree.git_dir, f"{kept}/{_GIT_DIR}"
+    else:  # A worktree keeps its submodules' commits in its own git directory.
+        source, destination = f"{worktree.git_dir}/modules", f"{kept}/{_SUBMODULES}"
+    if os.path.isdir(source):
+        durable.make_directories(kept)
+        shutil.move(source, destination)
+    # Rename it first, since half a git directory would stop the next try's look at it.
+    doomed = f"{worktree.clone.orchestration_dir}/removed-{os.path.basename(worktree.path)}"
+    with clones.locked(worktree.clone), suppress(FileNotFoundError):
+        disk.rename(worktree.git_dir, doomed)
+    remove_what_we_can(doomed, on_skip)
+
+
+def _remove_branch(worktree: Worktree, tip: str, outcome: Cleanup) -> None:
     git = worktree.clone.git
     with clones.locked(worktree.clone):
-        # With one rename, since half a git directory would stop the next try's look at it.
-        doomed = f"{worktree.clone.orchestration_dir}/removed-worktree"
-        durable.remove_tree(doomed)
-        with suppress(FileNotFoundError):
-            disk.rename(worktree.git_dir, doomed)
-        durable.remove_tree(doomed)
-        if tip is None:
-            return
         if f"branch {worktree.ref}" in git("worktree", "list", "--porcelain").splitlines():
             outcome.warnings.append(f"{worktree.branch} is checked out elsewhere, and was kept")
             return
@@ -96,13 +113,15 @@ def _forget(worktree: Worktree, tip: str | None, outcome: Cleanup) -> None:
         git("update-ref", "-d", worktree.ref, tip)
 
 
-def _thin_out(worktree: Worktree, journal: CleanupRecord) -> None:
+def _thin_out(worktree: Worktree, journal: CleanupRecord, on_skip: OnSkip) -> None:
     captured = []
     if journal.tree and os.path.isdir(worktree.common_dir):
         captured = worktree.clone.git("ls-tree", "-rz", "--name-only", journal.tree).split("\0")
     sorting = leftovers.Sorting(cleanups.kept_directory(worktree), captured, journal.captured_at)
-    sorting.remove_spare()
+    sorting.remove_spare(on_skip)
     rescue.note_kept(journal.outcome, worktree, sorting.kept)
+    if os.path.isdir(kept := cleanups.kept_directory(worktree)):
+        journal.outcome.kept_directory = kept  # So that `gc` tries what was undeletable again.
     # If nothing else is kept there. Under this lock no other cleanup is about to move in.
     with registry.admission(), suppress(OSError):
         disk.remove_directory(os.path.dirname(cleanups.kept_directory(worktree)))

@@ -9,26 +9,25 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import (
     NOT_FINISHED,
     RESCUE_FAILED,
-    WORKTREE_IN_USE,
     Cleanup,
     PullRequest,
     Rescue,
     RescueRef,
 )
-from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, SURVIVORS
 from node_agent.protocol.repos import TRANSFER_SECONDS, rescue_ref
-from node_agent.system import failures, git_bundle
+from node_agent.system import failures, git_bundle, slow_steps
 from node_agent.system.context import Context
 from node_agent.system.text import path_as_text
 from node_agent.workers import orca_app, report
 from node_agent.workers import record as worker_records
-from node_agent.workers.agents import activity
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups, leftovers, snapshot, work
+from node_agent.workers.repos import cleanups, leftovers, occupants, snapshot, work
 from node_agent.workers.repos.cleanups import CleanupRecord
-from node_agent.workers.repos.snapshot import Tip
+from node_agent.workers.repos.snapshot import Snapshot, Tip
 from node_agent.workers.repos.worktrees import Worktree
+from node_agent.workers.roster import Worker
 
 _ORIGIN_SECONDS = 20
 
@@ -39,7 +38,7 @@ def rescue(job: Job, record: WorkerRecord, request: Rescue, context: Context) ->
     if earlier and earlier.finished_at:
         earlier.outcome.state = "already_cleaned"
         return earlier.outcome
-    said = report.read(record, activity.read(job))
+    said = Worker(job).report
     pull_request = request.pull_request or work.pull_request(record)
     outcome = Cleanup(
         node=context.settings.name,
@@ -51,47 +50,36 @@ def rescue(job: Job, record: WorkerRecord, request: Rescue, context: Context) ->
         worktree=worktree.path,
         remote_branch=worktree.branch,
         rescue_refs=earlier.outcome.rescue_refs if earlier else [],
+        kept_whole=bool(
+            earlier and earlier.outcome.kept_whole and not os.path.isdir(worktree.path)
+        ),
     )
     _require_clone(worktree, outcome)
-    refuse_if_in_use(worktree, but=job)
-    journal = earlier or CleanupRecord(outcome=outcome, report=said.fields)
+    occupants.refuse_if_in_use(worktree, but=job)
+    forced = outcome.forced_reason is not None
+    outcome.warnings += occupants.check_bystanders(worktree, record.session, forced=forced)
+    journal = earlier or CleanupRecord(outcome=outcome, report=said.fields, reported=said.status)
     journal.outcome = outcome
     if not request.dry_run:
         cleanups.write(worktree, journal)
-        _stop_all(record, context)
+        with slow_steps.on_node(context, f"stopping {record.session}"):
+            _stop_all(record, context)
     merged = [pull_request.head_sha] if pull_request.state == "merged" else []
     elsewhere = [*request.holds, *filter(None, merged)]
     try:
-        (_plan if request.dry_run else _secure)(record, journal, elsewhere)
+        with slow_steps.on_node(context, f"reading the files in {worktree.path}"):
+            (_plan if request.dry_run else _secure)(record, journal, elsewhere)
     except (OrcaError, OSError) as error:
         raise failed(record, error) from error
     return outcome
 
 
 def failed(record: WorkerRecord, error: Exception) -> OrcaError:
+    cause = failures.explain(error)
     return RESCUE_FAILED(
-        f"{record.session}'s work could not be put in safety: {failures.explain(error).message}",
-        f"Nothing was deleted. Mend that in {record.worktree.path}, and repeat the command.",
+        f"{record.session}'s work could not be put in safety: {cause.message}",
+        f"Nothing was deleted. {cause.hint or 'Correct that, and repeat the command.'}",
     )
-
-
-def refuse_if_in_use(worktree: Worktree, but: Job | None = None) -> None:
-    for other in registry.unfinished():
-        inside = f"{os.path.realpath(other.record.workdir)}/".startswith(f"{worktree.path}/")
-        if inside and not (but and other.id == but.id) and state.judge(other).is_live:
-            raise WORKTREE_IN_USE(
-                f"{other.session} is running in {worktree.path}",
-                f"Wait for it, or end it with: orca-ctl stop {other.session}",
-            )
-    if os.path.exists(f"{worktree.git_dir}/locked"):
-        raise WORKTREE_IN_USE(f"{worktree.path} is locked", "Run `git worktree unlock` on it.")
-    with suppress(FileNotFoundError), open(f"{worktree.git_dir}/gitdir", "rb") as file:
-        link = os.path.join(worktree.git_dir, os.fsdecode(file.read().rstrip(b"\n")))
-        place = os.path.realpath(os.path.dirname(link))
-        if place != worktree.path and os.path.isdir(place):
-            raise WORKTREE_IN_USE(
-                f"{worktree.path} is now at {place}", "Put it back with `git worktree move`."
-            )
 
 
 def note_kept(outcome: Cleanup, worktree: Worktree, kept: list[str]) -> None:
@@ -109,6 +97,12 @@ def _permission(job: Job, said: report.Report, pull_request: PullRequest, reques
         return f"its pull request #{pull_request.number} is {pull_request.state}"
     if request.forced_reason:
         return f"forced: {request.forced_reason}"
+    if verdict.state == "unknown":
+        raise NOT_FINISHED(
+            f"whether {job.session} has finished is unknown: {verdict.note}",
+            f"Stop it and clean up: orca-ctl cleanup {job.session} --force-with-reason 'WHY'",
+            pr_state=pull_request.state,
+        )
     reported = said.problem or f"STATUS.json: {said.status or 'none'}"
     raise NOT_FINISHED(
         f"{job.session} has not finished (job: {verdict.state}; {reported}; "
@@ -130,7 +124,7 @@ def _require_clone(worktree: Worktree, outcome: Cleanup) -> None:
 def _stop_all(record: WorkerRecord, context: Context) -> None:
     """The worker, and what any job that it resumed has left running."""
     for job in registry.named(record.session):
-        other = worker_records.read(job)
+        other = state.readable(job, worker_records.FILE, WorkerRecord)
         if other and other.worktree.path == record.worktree.path:
             orca_app.close_terminal(job, context)
             survivors = stop.stop(job, DEFAULT_GRACE_SECONDS).survivors
@@ -145,23 +139,47 @@ def _stop_all(record: WorkerRecord, context: Context) -> None:
 def _secure(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) -> None:
     worktree, began = record.worktree, time.time()
     if os.path.isdir(worktree.common_dir):
-        taken = snapshot.take(worktree, record.admitted_at)
+        taken = _take_snapshot(record, journal.outcome)
         journal.seen = [tip.sha for tip in taken.tips]
         if os.path.isdir(worktree.path):
             journal.tree, journal.captured_at = taken.tree, began
+        journal.outcome.warnings += taken.warnings
         _name_refs(record, journal.outcome, _only_here(worktree, taken.tips, elsewhere))
         for rescued in journal.outcome.rescue_refs:
             worktree.clone.git.keep(rescued.ref, str(rescued.sha))
     cleanups.write(worktree, journal)
 
 
+def _take_snapshot(record: WorkerRecord, outcome: Cleanup) -> Snapshot:
+    """If git cannot read the worktree, a forced cleanup goes on and keeps all of it instead."""
+    try:
+        return snapshot.take(record.worktree, record.admitted_at)
+    except OrcaError as error:
+        if not TOOL_FAILED.matches(error):
+            raise
+        if not outcome.forced_reason:
+            error.hint = (
+                "Repair that, or set the worktree aside with all its files: "
+                f"orca-ctl cleanup {record.session} --force-with-reason 'WHY'"
+            )
+            raise
+        outcome.kept_whole = True
+        warning = f"uncommitted files were not rescued: {error.message}"
+        return Snapshot(snapshot.surviving_commits(record.worktree), warnings=[warning])
+
+
 def _plan(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) -> None:
     worktree, outcome = record.worktree, journal.outcome
-    if os.path.isdir(worktree.common_dir):
-        _name_refs(record, outcome, _only_here(worktree, snapshot.commits(worktree), elsewhere))
-    files = snapshot.capturable_files(worktree)
+    try:
+        if os.path.isdir(worktree.common_dir):
+            _name_refs(record, outcome, _only_here(worktree, snapshot.commits(worktree), elsewhere))
+        files = snapshot.capturable_files(worktree)
+        changes = work.uncommitted(worktree) if files else []
+    except OrcaError as error:
+        outcome.warnings.append(f"what would be rescued and kept is unknown: {error.message}")
+        return
     # A nested repository is listed too, as `name/`.
-    if files and (dirty := [line for line in work.uncommitted(worktree) if line[-1] != "/"]):
+    if dirty := [line for line in changes if line[-1] != "/"]:
         ref = rescue_ref(record.node, record.session, "edits", "*")
         outcome.rescue_refs.append(RescueRef(ref, None, f"uncommitted files ({len(dirty)})"))
     note_kept(outcome, worktree, leftovers.Sorting(worktree.path, files, float("inf")).kept)

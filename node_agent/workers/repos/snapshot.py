@@ -7,13 +7,15 @@ a second snapshot shows whether anything has changed since the first.
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec import Struct
 
+from node_agent.protocol.errors import TOOL_FAILED
 from node_agent.protocol.repos import TRANSFER_SECONDS
-from node_agent.system import git_bundle
+from node_agent.system import durable, git_bundle
 from node_agent.system.git import Git
 from node_agent.workers.repos.worktrees import Worktree
 
@@ -33,27 +35,31 @@ class Snapshot(Struct):
     tips: list[Tip]
     # Every file that is neither ignored nor in a nested repository.
     tree: str | None = None
+    warnings: list[str] = []
 
 
 def take(worktree: Worktree, when: float) -> Snapshot:
     tips = commits(worktree)
     if not os.path.isdir(worktree.git_dir):
         return Snapshot(tips)
+    if _is_broken_ref(worktree):
+        raise TOOL_FAILED(f"{worktree.common_dir}/{worktree.ref} is damaged")
     head = worktree.git().commit("HEAD") or worktree.base_sha
     committed = worktree.git()("rev-parse", f"{head}^{{tree}}")
     with git_bundle.scratch_path(worktree.clone) as index:
-        with suppress(FileNotFoundError):
-            # With its time, by which git knows which entries it cannot trust.
-            shutil.copy2(f"{worktree.git_dir}/index", index)
         git = worktree.git(GIT_INDEX_FILE=index, **_identity(when))
+        warnings = []
+        if not _copy_index(worktree, git, index):
+            git("read-tree", head)
+            warnings.append("git's index was damaged, so what was staged is not known")
         # An index with conflicts is not a tree; the files then hold both sides.
-        staged = git("write-tree") if _is_resolved(git, index) else committed
+        staged = committed if git("ls-files", "--unmerged") else git("write-tree")
         tree = _add_files(git) if os.path.isdir(worktree.path) else None
     if staged not in (committed, tree):
         tips.append(_as_commit(git, staged, head, "staged", "staged edits"))
     if tree and tree != committed:
         tips.append(_as_commit(git, tree, head, "edits", "uncommitted edits and untracked files"))
-    return Snapshot(tips, tree)
+    return Snapshot(tips, tree, warnings)
 
 
 def commits(worktree: Worktree) -> list[Tip]:
@@ -71,12 +77,28 @@ def commits(worktree: Worktree) -> list[Tip]:
     return tips
 
 
+def surviving_commits(worktree: Worktree) -> list[Tip]:
+    """Find the last commits of a worktree whose git files are damaged, in its reflogs."""
+    names = [worktree.ref]
+    for log in (f"{worktree.common_dir}/logs/{worktree.ref}", f"{worktree.git_dir}/logs/HEAD"):
+        with suppress(OSError), open(log, errors="replace") as file:
+            names += re.findall(r"(?m)^[0-9a-f]+ ([0-9a-f]{40,64}) ", file.read())[-1:]
+    found = dict.fromkeys(git_bundle.known_commits(worktree.clone.git, names))
+    return [Tip("head", sha, "the last commits of the damaged worktree") for sha in found]
+
+
 def capturable_files(worktree: Worktree) -> list[str]:
     """The paths that `take` would put in its tree. Changes nothing."""
     if not (os.path.isdir(worktree.git_dir) and os.path.isdir(worktree.path)):
         return []
     listed = worktree.git()("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     return [path for path in listed.split("\0") if path and not path.endswith("/")]
+
+
+def _is_broken_ref(worktree: Worktree) -> bool:
+    """git reports a branch whose file a crash has emptied as one that does not exist."""
+    exists = os.path.isfile(f"{worktree.common_dir}/{worktree.ref}")
+    return exists and worktree.clone.git.commit(worktree.ref) is None
 
 
 def _off_the_branch(git: Git) -> Iterator[str]:
@@ -88,20 +110,40 @@ def _off_the_branch(git: Git) -> Iterator[str]:
         yield from re.findall(r"(?m)^checkout: moving from ([0-9a-f]{40,64}) to ", moves)
 
 
-def _is_resolved(git: Git, index: str) -> bool:
-    return os.path.exists(index) and not git("ls-files", "--unmerged")
+def _copy_index(worktree: Worktree, git: Git, copy: str) -> bool:
+    """Copy the worker's index. Return False, and leave no copy, if git cannot use it."""
+    with suppress(FileNotFoundError, PermissionError):
+        # With its time, by which git knows which entries it cannot trust.
+        shutil.copy2(f"{worktree.git_dir}/index", copy)
+        if git.attempt("ls-files", "--unmerged").exit_code == 0:
+            return True
+    durable.remove_file(copy)
+    return False
 
 
 def _add_files(git: Git) -> str:
     _notice_hidden_edits(git)
+    # A container's root may have left files that we cannot read. They are kept on the node.
+    tracked = git("ls-files", "-z").split("\0")
+    if unreadable := [path for path in tracked if path and _is_unreadable(git, path)]:
+        git("update-index", "--assume-unchanged", "-z", "--stdin", stdin=_listed(unreadable))
     untracked = git("ls-files", "-z", "--others", "--exclude-standard", timeout=TRANSFER_SECONDS)
     # git shows a nested repository as `name/`, and would add only its HEAD's SHA, or fail.
     files = [path for path in untracked.split("\0") if path and not path.endswith("/")]
+    files = [path for path in files if not _is_unreadable(git, path)]
     lenient = ("-c", "core.safecrlf=false")
     git(*lenient, "add", "--update", timeout=TRANSFER_SECONDS)
     adding = ("update-index", "--add", "--replace", "-z", "--stdin")
     git(*lenient, *adding, stdin=_listed(files), timeout=TRANSFER_SECONDS)
     return git("write-tree")
+
+
+def _is_unreadable(git: Git, path: str) -> bool:
+    try:
+        is_file = stat.S_ISREG(os.lstat(f"{git.directory}/{path}").st_mode)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return is_file and not os.access(f"{git.directory}/{path}", os.R_OK)
 
 
 def _notice_hidden_edits(git: Git) -> None:
