@@ -24,6 +24,8 @@ _ALIASES = {
     "claude_code": "claude-code",
     "workbuddy": "codebuddy",
     "qoder": "qoderwork-cn",
+    "qoderwork": "qoderwork-cn",
+    "qoderclicn": "qoderwork-cn",
 }
 _BY_EXECUTABLE = {program: name for name, known in EXECUTABLES.items() for program in known}
 # Where a harness is installed under a file name that says nothing: a version, or cli.js.

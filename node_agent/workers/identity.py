@@ -23,10 +23,12 @@ class Command(Struct):
     """A command line with its wrappers taken off. Variables in `argv` are not expanded."""
 
     argv: list[str]
-    # The names that `VAR=x` and `env` set, and those that `env -u` unsets.
+    # The names that `VAR=x` and `env` set.
     variables: list[str]
     # How many `sh -c` it is wrapped in.
     shells: int
+    # The names that `env -u` unsets.
+    unset: list[str] = []
 
 
 def check(backend: str, command: str | None) -> None:
@@ -53,7 +55,7 @@ def parse(line: str) -> Command:
     command = Command([], [], 0)
     while True:
         _require_one_command(line)
-        inner = _unwrap(_split(line), command)
+        inner = unwrap(_split(line), command)
         if inner is None:
             return command
         line = inner
@@ -64,7 +66,7 @@ def _started_by_custom(line: str) -> str | None:
     for part in _commands(line):
         command = Command([], [], 0)
         try:
-            inner = _unwrap(_split(part), command)
+            inner = unwrap(_split(part), command)
         except OrcaError:
             continue
         if inner is not None:
@@ -115,7 +117,7 @@ def _split(line: str) -> list[str]:
         raise COMMAND_REFUSED(f"the command cannot be read: {error}", "Check its quotes.") from None
 
 
-def _unwrap(words: list[str], command: Command) -> str | None:
+def unwrap(words: list[str], command: Command) -> str | None:
     """Fill in `command`, and return the line inside an `sh -c` if that is what remains."""
     while words:
         word, *rest = words
@@ -135,7 +137,7 @@ def _unwrap(words: list[str], command: Command) -> str | None:
 
 def _after_env_options(words: list[str], command: Command) -> list[str]:
     while words[:1] in (["-u"], ["--unset"]):
-        command.variables += words[1:2]
+        command.unset += words[1:2]
         words = words[2:]
     return words[1:] if words[:1] == ["--"] else words
 

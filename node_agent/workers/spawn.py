@@ -18,6 +18,7 @@ from node_agent.system.context import Context
 from node_agent.workers import (
     authority,
     capacity,
+    command_forms,
     furnish,
     identity,
     leases,
@@ -88,8 +89,9 @@ class _Steps:
             base.require_base(self.clone, request.repo, context)
         authority.authorise(request, context.settings)
         self.agent = _as_before(request.agent, self.previous)
-        identity.check(self.agent.backend, self.agent.command)
-        start.check(self.agent, request.task, context)
+        identity.check(self.agent.backend, command_forms.plain(self.agent))
+        self.task = command_forms.task(self.agent, request.task)
+        start.check(self.agent, self.task, context)
         self.provider = dispatch.provider_of(self.agent.backend, self.agent.api_provider)
         self.limits = leases.Limits(context.settings)
         self.limits.quota.check(self.provider)
@@ -130,7 +132,7 @@ class _Steps:
             has_origin=worktree.base_ref.startswith("origin/"),
         )
         previous = self.previous.job if self.previous else None
-        start.prepare(job, self.agent, request.task, workspace, self.context, previous)
+        start.prepare(job, self.agent, self.task, workspace, self.context, previous)
 
     def _new_worktree(self, job: Job) -> worktrees.Worktree:
         request, node = self.request, self.context.settings.name

@@ -45,7 +45,7 @@ def refusal(*arguments, **choices):
         ({"remote_env": {"WORKER_SESSION_CONTEXT": "/"}}, "which the node sets"),
         ({"command": "env OPENAI_API_KEY=sk-x claude"}, "may not set OPENAI_API_KEY"),
         ({"command": "claude -p"}, "holds -p"),
-        ({"command": "sh -c 'claude --settings=mine.json'"}, "holds --settings"),
+        ({"command": "sh -c 'claude --settings=mine.json'"}, "not an absolute path"),
         ({"backend": "codex", "command": "codex exec"}, "holds exec"),
         ({"backend": "codex", "command": "codex -m a", "model": "b"}, "holds -m"),
         ({"backend": "custom"}, "none was given"),

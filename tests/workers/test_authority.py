@@ -98,7 +98,7 @@ def test_on_the_node_itself_only_a_harness_may_spawn_without_a_receipt(site):
     [
         ("claude", "claude", [], 0),
         ("A=1 B='x y' /opt/claude --model 'a;b'\n", "/opt/claude --model 'a;b'", ["A", "B"], 0),
-        ("env -u A B=1 exec claude", "claude", ["A", "B"], 0),
+        ("env -u A B=1 exec claude", "claude", ["B"], 0),
         ("bash -lc 'A=1 sh -c \"claude --verbose\"'", "claude --verbose", ["A"], 2),
         ('claude "costs \\$(5) | more" a#b', "claude 'costs \\$(5) | more' a#b", [], 0),
         ('"$HOME/bin/claude" \\\n --add-dir ${PWD}', "$HOME/bin/claude --add-dir ${PWD}", [], 0),
@@ -106,7 +106,8 @@ def test_on_the_node_itself_only_a_harness_may_spawn_without_a_receipt(site):
 )
 def test_wrappers_are_looked_through(line, argv, variables, shells):
     identity.check("claude-code", line)
-    assert identity.parse(line) == identity.Command(shlex.split(argv), variables, shells)
+    found = identity.parse(line)
+    assert (found.argv, found.variables, found.shells) == (shlex.split(argv), variables, shells)
 
 
 @pytest.mark.parametrize(

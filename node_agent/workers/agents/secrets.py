@@ -1,5 +1,6 @@
 """A worker's keys: read from the node's provider file, and kept only while its job lives."""
 
+import os
 import re
 from collections.abc import Mapping
 
@@ -46,21 +47,34 @@ def chooses_provider(variable: str) -> bool:
     return variable.startswith(PROVIDER_PREFIXES)
 
 
-def load_provider(name: str, settings: NodeSettings) -> Provider:
+def provider_path(name: str, settings: NodeSettings) -> str:
     from node_agent.system import config
 
     if not re.fullmatch(r"[^./\0][^/\0]{0,99}", name):
         raise USAGE(f"{name!r} is not a provider's name", f"For glm{_SUFFIX}, the name is glm.")
-    directory = config.node_config_dir(settings)
-    path = f"{directory}/{name}{_SUFFIX}"
-    found = config.read_user_json(path, _ProviderFile)
-    if found is None:
-        names = durable.list_directory(directory)
+    return f"{config.node_config_dir(settings)}/{name}{_SUFFIX}"
+
+
+def load_provider(name: str, settings: NodeSettings) -> Provider:
+    path = provider_path(name, settings)
+    provider = read_provider(path)
+    if provider is None:
+        names = durable.list_directory(os.path.dirname(path))
         others = sorted(n.removesuffix(_SUFFIX) for n in names if n.endswith(_SUFFIX))
         raise PROVIDER_MISSING(
             f"{path} does not exist; this node's providers: {', '.join(others) or 'none'}",
             'Create it on the node, with mode 0600: {"env": {"ANTHROPIC_AUTH_TOKEN": "..."}}',
         )
+    return provider
+
+
+def read_provider(path: str) -> Provider | None:
+    """The provider in a settings file, or None if there is no such file."""
+    from node_agent.system import config
+
+    found = config.read_user_json(path, _ProviderFile)
+    if found is None:
+        return None
     env = {key: _as_variable(value) for key, value in found.env.items()}
     for key, value in env.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII) or "\0" in value:

@@ -36,6 +36,11 @@ def send(job: Job, request: Send, context: Context) -> Sent:
             f"nothing was sent, because {job.session} has ended",
             "Restart it with `orca-ctl spawn --resume`, giving the message as --prompt.",
         )
+    if typist.backend.is_one_shot:
+        raise AGENT_NOT_LISTENING(
+            f"nothing was sent, because {job.session} is a one-shot run, which reads no messages",
+            "Once it has ended, give the message as --prompt to `orca-ctl spawn --resume`.",
+        )
     if request.keys:
         return _press(job, typist, request)
     return _type(job, typist, request, context)

@@ -12,8 +12,9 @@ from node_agent.protocol.errors import TOO_LARGE, USAGE, OrcaError
 from node_agent.protocol.jobs import check_variables
 from node_agent.system import durable, login, programs
 from node_agent.system.context import Context
-from node_agent.workers import identity
+from node_agent.workers import command_forms, identity
 from node_agent.workers.agents import activity, backends, instructions, secrets, state
+from node_agent.workers.agents.backends import claude_settings
 from node_agent.workers.agents.backends.base import Backend
 from node_agent.workers.agents.plan import PLAN_FILE, PROMPT_FILE, Plan, Workspace, read_plan
 from node_agent.workers.agents.typist import wait_for
@@ -25,14 +26,16 @@ _OUR_VARIABLES = ("WORKER_SESSION_CONTEXT", "ORCA_TASK_FILE")
 
 def check(spec: AgentSpec, task: str, context: Context) -> None:
     """Refuse, before anything is made, an agent that could not start as asked."""
-    backend = backends.named(spec.backend)
     _check_texts(spec, task)
+    backend = backends.of(spec)
     check_variables(spec.remote_env)
     _refuse_keys("--remote-env", list(spec.remote_env))
     argv = [backend.executable]
     if backend.executable and spec.command:
-        command = identity.parse(spec.command)
-        _refuse_keys("--command", command.variables)
+        command = identity.parse(command_forms.of(spec).plain)
+        # Unsetting a key is how a command asks for the agent's own login.
+        unset = [name for name in command.unset if not secrets.chooses_provider(name)]
+        _refuse_keys("--command", command.variables + unset)
         argv = command.argv
     backend.check(spec, argv[1:], _provider(spec, context))
     if backend.executable:
@@ -67,8 +70,24 @@ def _refuse_keys(where: str, names: list[str]) -> None:
 
 
 def _provider(spec: AgentSpec, context: Context) -> secrets.Provider | None:
-    name = spec.api_provider
-    return secrets.load_provider(name, context.settings) if name else None
+    """Whose keys the worker uses. If the command names a file, `api_provider` is only a label."""
+    name, given = spec.api_provider, _provider_in_command(spec)
+    if given is None:
+        return secrets.load_provider(name, context.settings) if name else None
+    named = secrets.read_provider(secrets.provider_path(name, context.settings)) if name else None
+    if named and named.env != given.env:
+        raise USAGE(
+            f"{given.path}, in --command, has other variables than {named.path}",
+            "Name the same provider in --command and in --api-provider, or leave one out.",
+        )
+    return given
+
+
+def _provider_in_command(spec: AgentSpec) -> secrets.Provider | None:
+    if spec.backend != "claude-code" or not spec.command:
+        return None
+    forms = command_forms.of(spec)
+    return claude_settings.provider_in(identity.parse(forms.plain).argv, forms.provider_file)
 
 
 def _require_program(backend: Backend, program: str, spec: AgentSpec, context: Context) -> None:
@@ -90,7 +109,7 @@ def prepare(
     previous: Job | None = None,
 ) -> None:
     """Write what the supervisor needs. `previous` is the ended worker that this one resumes."""
-    backend = backends.named(spec.backend)
+    backend = backends.of(spec)
     earlier = _earlier_task(workspace) if previous else ""
     news = "" if task in earlier else task
     whole = "\n\n".join(filter(None, [earlier, news]))

@@ -45,7 +45,7 @@ class Typist:
         self._job = job
         self._terminal = Terminal(job)
         self._plan = read_plan(job)
-        self.backend = backends.named(self._plan.spec.backend)
+        self.backend = backends.of(self._plan.spec)
 
     @contextmanager
     def at_keyboard(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ from node_agent.jobs.terminal import Terminal
 from node_agent.jobs.watcher import Watcher
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.system import durable
-from node_agent.workers import identity
+from node_agent.workers import command_forms, identity
 from node_agent.workers.agents import observe, rate_limits, scripts, secrets, state
 from node_agent.workers.agents.backends.base import Start
 from node_agent.workers.agents.plan import PROMPT_FILE, read_plan, read_prompt
@@ -50,10 +50,11 @@ class _AgentWatcher:
             return ["bash", script], env
         if backend.has_hooks:
             scripts.install(job, env)
-        line = command or backend.executable
+        forms = command_forms.of(self._plan.spec)
+        line = forms.plain or backend.executable
         parsed = identity.parse(line)
         added = backend.arguments(Start(job, self._plan, keys.provider, env, parsed.argv[1:]))
-        line = _with_arguments(line, parsed.shells)
+        line = _with_arguments(forms.with_task if backend.is_one_shot else line, parsed.shells)
         if backend.task_from == "stdin":
             line = f"exec <{shlex.quote(job.path(PROMPT_FILE))}; {line}"
         return ["bash", "-c", line, "bash", *added], env

@@ -49,6 +49,8 @@ class Backend:
 
     # Such a program reports events shaped like Claude Code's, and opens $VISUAL on Ctrl+G.
     has_hooks = False
+    # It takes its task from its command line, answers once and exits.
+    is_one_shot = False
     # How it gets its first message: typed once its screen is ready; on standard input, with keys
     # read from the terminal; or by itself from the files that `arguments` or its variables name.
     task_from: Literal["keyboard", "stdin", "files"] = "keyboard"

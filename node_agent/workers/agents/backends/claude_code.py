@@ -10,7 +10,7 @@ from node_agent.protocol.agents import CLAUDE_MISSING, AgentSpec
 from node_agent.protocol.errors import BAD_CONFIG
 from node_agent.system import durable
 from node_agent.workers.agents import instructions, screens
-from node_agent.workers.agents.backends import claude_files
+from node_agent.workers.agents.backends import claude_files, claude_settings
 from node_agent.workers.agents.backends.base import (
     Backend,
     Start,
@@ -32,7 +32,6 @@ _EVENTS = (
 _SETTLE_SECONDS = 1.5
 _NOTICE_LINES = 5
 _PROMPT_MARK = "\u276f"
-_CREDENTIALS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
 
 
 class ClaudeCode(Backend):
@@ -45,22 +44,14 @@ class ClaudeCode(Backend):
     limit_dialog = r"Stop and wait for limit to reset"
 
     def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
-        refuse_options(
-            given,
-            ["--settings"],
-            "which would replace the worker's hooks and keys",
-            "Name a provider's settings file with --api-provider.",
-        )
+        claude_settings.read(given)
         refuse_options(
             given,
             ["-p", "--print", "--bg", "--background", "--bare", "--safe-mode", "--"],
             "with which the worker could not be followed",
             "Leave it out, and give the task with --prompt or --prompt-file.",
         )
-        if provider and not any(
-            value and (name in _CREDENTIALS or name.startswith("CLAUDE_CODE_USE_"))
-            for name, value in provider.env.items()
-        ):
+        if provider and not claude_settings.has_key(provider.env):
             raise BAD_CONFIG(
                 f"{provider.path} has no key for Claude Code, which would use the node's own login",
                 "Set env.ANTHROPIC_AUTH_TOKEN there: any text, if the server needs no key.",
@@ -79,12 +70,15 @@ class ClaudeCode(Backend):
             # This `env` beats that of the user's settings, which beats the process's.
             "env": {"VISUAL": start.env["VISUAL"]},
         }
+        own = claude_settings.read(start.given)
         if start.provider:
-            _use_provider(settings, start, start.provider)
+            _use_provider(settings, start, start.provider, own)
+        settings = claude_settings.merged(own, settings)
         path = f"{start.job.private_dir}/claude-settings.json"
         durable.write_json(path, settings, sync=False)
         added = [f"--settings={path}", *model_option(spec)]
-        if not option_among(start.given, "--permission-mode", "--dangerously-skip-permissions"):
+        has_mode = option_among(start.given, "--permission-mode", "--dangerously-skip-permissions")
+        if not (has_mode or "defaultMode" in settings["permissions"]):
             added.append("--permission-mode=acceptEdits")
         if start.plan.conversation:
             added.append(f"--resume={start.plan.conversation}")
@@ -119,11 +113,16 @@ class ClaudeCode(Backend):
         return not "".join(box).startswith(_PROMPT_MARK) and super().shows_dialog(screen)
 
 
-def _use_provider(settings: dict[str, Any], start: Start, provider: Provider) -> None:
+def _use_provider(
+    settings: dict[str, Any], start: Start, provider: Provider, own: dict[str, Any]
+) -> None:
     """Make the provider's key and endpoint beat, or blank, any that other settings hold."""
-    rivals = filter(chooses_provider, claude_files.variables_set(start.env, start.plan.workspace))
-    env = dict.fromkeys([*_CREDENTIALS, "ANTHROPIC_BASE_URL", *rivals], "") | provider.env
-    if model := start.plan.spec.model:
+    elsewhere = claude_files.variables_set(start.env, start.plan.workspace)
+    rivals = filter(chooses_provider, [*elsewhere, *claude_settings.variables(own)])
+    model = start.plan.spec.model or claude_settings.value_of(start.given, "--model")
+    env = dict.fromkeys([*claude_settings.CREDENTIALS, "ANTHROPIC_BASE_URL", *rivals], "")
+    env |= claude_settings.completed(provider.env, model)
+    if model:
         env["ANTHROPIC_MODEL"] = model
     # A key in ANTHROPIC_API_KEY stops at a dialog until it is approved; one from a helper does not.
     key, helper = env["ANTHROPIC_API_KEY"], ""

@@ -45,7 +45,7 @@ class Codex(Backend):
             "with which the worker could not be followed",
             "Leave it out. Give the task with --prompt or --prompt-file, and resume with --resume.",
         )
-        if spec.model:
+        if spec.model and spec.model not in given:
             refuse_options(given, ["-m", "--model"], "and so does the spawn", "Give it once.")
         if provider is None:
             return
