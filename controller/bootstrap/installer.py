@@ -36,6 +36,13 @@ _START = """launcher=${0%/*}/launchers/$(uname -n)/$1
 shift
 . "$launcher"
 """
+# A Mac's host name changes with the network. Release 0.1 still installs under that name.
+_MAC_LAUNCHERS = "this-mac"
+_START_ON_A_MAC = f"""launcher=${{0%/*}}/launchers/{_MAC_LAUNCHERS}/$1
+[ -e "$launcher" ] || launcher=${{0%/*}}/launchers/$(uname -n)/$1
+shift
+. "$launcher"
+"""
 _ORCA_NODE = """#!/bin/sh
 exec sh {start} current cli "$@"
 """
@@ -89,13 +96,14 @@ class Installation:
         ).encode()
 
     def _record_launchers(self) -> None:
-        launchers = self.root / "launchers" / os.uname().nodename
+        is_mac = sys.platform == "darwin"
+        launchers = self.root / "launchers" / (_MAC_LAUNCHERS if is_mac else os.uname().nodename)
         # A virtual environment may be deleted tomorrow; the Python under it will do as well.
         python = os.path.realpath(sys.executable) if sys.prefix != sys.base_prefix else None
         boot = self.build / "site-packages/node_agent/boot.py"
         command = shlex.join([python or sys.executable, "-I", "-S", str(boot)])
         self._put(launchers / "tools.json", json.dumps(_tools(), indent=2).encode())
-        self._put(self.root / "start", _START.encode())
+        self._put(self.root / "start", (_START_ON_A_MAC if is_mac else _START).encode())
         for name in (self.launcher, "current"):
             self._put(launchers / name, os.fsencode(f'exec {command} "$@"\n'))
         by_hand = self.root / "orca-node"

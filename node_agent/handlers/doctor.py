@@ -7,7 +7,18 @@ from node_agent.protocol.dispatch import NO_SHA
 from node_agent.protocol.doctor import Clock, Clone, Examine, Finding
 from node_agent.protocol.errors import TOOL_FAILED
 from node_agent.protocol.repos import Repo
-from node_agent.system import config, gpus, harness, host, login, logind, paths, policy, programs
+from node_agent.system import (
+    config,
+    gpus,
+    harness,
+    host,
+    keychain,
+    login,
+    logind,
+    paths,
+    policy,
+    programs,
+)
 from node_agent.system.checkup import SECONDS, Checkup
 from node_agent.system.context import Context
 from node_agent.system.tmux import Tmux
@@ -94,14 +105,19 @@ def _check_agents(checkup: Checkup, env: dict[str, str], context: Context) -> No
         if program := programs.find(backend.executable, env["PATH"]):
             keyed = [key for key, _ in providers if has_key(key, name, context.settings)]
             with checkup.checking(name, backend.install_hint, matters=False):
-                _check_agent(checkup, name, program, keyed, env)
+                _check_agent(checkup, name, program, keyed, env, context)
     if len(checkup.findings) == before:
         fix = backends.named("claude-code").install_hint
         checkup.warn("agents", "none is installed: it can run only jobs and custom workers", fix)
 
 
 def _check_agent(
-    checkup: Checkup, name: str, program: str, providers: list[str], env: dict[str, str]
+    checkup: Checkup,
+    name: str,
+    program: str,
+    providers: list[str],
+    env: dict[str, str],
+    context: Context,
 ) -> None:
     if name not in _LOGIN_CHECKS:
         checkup.ok(name, f"at {program}; its login cannot be checked")
@@ -115,28 +131,28 @@ def _check_agent(
         raise TOOL_FAILED(f"{program} does not start: {version.complaint}")
     found = version.text.partition("\n")[0]
     keys = f"; providers: {', '.join(providers)}" if providers else ""
-    if ask(*_LOGIN_CHECKS[name]).exit_code == 0:
+    is_logged_in = ask(*_LOGIN_CHECKS[name]).exit_code == 0
+    uses_keychain = name == "claude-code"
+    is_locked_here = uses_keychain and keychain.is_locked_here()
+    if is_logged_in and is_locked_here:  # So its login is not in the keychain.
         checkup.ok(name, f"{found}, logged in{keys}")
-    elif name == "claude-code" and _keychain_is_locked():
+    elif uses_keychain and keychain.is_locked_for_workers(context.settings.tmux):
         checkup.warn(
             name,
-            f"{found} has no login: the macOS keychain is locked in an ssh session{keys}",
+            f"{found} has no login as a worker: the macOS keychain is locked for tmux{keys}",
             "Start the tmux server from a terminal on the Mac's own desktop; or run `claude "
             "setup-token` and put CLAUDE_CODE_OAUTH_TOKEN in a provider's settings file.",
         )
+    elif is_logged_in:
+        checkup.ok(name, f"{found}, logged in{keys}")
+    elif is_locked_here:
+        unseen = "its login cannot be checked over ssh, but workers can read the keychain"
+        checkup.ok(name, f"{found}; {unseen}{keys}")
     elif providers:
         checkup.ok(name, f"{found}, for --api-provider {' or '.join(providers)} (no own login)")
     else:
         fix = f"Run `{_LOGINS[name]}` there, or give the node a provider's settings file."
         checkup.warn(name, f"{found} is not logged in, and no provider has a key for it", fix)
-
-
-def _keychain_is_locked() -> bool:
-    security = programs.find("security")
-    if security is None:
-        return False
-    done = programs.run([security, "show-keychain-info"], timeout=SECONDS)
-    return done.exit_code != 0 and "interaction is not allowed" in done.complaint
 
 
 def _check_gpus(checkup: Checkup, context: Context) -> None:

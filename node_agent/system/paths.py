@@ -1,6 +1,7 @@
 """Where things live. Paths are plain strings, because importing pathlib costs start-up time."""
 
 import os
+import sys
 
 
 def home() -> str:
@@ -21,6 +22,13 @@ def config_file() -> str:
 
 def install_dir() -> str:
     return f"{home()}/.local/share/orca-fleet"
+
+
+def launchers_dir() -> str:
+    """Where the installer records how to start each build on this host."""
+    # A Mac's host name changes with the network.
+    name = "this-mac" if sys.platform == "darwin" else os.uname().nodename
+    return f"{install_dir()}/launchers/{name}"
 
 
 def cache_dir() -> str:

@@ -43,7 +43,7 @@ class Finished(msgspec.Struct):
 
 @cache
 def _recorded() -> _Recorded:
-    path = f"{paths.install_dir()}/launchers/{os.uname().nodename}/tools.json"
+    path = f"{paths.launchers_dir()}/tools.json"
     with suppress(OrcaError):  # It is only a cache of where to look.
         return durable.read_record(path, _Recorded) or _Recorded()
     return _Recorded()

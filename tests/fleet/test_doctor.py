@@ -111,3 +111,17 @@ def test_whom_logind_ends(pm, monkeypatch, user, said, kills):
     with pm.in_process(), checkup.checking("logout", "a fix", matters=False):
         found = logind.kills_at_logout(user)
     assert (found, bool(checkup.findings)) == (kills, kills == "unknown")
+
+
+@pytest.mark.parametrize(("server_started_from", "status"), [("desktop", "ok"), ("ssh", "warning")])
+def test_the_keychain_is_judged_in_the_session_of_the_tmux_server(
+    pm, node, server_started_from, status
+):
+    refusal = "echo 'User interaction is not allowed.' >&2; exit 36"
+    node.add_program("security", f'[ "$STARTED_FROM" = desktop ] || {{ {refusal}; }}')
+    node.add_program("claude", '[ "$1" = --version ] && echo "2.1.358 (Claude Code)"')
+    node.tmux("new-session", "-d", "sleep 600", env={"STARTED_FROM": server_started_from})
+
+    found = examine(pm, pm.home, code=None)["claude-code"]
+
+    assert (found["status"], "keychain" in found["message"]) == (status, True)
