@@ -1,6 +1,7 @@
 """Removing builds that nothing uses, on this host or on any other that shares the home."""
 
 import os
+import sys
 from contextlib import suppress
 
 from node_agent.jobs import records, registry, state
@@ -55,7 +56,9 @@ def _runs_a_job(name: str) -> bool:
 
 def _is_wanted(name: str) -> bool:
     """Whether `orca-node` starts it here, or another host has any use for it."""
-    here = _launcher_directory(os.uname().nodename)
+    here = paths.launchers_dir()
+    if sys.platform == "darwin":  # Any other directory is of a name that this Mac once had.
+        return f"{here}/current" in _launchers_of(name)
     return any(
         os.path.dirname(path) != here or path == f"{here}/current" for path in _launchers_of(name)
     )

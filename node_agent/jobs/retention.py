@@ -67,5 +67,9 @@ def _recorded_end_at(job: Job) -> float:
 
 
 def _is_over(job: Job) -> bool:
+    try:
+        state.refuse_later_release(job)
+    except durable.LaterVersionError:
+        return False
     verdict = state.judge(job)
     return not verdict.is_live and not state.leftovers(job, verdict)

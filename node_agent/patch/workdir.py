@@ -12,7 +12,7 @@ from node_agent.patch.attributes import Attributes, can_be_replaced, read_attrib
 from node_agent.patch.conflicts import ConflictError
 from node_agent.protocol.errors import TOO_LARGE
 from node_agent.protocol.patch import BAD_TARGET, MAX_FILE_BYTES, UNSAFE_PATH, WHITESPACE
-from node_agent.system import letter_case, locks, paths
+from node_agent.system import locks, paths
 from node_agent.system.regular import open_regular
 
 _LOCK_SECONDS = 10
@@ -66,11 +66,7 @@ def confine(workdir: str, typed: str) -> str:
         raise ConflictError(UNSAFE_PATH, typed, "a symbolic link leads outside the workdir")
     if any("\ud800" <= character <= "\udfff" for character in path):
         raise ConflictError(UNSAFE_PATH, typed, "it leads through a name that is not UTF-8")
-    relative = path[len(inside) :]
-    # Under two spellings, one file would be planned twice, and one edit would be lost.
-    if stored := letter_case.other_spelling(workdir, relative):
-        raise ConflictError(UNSAFE_PATH, typed, f"this disk ignores case, and has it as {stored}")
-    return relative
+    return path[len(inside) :]
 
 
 def _check_spelling(typed: str) -> None:
