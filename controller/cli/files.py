@@ -34,7 +34,7 @@ _cursor = click.option("--cursor", metavar="CURSOR", help="Go on where an earlie
 )
 @click.argument("path")
 @click.option("--start-line", type=click.IntRange(1), metavar="N", help="The first line to print.")
-@click.option("--end-line", type=click.IntRange(1), metavar="N", help="The last line to print.")
+@click.option("--end-line", type=click.IntRange(0), metavar="N", help="The last line to print.")
 @click.option("--offset-bytes", type=click.IntRange(0, 1 << 62), metavar="N", help="Start here.")
 @click.option(
     "--max-bytes",

@@ -12,13 +12,17 @@ from node_agent.protocol.patch import Patch, Rollback
 
 
 @tool(Effect.LOOKS, Read)
-def orca_read(node: Node, **arguments: Any) -> object:
+def orca_read(node: Node, include_sha256: bool = False, **arguments: Any) -> object:
     """Read a page of a text file, by line numbers or from a byte offset.
 
     To go on, pass next_offset_bytes as offset_bytes. orca_patch refuses the file if it changes
-    after this.
+    after this. A file of up to 4 MiB always comes with its sha256.
     """
+    if arguments["start_line"] == 1:  # Clients fill in this default, even beside offset_bytes.
+        arguments["start_line"] = None
     fields = msgspec.to_builtins(node.read(**arguments))
+    if include_sha256 and fields["sha256"] is None:
+        fields["sha256_note"] = "The file is over 4 MiB. For its hash, run sha256sum with orca_run."
     if fields.pop("exact_bytes") is not None:
         fields["warning"] = "Some bytes are not UTF-8, and were replaced. orca_pull copies exactly."
     return fields

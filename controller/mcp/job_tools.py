@@ -8,6 +8,7 @@ from controller import config
 from controller.client.node import Node
 from controller.fleet import survey
 from controller.mcp import compact
+from controller.mcp.pool import offered_hosts
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from node_agent.protocol.errors import TIMED_OUT, Code, Exit
 from node_agent.protocol.jobs import SURVIVORS, Launch, Run, Stop
@@ -31,7 +32,7 @@ def orca_nodes() -> object:
     return {
         "nodes": [
             {"host": name, "takes_workers": name in configured and configured[name].enabled}
-            for name in config.known_nodes()
+            for name in offered_hosts()
         ]
     }
 

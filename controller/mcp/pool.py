@@ -1,5 +1,6 @@
 """Which nodes the server offers, and a client of one for each call, reusing idle channels."""
 
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +13,33 @@ from controller.known_hashes import KnownHashes
 from node_agent.protocol.errors import USAGE
 
 _IDLE_PER_NODE = 3
+_ALLOW_LIST = "REMOTE_FLEET_HOSTS"
+
+
+def offered_hosts() -> list[str]:
+    """The hosts that tools accept: those of the user's allow-list, or else every known node."""
+    if not _has_allow_list():
+        return config.known_nodes()
+    names = (name.strip() for name in os.environ[_ALLOW_LIST].split(","))
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _has_allow_list() -> bool:
+    return bool(os.environ.get(_ALLOW_LIST, "").strip())
+
+
+def _require_offered(host: str) -> None:
+    if host in offered_hosts():
+        return
+    if _has_allow_list():
+        raise USAGE(
+            f"{host[:100]!r} is not in {_ALLOW_LIST}",
+            "orca_nodes lists those that are. The user adds one in this server's environment.",
+        )
+    raise USAGE(
+        f"{host[:100]!r} is neither a configured node nor an alias in the ssh config",
+        "orca_nodes lists them. The user adds one with: orca-ctl provision -n NODE",
+    )
 
 
 class Pool:
@@ -23,11 +51,7 @@ class Pool:
 
     @contextmanager
     def lend(self, host: str, notify: Notify, cancelled: threading.Event) -> Iterator[Node]:
-        if host not in config.known_nodes():
-            raise USAGE(
-                f"{host[:100]!r} is neither a configured node nor an alias in the ssh config",
-                "orca_nodes lists them. The user adds one with: orca-ctl provision -n NODE",
-            )
+        _require_offered(host)
         node = self._take(host, notify)
         node._connection.notify = notify
         node._connection.cancelled = cancelled

@@ -26,6 +26,16 @@ TOOLS = {
     for found in vars(module).values()
     if isinstance(found, Tool)
 }
+# The names that remote-fleet's server has for six of them. They can always be called, but are
+# listed only on request, because an agent pays for the list in every conversation.
+_REMOTE_FLEET_NAMES = {
+    "remote_status": job_tools.orca_status,
+    "remote_run": job_tools.orca_run,
+    "remote_launch_tmux": job_tools.orca_launch,
+    "remote_stop_job": job_tools.orca_stop,
+    "remote_read_file": file_tools.orca_read,
+    "remote_apply_patch": file_tools.orca_patch,
+}
 
 _INSTRUCTIONS = (
     "Runs commands, long jobs and coding agents on the user's other machines, and reads and edits "
@@ -48,12 +58,13 @@ class _Call:
 
 
 class _Handlers:
-    def __init__(self) -> None:
+    def __init__(self, listed: dict[str, Tool]) -> None:
+        self._listed = listed
         self._pool = Pool()
         self._threads = anyio.CapacityLimiter(_MOST_CALLS)
 
     async def list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_describe(tool) for tool in TOOLS.values()])
+        return types.ListToolsResult(tools=[_describe(*named) for named in self._listed.items()])
 
     async def call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -81,9 +92,9 @@ class _Handlers:
         return fields
 
     def _run(self, name: str, given: dict[str, Any], call: _Call) -> object:
-        if name not in TOOLS:
+        tool = TOOLS.get(name) or _REMOTE_FLEET_NAMES.get(name)
+        if tool is None:
             raise USAGE(f"there is no tool {name[:100]!r}", f"The tools are: {', '.join(TOOLS)}.")
-        tool = TOOLS[name]
         arguments = tool.check(given)
         if not tool.needs_node:
             return tool.function(**arguments)
@@ -100,9 +111,9 @@ async def _report_progress(context: ServerRequestContext[Any], call: _Call) -> N
         await context.session.report_progress(seconds, message=message)
 
 
-def _describe(tool: Tool) -> types.Tool:
+def _describe(name: str, tool: Tool) -> types.Tool:
     return types.Tool(
-        name=tool.name,
+        name=name,
         description=tool.description,
         input_schema=tool.schema(),
         annotations=types.ToolAnnotations(
@@ -124,8 +135,8 @@ def _result(fields: dict[str, Any], notes: list[str]) -> types.CallToolResult:
     )
 
 
-async def _serve() -> None:
-    handlers = _Handlers()
+async def _serve(listed: dict[str, Tool]) -> None:
+    handlers = _Handlers(listed)
     server: Server[Any] = Server(
         "orca-fleet",
         version=__version__,
@@ -137,6 +148,6 @@ async def _serve() -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def serve() -> None:
+def serve(*, remote_fleet_names: bool = False) -> None:
     """Until standard input ends. The caller then exits, which closes every channel."""
-    anyio.run(_serve)
+    anyio.run(_serve, TOOLS | _REMOTE_FLEET_NAMES if remote_fleet_names else TOOLS)

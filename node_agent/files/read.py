@@ -61,7 +61,7 @@ def _page(path: str, file: BinaryIO, size: int, digest: str | None, request: Rea
         raise binary.refusal(path, f"{reason} ({size:,} bytes)")
     content = page.decode(errors="replace")
     at_end = len(page) == len(available)
-    return ReadResult(
+    result = ReadResult(
         path=path_as_text(path),
         content=content,
         size_bytes=size,
@@ -72,6 +72,12 @@ def _page(path: str, file: BinaryIO, size: int, digest: str | None, request: Rea
         sha256=digest,
         exact_bytes=None if content.encode() == page else page,
     )
+    if page and not request.offset_bytes:
+        whole_lines = page.count(b"\n")
+        result.first_line = first_line
+        result.last_line = first_line + whole_lines - page.endswith(b"\n")
+        result.next_start_line = first_line + whole_lines if whole_lines and not at_end else None
+    return result
 
 
 def _start_of_line(file: BinaryIO, line: int) -> int:

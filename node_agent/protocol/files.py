@@ -31,6 +31,12 @@ class ReadResult(Struct):
     sha256: str | None
     # The page as it is on disk, where that is not valid UTF-8 and `content` had to differ.
     exact_bytes: bytes | None = None
+    # None for an empty page, and for one read from an offset, since no lines were counted.
+    first_line: int | None = None
+    last_line: int | None = None
+    # The first line that the page lacks, in whole or in part. None at the end of the file, and
+    # where reading from that line would give the same page again.
+    next_start_line: int | None = None
 
 
 class Read(Request[ReadResult], tag="files.read"):
@@ -40,7 +46,8 @@ class Read(Request[ReadResult], tag="files.read"):
 
     path: str
     start_line: _Line | None = None
-    end_line: _Line | None = None
+    # 0, like None, means no end.
+    end_line: Annotated[int, Meta(ge=0)] | None = None
     offset_bytes: Annotated[int, Meta(ge=0, le=1 << 62)] | None = None
     max_bytes: Annotated[int, Meta(ge=1, le=MAX_READ_BYTES)] = DEFAULT_READ_BYTES
 

@@ -46,8 +46,8 @@ def connect(pm):
     with ExitStack() as stack:
         errors = pm.directory / "mcp-errors"
 
-        def start(cwd=pm.home):
-            line = f"exec orca-ctl mcp 2>>{errors}"
+        def start(cwd=pm.home, flags=""):
+            line = f"exec orca-ctl mcp {flags} 2>>{errors}"
             server = StdioServerParameters(command="sh", args=["-c", line], env=pm.env, cwd=cwd)
             portal = stack.enter_context(start_blocking_portal())
             client = stack.enter_context(portal.wrap_async_context_manager(Client(server)))
