@@ -61,6 +61,19 @@ def test_only_this_workers_pull_request_counts(worker):
     assert worker.status(detail="full").pr_state == "unknown"
 
 
+def test_a_pull_request_from_the_users_fork_counts_with_or_without_an_upstream_remote(worker):
+    tip = worker.commit({"a": "x"})
+    worker.git("remote", "set-url", "origin", "git@forge.invalid:Me/app.git")
+    ours = gh.pull(5, "OPEN", worker.branch, tip, fork=True, owner="me")
+    gh.install(
+        worker.node, ours, gh.pull(6, "OPEN", worker.branch, tip, fork=True), fork_owner="me"
+    )
+    assert worker.status(detail="full").pr_number == 5
+
+    worker.git("remote", "add", "upstream", "git@forge.invalid:team/app.git")
+    assert worker.status(detail="full").pr_number == 5
+
+
 def test_the_pm_fills_in_a_pull_request_that_the_node_cannot_see(remote_worker):
     worker = remote_worker
     gh.install(worker.pm, gh.pull(9, "MERGED", worker.branch, worker.commit({"a": "x"})))
