@@ -14,7 +14,7 @@ import msgspec
 
 from node_agent.jobs import records, registry, retention, state, undo
 from node_agent.jobs.registry import Job
-from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import (
     LAUNCH_FAILED,
@@ -159,12 +159,7 @@ def _start(job: Job, plan: Plan, settings: NodeSettings, tmux: Tmux) -> None:
         append_log=plan.append_log,
     )
     durable.write_json(job.path(records.SPEC), spec, sync=False)
-    supervisor = processes.pin_of(_open_session(job, tmux))
-    deadline = time.monotonic() + _START_SECONDS
-    while not (reported := state.start_is_reported(job)) and processes.is_alive(supervisor):
-        if time.monotonic() >= deadline:
-            break
-        time.sleep(0.003)
+    reported = _run_supervisor(job, tmux)
     start = job.read(records.START, records.StartRecord)
     if start is None and reported:
         return
@@ -175,18 +170,48 @@ def _start(job: Job, plan: Plan, settings: NodeSettings, tmux: Tmux) -> None:
         raise LAUNCH_FAILED(f"{job.session} did not start: {reason}", "Mend that and try again.")
 
 
+def _run_supervisor(job: Job, tmux: Tmux) -> bool:
+    """Start the supervisor in tmux, and return whether it reported on the job's start.
+
+    A tmux.conf can crash its server, hang it, or end the pane. Then a server with no config is
+    used, which is safe because only one supervisor can ever claim the job.
+    """
+    try:
+        reported = _await_report(job, _open_session(job, tmux))
+        if job.has(records.SUPERVISOR) or not job.has(records.SPEC):
+            return reported
+    except OrcaError as error:
+        if not TOOL_FAILED.matches(error):
+            raise
+    return _await_report(job, _open_session(job, tmux.fallback()))
+
+
+def _await_report(job: Job, pid: int) -> bool:
+    supervisor = processes.pin_of(pid)
+    deadline = time.monotonic() + _START_SECONDS
+    while not (reported := state.start_is_reported(job)) and processes.is_alive(supervisor):
+        if time.monotonic() >= deadline:
+            break
+        time.sleep(0.003)
+    return reported
+
+
 def _open_session(job: Job, tmux: Tmux) -> int:
     argv = [*build.entry_argv("supervise"), job.path(records.SPEC)]
     with suppress(DuplicateSessionError):
         return tmux.start(job.session, job.id, argv)
-    # An ended job's session may linger, and someone may have opened a window of their own in it.
-    ours = {earlier.id for earlier in registry.named(job.session)}
+    name = job.session
+    earlier = {other.id for other in registry.named(job.session)} - {job.id}
     for pane in tmux.panes():
-        if pane.session == job.session and pane.job_id in ours:
+        if pane.session == job.session and pane.job_id in earlier:
+            # An ended job's session lingers if someone has opened a window of their own in it.
             with suppress(OrcaError):
                 tmux.run(["rename-session", "-t", pane.session_id, pane.job_id])
+        elif pane.session == job.session and earlier and not pane.job_id:
+            # tmux-resurrect restores a session without its tag. With no proof, we leave it alone.
+            name = job.id
     try:
-        return tmux.start(job.session, job.id, argv)
+        return tmux.start(name, job.id, argv)
     except DuplicateSessionError:
         raise SESSION_IN_USE(
             f"a tmux session named {job.session} is there already, and is not ours",

@@ -12,6 +12,7 @@ from node_agent.protocol.logs import Latest
 from node_agent.system import durable, host, locks, processes
 from node_agent.system.ownership import Claim, Snapshot
 from node_agent.system.processes import Pin, Process
+from node_agent.system.tmux import FALLBACK_SOCKET
 
 
 class Verdict(Struct):
@@ -140,7 +141,7 @@ def _judge_unended(job: Job) -> Verdict:
     if same_boot:
         supervisor = job.read(records.SUPERVISOR, records.SupervisorRecord)
         if supervisor and supervisor.pin and processes.is_alive(supervisor.pin):
-            note = "its tmux session is gone" if job.has(records.HANGUP) else None
+            note = _tmux_note(job, supervisor)
             return Verdict("running", note=note, starting=not start_is_reported(job))
         if locks.is_locked(job.path(records.LAUNCH_LOCK)):
             return Verdict("running", note="starting", starting=True)
@@ -148,6 +149,14 @@ def _judge_unended(job: Job) -> Verdict:
         if is_abandoned(job):
             return Verdict("unknown", note="its launch was interrupted", abandoned=True)
     return _judge_unsupervised(job) if same_boot else _gone(job, "the node has restarted")
+
+
+def _tmux_note(job: Job, supervisor: records.SupervisorRecord) -> str | None:
+    if job.has(records.HANGUP):
+        return "its tmux session is gone"
+    if (supervisor.tmux_socket or "").endswith(f"/{FALLBACK_SOCKET}"):
+        return f"your tmux server could not start it, so it is in `tmux -L {FALLBACK_SOCKET}`"
+    return None
 
 
 def _judge_unsupervised(job: Job) -> Verdict:

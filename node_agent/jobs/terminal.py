@@ -18,10 +18,9 @@ class Terminal:
 
     def paste(self, text: str) -> None:
         """As one bracketed paste, where the program has asked for those. No Enter follows."""
-        tmux, pane = self._pane()
+        tmux, pane = self._pane(for_input=True)
         buffer = f"orca-{os.urandom(6).hex()}"
         tmux.run(
-            ["copy-mode", "-q", "-t", pane],
             ["load-buffer", "-b", buffer, "-"],
             ["paste-buffer", "-p", "-r", "-d", "-b", buffer, "-t", pane],
             stdin=text.encode(),
@@ -29,9 +28,8 @@ class Terminal:
 
     def press(self, *keys: str) -> None:
         """Keys as tmux names them: Enter, Escape, Down, C-c, y."""
-        tmux, pane = self._pane()
-        # In copy mode, where someone may have left it, the keys would be tmux's own.
-        tmux.run(["copy-mode", "-q", "-t", pane], ["send-keys", "-t", pane, "--", *keys])
+        tmux, pane = self._pane(for_input=True)
+        tmux.run(["send-keys", "-t", pane, "--", *keys])
 
     def screen(self) -> str:
         tmux, pane = self._pane()
@@ -49,7 +47,7 @@ class Terminal:
         tmux, pane = self._pane()
         return tmux.argv(["attach-session", "-t", pane])
 
-    def _pane(self) -> tuple[Tmux, str]:
+    def _pane(self, *, for_input: bool = False) -> tuple[Tmux, str]:
         job = self._job
         found = job.read(records.SUPERVISOR, records.SupervisorRecord)
         if found and found.pin and processes.is_alive(found.pin):
@@ -57,6 +55,8 @@ class Terminal:
             # A new server numbers its panes from 0 again.
             for pane in tmux.panes():
                 if pane.pid == found.pin.pid and not pane.is_dead:
+                    if for_input:
+                        tmux.ready_for_input(pane)
                     return tmux, pane.pane_id
         raise NO_TERMINAL(
             f"{job.session} has no terminal: it has ended, or its tmux session is gone",
