@@ -67,9 +67,11 @@ def write_file(
             disk.unlink(temporary)
         else:
             disk.rename(temporary, path)
-    except BaseException:
+    except BaseException as error:
         with suppress(OSError):
             disk.unlink(temporary)
+        if isinstance(error, OSError):
+            error.filename = path  # A failed write names no file, and a rename the temporary one.
         raise
     if sync:
         disk.sync_directory(directory)
