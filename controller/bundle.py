@@ -9,10 +9,12 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from controller import sources
+from controller.bootstrap.installer import this_target
 from node_agent.protocol.errors import BUILD_FAILED, USAGE, OrcaError
 from node_agent.system import paths
 from node_agent.system.locks import locked
@@ -53,10 +55,37 @@ def archive(
             if notify:
                 notify(f"building orca-node.pyz for {target}")
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                made = _build(target, _wheels(target, cache, Path(scratch)), Path(scratch))
+                site = Path(scratch) / "site-packages"
+                _add_libraries(site, target, cache, notify)
+                made = _build(target, site)
                 built.parent.mkdir(parents=True, exist_ok=True)
                 made.replace(built)
     return built
+
+
+def _add_libraries(
+    site: Path, target: Target, cache: Path, notify: Callable[[str], None] | None
+) -> None:
+    """Unpack the pinned wheels. With no package index, a node like this machine gets our own."""
+    try:
+        wheels = _wheels(target, cache, site.parent)
+    except OrcaError:
+        if str(target) != this_target():
+            raise
+        if notify:
+            notify("pip could not download the node's libraries; using those installed here")
+        _copy_installed_libraries(site)
+        return
+    for wheel in wheels:
+        with zipfile.ZipFile(wheel) as contents:
+            contents.extractall(site)
+
+
+def _copy_installed_libraries(site: Path) -> None:
+    for pin in sources.pins().decode().split():
+        name = pin.partition("==")[0]
+        package = Path(import_module(name).__path__[0])
+        shutil.copytree(package, site / name, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def _wheels(target: Target, cache: Path, scratch: Path) -> list[Path]:
@@ -68,7 +97,7 @@ def _wheels(target: Target, cache: Path, scratch: Path) -> list[Path]:
     _run_module(
         f"pip could not download the node's libraries for {target}",
         *("pip", "download", "--quiet", "--disable-pip-version-check", "--no-deps"),
-        *("--only-binary=:all:", "--implementation=cp"),
+        *("--only-binary=:all:", "--implementation=cp", "--retries=1"),
         f"--python-version=3.{target.python_minor}",
         f"--platform={_WHEEL_PLATFORMS[target.system]}_{target.cpu}",
         f"--requirement={sources.pins_file()}",
@@ -78,19 +107,16 @@ def _wheels(target: Target, cache: Path, scratch: Path) -> list[Path]:
     return [wheel.replace(directory / wheel.name) for wheel in sorted(scratch.glob("wheels/*"))]
 
 
-def _build(target: Target, wheels: list[Path], scratch: Path) -> Path:
-    site = scratch / "site-packages"
-    for wheel in wheels:
-        with zipfile.ZipFile(wheel) as contents:
-            contents.extractall(site)
+def _build(target: Target, site: Path) -> Path:
     for name, content in sources.node_sources().items():
         (site / name).parent.mkdir(exist_ok=True, parents=True)
         (site / name).write_bytes(content)
     (site / "orca-build-id").write_text(sources.build_id())
-    made = scratch / "orca-node.pyz"
+    (site / "orca-target").write_text(str(target))
+    made = site.parent / "orca-node.pyz"
     _run_module(
         "shiv could not build the archive",
-        *("shiv", "--reproducible", "--entry-point=node_agent.cli:main"),
+        *("shiv", "--reproducible", "--entry-point=node_agent.archive_entry:main"),
         f"--site-packages={site}",
         f"--python=/usr/bin/env python3.{target.python_minor}",
         f"--output-file={made}",
@@ -123,8 +149,6 @@ def _is_sound(path: Path) -> bool:
 
 
 def _main(destination: str, target: str | None = None) -> None:
-    from controller.bootstrap.installer import this_target
-
     try:
         shutil.copy(archive(Target.parse(target or this_target())), destination)
     except OrcaError as error:
