@@ -33,6 +33,7 @@ from node_agent.protocol.frames import (
     Request,
     Welcome,
 )
+from node_agent.protocol.limits import check_limits
 from node_agent.protocol.link import READY_MARKER, GarbledError, LinkError, encode
 
 R = TypeVar("R")
@@ -80,6 +81,7 @@ class Connection:
         UNREACHABLE means that nothing was changed, and REPLY_LOST that something may have been.
         """
         self._check_cancelled()
+        check_limits(request)
         started = time.monotonic()
         message = encode(Call(msgspec.Raw(msgspec.msgpack.encode(request))))
         if channel := self._take_idle_channel():

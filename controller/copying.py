@@ -10,6 +10,7 @@ from controller.connection import Connection
 from node_agent.protocol import transfer
 from node_agent.protocol.errors import REPLY_LOST, UNREACHABLE, USAGE, OrcaError, from_os_error
 from node_agent.protocol.frames import Data, Event
+from node_agent.protocol.limits import check_path
 from node_agent.protocol.transfer import (
     COPY_PARTIAL,
     COPY_REFUSED,
@@ -166,6 +167,7 @@ class _Meter:
 
 def _own_name(source_path: str) -> str:
     """Empty for `dir/`, `.` and the like, which stand for what the directory holds."""
+    check_path("path", source_path)
     if not source_path or "\0" in source_path:
         raise USAGE(f"{source_path!r} is not a path")
     name = os.path.basename(source_path)

@@ -7,8 +7,11 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from msgspec import Struct
+
 from node_agent.protocol import identity
 from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.protocol.limits import check_limits
 from node_agent.system import durable, paths
 
 # The one failure that is about the id itself.
@@ -22,6 +25,8 @@ def operation_id(node: str, command: object, once_shown: ExitStack | None) -> It
     It is kept for the next try if the block is interrupted, or ends with the outcome unknown.
     After an answer it is forgotten: when `once_shown` closes, or without that at once.
     """
+    if isinstance(command, Struct):
+        check_limits(command)
     prefix = f"{identity.digest((node, command))[:32]}."
     directory = f"{paths.pm_state_dir()}/operations"
     earlier = [name for name in durable.list_directory(directory) if name.startswith(prefix)]

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from node_agent import handlers
-from node_agent.protocol.errors import BAD_REQUEST, Exit, OrcaError
+from node_agent.protocol.errors import BAD_REQUEST, Exit, OrcaError, name_this_machine
 from node_agent.protocol.frames import (
     Call,
     Data,
@@ -22,7 +22,7 @@ from node_agent.protocol.frames import (
     Welcome,
 )
 from node_agent.protocol.link import READY_MARKER, GarbledError, Link, LinkError, encode
-from node_agent.system import build, failures
+from node_agent.system import build, failures, locks
 from node_agent.system.context import Context
 
 # A channel whose link died between calls must not keep a process here for ever.
@@ -83,6 +83,8 @@ def _answer_calls(link: Link) -> None:
     while (frame := link.receive(_IDLE_SECONDS)) is not None:
         if isinstance(frame, Hello):
             context = Context(frame.settings, _Controller(link))
+            name_this_machine(frame.settings.name)
+            locks.report_waits_to(context.peer.note)
         elif isinstance(frame, Call) and context:
             link.begin_call()
             link.write(_answer(frame, context))

@@ -1,6 +1,5 @@
 """A spawn's place in the ledger, from before it is sent until its outcome is known."""
 
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -35,11 +34,12 @@ class InFlightError(Exception):
 
 def earlier_entry(session: str, node: str, spawn_id: str) -> Entry | None:
     """This spawn's own entry from an earlier try, once nobody is still sending that."""
+    wait = locks.Wait(f"another spawn of {session} to finish")
     while True:
         found = next((e for e in ledger.entries(node, session) if e.spawn_id == spawn_id), None)
         if found is None or not found.is_being_sent():
             return found
-        time.sleep(0.05)
+        wait.pause()
 
 
 def refuse_name_used_elsewhere(entry: Entry) -> list[Entry]:

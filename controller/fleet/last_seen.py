@@ -4,19 +4,18 @@ It is only a memory: a file that cannot be read or written costs nothing but a p
 """
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
-
-from msgspec.structs import replace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from controller import config, ledger
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.jobs import JobStatus, Launched
 from node_agent.protocol.workers import WorkerStatus
-from node_agent.system import durable, paths
+from node_agent.system import durable, locks, paths
 
 _REMEMBERED_SECONDS = 14 * 86400
 _MAX_JOBS = 200
+_LOCK_SECONDS = 10
 
 
 class LastSeen(durable.Record):
@@ -48,31 +47,40 @@ def noting_launch(node: str, launch: Callable[[], Launched]) -> Launched:
         launched = launch()
     except BaseException as error:
         if not isinstance(error, OrcaError) or error.exit_code == Exit.UNCERTAIN:
-            _write(node, replace(read(node), worked_at=time.time()))
+            with _changing(node) as seen:
+                seen.worked_at = time.time()
         raise
-    others = [job for job in read(node).jobs if job.job_id != launched.job.job_id]
-    _write(node, LastSeen(time.time(), time.time(), [launched.job, *others][:_MAX_JOBS]))
+    with _changing(node) as seen:
+        seen.seen_at = seen.worked_at = time.time()
+        others = [job for job in seen.jobs if job.job_id != launched.job.job_id]
+        seen.jobs = [launched.job, *others][:_MAX_JOBS]
     return launched
 
 
 def note_jobs(node: str, jobs: list[JobStatus], session: str | None) -> None:
     """The node has listed these: all of its jobs, or those of one `session`."""
-    seen = read(node)
-    seen.seen_at = time.time()
-    if seen.worked_at and any(job.state == "running" for job in jobs):
-        seen.worked_at = seen.seen_at
-    others = [job for job in seen.jobs if session not in (None, job.session)]
-    seen.jobs = [*jobs, *others][:_MAX_JOBS]
-    _write(node, seen)
+    with _changing(node) as seen:
+        seen.seen_at = time.time()
+        if seen.worked_at and any(job.state == "running" for job in jobs):
+            seen.worked_at = seen.seen_at
+        others = [job for job in seen.jobs if session not in (None, job.session)]
+        seen.jobs = [*jobs, *others][:_MAX_JOBS]
 
 
 def forget(node: str) -> bool:
     return durable.remove_file(_path(node))
 
 
-def _write(node: str, seen: LastSeen) -> None:
-    with suppress(OSError):
-        durable.write_json(_path(node), seen, sync=False)
+@contextmanager
+def _changing(node: str) -> Iterator[LastSeen]:
+    """Read, change and write a node's record under a lock, so that no other update is lost."""
+    with ExitStack() as held:
+        with suppress(OSError, OrcaError):
+            held.enter_context(locks.locked(f"{_directory()}/.lock", _LOCK_SECONDS))
+        seen = read(node)
+        yield seen
+        with suppress(OSError, OrcaError):
+            durable.write_json(_path(node), seen, sync=False)
 
 
 def _directory() -> str:

@@ -9,7 +9,8 @@ import click
 from node_agent.cli import show
 from node_agent.cli.verbs import root
 from node_agent.protocol.errors import USAGE
-from node_agent.system import failures
+from node_agent.system import failures, locks
+from node_agent.system.text import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -17,6 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         # Unwinding lets a call in progress undo itself.
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+    locks.report_waits_to(lambda line: click.echo(printable(line), err=True))
     try:
         sys.exit(root.main(words, "orca-node", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

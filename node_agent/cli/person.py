@@ -12,6 +12,7 @@ from node_agent import handlers
 from node_agent.cli import show
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import Data, Event, NodeSettings, Note, Request, Streamed
+from node_agent.protocol.limits import check_limits
 from node_agent.protocol.logs import LogLines
 from node_agent.system.context import Context
 from node_agent.system.text import printable
@@ -44,6 +45,7 @@ def context() -> Context:
 
 
 def call(request: Request[R]) -> R:
+    check_limits(request)
     _, handler = handlers.find(str(request.__struct_config__.tag))
     reply: R = handler(request, context())
     return reply

@@ -1,6 +1,10 @@
 """Every failure has a stable code. Those of one area stand beside that area's messages."""
 
+import errno
 from typing import Any
+
+_MAX_MESSAGE_CHARS = 6000
+_KEPT_CHARS = 300
 
 
 class Exit:
@@ -29,6 +33,7 @@ class OrcaError(Exception):
         hint: str = "",
         details: dict[str, Any] | None = None,
     ) -> None:
+        message, hint = _shortened(message), _shortened(hint)
         super().__init__(code, exit_code, message, hint, details)
         self.code = code
         self.exit_code = exit_code
@@ -38,6 +43,14 @@ class OrcaError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
+
+
+def _shortened(text: str) -> str:
+    """Cut the middle out of a message so long that it must be echoing a huge input."""
+    if len(text) <= _MAX_MESSAGE_CHARS:
+        return text
+    left_out = len(text) - 2 * _KEPT_CHARS
+    return f"{text[:_KEPT_CHARS]} … ({left_out:,} characters left out) … {text[-_KEPT_CHARS:]}"
 
 
 class Code:
@@ -87,7 +100,21 @@ INTERNAL = Code("INTERNAL", Exit.UNCERTAIN, "A fault in orca-fleet itself.")
 TIMED_OUT = Code("TIMED_OUT", Exit.TIMEOUT, "The time allowed ran out.")
 
 
+_machine = "this machine"
+
+
+def name_this_machine(name: str) -> None:
+    """Set the name by which the reader of a full disk's message knows this machine."""
+    global _machine
+    _machine = name
+
+
 def from_os_error(error: OSError) -> OrcaError:
-    reason = error.strerror or str(error)
-    code = NOT_FOUND if isinstance(error, FileNotFoundError) else OS_ERROR
-    return code(f"{error.filename}: {reason}" if error.filename else reason)
+    reason, path = error.strerror or str(error), error.filename
+    if error.errno == errno.ENAMETOOLONG and path:
+        path = f"{str(path)[:60]}…"
+        reason += " (the limits are 255 bytes for a name and 4,096 for a path)"
+    message = f"{path}: {reason}" if path else reason
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return OS_ERROR(f"{message}, on {_machine}", "Free some space there, and try again.")
+    return (NOT_FOUND if isinstance(error, FileNotFoundError) else OS_ERROR)(message)

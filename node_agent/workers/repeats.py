@@ -1,9 +1,8 @@
 """Recognising a spawn that has been made before, which is answered with its first worker."""
 
-import time
-
 from node_agent.protocol.dispatch import SESSION_TAKEN, Spawned, WorkerBrief
 from node_agent.protocol.errors import OrcaError
+from node_agent.system import locks
 from node_agent.system.context import Context
 from node_agent.workers import furnish, record, report, roster
 from node_agent.workers.roster import Worker
@@ -11,13 +10,14 @@ from node_agent.workers.roster import Worker
 
 def find(session: str, spawn_id: str, operation_id: str) -> Worker | None:
     """The worker that this spawn has started. One that is still being prepared is waited for."""
+    wait = locks.Wait(f"an earlier spawn of {session} to finish preparing it")
     while True:
         worker = roster.named(session)
         if not (worker and worker.record and worker.record.spawn_id == spawn_id):
             return None
         if not worker.verdict.starting:
             break
-        time.sleep(0.05)
+        wait.pause()
     # A worker can be resumed again and again, each time after it has ended.
     is_a_new_resume = (
         worker.record.resumes is not None

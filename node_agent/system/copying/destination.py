@@ -10,7 +10,12 @@ from node_agent.protocol.frames import Data
 from node_agent.protocol.transfer import Batch, CopyResult, Entry, Plan, Want
 from node_agent.system import disk, durable
 from node_agent.system.copying.hashing import hash_start
-from node_agent.system.copying.partial import Partial, partial_path
+from node_agent.system.copying.partial import (
+    OvertakenError,
+    Partial,
+    await_other_copy,
+    partial_path,
+)
 from node_agent.system.regular import open_regular
 from node_agent.system.text import path_as_text
 
@@ -81,6 +86,8 @@ def _is_protected(there: os.stat_result | None, entry: Entry, overwrite: bool) -
 
 
 def _want(path: str, entry: Entry, overwrite: bool) -> Want | None:
+    if entry.size > SMALL_BYTES:
+        await_other_copy(path)  # It may leave nothing to send.
     there = _existing(path, entry, overwrite)
     if entry.kind == "directory":
         return None if there else Want(entry)
@@ -119,32 +126,43 @@ class Receiver:
         self._entries = (want.entry for want in wants)
         self.entry = next(self._entries, None)
         self._partial: Partial | None = None
-        self._failed = False
+        self._is_skipping = False
 
     def take(self, frame: Data) -> None:
         assert self.entry, "more data came than was wanted"
         try:
-            if self._failed:
+            if self._is_skipping:
                 pass
             elif frame.stream == transfer.CHUNK:
                 self._append(self.entry, frame)
             else:
                 self._finish(self.entry, frame)
+        except OvertakenError as error:
+            self._is_skipping = True
+            self._count_overtaken(self.entry, error)
         except OSError as error:
-            self._failed = True
+            self._is_skipping = True
             self.result.fail(_name(self._root, self.entry), str(error.strerror))
             self._discard_partial()
             # No use in taking gigabytes more only to drop them.
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise OSError(error.errno, error.strerror, self._root) from error
         if frame.stream != transfer.CHUNK:
-            self.entry, self._failed = next(self._entries, None), False
+            self.entry, self._is_skipping = next(self._entries, None), False
 
     def close(self) -> None:
         if self._partial and self.entry and self.entry.size > SMALL_BYTES:
             os.close(self._partial.fd)
             self._partial = None
         self._discard_partial()
+
+    def _count_overtaken(self, entry: Entry, error: OvertakenError) -> None:
+        """Two copies planned to finish one partial file. Most likely the other has done so."""
+        with suppress(OSError):
+            if _want(_locate(self._root, entry), entry, self._overwrite) is None:
+                self.result.unchanged += 1
+                return
+        self.result.fail(_name(self._root, entry), str(error.strerror))
 
     def _append(self, entry: Entry, frame: Data) -> None:
         if not self._partial:
@@ -178,11 +196,15 @@ class Receiver:
 
     def _place_link(self, path: str, entry: Entry) -> None:
         self._refuse_if_newer(path, entry)
-        temporary = partial_path(path)
-        durable.remove_file(temporary)
+        # A link cannot be locked, so each copy makes its own.
+        temporary = partial_path(path) + os.urandom(4).hex()
         disk.symlink(os.fsdecode(entry.target), temporary)
-        disk.set_modified(temporary, entry.mtime_ns)
-        disk.rename(temporary, path)
+        try:
+            disk.set_modified(temporary, entry.mtime_ns)
+            disk.rename(temporary, path)
+        except BaseException:
+            durable.remove_file(temporary)
+            raise
 
     def _place_file(self, path: str, entry: Entry, checksum: bytes) -> None:
         partial = self._partial

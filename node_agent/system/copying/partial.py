@@ -6,9 +6,11 @@ import hashlib
 import os
 import stat
 import time
+from contextlib import suppress
 
-from node_agent.system import disk
+from node_agent.system import disk, locks
 from node_agent.system.copying.hashing import Checksum
+from node_agent.system.text import path_as_text
 
 # Longer than the server of a dead link takes to notice, and let go.
 LOCK_SECONDS = 60
@@ -26,6 +28,24 @@ def partial_path(destination: str) -> str:
     return f"{directory}/{_PREFIX}{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
 
 
+def await_other_copy(destination: str) -> None:
+    """Wait while another copy is writing this file, for as long as it makes progress."""
+    path = partial_path(destination)
+    wait = locks.Wait(f"another copy to finish writing {path_as_text(destination)}")
+    size, grew_at = 0, time.monotonic()
+    with suppress(OSError):  # It has been renamed into place, or is none of ours.
+        while stat.S_ISREG((status := os.lstat(path)).st_mode) and locks.is_locked(path):
+            if status.st_size != size:
+                size, grew_at = status.st_size, time.monotonic()
+            elif time.monotonic() - grew_at >= LOCK_SECONDS:
+                return
+            wait.pause()
+
+
+class OvertakenError(OSError):
+    """The start of the file, which this copy meant to go on from, is no longer there."""
+
+
 class Partial:
     """Locked against other copies, and holding the first `size` bytes."""
 
@@ -34,6 +54,9 @@ class Partial:
         self.fd = _open_locked(self.path)
         self.size = self._flushed = size
         try:
+            if os.fstat(self.fd).st_size < size:
+                disk.unlink(self.path)
+                raise OvertakenError(errno.EBUSY, "another copy changed it meanwhile")
             if os.fstat(self.fd).st_size != size:
                 disk.truncate(self.fd, size)
             self.checksum = Checksum(self.fd, size)
@@ -54,8 +77,8 @@ class Partial:
 
 
 def _open_locked(path: str) -> int:
-    deadline = time.monotonic() + LOCK_SECONDS
-    while time.monotonic() < deadline:
+    wait = locks.Wait(f"another copy to finish writing {path_as_text(path)}")
+    while wait.seconds < LOCK_SECONDS:
         fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -67,7 +90,7 @@ def _open_locked(path: str) -> int:
             if os.path.samestat(status, os.lstat(path)):
                 return fd
         except (BlockingIOError, FileNotFoundError):
-            time.sleep(0.05)
+            wait.pause()
         except BaseException:
             os.close(fd)
             raise
