@@ -2,8 +2,6 @@
 
 import os
 import signal
-import sys
-from contextlib import suppress
 from importlib import import_module
 
 import click
@@ -11,7 +9,8 @@ import click
 from controller.cli import output
 from controller.cli.common import COMPLETION_VARIABLE, Cli
 from controller.transport import Process
-from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.errors import OS_ERROR, REPLY_LOST, USAGE, OrcaError
+from node_agent.system import locks
 
 # For each purpose, each command's module in this package, and its line of help.
 COMMANDS = {
@@ -113,18 +112,13 @@ def run(argv: list[str], head_start: Process | None = None) -> int:
     cli = Cli(head_start)
     # Until the words have been parsed, which may be what fails.
     cli.json = "--json" in (argv[: argv.index("--")] if "--" in argv else argv)
+    locks.report_waits_to(output.note)
     try:
-        code = _run_reporting_failures(cli, argv)
-        sys.stdout.flush()
-        return code
+        return _run_reporting_failures(cli, argv)
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except (KeyboardInterrupt, click.Abort):
         return 128 + signal.SIGINT
-    except OSError as error:
-        with suppress(OSError):
-            output.note(f"error: the output could not be written: {error.strerror}")
-        return 1
     finally:
         cli.close()
 
@@ -136,7 +130,10 @@ def _run_reporting_failures(cli: Cli, argv: list[str]) -> int:
 
             return shell_complete(root, {}, "orca-ctl", COMPLETION_VARIABLE, instruction)
         with root.make_context("orca-ctl", _command_first(argv), obj=cli) as context:
-            return int(root.invoke(context) or 0)
+            code = int(root.invoke(context) or 0)
+        output.flush()
+        cli.mark_answer_shown()
+        return code
     except click.exceptions.Exit as done:
         return done.exit_code
     except click.exceptions.NoArgsIsHelpError as error:
@@ -145,9 +142,22 @@ def _run_reporting_failures(cli: Cli, argv: list[str]) -> int:
     except (BrokenPipeError, click.Abort):
         raise
     except Exception as error:
-        failure = _explain(error)
+        if isinstance(error, output.OutputError):
+            failure = _unwritten_output(error, cli.may_have_changed())
+        else:
+            failure = _explain(error)
         output.failure(failure, as_json=cli.json)
         return failure.exit_code
+
+
+def _unwritten_output(error: output.OutputError, may_have_changed: bool) -> OrcaError:
+    """Exit 1 would say that nothing was changed, so a command that acted exits 70."""
+    if not may_have_changed:
+        return OS_ERROR(f"the output could not be written: {error}")
+    return REPLY_LOST(
+        f"the node was given the command, but its answer could not be written: {error}",
+        "Send the output elsewhere and repeat the command. Only `run` would act a second time.",
+    )
 
 
 def _command_first(argv: list[str]) -> list[str]:

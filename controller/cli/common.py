@@ -80,8 +80,14 @@ class Cli:
 
             output.aside(f"next: orca-ctl {shlex.join(words)}")
 
-    def close(self) -> None:
+    def mark_answer_shown(self) -> None:
+        """Forget the operation ids: the same command is from now on a new one."""
         self._once_shown.close()
+
+    def may_have_changed(self) -> bool:
+        return any(client._connection.may_have_changed for client in self._clients)
+
+    def close(self) -> None:
         for client in self._clients:
             # A thread that was not waited for must not report this as a lost link.
             client._connection.cancelled.set()

@@ -5,6 +5,8 @@ Whatever a node sends may hold escape sequences, so all text is made safe for a 
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 import msgspec
@@ -13,6 +15,10 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.system.text import printable
 
 _DIM, _RED = "2", "1;31"
+
+
+class OutputError(Exception):
+    """A result could not be written. Unlike an OSError, it says nothing about the work itself."""
 
 
 def json(value: object) -> None:
@@ -28,24 +34,26 @@ def json(value: object) -> None:
 
 def text(lines: str) -> None:
     """A result for people, followed by a newline."""
-    print(printable(lines), flush=True)
+    with _writing_result():
+        print(printable(lines), flush=True)
 
 
 def raw(data: bytes, *, stderr: bool = False) -> None:
     """Bytes exactly as they are: a file's content, a command's output."""
     stream = sys.stderr if stderr else sys.stdout
-    stream.buffer.write(data)
-    stream.buffer.flush()
+    with _writing_result():
+        stream.buffer.write(data)
+        stream.buffer.flush()
 
 
 def note(line: str) -> None:
     """Progress or a warning."""
-    print(printable(line), file=sys.stderr, flush=True)
+    _to_stderr(printable(line))
 
 
 def aside(line: str) -> None:
     """A note that should not draw the eye."""
-    print(_styled(printable(line), _DIM), file=sys.stderr, flush=True)
+    _to_stderr(_styled(printable(line), _DIM))
 
 
 def uses_colour(stream: TextIO) -> bool:
@@ -57,9 +65,30 @@ def failure(error: OrcaError, *, as_json: bool = False) -> None:
     from node_agent.system import failures
 
     prefix, _, rest = failures.as_text(error).partition(":")
-    print(f"{_styled(prefix, _RED)}:{rest}", file=sys.stderr, flush=True)
+    _to_stderr(f"{_styled(prefix, _RED)}:{rest}")
     if as_json:
-        json({"error": failures.as_fields(error)})
+        with suppress(OutputError, BrokenPipeError):  # The failure keeps its own exit code.
+            json({"error": failures.as_fields(error)})
+
+
+def flush() -> None:
+    with _writing_result():
+        sys.stdout.flush()
+
+
+@contextmanager
+def _writing_result() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OutputError(error.strerror) from error
+
+
+def _to_stderr(line: str) -> None:
+    with suppress(OSError):  # A note that nobody can read must not interrupt the work.
+        print(line, file=sys.stderr, flush=True)
 
 
 def _styled(words: str, style: str) -> str:
