@@ -7,11 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from controller import config, repository
+from controller import config, pm_checkout, repository
 from controller.connection import Connection
 from controller.dispatch.probe import probe
 from controller.repository import Repository
 from controller.sources import build_id
+from controller.supplier import Supplier
 from node_agent.protocol.config import NodeEntry
 from node_agent.protocol.dispatch import ProbeReport
 from node_agent.protocol.errors import USAGE, OrcaError
@@ -117,12 +118,18 @@ def _provide_clone(
     result.changed |= _record_clone(result.node, here, placed) or placed.changed
     if placed.exists:
         repo = Repo(here.key, placed.root, branch, sha, placed.git_source)
-        author = _author(here)
         result.changed |= here.with_base(
-            connection, repo, lambda repo: connection.call(FinishClone(repo, author))
+            connection, repo, lambda base: _finish_clone(connection, here, base)
         )
     result.repository, result.remote_root = here.key, placed.root
     result.git_source = placed.git_source
+
+
+def _finish_clone(connection: Connection, here: Repository, repo: Repo) -> bool:
+    checkout = pm_checkout.describe(here)
+    request = FinishClone(repo, _author(here), checkout)
+    supplier = Supplier(connection, here, repo)
+    return supplier.until_complete(checkout, lambda: connection.call(request))
 
 
 def _candidate_roots(here: Repository, entry: NodeEntry) -> list[str]:

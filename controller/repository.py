@@ -1,6 +1,8 @@
 """The PM's repository: its key, its settings on a node, and getting its base commit there."""
 
 import os
+import queue
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -22,8 +24,8 @@ from node_agent.protocol.repos import (
     Repo,
     origin_key,
 )
-from node_agent.system import durable, git_bundle
-from node_agent.system.git import FETCH_SECONDS, Checkout, find_checkout
+from node_agent.system import default_branch, durable, git_bundle
+from node_agent.system.git import Checkout, find_checkout
 from node_agent.system.text import path_as_text
 
 T = TypeVar("T")
@@ -77,12 +79,13 @@ class Repository(Checkout):
         return Repo(self.key, project.remote_root, branch, sha, project.git_source)
 
     def base(self, configured: str | None) -> tuple[str, str]:
-        """The base branch's name and tip: the configured one, else `main`, else origin's HEAD."""
-        branch = configured or "main"
+        """Return the base branch's name and tip: the configured branch, else origin's default."""
+        branch = configured or self.likely_base()
         try:
-            sha = self._tip(branch)
-            if sha is None and not configured and (default := self._default_branch()):
-                branch, sha = default, self._tip(default)
+            if configured or self.origin_url is None:
+                sha = self._tip(branch)
+            else:
+                branch, sha = self._default_tip(branch)
         except OrcaError as error:
             if not TOOL_FAILED.matches(error):
                 raise
@@ -96,6 +99,14 @@ class Repository(Checkout):
                 "Commit and push one, or name another: orca-ctl config set -n NODE base_branch B",
             )
         return branch, sha
+
+    def likely_base(self) -> str:
+        """Return the default branch, as far as it is known without asking origin."""
+        if self.origin_url:
+            return default_branch.guess(self)
+        usual = (name for name in ("main", "master") if self.git.commit(f"refs/heads/{name}"))
+        head = self.git.ask("symbolic-ref", "--quiet", "HEAD") or "main"
+        return next(usual, head.removeprefix("refs/heads/"))
 
     def with_base(self, connection: Connection, repo: Repo, attempt: Callable[[Repo], T]) -> T:
         """Call `attempt` until the node has our base, which it says by not refusing the request.
@@ -134,19 +145,28 @@ class Repository(Checkout):
         if self.origin_url is None:
             return self.git.commit(self._ref(branch))
         try:
-            return self.fetch(branch)
+            return self.fetch(branch, follow_tags=True)
         except OrcaError as error:
             if "couldn't find remote ref" in error.message:
                 return None
             raise
 
-    def _default_branch(self) -> str | None:
-        if self.origin_url is None:
-            head = self.git.ask("symbolic-ref", "--quiet", "HEAD") or ""
-            on_master = self.git.commit("refs/heads/master")
-            return "master" if on_master else head.removeprefix("refs/heads/")
-        answer = self.git("ls-remote", "--symref", "origin", "HEAD", timeout=FETCH_SECONDS)
-        return answer.partition("ref: refs/heads/")[2].partition("\t")[0]
+    def _default_tip(self, likely: str) -> tuple[str, str | None]:
+        """Fetch the likely branch while origin is asked, so that asking costs no time."""
+        answers: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
+
+        def ask() -> None:
+            try:
+                answers.put(default_branch.ask_origin(self))
+            except Exception as error:
+                answers.put(error)
+
+        # A daemon, so that Ctrl-C does not wait for an origin that is out of reach.
+        threading.Thread(target=ask, daemon=True).start()
+        sha = self._tip(likely)
+        if isinstance(branch := answers.get(), Exception):
+            raise branch
+        return branch, sha if branch == likely else self._tip(branch)
 
 
 def require(directory: str | None = None) -> Repository:

@@ -96,9 +96,12 @@ def show(cli: Cli, placed: Placed[Spawned], *, has_task: bool) -> None:
     cli.show(
         placing.as_reply(placed),
         f"{worker.session} {verb} on {worker.node} ({worker.backend}, {worker.state}{ending})\n"
-        f"  branch    {worker.remote_branch}, from {worker.base_sha[:12]}\n"
+        f"  branch    {worker.remote_branch}, "
+        f"from {worker.base_branch} at {worker.base_sha[:12]}\n"
         f"  worktree  {worker.worktree}",
     )
+    for warning in worker.warnings:
+        output.note(f"warning: {warning}")
     agent = worker.agent
     if worker.state == "succeeded":
         cli.suggest("collect", *where)

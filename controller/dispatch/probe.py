@@ -86,7 +86,7 @@ def likely_repo(repository: Repository, node: NodeEntry) -> Repo | None:
     project = repository.project(node)
     if project.remote_root is None:
         return None
-    branch = project.base_branch or "main"
+    branch = project.base_branch or repository.likely_base()
     return Repo(repository.key, project.remote_root, branch, NO_SHA, project.git_source)
 
 

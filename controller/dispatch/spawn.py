@@ -5,12 +5,13 @@ import os
 import time
 from collections.abc import Callable
 
-from controller import config, ledger, repository
+from controller import config, ledger, pm_checkout, repository
 from controller.connection import Connection
 from controller.dispatch import probe, reservation
 from controller.dispatch.order import Authority, Order, check_node
 from controller.dispatch.reservation import InFlightError, Sighting
 from controller.ledger import Entry, PmNote, PromptNote
+from controller.supplier import Supplier
 from node_agent.protocol import dispatch
 from node_agent.protocol.dispatch import Outlook, Preflight, Probe, ProbeReport, Spawn, Spawned
 from node_agent.protocol.errors import REPLY_LOST, UNREACHABLE, OrcaError
@@ -21,6 +22,7 @@ from node_agent.protocol.repos import (
     Repo,
     remote_branch,
 )
+from node_agent.protocol.trees import PmCheckout
 
 
 def spawn(connection: Connection, order: Order) -> Spawned:
@@ -127,6 +129,23 @@ class _Attempt:
     def _send(
         self, repo: Repo, authority: Authority, outlook: Outlook, report: ProbeReport
     ) -> Spawned:
+        """Send the spawn, and again after sending whatever the node lacks for the worker's tree."""
+        if self.order.agent.resume:
+            return self._call(repo, None, authority, outlook, report)
+        checkout = pm_checkout.describe(self.project)
+        checkout.left_out = pm_checkout.left_out(self.project, repo, self.name)
+        return Supplier(self.connection, self.project, repo).until_complete(
+            checkout, lambda: self._call(repo, checkout, authority, outlook, report)
+        )
+
+    def _call(
+        self,
+        repo: Repo,
+        checkout: PmCheckout | None,
+        authority: Authority,
+        outlook: Outlook,
+        report: ProbeReport,
+    ) -> Spawned:
         order = self.order
         receipt = authority.issue_receipt(
             self.name, outlook.max_receipt_ttl_seconds, report.clock_skew_seconds or 0
@@ -139,6 +158,7 @@ class _Attempt:
             agent=order.agent,
             task=order.task,
             repo=repo,
+            pm_checkout=checkout,
             base_fetched=(report.base_branch, report.base_sha) == (repo.base_branch, repo.base_sha),
             setup_command=self.project.project(self.node).setup_command,
             require_verification=order.require_verification,

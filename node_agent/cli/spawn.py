@@ -8,7 +8,7 @@ from node_agent.cli.person import call
 from node_agent.protocol import dispatch
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.repos import ROOT_NOT_GIT, Repo, origin_key
-from node_agent.system import policy, tasks
+from node_agent.system import default_branch, policy, tasks
 from node_agent.system.git import find_checkout
 from node_agent.workers.repos import clones
 
@@ -19,7 +19,7 @@ def spawn(
     prompt: str | None,
     prompt_file: str | None,
     project: str,
-    base_branch: str,
+    base_branch: str | None,
     pm_harness: str | None,
     require_verification: bool,
     **about_the_agent: Any,
@@ -44,10 +44,12 @@ def spawn(
     return call(request)
 
 
-def _repo(directory: str, base_branch: str) -> Repo:
+def _repo(directory: str, base_branch: str | None) -> Repo:
     clone = find_checkout(directory)
     if url := clone.git.origin_url():
+        base_branch = base_branch or default_branch.ask_origin(clone)
         return Repo(origin_key(url), clone.root, base_branch, clone.fetch(base_branch))
+    base_branch = base_branch or clone.git.ask("symbolic-ref", "-q", "--short", "HEAD") or "main"
     keys, sent = clones.served(clone), clone.git.commit(f"pm/{base_branch}")
     if not (keys and sent):
         raise ROOT_NOT_GIT(

@@ -142,7 +142,7 @@ def send(**given: Any) -> Answer:
 @click.option("--prompt", help="The task.")
 @click.option("--prompt-file", metavar="FILE", help="The task, from a file or - for stdin.")
 @click.option("--project", default=".", metavar="DIR", help="The clone, if not this directory's.")
-@click.option("--base-branch", default="main", show_default=True)
+@click.option("--base-branch", help="The branch to start from, if not origin's default.")
 @click.option("--pm-harness", help="Refuse unless this harness is the one that runs this command.")
 @click.option("--require-verification", is_flag=True, help="Refuse if there is no --verify-cmd.")
 @flags.of(AgentSpec)

@@ -34,6 +34,7 @@ def finish_clone(request: FinishClone, context: Context) -> bool:
     if request.repo.git_source == "pm":
         base.require_base(clone, request.repo, context)
     filled = cloning.check_out(clone, request.repo)
+    filled |= cloning.populate(clone, request.repo, request.pm_checkout, context)
     orca_app.register(clone.root, context)
     if request.author and cloning.lend_author(clone, *request.author):
         context.peer.note(f"git had no author; commits in {clone.root} are by {request.author[0]}")

@@ -11,6 +11,7 @@ from node_agent.protocol.errors import USAGE, Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
 from node_agent.protocol.jobs import check_command, check_session, check_variables
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
+from node_agent.protocol.trees import PmCheckout
 
 RECEIPT_SCHEMA = "multi-agent-orchestration.remote-dispatch-receipt.v1"
 MAX_CLOCK_SKEW_SECONDS = 120
@@ -196,6 +197,9 @@ class Spawned(Struct, kw_only=True):
     status_file: str
     receipt_sha256: str | None
     agent: AgentActivity
+    base_branch: str = ""
+    # How the worker's tree differs from the PM's checkout.
+    warnings: list[str] = []
 
 
 class WorkerBrief(Struct, kw_only=True):
@@ -253,6 +257,8 @@ class Spawn(Request[Spawned], tag="workers.spawn", kw_only=True):
     repo: Repo
     # A probe on this channel has just fetched `repo.base_sha`.
     base_fetched: bool = False
+    # None for a resume, and for a spawn made on the node by hand.
+    pm_checkout: PmCheckout | None = None
     setup_command: str | None = None
     require_verification: bool = False
     # The receipt's JSON. Without one, the node's own ancestry decides, which `pm_harness` asserts.

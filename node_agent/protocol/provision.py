@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from node_agent.protocol.frames import Request
 from node_agent.protocol.repos import TRANSFER_SECONDS, GitSource, Repo, Sha
+from node_agent.protocol.trees import PmCheckout
 
 PolicyOutcome = Literal["built_in", "copied", "replaced", "same", "kept"]
 
@@ -59,6 +60,7 @@ class FinishClone(Request[bool], tag="provision.finish_clone"):
 
     repo: Repo
     author: tuple[str, str] | None = None
+    pm_checkout: PmCheckout | None = None
 
     def deadline_seconds(self) -> float:
         return TRANSFER_SECONDS

@@ -13,6 +13,9 @@ from node_agent.system.programs import Finished
 
 LOCAL_SECONDS = 60
 FETCH_SECONDS = 300
+# A closed network drops packets, and would keep git waiting for minutes.
+REACH_SECONDS = 20
+NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 
 # These say how to reach a remote. The rest (a hook's GIT_DIR or GIT_INDEX_FILE) would misdirect us.
 _KEPT = (
@@ -43,19 +46,26 @@ _PAUSES = (0.02, 0.05, 0.1, 0.3, 0.6, 1.0)
 
 
 class Git:
-    """git in one directory. With `job_id`, its processes can be found and ended as that job's."""
+    """git in one directory. With `job_id`, its processes can be found and ended as that job's.
+
+    `inherited` takes the place of our own environment, and `env` is set on top of that.
+    """
 
     def __init__(
-        self, directory: str, job_id: str | None = None, env: Mapping[str, str] | None = None
+        self,
+        directory: str,
+        job_id: str | None = None,
+        env: Mapping[str, str] | None = None,
+        inherited: Mapping[str, str] | None = None,
     ) -> None:
         self.directory = directory
         self._env = {
             name: value
-            for name, value in os.environ.items()
+            for name, value in (inherited or os.environ).items()
             if not name.startswith("GIT_") or name.startswith(_KEPT)
         }
         # Credential helpers and git-lfs are often where only a login shell looks.
-        self._env["PATH"] = programs.widened_path(os.environ.get("PATH", os.defpath))
+        self._env["PATH"] = programs.widened_path(self._env.get("PATH", os.defpath))
         self._env |= {**_UNATTENDED, **(env or {})}
         if job_id:
             self._env["ORCA_JOB_ID"] = job_id
@@ -92,6 +102,19 @@ class Git:
     def commit(self, name: str) -> str | None:
         """The SHA of the commit that `name` stands for, if there is one."""
         return self.ask("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
+
+    def config(self, blob: str | None = None) -> dict[str, str]:
+        """Return the settings in force, or those in a blob such as `HEAD:.gitmodules`, if any."""
+        listing = ("config", "--list", "-z")
+        text = self.attempt(*listing, f"--blob={blob}").text if blob else self(*listing)
+        entries = (entry.partition("\n") for entry in text.split("\0") if entry)
+        return {key: value for key, _, value in entries}
+
+    def tags(self, merged_into: str | None = None) -> bytes:
+        """List the tags, one to a line: the SHA of its object, a space, and its ref."""
+        merged = [f"--merged={merged_into}"] if merged_into else []
+        shown = "--format=%(objectname) %(refname)"
+        return os.fsencode(self("for-each-ref", shown, *merged, "refs/tags"))
 
     def reflog(self, ref: str, placeholder: str) -> list[str]:
         """One field of each entry, newest first: `%H` for its commit, `%gs` for its reason."""
@@ -137,10 +160,11 @@ class Checkout:
     def fetch_lock(self) -> AbstractContextManager[None]:
         return locks.locked(f"{self.orchestration_dir}/fetch.lock", 2 * FETCH_SECONDS)
 
-    def fetch(self, branch: str) -> str:
+    def fetch(self, branch: str, *, follow_tags: bool = False) -> str:
         """Bring `origin/<branch>` up to date, and return its SHA. A failure is TOOL_FAILED.
 
         Callers that arrive together share one fetch, provided it began after they arrived.
+        With `follow_tags`, new tags in the branch's history come too, as with a plain `git fetch`.
         """
         ref = f"refs/remotes/origin/{branch}"
         path = f"{self.orchestration_dir}/fetches.json"
@@ -150,11 +174,18 @@ class Checkout:
             if fetches.succeeded.get(branch, 0) <= on_arrival:
                 fetches.begun += 1
                 durable.write_json(path, fetches, sync=False)
-                options = ("--quiet", "--no-tags", "--no-recurse-submodules")
+                options = ["--quiet", "--no-prune", "--no-recurse-submodules"]
+                options += [] if follow_tags else ["--no-tags"]
                 refspec = f"+refs/heads/{branch}:{ref}"
                 # A background repack would outlive the call, and slow the workers that follow.
                 no_gc = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
-                self.git(*no_gc, "fetch", *options, "origin", refspec, timeout=FETCH_SECONDS)
+                fetch = (*NO_HOOKS, *no_gc, "fetch", *options, "origin", refspec)
+                done = self.git.attempt(*fetch, timeout=FETCH_SECONDS)
+                if done.exit_code == 1 and follow_tags:
+                    # With `tagOpt = --tags`, a tag that has moved at origin fails the fetch.
+                    self.git(*fetch, "--no-tags", timeout=FETCH_SECONDS)
+                elif done.exit_code:
+                    raise TOOL_FAILED(f"git fetch failed in {self.root}: {done.complaint}")
                 fetches.succeeded[branch] = fetches.begun
                 durable.write_json(path, fetches, sync=False)
         return self.git("rev-parse", "--verify", ref)

@@ -47,3 +47,9 @@ def _space_unless_at_start(move: re.Match[str]) -> str:
 def path_as_text(path: str | bytes) -> str:
     """A file name need not be UTF-8, but a message must be."""
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def some_of(names: list[str], shown: int = 3) -> str:
+    """Name the first few of a list and count the rest, for a message."""
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return printable(path_as_text(", ".join(names[:shown]))) + rest

@@ -7,14 +7,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from node_agent.protocol.errors import STATE_UNREADABLE
+from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.system import durable
+from node_agent.system.text import path_as_text, printable
 from node_agent.workers.repos.worktrees import Worktree
 
 if TYPE_CHECKING:
     from node_agent.jobs.registry import Job
 
 FILE = "worker.json"
+_WARNINGS_FILE = "spawn-warnings.json"
 
 
 class WorkerRecord(durable.Record, kw_only=True):
@@ -57,3 +59,22 @@ def require(job: Job) -> WorkerRecord:
     if record is None:
         raise STATE_UNREADABLE(f"{job.path(FILE)} is missing", "Stop the job, and spawn anew.")
     return record
+
+
+class _Warnings(durable.Record):
+    warnings: list[str]
+
+
+def write_warnings(job: Job, warnings: list[str]) -> None:
+    """Keep how the worker's tree differs from the PM's, so that a repeated spawn says it too."""
+    if warnings:
+        texts = [printable(path_as_text(warning)) for warning in warnings]
+        durable.write_json(job.path(_WARNINGS_FILE), _Warnings(texts), sync=False)
+
+
+def read_warnings(job: Job) -> list[str]:
+    try:
+        saved = durable.read_record(job.path(_WARNINGS_FILE), _Warnings)
+    except OrcaError as error:
+        return [error.message]
+    return saved.warnings if saved else []

@@ -49,6 +49,8 @@ def describe(worker: Worker, context: Context, *, repeated: bool = True) -> Spaw
         status_file=report.paths(made)[0],
         receipt_sha256=made.receipt_sha256,
         agent=worker.agent,
+        base_branch=made.worktree.base_ref.partition("/")[2],
+        warnings=record.read_warnings(job),
     )
 
 

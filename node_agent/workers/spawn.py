@@ -31,7 +31,9 @@ from node_agent.workers import (
 from node_agent.workers.agents import start
 from node_agent.workers.agents.plan import PLAN_FILE, Plan, Workspace
 from node_agent.workers.lease_files import LeaseFiles
-from node_agent.workers.repos import base, clones, worktrees
+from node_agent.workers.repos import base, clones, git_hooks, supplies, worktrees
+from node_agent.workers.repos.login_git import LoginGit
+from node_agent.workers.repos.populate import Population
 from node_agent.workers.roster import Worker
 
 
@@ -87,6 +89,11 @@ class _Steps:
         self.previous = roster.named(request.session) if request.agent.resume else None
         if not (request.agent.resume or request.base_fetched):
             base.require_base(self.clone, request.repo, context)
+        self.login_git = LoginGit(context, request.agent.remote_env)
+        pm = request.pm_checkout
+        self.warnings = [*pm.left_out] if pm else []
+        if not request.agent.resume:
+            self.warnings += supplies.gather(self.clone, request.repo, pm, self.login_git, context)
         authority.authorise(request, context.settings)
         self.agent = _as_before(request.agent, self.previous)
         identity.check(self.agent.backend, command_forms.plain(self.agent))
@@ -117,10 +124,8 @@ class _Steps:
     def prepare(self, job: Job) -> None:
         request, worktree = self.request, self.journal.worktree
         if self.previous is None:
-            worktrees.create(worktree)
-            if request.setup_command:
-                variables = self.agent.remote_env
-                furnish.run_setup(request.setup_command, worktree, variables, self.context)
+            self._make_worktree(worktree)
+            record.write_warnings(job, self.warnings)
         worktrees.check_isolation(worktree, at_base=self.previous is None)
         furnish.write_metadata(self.journal, self.agent, request.require_verification)
         workspace = Workspace(
@@ -133,6 +138,27 @@ class _Steps:
         )
         previous = self.previous.job if self.previous else None
         start.prepare(job, self.agent, self.task, workspace, self.context, previous)
+
+    def _make_worktree(self, worktree: worktrees.Worktree) -> None:
+        """Check the base out, with the setup command before whatever may depend on it."""
+        request, variables = self.request, self.agent.remote_env
+        self.login_git.job_id = worktree.job_id
+        worktrees.create(worktree)
+        population = Population(self.clone, worktree.path, self.login_git, request.pm_checkout)
+        population.before_setup(worktree.base_sha)
+        if request.setup_command:
+            furnish.run_setup(request.setup_command, worktree, variables, self.context)
+            # The steps below would otherwise run in whatever repository the command left here.
+            worktrees.check_isolation(worktree)
+        self.warnings += population.after_setup()
+        self.warnings += git_hooks.run_post_checkout(
+            worktree.path,
+            worktree.base_sha,
+            self.context,
+            job_id=worktree.job_id,
+            variables=variables,
+            pm=request.pm_checkout,
+        )
 
     def _new_worktree(self, job: Job) -> worktrees.Worktree:
         request, node = self.request, self.context.settings.name

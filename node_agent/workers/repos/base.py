@@ -1,14 +1,11 @@
 """Getting the commit that a worker starts from: from origin, or from the PM."""
 
-import os
-
-from node_agent.protocol.errors import BAD_REQUEST, TIMED_OUT, TOOL_FAILED, OrcaError
-from node_agent.protocol.frames import Data
-from node_agent.protocol.link import SILENCE_SECONDS
+from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.repos import BASE_MISMATCH, BASE_MISSING, GIT_FETCH_FAILED, Repo
-from node_agent.system import disk, git_bundle
+from node_agent.system import git_bundle
 from node_agent.system.context import Context
-from node_agent.system.git import Checkout
+from node_agent.system.git import NO_HOOKS, Checkout
+from node_agent.workers.repos import receiving
 
 
 def require_base(clone: Checkout, repo: Repo, context: Context) -> None:
@@ -45,18 +42,7 @@ def fetch(clone: Checkout, repo: Repo, context: Context) -> str:
 
 def receive(clone: Checkout, repo: Repo, size: int, context: Context) -> None:
     with git_bundle.scratch_path(clone) as path:
-        fd = disk.create(path)
-        try:
-            while size > 0:
-                frame = context.peer.receive(2 * SILENCE_SECONDS)
-                if not isinstance(frame, Data):
-                    raise TIMED_OUT(f"the bundle stopped {size:,} bytes short", "Try again.")
-                disk.write(fd, frame.data)
-                size -= len(frame.data)
-        finally:
-            os.close(fd)
-        if size:
-            raise BAD_REQUEST("the bundle is longer than was announced")
+        receiving.receive_file(path, size, context)
         git_bundle.unpack(clone.git, path)
     _adopt(clone, repo, context.settings.name)
 
@@ -66,7 +52,7 @@ def _adopt(clone: Checkout, repo: Repo, node: str) -> None:
     if clone.git.commit(ref) == repo.base_sha:
         return
     if git_bundle.is_whole(clone.git, repo.base_sha):
-        clone.git("update-ref", ref, repo.base_sha)
+        clone.git(*NO_HOOKS, "update-ref", ref, repo.base_sha)
         return
     raise BASE_MISSING(
         f"{node} lacks {repo.base_sha[:12]}, the tip of {repo.base_branch}, or its history",

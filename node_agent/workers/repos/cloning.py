@@ -5,18 +5,24 @@
 
 import os
 
+from msgspec.structs import replace
+
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.provision import PlaceClone, Placed
 from node_agent.protocol.repos import ROOT_NOT_GIT, TRANSFER_SECONDS, WRONG_REPOSITORY, Repo
-from node_agent.system import disk, durable, git_bundle, locks, paths
+from node_agent.protocol.trees import FILTER_FAILED, LFS_MISSING, PmCheckout
+from node_agent.system import disk, durable, git_bundle, git_filters, locks, paths
 from node_agent.system.context import Context
-from node_agent.system.git import Checkout, Git, find_checkout
-from node_agent.workers.repos import clones
+from node_agent.system.git import NO_HOOKS, REACH_SECONDS, Checkout, Git, find_checkout
+from node_agent.system.text import path_as_text
+from node_agent.workers.repos import clones, supplies, worktrees
+from node_agent.workers.repos.login_git import LoginGit
+from node_agent.workers.repos.populate import Population
 
 # An empty directory, there from before `git init` until the clone says which repository it is.
 _UNFINISHED = ".orca-cloning"
-# A closed network drops packets, and would keep git waiting for minutes.
-_REACH_SECONDS = 20
+# An empty directory under .git, there until the first checkout has its LFS files and submodules.
+_UNPOPULATED = "unpopulated"
 
 
 def place(order: PlaceClone, context: Context) -> Placed:
@@ -31,11 +37,13 @@ def place(order: PlaceClone, context: Context) -> Placed:
     if order.git_source == "pm":
         return Placed(root, True, created, "pm")
     try:
-        clone.git("ls-remote", "--exit-code", "origin", order.base_branch, timeout=_REACH_SECONDS)
+        clone.git("ls-remote", "--exit-code", "origin", order.base_branch, timeout=REACH_SECONDS)
         if clone.git.commit(f"refs/remotes/origin/{order.base_branch}") is None:
             context.peer.note(f"cloning {order.origin_url} into {clone.root}")
             with clone.fetch_lock():
-                clone.git("fetch", "--quiet", "origin", timeout=TRANSFER_SECONDS)
+                # Tags come from the PM, so that `git describe` answers as it does there.
+                fetch = (*NO_HOOKS, "fetch", "--quiet", "--no-tags", "origin")
+                clone.git(*fetch, timeout=TRANSFER_SECONDS)
     except OrcaError as error:
         if not TOOL_FAILED.matches(error):
             raise
@@ -49,9 +57,48 @@ def check_out(clone: Checkout, repo: Repo) -> bool:
     with clones.locked(clone):
         if os.listdir(clone.root) != [".git"] or clone.git.commit("HEAD"):
             return False
-        start = ("-B", repo.base_branch, f"refs/remotes/{repo.base_ref}")
-        clone.git("checkout", "--quiet", *start, timeout=TRANSFER_SECONDS)
+        durable.make_directories(f"{clone.orchestration_dir}/{_UNPOPULATED}")
+        worktrees.check_out(clone.git, "-B", repo.base_branch, f"refs/remotes/{repo.base_ref}")
     return True
+
+
+def populate(clone: Checkout, repo: Repo, pm: PmCheckout | None, context: Context) -> bool:
+    """Give the checkout that we made its tags, LFS files and submodules. False if none was due.
+
+    Workers do not need these files, so a filter that fails is only a warning here.
+    """
+    marker = f"{clone.orchestration_dir}/{_UNPOPULATED}"
+    with locks.locked(f"{marker}.lock", TRANSFER_SECONDS):
+        if not os.path.isdir(marker) or (head := clone.git.commit("HEAD")) is None:
+            return False
+        login_git = LoginGit(context)
+        try:
+            at_head = replace(repo, base_sha=head)
+            warnings = supplies.gather(clone, at_head, pm, login_git, context)
+            if _is_untouched(clone):
+                population = Population(clone, clone.root, login_git, pm)
+                population.before_setup(head)
+                warnings += population.after_setup()
+            else:
+                warnings.append(
+                    f"{clone.root} has been edited, so its own LFS files and submodules were not "
+                    "filled. Those of workers will be"
+                )
+        except OrcaError as error:
+            if not (LFS_MISSING.matches(error) or FILTER_FAILED.matches(error)):
+                raise
+            context.peer.note(f"warning: {error.message}\nhint: {error.hint}")
+            return False
+        disk.remove_directory(marker)
+    for warning in warnings:
+        context.peer.note(f"warning: {path_as_text(warning)}")
+    return True
+
+
+def _is_untouched(clone: Checkout) -> bool:
+    """Someone may have edited the files since an earlier try, and filters write over them."""
+    options = git_filters.without_user_programs(clone.git)
+    return not clone.git(*options, "status", "--porcelain", "--untracked-files=no")
 
 
 def lend_author(clone: Checkout, name: str, email: str) -> bool:

@@ -11,8 +11,8 @@ import msgspec
 
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.repos import BRANCH_EXISTS, NOT_ISOLATED, TRANSFER_SECONDS
-from node_agent.system import durable
-from node_agent.system.git import Checkout, Git
+from node_agent.system import durable, git_filters
+from node_agent.system.git import NO_HOOKS, Checkout, Git
 from node_agent.workers.repos import clones
 
 CONTEXT_DIR = ".orca-worker"
@@ -56,7 +56,8 @@ class Worktree(msgspec.Struct):
     def git(self, **env: str) -> Git:
         """git for this worktree, even if the worker has removed or replaced its `.git` file."""
         directory = self.path if os.path.isdir(self.path) else self.git_dir
-        return Git(directory, env={"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.path, **env})
+        env = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.path, **env}
+        return Git(directory, env=env, inherited=git_filters.saved_environment(self.git_dir))
 
 
 def plan(
@@ -75,18 +76,26 @@ def plan(
 
 
 def create(worktree: Worktree) -> None:
-    """Make the branch, the worktree and its empty context directory. After a failure, `undo`."""
+    """Make the branch, the worktree and its empty context directory. After a failure, `undo`.
+
+    No filter or hook runs: `populate` and `git_hooks` see to those.
+    """
     git = Git(worktree.root, worktree.job_id)
     with clones.locked(worktree.clone):
         _refuse_taken_branch(git, worktree.branch)
         _exclude_our_files(worktree.common_dir)
         creation = ("--create-reflog", "-m", _signature(worktree))
-        git("update-ref", *creation, worktree.ref, worktree.base_sha, "")
-        git("worktree", "add", "--no-checkout", worktree.path, worktree.branch)
+        git(*NO_HOOKS, "update-ref", *creation, worktree.ref, worktree.base_sha, "")
+        git(*NO_HOOKS, "worktree", "add", "--no-checkout", worktree.path, worktree.branch)
     # Writing the files is the slow part, and needs no lock.
-    checkout = ("checkout", "--quiet", "--force", "--no-recurse-submodules")
-    Git(worktree.path, worktree.job_id)(*checkout, timeout=TRANSFER_SECONDS)
+    check_out(Git(worktree.path, worktree.job_id), "--force")
     durable.make_directories(worktree.context_dir)
+
+
+def check_out(git: Git, *arguments: str) -> None:
+    """Run `git checkout` so that it writes files as they are stored, and runs no hook."""
+    checkout = ("checkout", "--quiet", "--no-recurse-submodules", *arguments)
+    git(*git_filters.without_user_programs(git), *checkout, timeout=TRANSFER_SECONDS)
 
 
 def check_isolation(worktree: Worktree, *, at_base: bool = True) -> None:
@@ -121,7 +130,7 @@ def undo(worktree: Worktree) -> None:
         durable.remove_tree(worktree.git_dir)
         unmoved = git.commit(worktree.ref) == worktree.base_sha
         if unmoved and _signature(worktree) in git.reflog(worktree.ref, "%gs"):
-            git("update-ref", "-d", worktree.ref, worktree.base_sha)
+            git(*NO_HOOKS, "update-ref", "-d", worktree.ref, worktree.base_sha)
 
 
 def remove_directory(path: str) -> None:

@@ -1,0 +1,92 @@
+"""Describing the PM's checkout to a node, and what of the PM's work a worker will not get."""
+
+import os
+import shlex
+
+from controller.repository import Repository
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.repos import Repo, without_credentials
+from node_agent.protocol.trees import PmCheckout
+from node_agent.system import git_filters, git_lfs
+from node_agent.system.text import path_as_text, some_of
+
+
+def describe(here: Repository) -> PmCheckout:
+    """Call this after the fetch of the base, which may bring new tags."""
+    config = here.git.config()
+    return PmCheckout(
+        tags=here.git.tags(),
+        config={
+            path_as_text(key): path_as_text(without_credentials(value))
+            for key, value in config.items()
+            if _bears_on_the_tree(key, value)
+        },
+        filters=git_filters.configured(config),
+        origin_head=here.git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"),
+        is_shallow=os.path.exists(f"{here.common_dir}/shallow"),
+    )
+
+
+def _bears_on_the_tree(key: str, value: str) -> bool:
+    section, name = key.partition(".")[0], key.rpartition(".")[2]
+    if section == "remote":  # A directory of the PM's means nothing on a node.
+        return name == "url" and key != "remote.origin.url" and ":" in value.partition("/")[0]
+    if key == "core.hookspath":  # Hooks outside the tree are the user's own, not the project's.
+        return not value.startswith(("/", "~", ".git/"))
+    if section == "submodule":
+        return name in ("url", "update", "active")
+    return key in git_lfs.SELECTION_KEYS
+
+
+def left_out(here: Repository, repo: Repo, node: str) -> list[str]:
+    """Return a warning for each kind of the PM's own work that the base commit lacks."""
+    try:
+        warnings = [*_commits_left_out(here, repo, node), *_edits_left_out(here, repo)]
+    except OrcaError as error:
+        warnings = [f"what of your work the worker lacks is unknown: {error.message}"]
+    return [path_as_text(warning) for warning in warnings]
+
+
+def _commits_left_out(here: Repository, repo: Repo, node: str) -> list[str]:
+    git, base = here.git, repo.base_branch
+    current = git.ask("symbolic-ref", "--quiet", "HEAD") or "HEAD"
+    warnings = []
+    for ref in dict.fromkeys([current, f"refs/heads/{base}"]):
+        if (tip := git.commit(ref)) in (None, repo.base_sha):
+            continue
+        if count := int(git("rev-list", "--count", f"{repo.base_sha}..{tip}")):
+            branch = ref.removeprefix("refs/heads/")
+            where = "your detached HEAD" if ref == "HEAD" else f"your branch {branch}"
+            unpushed = here.origin_url and git("rev-list", "-1", ref, "--not", "--remotes", "--")
+            commits = f"{count} {'unpushed ' if branch == base and unpushed else ''}commit"
+            warnings.append(
+                f"the worker starts from {base}, without {commits}{'s' * (count > 1)} of {where}. "
+                + _how_to_include(branch, base, node, needs_push=bool(unpushed))
+            )
+    return warnings
+
+
+def _how_to_include(branch: str, base: str, node: str, needs_push: bool) -> str:
+    if branch == base:
+        return "Push first to include your work"
+    if branch == "HEAD":
+        return "To start from there, push it as a branch and make that the base_branch"
+    first = "push the unpushed commits, then " if needs_push else ""
+    command = shlex.join(["orca-ctl", "config", "set", "-n", node, "base_branch", branch])
+    return f"To start from it, {first}run: {command}"
+
+
+def _edits_left_out(here: Repository, repo: Repo) -> list[str]:
+    shown = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
+    entries = [entry for entry in here.git("status", *shown).split("\0") if entry]
+    edited = [entry[3:] for entry in entries if not entry.startswith("??")]
+    untracked = [entry[3:] for entry in entries if entry.startswith("??")]
+    parts = [
+        f"{kind} ({some_of(paths)})"
+        for kind, paths in (("uncommitted edits", edited), ("untracked files", untracked))
+        if paths
+    ]
+    if not parts:
+        return []
+    steps = "Commit and push" if here.origin_url else f"Commit to {repo.base_branch}"
+    return [f"the worker does not get your {' or '.join(parts)}. {steps} what it needs"]

@@ -1,0 +1,173 @@
+"""Completing a checkout that was written with no filters and no hooks, without the network.
+
+Filters and hooks are the user's programs. They need the login environment, and some need what
+`setup_command` installs, so they run here and not inside `git checkout`.
+"""
+
+import os
+import shlex
+from contextlib import suppress
+
+from node_agent.protocol.repos import TRANSFER_SECONDS
+from node_agent.protocol.trees import FILTER_FAILED, PmCheckout
+from node_agent.system import disk, durable, git_filters, git_lfs
+from node_agent.system.git import NO_HOOKS, Checkout, Git
+from node_agent.system.submodules import Submodule, SubmoduleStore, pin
+from node_agent.system.text import some_of
+from node_agent.workers.repos import clones, supplies, worktrees
+from node_agent.workers.repos.login_git import LoginGit
+
+
+class Population:
+    """Call `before_setup`, run the setup command if there is one, then call `after_setup`."""
+
+    def __init__(
+        self, clone: Checkout, path: str, login_git: LoginGit, pm: PmCheckout | None = None
+    ) -> None:
+        self._clone = clone
+        self._path = path
+        self._login_git = login_git
+        self._pm = pm
+        self._filters: set[str] = set()
+        # The files that are still as git stores them, by their repository's directory and filter.
+        self._unfiltered: dict[tuple[str, str], list[str]] = {}
+
+    def before_setup(self, sha: str) -> None:
+        """Fill the submodules and LFS files, and run each filter that works already."""
+        self._complete(Submodule([], "", "", sha))
+        if self._filters:
+            path = self._login_git.environment["PATH"]
+            git_filters.save_environment(self._git_dir(self._path), path, self._filters)
+
+    def after_setup(self) -> list[str]:
+        """Run the remaining filters, and return warnings. One that fails now is FILTER_FAILED."""
+        warnings = []
+        for (directory, name), paths in self._unfiltered.items():
+            if name in git_filters.configured(Git(directory).config()):
+                if problem := self._smudge(directory, paths):
+                    raise FILTER_FAILED(
+                        f"the git filter {name} failed on {some_of(paths)}: {problem}",
+                        "Make it work in a login shell on the node, or have setup_command do so. "
+                        f"`git -C {shlex.quote(self._clone.root)} config -l` shows its command.",
+                    )
+            elif self._pm and name in self._pm.filters:
+                warnings.append(self._filter_is_absent(name, paths))
+        return warnings
+
+    def _filter_is_absent(self, name: str, paths: list[str]) -> str:
+        if git_filters.is_git_crypt(name):
+            return (
+                f"these files are encrypted, as the PM's key is never sent: {some_of(paths)}. "
+                f"Run `git-crypt unlock` in {self._clone.root} on the node"
+            )
+        return (
+            f"the PM has the git filter {name} and the node does not, so these files are read and "
+            f"committed without it: {some_of(paths)}. Have setup_command install it"
+        )
+
+    def _complete(self, tree: Submodule) -> None:
+        directory = self._directory(tree)
+        git = Git(directory, self._login_git.job_id)
+        files = git_filters.filtered_files(git)
+        self._filters.update(files)
+        if not tree.names and any(map(git_filters.is_git_crypt, files)):
+            self._share_git_crypt_keys()
+        if files.pop(git_filters.LFS, None) or git_lfs.is_used(git, tree.sha):
+            self._write_lfs_files(tree)
+        configured = git_filters.configured(git.config()) if files else []
+        for name, paths in files.items():
+            if name not in configured or self._smudge(directory, paths):
+                self._unfiltered[directory, name] = paths
+        for submodule in supplies.submodules_of(git, tree, self._clone, self._pm):
+            store = SubmoduleStore(self._clone, submodule.names)
+            place = self._directory(submodule)
+            # It is not an empty directory if it is outside a sparse checkout, or is filled.
+            is_empty = os.path.realpath(place) == place and clones.is_vacant(place)
+            if is_empty and os.path.isdir(place) and store.has(submodule.sha):
+                self._check_out_submodule(submodule, store)
+                self._register(git, submodule)
+                self._complete(submodule)
+
+    def _smudge(self, directory: str, paths: list[str]) -> str:
+        """Write files again, through their filter. Return why that failed, or "" if it did not."""
+
+        def write(git: Git, *options: str) -> str:
+            for path in paths:  # git would skip a file that has not changed since it wrote it.
+                durable.remove_file(f"{directory}/{path}")
+            command = (*options, "checkout-index", "--force", "--index", "-z", "--stdin")
+            done = git.attempt(*command, stdin=git_filters.as_list(paths), timeout=TRANSFER_SECONDS)
+            # git exits with 0 after the failure of a filter that is not marked as required.
+            failed = done.exit_code or b"error: external filter" in done.stderr
+            return done.complaint if failed else ""
+
+        git = self._login_git(directory)
+        if problem := write(git, *NO_HOOKS):
+            write(git, *git_filters.without_user_programs(git))
+        return problem
+
+    def _share_git_crypt_keys(self) -> None:
+        """git-crypt looks for keys in a worktree's own git directory, so link the clone's there."""
+        shared, own = (
+            f"{git_dir}/git-crypt"
+            for git_dir in (self._clone.common_dir, self._git_dir(self._path))
+        )
+        if not os.path.lexists(own) and own != shared:
+            durable.make_directories(shared)
+            disk.symlink(shared, own)
+
+    def _write_lfs_files(self, tree: Submodule) -> None:
+        self._filters.add(git_filters.LFS)
+        git = self._login_git(self._directory(tree))
+        if not git_lfs.is_installed(git):  # `supplies.gather` has refused or warned.
+            return
+        if not git.ask("config", "filter.lfs.clean"):
+            with clones.locked(self._clone):
+                git("lfs", "install", "--local", "--skip-repo")
+        if self._login_git.skips_lfs:
+            return
+        if tree.names:
+            self._link_lfs_objects(git, tree)
+        # Unlike the smudge filter, this never downloads, and no setting makes it skip a file.
+        git("lfs", "checkout", timeout=TRANSFER_SECONDS)
+
+    def _link_lfs_objects(self, git: Git, submodule: Submodule) -> None:
+        store = SubmoduleStore(self._clone, submodule.names)
+        source = git_lfs.objects_directory(store.git, store.directory)
+        own = git_lfs.LfsStore(git, self._git_dir(git.directory), submodule.sha)
+        for oid in own.missing().values():
+            durable.make_directories(os.path.dirname(own.path(oid)), 0o777)
+            with suppress(FileNotFoundError, FileExistsError):
+                disk.link(git_lfs.object_path(source, oid), own.path(oid))
+
+    def _check_out_submodule(self, submodule: Submodule, store: SubmoduleStore) -> None:
+        """Lay it out as `git submodule update` would. Its objects are hard links to the store's."""
+        place = self._directory(submodule)
+        git_dir = f"{self._git_dir(self._path)}/{submodule.git_subdirectory}"
+        durable.make_directories(os.path.dirname(git_dir), 0o777)
+        git = Git(place, self._login_git.job_id)
+        local = (*NO_HOOKS, "-c", "protocol.file.allow=always")
+        layout = ("--no-checkout", "--origin=origin", f"--separate-git-dir={git_dir}")
+        with store.locked():
+            git(*local, "clone", "-q", *layout, store.directory, ".", timeout=TRANSFER_SECONDS)
+            if not git.commit(submodule.sha):  # A shallow store is not cloned by linking.
+                fetch = ("fetch", "--quiet", "--update-shallow", "origin", pin(submodule.sha))
+                git(*local, *fetch, timeout=TRANSFER_SECONDS)
+        git("config", "core.worktree", os.path.relpath(place, git_dir))
+        git("config", "--", "remote.origin.url", submodule.url)
+        for key in ("user.name", "user.email"):  # The clone may have been lent the PM's author.
+            if not git.ask("config", key) and (value := self._clone.git.ask("config", key)):
+                git("config", "--", key, value)
+        worktrees.check_out(git, "--force", "--detach", submodule.sha)
+
+    def _register(self, parent: Git, submodule: Submodule) -> None:
+        """Do what `git submodule init` does, without which git takes it for uninitialised."""
+        key = f"submodule.{submodule.names[-1]}.url"
+        if parent.ask("config", key) is None:
+            with clones.locked(self._clone):
+                parent("config", "--", key, submodule.url)
+
+    def _directory(self, tree: Submodule) -> str:
+        return os.path.normpath(f"{self._path}/{tree.path}")
+
+    def _git_dir(self, directory: str) -> str:
+        return Git(directory)("rev-parse", "--absolute-git-dir")
