@@ -1,11 +1,14 @@
-"""Ids that make a repeated command the same operation, until its answer has been heard.
+"""The ids of commands whose answer nobody has seen. Repeating such a command reuses its id.
 
-An id is in its file's name, where damage to the file cannot reach it.
+Each id is a file named `<command's digest>.<id>.<verb>.<session's digest>.<node>.json`, so that
+damage to the file's content loses nothing. Release 0.1 reads and writes only the first two parts.
 """
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -14,13 +17,25 @@ from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.limits import check_limits
 from node_agent.system import durable, paths
 
+# Counted from the latest try. Less than a day, so that a daily job is never taken for yesterday's.
+LIFETIME_SECONDS = 20 * 3600
+
 # The one failure that is about the id itself.
 _ID_TAKEN = "PATCH_ID_TAKEN"
 
 
+class Topic(NamedTuple):
+    """What a command does, and to which session. A later command on one topic retires its id."""
+
+    verb: str
+    session: str
+
+
 @contextmanager
-def operation_id(node: str, command: object, once_shown: ExitStack | None) -> Iterator[str]:
-    """An id for `command` (anything msgspec can encode), saved before it is sent.
+def operation_id(
+    node: str, command: object, once_shown: ExitStack | None, topic: Topic | None = None
+) -> Iterator[str]:
+    """Yield the id for `command` (a request or a tuple), saved before it is sent.
 
     It is kept for the next try if the block is interrupted, or ends with the outcome unknown.
     After an answer it is forgotten: when `once_shown` closes, or without that at once.
@@ -28,25 +43,79 @@ def operation_id(node: str, command: object, once_shown: ExitStack | None) -> It
     if isinstance(command, Struct):
         check_limits(command)
     prefix = f"{identity.digest((node, command))[:32]}."
-    directory = f"{paths.pm_state_dir()}/operations"
-    earlier = [name for name in durable.list_directory(directory) if name.startswith(prefix)]
-    name = min(earlier, default=f"{prefix}{os.urandom(12).hex()}.json")
-    path = f"{directory}/{name}"
-    if not earlier:
-        durable.write_json(path, durable.Record())
+    suffix = f".{topic.verb}{_suffix(topic.session, node)}" if topic else ".json"
+    saved = _unexpired()
+    earlier = [name for name in saved if name.startswith(prefix)]
+    name = min(earlier, default=f"{prefix}{os.urandom(12).hex()}{suffix}")
+    if earlier:
+        with suppress(OSError):
+            os.utime(f"{_directory()}/{name}")
+    else:
+        durable.write_json(f"{_directory()}/{name}", durable.Record())
     try:
         yield name.split(".")[1]
     except OrcaError as error:
         # That this try failed, on a full disk perhaps, says nothing of an earlier one.
         if error.code == _ID_TAKEN or not (earlier or error.exit_code == Exit.UNCERTAIN):
-            _forget(path)
+            _forget(name)
         raise
+    for other in saved if topic else []:
+        if other.endswith(suffix) and other != name:
+            _forget(other)
     if once_shown:
-        once_shown.callback(_forget, path)
+        once_shown.callback(_forget, name)
     else:
-        _forget(path)
+        _forget(name)
 
 
-def _forget(path: str) -> None:
+def retire(node: str, session: str) -> None:
+    """Forget every id of a session, so that the next command to it is a new one."""
+    for name in _unexpired():
+        if name.endswith(_suffix(session, node)):
+            _forget(name)
+
+
+def retire_id(saved_id: str) -> None:
+    for name in _unexpired():
+        if f".{saved_id}." in name:
+            _forget(name)
+
+
+def unanswered_node(topic: Topic) -> str | None:
+    """Return a node to which a command on this topic went, and whose answer was never seen."""
+    marker = f".{topic.verb}.{_session_digest(topic.session)}."
+    names = (name.removesuffix(".json") for name in _unexpired() if marker in name)
+    return next((name.partition(marker)[2] for name in names), None)
+
+
+def has_expired(last_tried_at: float) -> bool:
+    return time.time() - last_tried_at > LIFETIME_SECONDS
+
+
+def _unexpired() -> list[str]:
+    """List the saved ids, and remove those that have expired."""
+    names = []
+    for name in sorted(durable.list_directory(_directory())):
+        with suppress(FileNotFoundError):
+            if has_expired(os.stat(f"{_directory()}/{name}").st_mtime):
+                _forget(name)
+            else:
+                names.append(name)
+    return names
+
+
+def _suffix(session: str, node: str) -> str:
+    return f".{_session_digest(session)}.{node}.json"
+
+
+def _session_digest(session: str) -> str:
+    return identity.digest(session)[:16]
+
+
+def _forget(name: str) -> None:
     with suppress(OSError):  # The next same command is then answered as a repeat, and says so.
-        durable.remove_file(path)
+        durable.remove_file(f"{_directory()}/{name}")
+
+
+def _directory() -> str:
+    return f"{paths.pm_state_dir()}/operations"

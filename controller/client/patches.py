@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from controller.client.base import Client
-from controller.operation_ids import operation_id
+from controller.operation_ids import operation_id, retire_id
 from node_agent.protocol.errors import REPLY_LOST, Exit, OrcaError
 from node_agent.protocol.frames import Request
 from node_agent.protocol.patch import (
@@ -58,10 +58,11 @@ class PatchClient(Client):
             check_patch_id(patch_id)
         if patch_id is not None or dry_run:
             return self._send_patch(request)
-        with suppress(_KeepTheId), operation_id(self.name, request, self._once_shown) as saved_id:
-            result = self._send_patch(replace(request, patch_id=saved_id))
-            if result.state == "partial":
-                raise _KeepTheId
+        result = self._send_under_saved_id(request)
+        if result.state == "already_applied" and {file.state for file in result.files} == {"old"}:
+            # An earlier try applied it, and someone has put every file back. So this one is new.
+            retire_id(result.patch_id)
+            result = self._send_under_saved_id(request)
         return result
 
     def rollback(self, patch_id: str, *, force: bool = False) -> RollbackResult:
@@ -79,6 +80,13 @@ class PatchClient(Client):
     def patch_history(self, patch_id: str | None = None, *, limit: int = 20) -> History:
         """The node's patches, newest first; or the one named, once it is no longer in progress."""
         return self._call(PatchHistory(patch_id, limit))
+
+    def _send_under_saved_id(self, request: Patch) -> PatchResult:
+        with suppress(_KeepTheId), operation_id(self.name, request, self._once_shown) as saved_id:
+            result = self._send_patch(replace(request, patch_id=saved_id))
+            if result.state == "partial":
+                raise _KeepTheId
+        return result
 
     def _send_patch(self, request: Patch) -> PatchResult:
         request.known_sha256 = self._known_hashes.named(_file_names(request.patch))

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from controller import config
 from controller.client.node import Node
@@ -50,11 +50,14 @@ class Pool:
         self._known_hashes: defaultdict[str, KnownHashes] = defaultdict(KnownHashes)
 
     @contextmanager
-    def lend(self, host: str, notify: Notify, cancelled: threading.Event) -> Iterator[Node]:
+    def lend(
+        self, host: str, notify: Notify, cancelled: threading.Event, once_shown: ExitStack
+    ) -> Iterator[Node]:
         _require_offered(host)
         node = self._take(host, notify)
         node._connection.notify = notify
         node._connection.cancelled = cancelled
+        node._once_shown = once_shown
         try:
             yield node
         finally:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import anyio
@@ -55,6 +55,8 @@ class _Call:
     def __init__(self) -> None:
         self.notes: deque[str] = deque(maxlen=_KEPT_NOTES)
         self.cancelled = threading.Event()
+        # Closing this forgets the call's operation ids. A cancelled call keeps them for its repeat.
+        self.once_shown = ExitStack()
 
 
 class _Handlers:
@@ -80,6 +82,7 @@ class _Handlers:
                 # The thread closes its channel on this, and that ends the remote command.
                 call.cancelled.set()
                 background.cancel_scope.cancel()
+        call.once_shown.close()
         return _result(reply, list(call.notes))
 
     def _answer(self, params: types.CallToolRequestParams, call: _Call) -> dict[str, Any]:
@@ -98,7 +101,9 @@ class _Handlers:
         arguments = tool.check(given)
         if not tool.needs_node:
             return tool.function(**arguments)
-        with self._pool.lend(arguments.pop("host"), call.notes.append, call.cancelled) as node:
+        with self._pool.lend(
+            arguments.pop("host"), call.notes.append, call.cancelled, call.once_shown
+        ) as node:
             return tool.function(node, **arguments)
 
 

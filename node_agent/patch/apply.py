@@ -65,6 +65,7 @@ def _report_committed(journal: Journal, settling: bool, result: PatchResult) -> 
     result.state = "applied" if settling else "already_applied"
     result.files, result.warnings = journal.files, journal.warnings
     if changed := [change.path for change in journal.changes if look(journal, change) != "new"]:
+        result.files = files_with_states(journal)
         others = f" and {len(changed) - 1} more" * (len(changed) > 1)
         result.warnings.append(f"{changed[0]}{others} changed again after this patch was applied")
     return result

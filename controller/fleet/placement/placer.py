@@ -1,7 +1,7 @@
 """What placing a worker and placing a job have in common."""
 
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -13,9 +13,13 @@ from controller.fleet import outages
 from controller.fleet.fan import Connect, Fan
 from node_agent.protocol.errors import UNREACHABLE, Exit, OrcaError
 from node_agent.protocol.placement import NO_CANDIDATE
+from node_agent.system import locks, paths
 
 C = TypeVar("C", bound=Client)
 R = TypeVar("R")
+
+# The holder may be cloning a repository, or running its set-up command.
+_PLACING_SECONDS = 3600
 
 # After these, whatever the node, nothing was started and another node may be tried.
 _REFUSALS = (
@@ -128,6 +132,12 @@ class Placer(Generic[C]):
             first = UNREACHABLE(first.message, "Run: orca-ctl doctor")
         reasons = "; ".join(dict.fromkeys(error.message for error in self._refusals))
         return OrcaError(first.code, first.exit_code, f"no node took it: {reasons}", first.hint)
+
+
+def placing(session: str) -> AbstractContextManager[None]:
+    """Hold a name while a node is chosen for it, so that two commands cannot choose two nodes."""
+    path = f"{paths.pm_state_dir()}/placements/{session}.lock"
+    return locks.locked(path, _PLACING_SECONDS, temporary=True)
 
 
 def enabled_nodes() -> list[str]:

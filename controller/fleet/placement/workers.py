@@ -12,7 +12,7 @@ from controller.connection import Notify
 from controller.dispatch import order, probe
 from controller.fleet.fan import Connect
 from controller.fleet.placement import AUTO
-from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes
+from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes, placing
 from controller.fleet.queueing import queued
 from controller.transport import LOCAL
 from node_agent.protocol import dispatch
@@ -21,6 +21,7 @@ from node_agent.protocol.dispatch import Probe, ProviderRoom, RollCall, Spawned
 from node_agent.protocol.errors import REPLY_LOST, TOO_LARGE, UNREACHABLE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.placement import AskOffer, Offer
+from node_agent.system import locks
 from node_agent.system.policy import backend_named
 
 _SAME_ANYWHERE = (USAGE.name, TOO_LARGE.name, dispatch.SESSION_TAKEN.name)
@@ -74,6 +75,10 @@ class _Spawner:
             raise
 
     def anywhere(self) -> Placed[Spawned]:
+        with placing(self._session):
+            return self._place()
+
+    def _place(self) -> Placed[Spawned]:
         project = repository.require(self._options.get("local_project"))
         ledger.enrol(project.common_dir)
         if earlier := self._earlier_choice():
@@ -103,8 +108,9 @@ class _Spawner:
 
     def _earlier_choice(self) -> Choice | None:
         """A repeat must go where the first try went, and with the provider that it had."""
+        wait = locks.Wait(f"another spawn of {self._session} to finish")
         while (entry := ledger.find(self._session)) and entry.is_being_sent():
-            time.sleep(0.1)
+            wait.pause()
         if entry is None:
             return None
         connection = self._placer.client(entry.node)._connection
