@@ -8,7 +8,13 @@ from controller.cli.words import as_command, as_variables
 from controller.client.jobs import JobClient
 from controller.fleet.placement import jobs as placement
 from node_agent.protocol.errors import Exit
-from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, Launched, ProcessInfo, Stopped
+from node_agent.protocol.jobs import (
+    DEFAULT_GRACE_SECONDS,
+    STOP_SIGNALS,
+    Launched,
+    ProcessInfo,
+    Stopped,
+)
 
 # Long enough for Python to start and fail to import something.
 _WATCH_SECONDS = 1.0
@@ -76,23 +82,30 @@ def _describe_launch(reply: Launched) -> str:
         lines.append(f"GPUs: {', '.join(job.gpus)}")
     if job.state != "running":
         code = "" if job.exit_code is None else f" with exit code {job.exit_code}"
-        lines.append(f"it has already ended: {job.state}{code}")
+        stage = f"; {job.failed_stage}" if job.failed_stage else ""
+        lines.append(f"it has already ended: {job.state}{code}{stage}")
         lines += [f"  {line}" for line in job.log_tail if not line.startswith("[remote-fleet] ")]
     return "\n".join(lines)
 
 
-@command(examples=["orca-ctl stop train", "orca-ctl stop train --grace 120"])
+@command(examples=["orca-ctl stop train", "orca-ctl stop train --grace 120 --signal INT"])
 @click.argument("session")
 @click.option(
     "--grace",
     type=click.FloatRange(0, 86400),
     default=DEFAULT_GRACE_SECONDS,
     metavar="SECONDS",
-    help="How long it has between TERM and SIGKILL.  [default: 10]",
+    help="How long it has between the signal and SIGKILL.  [default: 10]",
 )
-def stop(cli: Cli, session: str, grace: float) -> int:
+@click.option(
+    "--signal",
+    default="TERM",
+    metavar="NAME",
+    help=f"The signal that asks it to stop: {', '.join(STOP_SIGNALS)}.  [default: TERM]",
+)
+def stop(cli: Cli, session: str, grace: float, signal: str) -> int:
     """End a job or a worker and all of its processes. A worker's worktree stays."""
-    reply = cli.open(JobClient, session).stop(session, grace_seconds=grace)
+    reply = cli.open(JobClient, session).stop(session, grace_seconds=grace, signal=signal)
     cli.show(reply, _describe_stop(reply))
     if not reply.survivors:
         return Exit.OK
@@ -107,6 +120,8 @@ def _describe_stop(reply: Stopped) -> str:
     where = f"{reply.session} on {reply.node}"
     if reply.was_running:
         lines = [f"{where} is not wholly stopped" if reply.survivors else f"stopped {where}"]
+        if reply.program_exit_code not in (None, reply.exit_code):
+            lines.append(f"its program exited with code {reply.program_exit_code}")
     else:
         lines = [f"{where} was not running: {reply.state}"]
         if reply.processes_ended:

@@ -95,7 +95,10 @@ def _describe(waited: Waited) -> str:
     if waited.outcome == "timed_out":
         head += f"; last seen {jobs.state(job)[0]}, and left alone"
     elif waited.outcome in ("failed", "crashed") and job.state != "running":
-        head += "" if job.exit_code is None else f", exit code {job.exit_code}"
+        if job.failed_stage and job.exit_code == 0:
+            head += ", though its shell exited 0"
+        elif job.exit_code is not None:
+            head += f", exit code {job.exit_code}"
         tail = [line for line in job.log_tail if not line.startswith("[remote-fleet] ")]
         lines = [jobs.need(job) or job.note or "", *tail] if tail else lines
     if isinstance(job, WorkerStatus):

@@ -21,6 +21,7 @@ from node_agent.protocol.jobs import (
     check_command,
     check_session,
     check_variables,
+    signal_name,
 )
 from node_agent.protocol.status import MAX_JOBS, NodeStatus, Status
 
@@ -133,9 +134,12 @@ class JobClient(Client):
         ledger.settle(self._connection)
         return reply
 
-    def stop(self, session: str, *, grace_seconds: float = DEFAULT_GRACE_SECONDS) -> Stopped:
-        """TERM, then SIGKILL for what outlasts the grace period. Check the reply's `survivors`."""
-        return self._call(Stop(session, grace_seconds))
+    def stop(
+        self, session: str, *, grace_seconds: float = DEFAULT_GRACE_SECONDS, signal: str = "TERM"
+    ) -> Stopped:
+        """Send `signal`, then SIGKILL after the grace period. Check the reply's `survivors`."""
+        name = signal_name(str(getattr(signal, "name", signal)))  # It may be `signal.SIGINT`.
+        return self._call(Stop(session, grace_seconds, name))
 
 
 def _checked(command: str | Sequence[str]) -> Command:

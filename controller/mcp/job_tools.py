@@ -118,7 +118,7 @@ def orca_wait(
 
 @tool(Effect.DESTROYS, Stop)
 def orca_stop(node: Node, **arguments: Any) -> object:
-    """End a job or worker and all its processes: TERM, then SIGKILL after grace_seconds.
+    """End a job or worker and all its processes: signal, then SIGKILL after grace_seconds.
 
     A worker's worktree stays.
     """

@@ -1,5 +1,6 @@
 """Launching and stopping."""
 
+import signal
 import time
 from contextlib import suppress
 
@@ -22,6 +23,7 @@ from node_agent.protocol.jobs import (
     Stopped,
     check_command,
     check_variables,
+    signal_name,
 )
 from node_agent.protocol.status import Status
 from node_agent.system.context import Context
@@ -77,19 +79,20 @@ class _LaunchSteps:
 
 
 def stop(request: Stop, context: Context) -> Stopped:
+    grace, number = request.grace_seconds, signal.Signals[f"SIG{signal_name(request.signal)}"]
     job, foreign = lookup.find(request.session, context.settings), ForeignJobs(context.settings)
     if job is None:
         foreign.refuse_stranger(request.session)
         raise lookup.not_found(request.session, context.settings)
     if not isinstance(job, Job):
         theirs = foreign.describe(job)
-        swept = foreign.stop(theirs, request.grace_seconds)
-        swept = swept.followed_by(_stop_leftovers(request, but=job.job_id))
+        swept = foreign.stop(theirs, grace, number)
+        swept = swept.followed_by(_stop_leftovers(request, number, but=job.job_id))
         after = ForeignJobs(context.settings).describe(job)
         return _stopped(after, theirs.state == "running", swept, context)
     was_running = state.judge(job).is_live
-    swept = stopping.stop(job, request.grace_seconds)
-    swept = swept.followed_by(_stop_leftovers(request, but=job.id))
+    swept = stopping.stop(job, grace, number)
+    swept = swept.followed_by(_stop_leftovers(request, number, but=job.id))
     if state.judge(job).abandoned:
         with suppress(OrcaError):
             recovery.undo_abandoned_launches()
@@ -99,12 +102,12 @@ def stop(request: Stop, context: Context) -> Stopped:
     return _stopped(status, was_running, swept, context)
 
 
-def _stop_leftovers(request: Stop, but: str) -> Swept:
+def _stop_leftovers(request: Stop, signal_number: int, but: str) -> Swept:
     """End what the earlier jobs of the name have left running."""
     swept = Swept()
     for job in registry.named(request.session):
         if job.id != but and state.judge(job).left_processes:
-            swept = swept.followed_by(stopping.stop(job, request.grace_seconds))
+            swept = swept.followed_by(stopping.stop(job, request.grace_seconds, signal_number))
     return swept
 
 
@@ -117,6 +120,7 @@ def _stopped(job: JobStatus, was_running: bool, swept: Swept, context: Context) 
         was_running=was_running,
         state=job.state,
         exit_code=job.exit_code,
+        program_exit_code=job.program_exit_code,
         processes_ended=swept.ended,
         sigkilled_pgids=swept.sigkilled_pgids,
         survivors=swept.survivors,

@@ -38,6 +38,13 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
         status.gpus = record.gpus
         if not record.operation_id:
             status.note = status.note or restore.note(job)
+    if not verdict.is_live and (
+        detail := state.readable(job, records.DETAIL, records.DetailRecord)
+    ):
+        status.program_exit_code = detail.program_exit_code
+        status.failed_stage = detail.failed_stage
+        if detail.out_of_memory:
+            status.note = "out of memory: the kernel killed a process"
     _add_latest(status, verdict.latest)
     return status
 

@@ -126,11 +126,12 @@ def write_last_line(log_path: str, outcome: Outcome) -> None:
 
 
 def write_outcome(log_path: str, outcome: Outcome) -> None:
-    durable.write_json(status_path(log_path), outcome, sync=False)
+    """Record the outcome beside the log, unless the job has deleted the log's directory."""
+    durable.write_json(status_path(log_path), outcome, sync=False, make_parents=False)
     with suppress(FileNotFoundError, ValueError), open(_meta_path(log_path), "rb") as file:
         meta = msgspec.json.decode(file.read(), type=dict)
         meta |= {"finished_at": outcome.finished_at, "exit_code": outcome.exit_code}
-        durable.write_json(_meta_path(log_path), meta, sync=False)
+        durable.write_json(_meta_path(log_path), meta, sync=False, make_parents=False)
 
 
 def _meta_path(log_path: str) -> str:

@@ -12,6 +12,7 @@ from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import NOT_OUR_SESSION, JobStatus
 from node_agent.system import durable, processes
 from node_agent.system.ownership import Claim
+from node_agent.system.signal_order import SignalOrder
 from node_agent.system.sweep import Swept, sweep
 from node_agent.system.tmux import Pane, Tmux
 
@@ -65,7 +66,7 @@ class ForeignJobs:
                 job.state = "stopped"
         return job
 
-    def stop(self, job: JobStatus, grace: float) -> Swept:
+    def stop(self, job: JobStatus, grace: float, signal_number: int) -> Swept:
         """Raises rather than guess whose a session is."""
         listed = exports.read_listed(job.job_id)
         pane = self._pane_of(job.job_id) if job.exit_code is None else None
@@ -73,7 +74,8 @@ class ForeignJobs:
             if job.exit_code is None:
                 self.refuse_stranger(job.session)
             return Swept()
-        swept = sweep(Claim(None, main=processes.pin_of(pane.pid)), grace)
+        claim = Claim(None, main=processes.pin_of(pane.pid))
+        swept = sweep(claim, grace, order=SignalOrder(signal_number))
         if not swept.survivors:
             with suppress(OrcaError):  # As a rule it has closed by now, unless `remain-on-exit`.
                 tmux = Tmux(self._settings.tmux)

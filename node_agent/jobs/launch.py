@@ -164,6 +164,9 @@ def _start(job: Job, plan: Plan, settings: NodeSettings, tmux: Tmux) -> None:
     if start is None and reported:
         return
     if start is None and job.has(records.SUPERVISOR):
+        supervisor = job.read(records.SUPERVISOR, records.SupervisorRecord)
+        if supervisor and supervisor.pin is None:
+            raise LAUNCH_FAILED(f"{job.session} did not start: it was stopped", "Launch it again.")
         raise _uncertain(job, "its supervisor did not report")
     if start is None or start.main is None:
         reason = start.error if start else "its supervisor ended at once; is the disk full?"

@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from node_agent.protocol.jobs import Command
+from node_agent.protocol.jobs import Command, FailedStage
 from node_agent.protocol.logs import Latest
 from node_agent.system.durable import Record
 from node_agent.system.processes import Pin
+from node_agent.system.signal_order import SignalOrder
 
 JOB = "job.json"
 SETUP = "setup.json"
@@ -15,6 +16,10 @@ START = "start.json"
 SEEN = "seen.json"
 HANGUP = "hangup.json"
 STOP = "stop.json"
+SIGNALS = "signals.json"
+# By the job's own shell, and removed at its end: see `pipelines`.
+PIPELINES = "pipelines.txt"
+DETAIL = "detail.json"
 EXIT = "exit.json"
 
 # Held by the launcher until the job has started or been undone.
@@ -100,6 +105,21 @@ class StopRecord(Record):
 
     by: Pin
     grace_seconds: float
+
+
+class SignalsRecord(Record):
+    """By whoever stops the job: how far the stop has come, so that another can finish it."""
+
+    order: SignalOrder
+    grace_ends_at: float
+
+
+class DetailRecord(Record):
+    """By the supervisor, before the exit record, if there is more to say than the exit code."""
+
+    program_exit_code: int | None = None
+    failed_stage: FailedStage | None = None
+    out_of_memory: bool = False
 
 
 class ExitRecord(Record):

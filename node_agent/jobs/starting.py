@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec import Struct
 
-from node_agent.jobs import exports
+from node_agent.jobs import exports, pipelines, records
 from node_agent.jobs.log import layout
 from node_agent.jobs.records import Spec
 from node_agent.jobs.registry import Job
@@ -33,7 +33,8 @@ def start(job: Job, spec: Spec, watcher: Watcher | None, term: str) -> Started:
     """Raises with nothing left behind."""
     record = job.record
     user = login.fresh(spec.shell_init if watcher else None)
-    env = user.variables | spec.env
+    # Python keeps what it prints to a file in a buffer, which nobody can see and a signal loses.
+    env = {"PYTHONUNBUFFERED": "1"} | user.variables | spec.env
     Limits(user.limits.umask).apply()  # A log that the user has named is theirs too.
     if record.tty:
         env["TERM"] = term
@@ -43,7 +44,8 @@ def start(job: Job, spec: Spec, watcher: Watcher | None, term: str) -> Started:
             argv, env = watcher.invocation(env)
         else:
             assert spec.command is not None
-            script = login.bash(spec.command, record.workdir, spec.shell_init, spec.env)
+            reporting = pipelines.instrumented(spec.command, job.path(records.PIPELINES))
+            script = login.bash(reporting, record.workdir, spec.shell_init, spec.env)
             argv, fd = stack.enter_context(script)
             inherited.append(fd)
         command = record.command if spec.command is None else login.as_typed(spec.command)

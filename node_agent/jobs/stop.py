@@ -11,6 +11,7 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import LOCK_BUSY, OrcaError
 from node_agent.system import disk, durable, locks, processes
 from node_agent.system.ownership import Claim
+from node_agent.system.signal_order import SignalOrder
 from node_agent.system.sweep import Swept, sweep
 
 # Tells the supervisor of a stop even when the disk is too full for stop.json.
@@ -19,13 +20,13 @@ _SUPERVISOR_SECONDS = 6
 _LAUNCH_SECONDS = 15
 
 
-def stop(job: Job, grace: float) -> Swept:
+def stop(job: Job, grace: float, signal_number: int = signal.SIGTERM) -> Swept:
     """End whatever is left of the job, ended or not. With no `survivors`, it has an exit record."""
     state.refuse_later_release(job)
     swept = _interrupt_launch(job, grace)
     if state.judge(job).abandoned or not job.has(records.JOB):
         return swept
-    swept = swept.followed_by(end_processes(job, grace))
+    swept = swept.followed_by(end_processes(job, grace, signal_number))
     supervisor = state.supervisor_pin(job)
     deadline = time.monotonic() + _SUPERVISOR_SECONDS
     # It stays while it has children, and so sees one that is too quick for a scan.
@@ -42,10 +43,42 @@ def stop(job: Job, grace: float) -> Swept:
     return swept
 
 
-def end_processes(job: Job, grace: float, pause: Callable[[float], object] = time.sleep) -> Swept:
+def end_processes(
+    job: Job,
+    grace: float,
+    signal_number: int | None = None,
+    pause: Callable[[float], object] = time.sleep,
+) -> Swept:
+    """Record the stop and sweep the job. With no `signal_number`, finish the stop on record."""
+    is_first = _record_stop(job, grace)
+    claim = _claim(job)
+    if claim.reaper:
+        for number in (NOTICE, signal.SIGCONT):
+            processes.send(claim.reaper, number)
+    if job.has(records.EXIT):
+        return sweep(claim, grace, order=SignalOrder(signal_number or signal.SIGTERM), pause=pause)
+    grace_ends_at = time.time() + grace
+
+    def record_progress(order: SignalOrder) -> None:
+        with suppress(OSError, OrcaError):
+            progress = records.SignalsRecord(order, grace_ends_at)
+            durable.write_json(job.path(records.SIGNALS), progress, sync=False)
+
+    order = _order_to_follow(job, signal_number, is_first)
+    if order is None:
+        return sweep(claim, grace, send_term=False, pause=pause)
+    return sweep(claim, grace, order=order, on_progress=record_progress, pause=pause)
+
+
+def end_remains(job: Job, grace: float, pause: Callable[[float], object]) -> Swept:
+    """Sweep a job that has failed, without recording that anyone stopped it."""
+    return sweep(_claim(job), grace, pause=pause)
+
+
+def _record_stop(job: Job, grace: float) -> bool:
+    """Write stop.json, and return True, unless another process is already stopping the job."""
     me = processes.pin_of(os.getpid())
     earlier = state.readable(job, records.STOP, records.StopRecord)
-    # A second TERM can break off the checkpoint that the first one began.
     is_first = earlier is None or earlier.by == me or not processes.is_alive(earlier.by)
     if is_first and not job.has(records.EXIT):
         try:
@@ -56,11 +89,23 @@ def end_processes(job: Job, grace: float, pause: Callable[[float], object] = tim
             is_first = False
         except OSError:
             pass  # A job that fills the disk must still be stoppable.
-    claim = _claim(job)
-    if claim.reaper:
-        for number in (NOTICE, signal.SIGCONT):
-            processes.send(claim.reaper, number)
-    return sweep(claim, grace, send_term=is_first or job.has(records.EXIT), pause=pause)
+    return is_first
+
+
+def _order_to_follow(job: Job, signal_number: int | None, is_first: bool) -> SignalOrder | None:
+    """Return the signals that are ours to send, or None if another stop is sending them.
+
+    The same signal is never sent twice in one grace period, since the second can break off the
+    checkpoint that the first one began.
+    """
+    earlier = state.readable(job, records.SIGNALS, records.SignalsRecord)
+    if earlier and signal_number not in (None, earlier.order.number):
+        return SignalOrder(signal_number or signal.SIGTERM)
+    if not is_first:
+        return None
+    if earlier and (signal_number is None or time.time() < earlier.grace_ends_at):
+        return earlier.order
+    return SignalOrder(signal_number or signal.SIGTERM)
 
 
 def _claim(job: Job) -> Claim:
@@ -102,6 +147,7 @@ def _cancel_launch(job: Job, grace: float) -> Swept:
             f" within {_LAUNCH_SECONDS} s, and still holds the name",
             f"It tidies up when it continues. If it is stuck, {way_out}, and repeat the stop.",
         )
+    _record_stop(job, grace)
     claim = _claim(job)
     claim.look()  # Its login shell is known only as its child.
     if claim.reaper:

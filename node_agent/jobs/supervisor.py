@@ -11,15 +11,17 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import TypeVar
 
-from node_agent.jobs import ending, records, starting, state, stop
+from node_agent.jobs import ending, exit_detail, records, starting, state, stop
+from node_agent.jobs.children import Children
 from node_agent.jobs.log.follower import Follower
 from node_agent.jobs.pane import Pane
 from node_agent.jobs.registry import Job
 from node_agent.jobs.tracker import Tracker
 from node_agent.jobs.watcher import Watcher
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
-from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS
+from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, Command
 from node_agent.system import durable, failures, locks, processes
+from node_agent.system.memory_kills import MemoryKills
 
 _BUSY_SECONDS = 0.1
 _IDLE_SECONDS = 1.0
@@ -53,7 +55,7 @@ def supervise(spec_path: str, watcher_for: Callable[[Job], Watcher]) -> None:
             with suppress(OSError):
                 durable.remove_file(job.path(records.SUPERVISOR))
         return
-    supervisor.run(started, watcher)
+    supervisor.run(started, watcher, spec.command)
 
 
 def _claim(job: Job, record: records.SupervisorRecord) -> bool:
@@ -89,7 +91,12 @@ class _Supervisor:
         self.pin = processes.pin_of(os.getpid())
         self._job = job
         self._held = ExitStack()
+        self._children = Children()
+        self._memory_kills = MemoryKills()
         self._exit_code: int | None = None
+        # Set if a TERM for us came after the job had failed, and so was not a stop.
+        self._failure_code: int | None = None
+        self._was_ended_for_memory = False
         self._stopping = False
         self._must_sweep = False
         self._may_hand_over = False
@@ -107,7 +114,9 @@ class _Supervisor:
             signal.signal(number, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda *_: self._hand_over())
 
-    def run(self, started: starting.Started, watcher: Watcher | None) -> None:
+    def run(
+        self, started: starting.Started, watcher: Watcher | None, command: Command | None
+    ) -> None:
         self._started = started
         self._main = _retrying(lambda: processes.pin_of(started.child.pid), time.sleep)
         self._may_hand_over = True
@@ -123,6 +132,13 @@ class _Supervisor:
         result = _retrying(lambda: self._await_end(tracker), self._pause)
         self._may_hand_over = False
         self._pane.drain()
+        if result.exit_code is None or result.state == "stopped":
+            detail = exit_detail.of_stop(self._job, self._main, self._children.exit_codes)
+        else:
+            after_kill = self._memory_kills.happened_just_now()
+            detail = exit_detail.of_exit(self._job, command, result.exit_code, after_kill)
+            detail.out_of_memory |= self._was_ended_for_memory
+        exit_detail.write(self._job, detail)
         self._record(result)
 
     def _await_end(self, tracker: Tracker) -> records.ExitRecord:
@@ -139,22 +155,36 @@ class _Supervisor:
                     self._start_is_recorded = _report_start(self._job, start)
                 with suppress(OSError):
                     tracker.scan()
+                self._memory_kills.poll()
                 self._reap()
                 self._adopt_abandoned_stop()
                 # Most processes appear at the start, and a long job should cost next to nothing.
                 scan_at = now + min(0.05 + (now - began) / 4, 2 * _IDLE_SECONDS)
             self._pause(min(scan_at - now, 0.02 if self._exit_code is not None else _IDLE_SECONDS))
+        return self._sweep()
+
+    def _sweep(self) -> records.ExitRecord:
+        if self._failure_code is not None:
+            stop.end_remains(self._job, DEFAULT_GRACE_SECONDS, self._pause)
+            return ending.exited(self._failure_code, self._remaining())
         request = state.readable(self._job, records.STOP, records.StopRecord)
         grace = request.grace_seconds if request else DEFAULT_GRACE_SECONDS
-        swept = stop.end_processes(self._job, grace, self._pause)
+        swept = stop.end_processes(self._job, grace, pause=self._pause)
+        self._children.await_reports()
         return ending.stopped(self._remaining() if swept.survivors else [])
 
     def _result(self, exit_code: int) -> records.ExitRecord | None:
         """None while a stop is still giving the rest of the job its time."""
-        if not (self._stopping or self._job.has(records.STOP)):
+        if not self._is_being_stopped():
             return ending.exited(exit_code, self._remaining())
         quiet = time.monotonic() - self._reaped_at > _QUIET_AFTER_STOP_SECONDS
-        return ending.stopped([]) if quiet and not self._remaining() else None
+        if not quiet or self._remaining():
+            return None
+        self._reap()  # The last of them may have exited during that look.
+        return ending.stopped([])
+
+    def _is_being_stopped(self) -> bool:
+        return self._stopping or self._job.has(records.STOP)
 
     def _remaining(self) -> list[processes.Pin]:
         with self._watching:
@@ -198,11 +228,13 @@ class _Supervisor:
 
     def _reap(self) -> None:
         unwatched = self._watching.acquire(blocking=False)
-        ended = processes.reap(-1 if unwatched else self._main.pid)
+        ended = self._children.reap(-1 if unwatched else self._main.pid)
         if unwatched:
             self._watching.release()
         if ended:
             self._reaped_at = time.monotonic()
+            if not self._is_being_stopped():
+                self._children.exit_codes.clear()
         if self._exit_code is None:
             self._exit_code = ended.get(self._main.pid)
 
@@ -220,14 +252,22 @@ class _Supervisor:
             return
         self._may_hand_over = False
         self._must_sweep = True
+        with suppress(OSError):
+            self._judge_term()
         with suppress(OSError):  # With no room for another process, we sweep from here.
-            if copy := os.fork():
-                # Stay, so that orphans still come to a parent that marks them as the job's.
-                while os.wait()[0] != copy:
-                    pass
-                os._exit(0)
-            os.setsid()
+            self._children.continue_in_a_copy()
             self._watching = threading.Lock()
+
+    def _judge_term(self) -> None:
+        """Tell remote-fleet's TERM, which is a stop, from systemd's after an out-of-memory kill."""
+        if self._is_being_stopped():
+            return
+        self._reap()
+        self._was_ended_for_memory = self._memory_kills.happened_just_now()
+        if self._exit_code not in (None, exit_detail.TERMINATED):
+            self._failure_code = self._exit_code
+        elif self._was_ended_for_memory:
+            self._failure_code = exit_detail.KILLED
 
     def _watch(self, watcher: Watcher) -> None:
         while self._exit_code is None and not (self._stopping or self._must_sweep):

@@ -66,6 +66,8 @@ def _worker_problem(worker: WorkerStatus, outcome: Outcome | None) -> Need | Non
 
 
 def _failure(job: JobStatus, outcome: Outcome | None) -> Need | None:
+    if job.failed_stage:
+        return Need("failed_stage", "; ".join(filter(None, [str(job.failed_stage), job.note])))
     if outcome == "failed" or outcome == "crashed":
         ending = outcome if job.exit_code is None else f"exit code {job.exit_code}"
         return Need(outcome, job.note or ending)

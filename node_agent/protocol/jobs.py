@@ -11,6 +11,9 @@ from node_agent.protocol.names import is_job_id
 
 MAX_COMMAND_BYTES = 1 << 20
 DEFAULT_GRACE_SECONDS = 10.0
+STOP_SIGNALS = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "KILL")
+# The other numbers differ between Linux and macOS.
+_SIGNALS_BY_NUMBER = {"1": "HUP", "2": "INT", "3": "QUIT", "9": "KILL", "15": "TERM"}
 
 State = Literal["running", "succeeded", "failed", "stopped", "orphaned", "unknown"]
 Reason = Literal[
@@ -20,6 +23,7 @@ Reason = Literal[
     "blocked",
     "failed",
     "crashed",
+    "failed_stage",
     "nothing_committed",
     "leftovers",
     "unknown",
@@ -88,6 +92,18 @@ class Gpu(Struct):
         return ", ".join(map(str, self.holders))
 
 
+class FailedStage(Struct):
+    """A stage of a pipeline, counted from 1. `command` is None if its text could not be told."""
+
+    position: int
+    command: str | None
+    exit_code: int
+
+    def __str__(self) -> str:
+        text = f" ({self.command})" if self.command else ""
+        return f"stage {self.position} of a pipeline{text} failed with exit code {self.exit_code}"
+
+
 class Need(Struct):
     """Why a job needs you: `reason` for programs, `message` for people. See `attention`."""
 
@@ -104,6 +120,10 @@ class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     state: State
     exit_code: int | None = None
     note: str | None = None
+    # What a stopped job's program exited with, if that is known. `exit_code` is 143 regardless.
+    program_exit_code: int | None = None
+    # A failure that the shell's exit code may hide, as in `python train.py | tee out`.
+    failed_stage: FailedStage | None = None
     needs_you: Need | None = None
     # The user has seen its problem and dismissed it.
     dismissed: bool = False
@@ -170,13 +190,15 @@ class Stopped(Struct, kw_only=True):
     spared: list[ProcessInfo]
     gpus: list[str] = []
     gpus_free: bool | None = None
+    program_exit_code: int | None = None
 
 
 class Stop(Request[Stopped], tag="jobs.stop"):
-    """Send TERM, wait up to the grace period, then SIGKILL whatever is left of the job."""
+    """Send a signal, wait up to the grace period, then SIGKILL whatever is left of the job."""
 
     session: str
     grace_seconds: Annotated[float, Meta(ge=0, le=86400)] = DEFAULT_GRACE_SECONDS
+    signal: Annotated[str, Meta(description=" | ".join(STOP_SIGNALS))] = "TERM"
 
     def deadline_seconds(self) -> float:
         return self.grace_seconds + 120
@@ -216,6 +238,17 @@ def check_session(name: str, *, new: bool) -> None:
             f"{name[:100]!r} cannot be a session's name",
             "Use at most 80 letters, digits, - and _, starting with a letter or a digit.",
         )
+
+
+def signal_name(given: str) -> str:
+    """Return the name in STOP_SIGNALS that is meant by `INT`, `sigint` or `2`."""
+    name = _SIGNALS_BY_NUMBER.get(given) or given.upper().removeprefix("SIG")
+    if name not in STOP_SIGNALS:
+        raise USAGE(
+            f"{given[:40]!r} is not a signal that stop can send",
+            f"Use one of {', '.join(STOP_SIGNALS)}.",
+        )
+    return name
 
 
 def check_command(command: Command) -> None:

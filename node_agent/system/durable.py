@@ -45,14 +45,21 @@ def make_directories(path: str, mode: int = 0o700) -> None:
 
 
 def write_file(
-    path: str, data: bytes, *, mode: int = 0o600, exclusive: bool = False, sync: bool = True
+    path: str,
+    data: bytes,
+    *,
+    mode: int = 0o600,
+    exclusive: bool = False,
+    sync: bool = True,
+    make_parents: bool = True,
 ) -> None:
     """Put `data` at `path` atomically. With `exclusive`, raise FileExistsError if one is there.
 
     Without `sync` readers still never see half a file, but a power cut may lose it.
     """
     directory = os.path.dirname(path)
-    make_directories(directory)
+    if make_parents:
+        make_directories(directory)
     temporary = f"{directory}/.orca-{os.urandom(6).hex()}.tmp"
     fd = disk.create(temporary, mode)
     try:
@@ -78,7 +85,13 @@ def write_file(
 
 
 def write_json(
-    path: str, value: object, *, mode: int = 0o600, exclusive: bool = False, sync: bool = True
+    path: str,
+    value: object,
+    *,
+    mode: int = 0o600,
+    exclusive: bool = False,
+    sync: bool = True,
+    make_parents: bool = True,
 ) -> None:
     """Write `value` as JSON, like `write_file`.
 
@@ -94,7 +107,7 @@ def write_json(
                 return
             raise
     text = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
-    write_file(path, text, mode=mode, exclusive=exclusive, sync=sync)
+    write_file(path, text, mode=mode, exclusive=exclusive, sync=sync, make_parents=make_parents)
 
 
 def read_record(path: str, kind: type[StoredRecord]) -> StoredRecord | None:

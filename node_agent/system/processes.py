@@ -46,7 +46,7 @@ def look(pid: int) -> Process | None:
         return None
     if not HAS_PROC:
         return _look_with_psutil(pid)
-    line = _read_proc(pid, "stat")
+    line = read_proc(pid, "stat")
     if not line:
         return None
     head, _, rest = line.rpartition(b") ")
@@ -130,7 +130,7 @@ def table() -> dict[int, Process]:
 
 def user_id(pid: int) -> int | None:
     if HAS_PROC:
-        ids = _read_proc(pid, "status").partition(b"\nUid:")[2].split(maxsplit=1)
+        ids = read_proc(pid, "status").partition(b"\nUid:")[2].split(maxsplit=1)
         return int(ids[0]) if ids else None
     import psutil
 
@@ -142,7 +142,7 @@ def user_id(pid: int) -> int | None:
 def environment(pid: int) -> dict[str, str]:
     """What it was started with; empty if that cannot be read."""
     if HAS_PROC:
-        return parse_environment(_read_proc(pid, "environ"))
+        return parse_environment(read_proc(pid, "environ"))
     import psutil
 
     with unless_unreadable():
@@ -157,7 +157,7 @@ def parse_environment(block: bytes) -> dict[str, str]:
 
 def arguments(pid: int) -> list[str]:
     if HAS_PROC:
-        return os.fsdecode(_read_proc(pid, "cmdline")).rstrip("\0").split("\0")
+        return os.fsdecode(read_proc(pid, "cmdline")).rstrip("\0").split("\0")
     import psutil
 
     with unless_unreadable():
@@ -215,12 +215,17 @@ def reap(pid: int = -1) -> dict[int, int]:
     ended = {}
     with suppress(ChildProcessError):
         while (found := os.waitpid(pid, os.WNOHANG))[0]:
-            code = os.waitstatus_to_exitcode(found[1])
-            ended[found[0]] = code if code >= 0 else 128 - code
+            ended[found[0]] = exit_code(found[1])
     return ended
 
 
-def _read_proc(pid: int, name: str) -> bytes:
+def exit_code(wait_status: int) -> int:
+    """Return the exit code as a shell would give it: 128 plus its number for a signal."""
+    code = os.waitstatus_to_exitcode(wait_status)
+    return code if code >= 0 else 128 - code
+
+
+def read_proc(pid: int, name: str) -> bytes:
     # Any other failure, such as too many open files, must not pass for "gone".
     try:
         with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:

@@ -58,7 +58,10 @@ def _add_job(page: Page, job: JobStatus) -> None:
 
 
 def _exit_code(job: JobStatus) -> str:
-    return "" if job.exit_code is None else f", exit code {job.exit_code}"
+    if job.exit_code is None:
+        return ""
+    differs = job.program_exit_code not in (None, job.exit_code)
+    return f", exit code {job.exit_code}" + f" (its program's: {job.program_exit_code})" * differs
 
 
 def _worker_facts(worker: WorkerStatus) -> list[Fact]:

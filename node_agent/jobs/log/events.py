@@ -27,7 +27,7 @@ class EventWriter:
         self._size = 0
 
     def record(self, findings: list[Finding]) -> None:
-        durable.make_directories(layout.directory(self._log_path))
+        layout.restore_directory(self._log_path)
         fd = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             self._append(fd, findings)
@@ -65,7 +65,7 @@ class EventWriter:
         durable.remove_file(temporary)
         _compress(self._path, temporary)
         disk.rename(temporary, layout.archive_path(self._log_path, numbers[-1]))
-        durable.write_file(self._path, b"")
+        durable.write_file(self._path, b"", make_parents=False)
         for number in numbers[:-ARCHIVES_KEPT]:
             durable.remove_file(layout.archive_path(self._log_path, number))
 

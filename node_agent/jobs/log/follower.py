@@ -97,8 +97,10 @@ class Follower:
             self._pace.observe(found, now)
         text = b"".join(line.encode() + b"\n" for line in lines)
         with suppress(OSError):
-            durable.write_file(layout.ring_path(self._log_path), text, sync=False)
-            durable.write_json(layout.ring_state_path(self._log_path), self._state(), sync=False)
+            layout.restore_directory(self._log_path)
+            ring, state = layout.ring_path(self._log_path), layout.ring_state_path(self._log_path)
+            durable.write_file(ring, text, sync=False, make_parents=False)
+            durable.write_json(state, self._state(), sync=False, make_parents=False)
             self._ring_changed = False
 
     def _state(self) -> layout.RingState:

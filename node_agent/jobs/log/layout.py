@@ -1,5 +1,9 @@
 """What lies in `<log>.orca/`, beside the supervisor's meta.json."""
 
+import os
+from contextlib import suppress
+
+from node_agent.system import disk
 from node_agent.system.durable import Record, list_directory
 
 
@@ -16,6 +20,16 @@ class RingState(Record):
 
 def directory(log_path: str) -> str:
     return f"{log_path}.orca"
+
+
+def restore_directory(log_path: str) -> None:
+    """Make `<log>.orca/` if it is missing, but only beside a log that is still there.
+
+    A job may delete the directory that holds its log, and put another in its place.
+    """
+    if not os.path.isdir(directory(log_path)) and os.path.exists(log_path):
+        with suppress(FileExistsError):
+            disk.make_directory(directory(log_path), 0o700)
 
 
 def ring_path(log_path: str) -> str:
