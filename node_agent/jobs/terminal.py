@@ -31,6 +31,10 @@ class Terminal:
         tmux, pane = self._pane(for_input=True)
         tmux.run(["send-keys", "-t", pane, "--", *keys])
 
+    def require_input(self) -> None:
+        """Raise if tmux would not pass keys on."""
+        self.press("")
+
     def screen(self) -> str:
         tmux, pane = self._pane()
         lines = tmux.run(["capture-pane", "-p", "-J", "-t", pane]).split("\n")

@@ -94,3 +94,12 @@ def test_a_session_restored_without_its_tag_does_not_block_a_resume(site, local_
     assert_takes_a_message(site, local_client)
     local_client.stop("job")
     assert "sleep 600" in node.tmux("display-message", "-pt", "=job:", "#{pane_start_command}")
+
+
+def test_spawn_shows_why_tmux_takes_no_task(site):
+    node = site.node
+    node.add_program("codex", "[ -t 0 ] || exit 0; echo ready; exec cat")
+    node.write(".tmux.conf", "set-hook -g after-new-session 'select-pane -d'\n")
+    agent = site.spawn("job", "--prompt", "the task", backend="codex", command=None)["agent"]
+    assert (agent["activity"], agent["task_delivered"]) == ("needs_input", False)
+    assert "input to the job's pane is turned off" in agent["question"]

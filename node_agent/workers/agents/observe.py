@@ -4,7 +4,7 @@ import copy
 
 from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
-from node_agent.workers.agents import screens, secrets, state
+from node_agent.workers.agents import screens, secrets, state, tmux_faults
 from node_agent.workers.agents.backends.base import Backend
 from node_agent.workers.agents.state import State
 
@@ -38,6 +38,8 @@ def _keep_dialog(job: Job, backend: Backend, known: State) -> None:
 
 def _watch_start(job: Job, backend: Backend, known: State) -> None:
     """No hook fires until the trust, login and first-run screens have been answered."""
+    if tmux_faults.is_reported(known):
+        return
     terminal = Terminal(job)
     quiet = terminal.idle_seconds() or 0
     if known.screen and min(quiet, known.age()) > _STILL_SECONDS:

@@ -13,6 +13,7 @@ from node_agent.workers import command_forms, identity
 from node_agent.workers.agents import observe, rate_limits, scripts, secrets, state
 from node_agent.workers.agents.backends.base import Start
 from node_agent.workers.agents.plan import PROMPT_FILE, read_plan, read_prompt
+from node_agent.workers.agents.tmux_faults import TmuxFaults
 from node_agent.workers.agents.typist import Typist, wait_for
 
 # An interface that is still starting ignores the key, so it is pressed again soon.
@@ -34,6 +35,7 @@ class _AgentWatcher:
         self._backend = self._typist.backend
         self._first_message: str | None = None
         self._keys: list[str] = []
+        self._tmux_faults = TmuxFaults(job)
 
     def invocation(self, login_env: dict[str, str], /) -> tuple[list[str], dict[str, str]]:
         job, backend, command = self._job, self._backend, self._plan.spec.command
@@ -80,7 +82,7 @@ class _AgentWatcher:
         if self._backend.task_from == "files":
             return
         # A terminal that is gone or busy, or a full disk: the next tick tries again.
-        with suppress(OrcaError, OSError):
+        with suppress(OrcaError, OSError), self._tmux_faults.reported():
             known = observe.refresh(self._job, self._backend)
             if rate_limits.is_due(known):
                 rate_limits.recover(self._job, self._typist)
@@ -98,6 +100,8 @@ class _AgentWatcher:
         if not wait_for(self._may_be_ready, _KNOCK_SECONDS):
             return
         with typist.at_keyboard():
+            # A tmux that takes no input must fail before the task counts as offered.
+            Terminal(job).require_input()
             typist.fill(message, _KNOCK_SECONDS)
             with state.change(job) as known:
                 known.task_offered = True
