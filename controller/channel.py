@@ -31,7 +31,12 @@ _REMEDIES = {
     # ssh's name for the far end of a ProxyJump or a ProxyCommand.
     "UNKNOWN port 65535": _JUMP_REMEDY,
 }
-_ANY_REMEDY = "Check the network and the machine with `ssh {alias} true`, then try again."
+# The shell reads these even for `ssh HOST COMMAND`, before anything of ours runs.
+RC_FILES = "~/.bashrc, ~/.zshenv, ~/.tcshrc or config.fish"
+_ANY_REMEDY = (
+    "Check the network and the machine with `ssh {alias} true`, then try again. If that logs in "
+    f"and waits, {RC_FILES} there reads input or execs a shell: keep that for interactive shells."
+)
 
 
 class Channel:

@@ -19,7 +19,9 @@ main() {
         try "$preferred"
         search python3 python3.14 python3.13 python3.12 python3.11 python3.10 python
         for python in "$HOME"/.pyenv/versions/*/bin/python3 "$HOME"/.conda/envs/*/bin/python3 \
-            "$HOME"/.local/share/uv/python/*/bin/python3; do
+            "$HOME"/.local/share/uv/python/*/bin/python3 \
+            "$HOME"/.local/share/mise/installs/python/*/bin/python3 \
+            "$HOME"/.asdf/installs/python/*/bin/python3; do
             try "$python"
         done
         ;;
@@ -27,11 +29,22 @@ main() {
     exit 3
 }
 
+# The output goes through a file, because a daemon that the profile starts would hold a pipe open.
+# A profile that hangs is given up here, and `provision` then names its line.
 login_environment() {
+    output=$(mktemp) || return
+    exec 3>"$output" 4<"$output"
+    rm -f "$output"
     case ${SHELL:-} in
-    *csh) echo env | "$SHELL" -l ;; # There -l must be the only flag.
-    *) "${SHELL:-/bin/sh}" -l -c env </dev/null ;;
+    *csh) echo env | "$SHELL" -l >&3 3>&- 4<&- & ;; # There -l must be the only flag.
+    *) "${SHELL:-/bin/sh}" -l -c env </dev/null >&3 3>&- 4<&- & ;;
     esac
+    shell=$! ticks=0
+    while kill -0 "$shell"; do
+        [ $((ticks += 1)) -le 1000 ] || kill -KILL "$shell"
+        sleep 0.02
+    done
+    cat <&4
 }
 
 search() {

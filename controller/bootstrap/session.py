@@ -10,7 +10,7 @@ from typing import Any
 
 from controller import bundle, sources
 from controller.bootstrap import installer
-from controller.channel import Channel
+from controller.channel import RC_FILES, Channel
 from controller.transport import Endpoint
 from node_agent.protocol.errors import INSTALL_FAILED, PYTHON_UNAVAILABLE, Exit, OrcaError
 from node_agent.protocol.link import LinkError
@@ -27,8 +27,7 @@ def install(endpoint: Endpoint, notify: Callable[[str], None]) -> bool:
     """Make our build whole on the node. False if it already was."""
     channel = Channel(endpoint, endpoint.shell_argv())
     try:
-        channel.link.write(_script(endpoint))
-        channel.await_first_word(_SHELL_READY)
+        _start_script(channel)
         channel.link.skip_to(installer.MARKER, _STEP_SECONDS)
         source = Path(installer.__file__).read_bytes()
         channel.link.write(b"%d\n%s" % (len(source), source))
@@ -49,6 +48,20 @@ def install(endpoint: Endpoint, notify: Callable[[str], None]) -> bool:
     if changed:
         notify(f"installed build {sources.build_id()} ({target}) on {endpoint.name}")
     return changed
+
+
+def _start_script(channel: Channel) -> None:
+    try:
+        channel.link.write(_script(channel.endpoint))
+        channel.await_first_word(_SHELL_READY)
+    except LinkError as error:
+        if not channel.was_refused_by_the_node():
+            raise
+        said = channel.process.complaint() or "it said nothing"
+        raise INSTALL_FAILED(
+            f"{channel.endpoint.name}: the account's shell ended before it ran our command: {said}",
+            f"If {RC_FILES} there exits or starts tmux, keep that for interactive shells.",
+        ) from error
 
 
 def _script(endpoint: Endpoint) -> bytes:

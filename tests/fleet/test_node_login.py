@@ -65,3 +65,15 @@ def test_a_program_that_is_too_old_is_refused_until_shell_init_offers_another(
     newer.symlink_to(outside.program(name))
     pm.configure("gpu1", shell_init="PATH=~/module:$PATH")
     assert pm.ctl_json("provision", "-n", "gpu1")["probe"]["tools"][name] == str(newer)
+
+
+def test_an_rc_file_that_ends_every_ssh_command_is_named(pm, node):
+    node.write(".bashrc", "exec tmux\n")
+    assert "~/.bashrc" in pm.ctl("ls", "-n", "gpu1", code=3).stderr
+
+
+def test_installing_does_not_wait_for_what_a_profile_leaves_running(sandbox, pm):
+    node = sandbox.add_node(installed=False)
+    node.write(".profile", "(while [ ! -e ~/go ]; do sleep 0.1; done) &\n", append=True)
+    assert "installed build" in pm.ctl("ls", "-n", "gpu1").stderr
+    node.write("go", "")

@@ -7,7 +7,8 @@ def make_project(sandbox, name="project", files=None, branch="main"):
     origin = sandbox.root / "origins" / f"{name}.git"
     checkout = pm.home / name
     for path in (origin, checkout):
-        pm.run("git", "init", "-q", "-b", branch, *(["--bare"] if path == origin else []), path)
+        pm.run("git", "init", "-q", *(["--bare"] if path == origin else []), path)
+        pm.git(path, "symbolic-ref", "HEAD", f"refs/heads/{branch}")  # `init -b` needs git 2.28.
     pm.git(checkout, "remote", "add", "origin", origin)
     commit(pm, checkout, files or {"README.md": "A project.\n"})
     pm.git(checkout, "push", "-qu", "origin", branch)

@@ -9,6 +9,8 @@ import re
 import time
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import durable, host, programs
 from node_agent.system.shell import capture, startup_files
@@ -54,11 +56,15 @@ def remembered() -> Additions | None:
 
 def added_to(plain: Login, seed: dict[str, str], *, refresh: bool) -> Login:
     """`plain` with the additions, which are learnt first if need be or with `refresh`."""
-    known = None if refresh else remembered()
-    if known is None or not _is_current(known, plain, seed["SHELL"]):
-        known = _learn(plain, seed)
-        with suppress(OSError, OrcaError):
-            durable.write_json(_path(), known, sync=False)
+    known = remembered()
+    if known and not _is_current(known, plain, seed["SHELL"]):
+        known = None
+    if known is None or refresh:
+        learnt = _learn(plain, seed)
+        if known is None or known != replace(learnt, learnt_at=known.learnt_at):
+            with suppress(OSError, OrcaError):
+                durable.write_json(_path(), learnt, sync=False)
+        known = learnt
     warning = known.failure and f"what only an interactive shell sets is missing: {known.failure}"
     limits = plain.limits.updated_with(known.limits)
     return Login(plain.variables | known.variables, limits, warning)
