@@ -49,7 +49,7 @@ class JobClient(Client):
         """
         from controller.fleet import last_seen
         from controller.fleet.queueing import queued
-        from controller.operation_ids import operation_id
+        from controller.operation_ids import Topic, operation_id
 
         request = Launch(
             operation_id="",
@@ -66,7 +66,8 @@ class JobClient(Client):
         check_variables(request.env)
 
         def attempt() -> Launched:
-            with operation_id(self.name, request, self._once_shown) as identity:
+            topic = Topic("launch", session)
+            with operation_id(self.name, request, self._once_shown, topic) as identity:
                 sent = structs.replace(request, operation_id=identity, watch_seconds=watch_seconds)
                 return last_seen.noting_launch(self.name, lambda: self._call(sent))
 
@@ -138,8 +139,14 @@ class JobClient(Client):
         self, session: str, *, grace_seconds: float = DEFAULT_GRACE_SECONDS, signal: str = "TERM"
     ) -> Stopped:
         """Send `signal`, then SIGKILL after the grace period. Check the reply's `survivors`."""
+        from controller import operation_ids
+
         name = signal_name(str(getattr(signal, "name", signal)))  # It may be `signal.SIGINT`.
-        return self._call(Stop(session, grace_seconds, name))
+        stopped = self._call(Stop(session, grace_seconds, name))
+        # Whatever starts this session next is a new command, and not the repeat of a lost one.
+        operation_ids.retire(self.name, stopped.session)
+        ledger.settle(self._connection)
+        return stopped
 
 
 def _checked(command: str | Sequence[str]) -> Command:

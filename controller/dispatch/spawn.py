@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from controller import config, ledger, pm_checkout, repository
 from controller.connection import Connection
@@ -11,6 +12,7 @@ from controller.dispatch import probe, reservation
 from controller.dispatch.order import Authority, Order, check_node
 from controller.dispatch.reservation import InFlightError, Sighting
 from controller.ledger import Entry, PmNote, PromptNote
+from controller.operation_ids import Topic, has_expired, operation_id
 from controller.supplier import Supplier
 from node_agent.protocol import dispatch
 from node_agent.protocol.dispatch import Outlook, Preflight, Probe, ProbeReport, Spawn, Spawned
@@ -25,13 +27,23 @@ from node_agent.protocol.repos import (
 from node_agent.protocol.trees import PmCheckout
 
 
-def spawn(connection: Connection, order: Order) -> Spawned:
+def spawn(connection: Connection, order: Order, once_shown: ExitStack | None = None) -> Spawned:
     """Start the worker, or return the one that the same order started before."""
+    if not order.agent.resume:
+        return _spawn(connection, order, os.urandom(12).hex())
+    # One order may resume a worker many times, so only a saved id tells a repeat from a new one.
+    command = ("resume", order.session, order.branch, order.agent, order.task)
+    topic = Topic("resume", order.session)
+    with operation_id(connection.endpoint.name, command, once_shown, topic) as saved_id:
+        return _spawn(connection, order, saved_id)
+
+
+def _spawn(connection: Connection, order: Order, chosen_id: str) -> Spawned:
     project = repository.require(order.local_project)
     ledger.enrol(project.common_dir)
     may_provision = order.provision
     while True:
-        attempt = _Attempt(connection, order, project)
+        attempt = _Attempt(connection, order, project, chosen_id)
         try:
             return attempt.run()
         except InFlightError:
@@ -49,7 +61,7 @@ def spawn(connection: Connection, order: Order) -> Spawned:
 
 class _Attempt:
     def __init__(
-        self, connection: Connection, order: Order, project: repository.Repository
+        self, connection: Connection, order: Order, project: repository.Repository, chosen_id: str
     ) -> None:
         self.connection = connection
         self.order = order
@@ -61,8 +73,9 @@ class _Attempt:
         )
         self.earlier = reservation.earlier_entry(order.session, self.name, self.spawn_id)
         self.unanswered = self.earlier if self.earlier and self.earlier.is_unsettled else None
-        saved_id = self.unanswered.operation_id if self.unanswered else None
-        self.operation_id = saved_id or os.urandom(12).hex()
+        self.operation_id = chosen_id
+        if self.unanswered and not has_expired(self.unanswered.updated_at):
+            self.operation_id = self.unanswered.operation_id or chosen_id
         self.entry = self._new_entry()
 
     def run(self) -> Spawned:

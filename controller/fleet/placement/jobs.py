@@ -1,15 +1,18 @@
 """`launch` with `-n auto` and `--queue`."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
+from controller import operation_ids
 from controller.client.jobs import JobClient
 from controller.connection import Notify
 from controller.fleet import last_seen
 from controller.fleet.fan import Connect
 from controller.fleet.placement import AUTO
-from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes
+from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes, placing
 from controller.fleet.queueing import queued
+from controller.operation_ids import Topic
 from node_agent.protocol.errors import REPLY_LOST, TOO_LARGE, UNREACHABLE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import (
     GPUS_BUSY,
@@ -24,8 +27,8 @@ from node_agent.system import durable, paths
 _SAME_ANYWHERE = (USAGE.name, TOO_LARGE.name, SESSION_IN_USE.name)
 
 
-class _Unanswered(durable.Record):
-    """Where a launch was sent, so that its repeat cannot start a second job somewhere else."""
+class _PlacementOf01(durable.Record):
+    """Where release 0.1 sent a launch that went unanswered. We name the node in the saved id."""
 
     node: str
 
@@ -55,14 +58,23 @@ class _Launcher:
         self._session = session
         self._options = options
         self._gpus: int = options.get("gpus") or 0
-        self._file = f"{paths.pm_state_dir()}/placements/{session}.json"
+        self._file_of_0_1 = f"{paths.pm_state_dir()}/placements/{session}.json"
 
     def on(self, node: str) -> Launched:
         return self._placer.client(node).launch(self._session, **self._options)
 
     def anywhere(self) -> Placed[Launched]:
-        if earlier := durable.read_record(self._file, _Unanswered):
-            return self._repeat(earlier.node)
+        with placing(self._session):
+            earlier = self._node_of_unanswered_try()
+            return self._repeat(earlier) if earlier else self._choose()
+
+    def _node_of_unanswered_try(self) -> str | None:
+        old = durable.read_record(self._file_of_0_1, _PlacementOf01)
+        if old and not operation_ids.has_expired(os.stat(self._file_of_0_1).st_mtime):
+            return old.node
+        return operation_ids.unanswered_node(Topic("launch", self._session))
+
+    def _choose(self) -> Placed[Launched]:
         nodes = enabled_nodes()
         answers = self._placer.ask_all(nodes, lambda node: node.status(self._session, job_limit=1))
         for name in nodes:
@@ -72,18 +84,9 @@ class _Launcher:
         machines = [answer.machine for answer in answers.values() if self._fits(answer.machine)]
         machines.sort(key=self._burden)
         choices = [Choice(machine.node, self._describe(machine)) for machine in machines]
-        return self._placer.first_taker(choices, self._start, _SAME_ANYWHERE)
-
-    def _start(self, choice: Choice) -> Launched:
-        durable.write_json(self._file, _Unanswered(choice.node))
-        try:
-            launched = self.on(choice.node)
-        except OrcaError as error:
-            if error.exit_code != Exit.UNCERTAIN:
-                durable.remove_file(self._file)
-            raise
-        durable.remove_file(self._file)
-        return launched
+        return self._placer.first_taker(
+            choices, lambda choice: self.on(choice.node), _SAME_ANYWHERE
+        )
 
     def _repeat(self, node: str) -> Placed[Launched]:
         try:
@@ -94,10 +97,12 @@ class _Launcher:
                     f"{error.message}; an earlier try may have started {self._session} there",
                     f"Repeat it when {node} is back, or name another node.",
                 ) from error
-            if error.exit_code not in (Exit.UNCERTAIN, Exit.PRECONDITION):
-                durable.remove_file(self._file)
+            # The node looks for the earlier try before these gates, so that try started nothing.
+            if error.exit_code == Exit.FULL or GPUS_UNAVAILABLE.matches(error):
+                operation_ids.retire(node, self._session)
+                durable.remove_file(self._file_of_0_1)
             raise
-        durable.remove_file(self._file)
+        durable.remove_file(self._file_of_0_1)
         return Placed(launched, f"an earlier try went to {node}")
 
     def _fits(self, machine: Machine) -> bool:
