@@ -156,6 +156,7 @@ def _start(job: Job, plan: Plan, settings: NodeSettings, tmux: Tmux) -> None:
         command=plan.command,
         env=plan.env,
         shell_init=settings.shell_init,
+        umask=login.own_umask(),
         append_log=plan.append_log,
     )
     durable.write_json(job.path(records.SPEC), spec, sync=False)

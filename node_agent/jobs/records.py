@@ -64,6 +64,8 @@ class Spec(Record, kw_only=True):
     command: Command | None = None
     env: dict[str, str] = {}
     shell_init: str | None = None
+    # The launcher's, which a login starts from. Otherwise it would be the tmux server's.
+    umask: int | None = None
     append_log: bool = False
 
 

@@ -32,6 +32,7 @@ class Started(Struct):
 def start(job: Job, spec: Spec, watcher: Watcher | None, term: str) -> Started:
     """Raises with nothing left behind."""
     record = job.record
+    Limits(spec.umask).apply()
     user = login.fresh(spec.shell_init if watcher else None)
     # Python keeps what it prints to a file in a buffer, which nobody can see and a signal loses.
     env = {"PYTHONUNBUFFERED": "1"} | user.variables | spec.env

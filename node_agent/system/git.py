@@ -42,6 +42,7 @@ _LOST_A_RACE = (
     rb"\.lock': File exists|but expected|reference already exists|incorrect old value"
     rb"|worktrees/[^/]+/(?:commondir|HEAD)"
 )
+_USAGE_EXIT_CODE = 129
 _PAUSES = (0.02, 0.05, 0.1, 0.3, 0.6, 1.0)
 
 
@@ -145,6 +146,10 @@ class Git:
 
     def _failure(self, args: tuple[str, ...], done: Finished) -> OrcaError:
         verb = next(word for word in args if word != "-c" and "=" not in word)
+        if done.exit_code == _USAGE_EXIT_CODE:  # It may not know an option of ours.
+            from node_agent.system import versions
+
+            versions.require_minimum("git", programs.require("git"))
         return TOOL_FAILED(f"git {verb} failed in {self.directory}: {done.complaint}")
 
 

@@ -47,6 +47,12 @@ def seed() -> dict[str, str]:
     }
 
 
+def own_umask() -> int:
+    umask = os.umask(0o077)  # Setting it is the only way to read it.
+    os.umask(umask)
+    return umask
+
+
 def fresh(shell_init: str | None = None, *, refresh: bool = False) -> "Login":
     """The variables and limits of the user's login; with `shell_init`, as they are after that.
 

@@ -2,6 +2,9 @@
 
 import pytest
 
+from controller import OrcaError
+from node_agent.system import programs
+from node_agent.system.git import Git
 from tests.support import outside
 from tests.support.workers import Site
 
@@ -77,3 +80,10 @@ def test_installing_does_not_wait_for_what_a_profile_leaves_running(sandbox, pm)
     node.write(".profile", "(while [ ! -e ~/go ]; do sleep 0.1; done) &\n", append=True)
     assert "installed build" in pm.ctl("ls", "-n", "gpu1").stderr
     node.write("go", "")
+
+
+def test_an_old_git_on_the_pm_is_named_in_place_of_its_usage_text(pm, monkeypatch):
+    old = pm.add_program("git", "case $1 in --v*) echo git version 2.17.1 ;; *) exit 129 ;; esac")
+    monkeypatch.setattr(programs, "find", lambda *_: str(old))
+    with pm.in_process(), pytest.raises(OrcaError, match=r"2\.17\.1, and orca-fleet needs git"):
+        Git(str(pm.home))("status")

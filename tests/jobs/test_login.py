@@ -147,3 +147,10 @@ def test_a_job_and_a_run_say_when_the_interactive_part_is_missing(jobs):
     place = f"line 2 of {jobs.home}/.bashrc"
     assert place in warning
     assert place in jobs.machine.ctl("run", "-n", "local", "--", "true").stderr
+
+
+def test_the_tmux_servers_umask_is_not_the_jobs(jobs):
+    jobs.machine.sh("umask 0; tmux new-session -d sleep 600")
+    job = jobs.launch("umask", "umask")
+    jobs.await_state("umask", "succeeded")
+    assert jobs.output(job) == [run(jobs.machine, "umask")] != ["0000"]

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
-from node_agent.system import programs
+from node_agent.system import paths, programs
 from node_agent.system.shell import report, startup_files
 from node_agent.system.shell.limits import Limits
 
@@ -81,7 +81,7 @@ class Reporter:
             argv,
             timeout=seconds,
             env=start.variables,
-            cwd=start.variables.get("HOME"),
+            cwd=paths.home(),
             # A profile that execs another shell loses -c, and that shell then reads its input.
             stdin=os.fsencode(f"{self.command}\n"),
             pass_fds=[self._file.fileno(), *pass_fds],

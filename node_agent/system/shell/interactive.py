@@ -138,7 +138,7 @@ def _holds_paths(value: str) -> bool:
     return all(map(os.path.isabs, parts)) and any(
         os.path.isdir(part) or os.path.isfile(part)
         if os.path.exists(part)
-        else os.path.isdir(f"/{part.split('/')[1]}")
+        else part.split("/")[1] in os.listdir("/")
         for part in parts
     )
 
