@@ -22,7 +22,7 @@ from node_agent.protocol.frames import (
     Welcome,
 )
 from node_agent.protocol.link import READY_MARKER, GarbledError, Link, LinkError, encode
-from node_agent.system import build, failures, locks
+from node_agent.system import build, failures, locks, skill_roots
 from node_agent.system.context import Context
 
 # A channel whose link died between calls must not keep a process here for ever.
@@ -83,6 +83,7 @@ def _answer_calls(link: Link) -> None:
     while (frame := link.receive(_IDLE_SECONDS)) is not None:
         if isinstance(frame, Hello):
             context = Context(frame.settings, _Controller(link))
+            skill_roots.note(frame.settings)
             name_this_machine(frame.settings.name)
             locks.report_waits_to(context.peer.note)
         elif isinstance(frame, Call) and context:

@@ -14,6 +14,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import Data, Event, NodeSettings, Note, Request, Streamed
 from node_agent.protocol.limits import check_limits
 from node_agent.protocol.logs import LogLines
+from node_agent.system import skill_roots
 from node_agent.system.context import Context
 from node_agent.system.text import printable
 from node_agent.workers import names
@@ -37,15 +38,18 @@ class _Person:
         click.echo(printable(text), err=True)
 
 
-def context() -> Context:
-    name = "local"
+def context(name: str | None = None) -> Context:
+    """This node as its PM knows it. `name` chooses among its names; the default is the first."""
+    known: list[str] = []
     with suppress(OrcaError):  # Only a spawn needs it, and its receipt's check will say so.
-        name = next(iter(names.known()), name)
-    return Context(NodeSettings(name=name), _Person())
+        known = names.known()
+    config_dir = skill_roots.config_dir([name, *known] if name in known else known)
+    name = name or next(iter(known), "local")
+    return Context(NodeSettings(name=name, config_dir=config_dir), _Person())
 
 
-def call(request: Request[R]) -> R:
+def call(request: Request[R], node: str | None = None) -> R:
     check_limits(request)
     _, handler = handlers.find(str(request.__struct_config__.tag))
-    reply: R = handler(request, context())
+    reply: R = handler(request, context(node))
     return reply

@@ -63,6 +63,12 @@ def chain_of(receipt: Receipt) -> list[str]:
     return [harness.canonical(name) for name in listed]
 
 
+def consumed_at(receipt: Receipt) -> int | None:
+    """When this node used the receipt up, if it has."""
+    stored = _read(f"{inbox()}/{receipt.nonce}.json") if receipt.nonce.isalnum() else None
+    return stored.consumed_at_epoch if stored else None
+
+
 def consumed(limit: int) -> ReceiptList:
     paths = [path for _, path in sorted(_stored(), reverse=True)]
     shown = paths[: max(limit, 0)]
