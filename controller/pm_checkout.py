@@ -77,6 +77,8 @@ def _how_to_include(branch: str, base: str, node: str, needs_push: bool) -> str:
 
 
 def _edits_left_out(here: Repository, repo: Repo) -> list[str]:
+    if here.root == here.common_dir:  # A bare repository has no files to edit.
+        return []
     shown = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
     entries = [entry for entry in here.git("status", *shown).split("\0") if entry]
     edited = [entry[3:] for entry in entries if not entry.startswith("??")]
