@@ -97,6 +97,19 @@ def enrol(common_dir: str) -> None:
         durable.write_json(path, _Repository(common_dir))
 
 
+def enrol_current() -> None:
+    """Enrol the checkout that we run in, if it has a ledger: the older scripts enrol none.
+
+    It starts no git, since every `status` calls it.
+    """
+    with suppress(OSError, OrcaError):
+        directory = os.getcwd()
+        while not os.path.exists(f"{directory}/.git") and directory != "/":
+            directory = os.path.dirname(directory)
+        if os.path.isdir(_directory(f"{directory}/.git")):
+            enrol(os.path.realpath(f"{directory}/.git"))
+
+
 def entries(node: str | None = None, session: str | None = None) -> list[Entry]:
     """Those of every enrolled repository. One that cannot be read is left to the node's truth."""
     found = list(filter(None, (_read(*file) for file in _files(node, session))))

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from controller import config
+from controller import config, ledger
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.client.jobs import JobClient
@@ -40,6 +40,7 @@ _TAIL_LINES = 10
 @click.option("--full", is_flag=True, help="Also look at each worker's dirty files and its PR.")
 @click.option("--dismiss", is_flag=True, help="Mark the failure of SESSION as seen.")
 @click.option("--forget", is_flag=True, help="Stop asking -n NODE, which is not configured.")
+@click.option("--local-project", metavar="DIR", help="Also read the ledger of this repository.")
 def status(
     cli: Cli,
     session: str | None,
@@ -49,6 +50,7 @@ def status(
     full: bool,
     dismiss: bool,
     forget: bool,
+    local_project: str | None,
 ) -> int | None:
     """Show nodes, jobs and workers, with what needs you on top; or one SESSION in detail.
 
@@ -62,6 +64,7 @@ def status(
         raise USAGE(
             "--dismiss needs a session, and no --watch", "orca-ctl status SESSION --dismiss"
         )
+    _enrol(local_project)
     names = last_seen.fleet() if cli.node is None else fan.split(cli.node)
     if not names and session is None:
         cli.show(Survey([]).as_reply(), "There are no nodes yet.")
@@ -85,6 +88,16 @@ def status(
         if view.error and (view.jobs or view.status == "failed"):
             raise view.error
     return _show(cli, found, session)
+
+
+def _enrol(local_project: str | None) -> None:
+    """Make known a ledger in which only the older scripts have written."""
+    if local_project is None:
+        ledger.enrol_current()
+    else:
+        from controller import repository
+
+        ledger.enrol(repository.require(local_project).common_dir)
 
 
 def _show(cli: Cli, found: Survey, session: str | None) -> int | None:

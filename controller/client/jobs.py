@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import structs
 
-from controller import ledger
+from controller import ledger, script_workers
 from controller.client.base import Client
 from node_agent.protocol.errors import REPLY_LOST, OrcaError
 from node_agent.protocol.frames import Data, Event
@@ -116,11 +116,13 @@ class JobClient(Client):
         detail: Literal["compact", "full"] = "compact",
         include_gpus: bool = True,
         dismiss: bool = False,
+        workdir: str = "~",
     ) -> NodeStatus:
         """The machine and its jobs, of which `finished_limit` cuts only those that are history.
 
         With `session`, a name or job id, only those jobs, however old; `dismiss` then marks their
-        failure as seen. `full` detail also asks git and gh about each worker.
+        failure as seen. `full` detail also asks git and gh about each worker. The disk that is
+        reported is that of `workdir`.
         """
         request = Status(
             session=session,
@@ -130,9 +132,18 @@ class JobClient(Client):
             detail=detail,
             include_gpus=include_gpus,
             dismiss=dismiss,
+            workdir=workdir,
         )
         reply = self._call(request)
         ledger.settle(self._connection)
+        theirs = script_workers.look(self._connection, session)
+        reply.jobs = [*theirs, *reply.jobs]
+        if detail == "full":
+            from controller import pull_requests
+
+            for worker in theirs:
+                worker.pr_state = "unknown"
+            pull_requests.fill_in(reply.jobs)
         return reply
 
     def stop(

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from controller import config, ledger, pm_checkout, repository
+from controller import config, ledger, pm_checkout, repository, script_workers
 from controller.connection import Connection
 from controller.dispatch import probe, reservation
 from controller.dispatch.order import Authority, Order, check_node
@@ -96,7 +96,8 @@ class _Attempt:
         authority = authority or self._pass_own_gates()
         self.entry.pm_harness = authority.chain[0]
         sighting = Sighting(outlook.workers, sessions, asked_at)
-        with reservation.reserved(self.entry, self.node.max_workers, sighting, outlook.busy):
+        busy = [*outlook.busy, *script_workers.unfinished(self.connection)]
+        with reservation.reserved(self.entry, self.node.max_workers, sighting, busy):
             repo = fetched()
             _raise_gaps(report, repo)
             spawned = self.project.with_base(

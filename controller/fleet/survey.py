@@ -109,7 +109,8 @@ def look(client: JobClient, session: str | None, **options: Any) -> NodeView:
     reply = client.status(session, **options)
     # The answer for a job id says nothing about the other jobs of its name.
     if not (session and is_job_id(session)):
-        last_seen.note_jobs(client.name, reply.jobs, session)
+        # The older scripts' workers have no job id, and the ledger remembers them.
+        last_seen.note_jobs(client.name, [job for job in reply.jobs if job.job_id], session)
     ledger.settle(client._connection)
     return NodeView(
         node=client.name,

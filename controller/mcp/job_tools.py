@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from controller import config
+from controller import config, ledger
 from controller.client.node import Node
 from controller.fleet import survey
 from controller.mcp import compact
@@ -49,8 +49,9 @@ def orca_status(
     Each has up to 10 lines of log_tail. A compact overview cuts them to stay small; name a
     session, or give log_tail_lines, to have them whole. Full detail adds paths, times, GPU holders
     and each worker's git state. needs_you says why a job needs you. With session, dismiss marks
-    its failure as seen.
+    its failure as seen. The free disk is that of workdir.
     """
+    ledger.enrol_current()
     lines = _DEFAULT_TAIL_LINES if log_tail_lines is None else log_tail_lines
     view = survey.look(
         node, job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments

@@ -5,10 +5,10 @@ import os
 from node_agent.handlers import listing
 from node_agent.jobs import state
 from node_agent.jobs.registry import Job
-from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.errors import NOT_FOUND, USAGE, OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Machine, NodeStatus, Status
-from node_agent.system import host, paths, resources
+from node_agent.system import host, resources
 from node_agent.system.context import Context
 from node_agent.system.gpus import find_program as find_nvidia_smi
 
@@ -29,7 +29,10 @@ def job_status(job: Job, request: Status, context: Context) -> JobStatus:
 
 def _machine(request: Status, context: Context) -> Machine:
     memory_total, memory_available = resources.memory()
-    disk_total, disk_free = resources.disk(paths.home())
+    workdir = context.path(request.workdir)
+    if not os.path.exists(workdir):
+        raise NOT_FOUND(f"{workdir} does not exist", "Correct workdir, or leave it out.")
+    disk_total, disk_free = resources.disk(workdir)
     machine = Machine(
         node=context.settings.name,
         host=host.identity(),

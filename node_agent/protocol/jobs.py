@@ -129,7 +129,7 @@ class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     dismissed: bool = False
     # A later job has taken over its name or, for a worker, its worktree.
     superseded: bool = False
-    tool: Literal["orca-fleet", "remote-fleet"] = "orca-fleet"
+    tool: Literal["orca-fleet", "remote-fleet", "dispatch-scripts"] = "orca-fleet"
     started_at: str | None = None
     finished_at: str | None = None
     # By the node's clock, which the PM's may not match.

@@ -50,5 +50,7 @@ class Status(Request[NodeStatus], tag="status.status", kw_only=True):
     # `full` also asks git and gh about each worker.
     detail: Literal["compact", "full"] = "compact"
     include_gpus: bool = True
+    # The directory whose disk is reported.
+    workdir: str = "~"
     # Mark the failure of `session` as seen. Repeating that is harmless, so this still only looks.
     dismiss: bool = False

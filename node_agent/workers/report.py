@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -49,7 +50,12 @@ def paths(record: WorkerRecord) -> tuple[str, str]:
 
 def read(record: WorkerRecord, agent: AgentActivity) -> Report:
     """The latest report. `agent` says when the worker was last given more to do."""
-    written = [(at, path) for path in paths(record) if (at := _modified(path)) is not None]
+    return latest(paths(record), agent.follow_up_at)
+
+
+def latest(files: Sequence[str], follow_up_at: float | None = None) -> Report:
+    """The report in the newest of these files."""
+    written = [(at, path) for path in files if (at := _modified(path)) is not None]
     if not written:
         return Report()
     written_at, path = max(written)
@@ -61,7 +67,7 @@ def read(record: WorkerRecord, agent: AgentActivity) -> Report:
     if status is None:
         return Report(fields, problem=f"{FILE} gives no known status")
     fields["status"] = status
-    if written_at < (agent.follow_up_at or 0):
+    if written_at < (follow_up_at or 0):
         return Report(fields, problem=f"{FILE} is older than the last follow-up")
     return Report(fields, status)
 

@@ -46,7 +46,7 @@ def _add_job(page: Page, job: JobStatus) -> None:
         ("log", job.log_path, PLAIN),
         ("started", job.started_at, PLAIN),
         ("finished", job.finished_at and f"{job.finished_at}{_exit_code(job)}", PLAIN),
-        ("job id", job.job_id + " (remote-fleet's)" * (job.tool != "orca-fleet"), PLAIN),
+        ("job id", job.job_id + " (remote-fleet's)" * (job.tool == "remote-fleet"), PLAIN),
     ]
     if jobs.has_plain_log(job):
         output = [line for line in job.log_tail if not line.startswith("[remote-fleet] ")]

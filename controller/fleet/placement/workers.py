@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from controller import config, ledger, repository
+from controller import config, ledger, repository, script_workers
 from controller.client.workers import WorkerClient
 from controller.connection import Notify
 from controller.dispatch import order, probe
@@ -148,7 +148,9 @@ class _Spawner:
             api_provider=self._options.get("api_provider"),
         )
         sessions = [sent.session for sent in ledger.entries(client.name)]
-        return probe.ask(client._connection, AskOffer(request, sessions))
+        offer = probe.ask(client._connection, AskOffer(request, sessions))
+        offer.unfinished += len(script_workers.unfinished(client._connection))
+        return offer
 
     def _rate(self, node: str, entry: NodeEntry, offer: Offer) -> list[tuple[Merit, Choice]]:
         gaps = offer.report.gaps
