@@ -62,11 +62,16 @@ class WorkerClient(Client):
         The repository is `local_project`, or else the current directory's. Repeating a spawn
         returns its first worker. `resume` restarts an ended worker in the worktree that it had.
         """
+        from controller import ledger
         from controller.dispatch.order import Order
         from controller.dispatch.spawn import spawn
         from node_agent.protocol.agents import AgentSpec
+        from node_agent.protocol.names import session_in
         from node_agent.system.policy import backend_named
 
+        if resume:
+            entry = ledger.find(session)
+            session = entry.session if entry else session_in(session)
         agent = AgentSpec(
             backend=backend_named(backend),
             command=command,

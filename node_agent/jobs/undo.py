@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from node_agent.jobs import records, registry, state
+from node_agent.jobs import records, registry, restore, state, undone
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.link import LinkError
 from node_agent.system import disk, durable, processes
 
 
@@ -13,19 +14,25 @@ from node_agent.system import disk, durable, processes
 def on_failure(job: Job, undo_steps: Callable[[Job], None]) -> Iterator[None]:
     try:
         yield
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, LinkError | SystemExit):  # A hang-up, so nobody will see the error.
+            undone.record(job)
         # The first failure is the one to report. What is left, the next launch or status undoes.
         with suppress(OSError, OrcaError):
             _undo(job, undo_steps)
         raise
+    undone.forget(job.session)
 
 
 def abandoned_launches(undo_steps: Callable[[Job], None]) -> None:
     """Call it under the admission lock. One that cannot be undone goes on holding its name."""
+    restore.if_state_was_deleted()
     for job in registry.directories(registry.jobs_dir()):
         with suppress(OSError, OrcaError):
             if not job.has(records.EXIT) and state.is_abandoned(job):
                 state.refuse_later_release(job)
+                if job.has(records.JOB):
+                    undone.record(job)
                 _undo(job, undo_steps)
 
 
