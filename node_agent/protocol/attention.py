@@ -52,6 +52,8 @@ def _worker_problem(worker: WorkerStatus, outcome: Outcome | None) -> Need | Non
         if worker.activity != "needs_input" and worker.agent_error:
             return Need("agent_error", worker.agent_error)
         return Need("question", worker.question or "held up at a screen")
+    if outcome == "idle" and worker.question:
+        return Need("question", worker.question)
     if outcome == "idle":
         return Need("no_report", worker.last_message or "its turn ended with no report")
     if outcome in ("blocked", "failed", "stopped") and outcome == worker.reported:
