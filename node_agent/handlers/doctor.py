@@ -18,6 +18,7 @@ from node_agent.system import (
     paths,
     policy,
     programs,
+    versions,
 )
 from node_agent.system.checkup import SECONDS, Checkup
 from node_agent.system.context import Context
@@ -130,6 +131,8 @@ def _check_agent(
     if version.exit_code:
         raise TOOL_FAILED(f"{program} does not start: {version.complaint}")
     found = version.text.partition("\n")[0]
+    if name in versions.MINIMUM and versions.is_too_old(name, found):
+        raise TOOL_FAILED(versions.shortfall(name, program, found), "Update it there.")
     keys = f"; providers: {', '.join(providers)}" if providers else ""
     is_logged_in = ask(*_LOGIN_CHECKS[name]).exit_code == 0
     uses_keychain = name == "claude-code"

@@ -52,7 +52,7 @@ def _learn_login(context: Context) -> None:
     for message, hint in login.notices(found):
         context.peer.note(f"warning: {message}\nhint: {hint}")
     path = found.variables.get("PATH", "")
-    working = {name: versions.first_usable(name, path) for name in versions.MINIMUM}
+    working = {name: versions.first_usable(name, path) for name in versions.TOOLS}
     programs.remember(path, {name: program for name, program in working.items() if program})
 
 

@@ -87,3 +87,10 @@ def test_an_old_git_on_the_pm_is_named_in_place_of_its_usage_text(pm, monkeypatc
     monkeypatch.setattr(programs, "find", lambda *_: str(old))
     with pm.in_process(), pytest.raises(OrcaError, match=r"2\.17\.1, and orca-fleet needs git"):
         Git(str(pm.home))("status")
+
+
+def test_doctor_warns_of_an_old_codex(pm, node):
+    node.add_program("codex", "echo codex-cli 0.99.0")
+    codex = findings(pm)["codex"]
+    assert codex["status"] == "warning"
+    assert codex["message"].endswith("0.99.0, and orca-fleet needs codex 0.153 or later")
