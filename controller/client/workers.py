@@ -94,7 +94,7 @@ class WorkerClient(Client):
             local_project=local_project,
             provision=provision,
         )
-        return spawn(self._connection, order)
+        return spawn(self._connection, order, self._once_shown)
 
     def leases(self) -> LeaseList:
         """Who holds the node's provider leases, and how much room each provider has."""
