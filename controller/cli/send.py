@@ -29,26 +29,39 @@ def send(cli: Cli, session: str, text: tuple[str, ...], keys: bool) -> None:
     node = cli.open(AgentClient, session)
     if keys:
         sent = node.send_keys(session, message.split())
-        cli.show(sent, _outcome(sent, f"pressed {message} in {session}"))
+        cli.show(sent, _outcome(sent, f"pressed {message} in {session}", _effect_of_keys(sent)))
     else:
         sent = node.send(session, message)
-        cli.show(sent, _outcome(sent, f"sent to {session}, {_confirmation(sent)}"))
+        cli.show(sent, _outcome(sent, _confirmation(sent, session)))
     if sent.confirmed or (keys and sent.agent.activity == "working"):
         cli.suggest("wait", session, "-n", node.name)
     else:
         cli.suggest("logs", session, "--screen", "-n", node.name)
 
 
-def _confirmation(sent: Sent) -> str:
+def _confirmation(sent: Sent, session: str) -> str:
     if sent.confirmed:
-        return "which confirmed it"
+        return f"sent to {session}, which confirmed it"
+    typed = f"typed into {session}, not confirmed"
     if sent.agent.activity == "unknown":
-        return "not confirmed: its backend has no hooks"
-    return "not confirmed yet: a busy agent may hold it until its present step ends"
+        return f"{typed}: its backend has no hooks"
+    if sent.agent.activity == "working":
+        return f"{typed} yet: a busy agent may hold it until its present step ends"
+    return f"{typed}: it has not started on it, and the text may still be in its input box"
 
 
-def _outcome(sent: Sent, done: str) -> str:
+def _effect_of_keys(sent: Sent) -> str:
+    if sent.question:
+        return f"{'answered' if sent.answered else 'still open'}: {sent.question}"
+    if sent.agent.activity == "unknown":
+        return "no question was seen to be open, but its backend does not report them all"
+    return "no question was open"
+
+
+def _outcome(sent: Sent, done: str, *details: str) -> str:
     again = " (by an earlier try; nothing was typed now)" if sent.repeated else ""
-    asks = f": {sent.agent.question}" if sent.agent.question else ""
-    known = sent.agent.activity != "unknown"
-    return f"{done}{again}" + (f"\nactivity: {sent.agent.activity}{asks}" if known else "")
+    lines = [f"{done}{again}", *details]
+    if sent.agent.activity != "unknown":
+        asks = f": {sent.agent.question}" if sent.agent.question else ""
+        lines.append(f"activity: {sent.agent.activity}{asks}")
+    return "\n".join(lines)

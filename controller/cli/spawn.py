@@ -112,6 +112,9 @@ def show(cli: Cli, placed: Placed[Spawned], *, has_task: bool) -> None:
         output.note("warning: the task is not yet delivered; the agent is waiting at this screen:")
         output.note(agent.screen or agent.question or "")
         cli.suggest("attach", *where)
+    elif agent.error and not agent.task_delivered:
+        output.note(f"warning: the task is not delivered, because {agent.error}")
+        cli.suggest("logs", *where, "--screen")
     elif has_task and not agent.task_delivered:
         output.note("warning: the task is not yet delivered; the agent has not confirmed it")
         cli.suggest("logs", *where, "--screen")

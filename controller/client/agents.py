@@ -7,6 +7,7 @@ from controller import config
 from controller.client.base import Client
 from controller.operation_ids import operation_id
 from node_agent.protocol.agents import Attach, Send, Sent, check_message
+from node_agent.protocol.config import Thresholds
 
 
 class AgentClient(Client):
@@ -19,7 +20,10 @@ class AgentClient(Client):
         return self._send(session, text, [], confirm_seconds)
 
     def send_keys(self, session: str, keys: Sequence[str]) -> Sent:
-        """Answer a dialog by pressing `keys`: characters, or names such as Enter, Down and C-c."""
+        """Answer a dialog by pressing `keys`: characters, or names such as Enter, Down and C-c.
+
+        The reply's `question` is the one that was open, and `answered` says whether it has closed.
+        """
         return self._send(session, "", [keys] if isinstance(keys, str) else list(keys), 0)
 
     def attach_command(self, session: str) -> list[str]:
@@ -30,6 +34,8 @@ class AgentClient(Client):
 
     def _send(self, session: str, text: str, keys: list[str], confirm_seconds: float) -> Sent:
         check_message(text, keys)
+        entry = self._entry
+        limits = Thresholds(*(getattr(entry, key) for key in Thresholds.__struct_fields__))
         with operation_id(self.name, ("send", session, text, keys), self._once_shown) as chosen:
             return self._call(
                 Send(
@@ -38,5 +44,7 @@ class AgentClient(Client):
                     text=text,
                     keys=keys,
                     confirm_seconds=confirm_seconds,
+                    limits=limits,
+                    max_workers=entry.max_workers,
                 )
             )

@@ -21,12 +21,12 @@ def orca_spawn(node: Node, **arguments: Any) -> object:
     return compact.without_blanks(spawned) | {"agent": compact.without_blanks(spawned.agent)}
 
 
-@tool(Effect.DESTROYS, Send, without=["operation_id", "confirm_seconds"])
+@tool(Effect.DESTROYS, Send, without=["operation_id", "confirm_seconds", "limits", "max_workers"])
 def orca_send(node: Node, session: str, **message: Any) -> object:
     """Give a live worker text as its next message; or answer its dialog by pressing keys.
 
     A key is a character, or a name such as Enter, Down or Escape. Text is never typed into a
-    dialog, nor twice.
+    dialog, nor twice. After keys, question is the one that was open (null if none was).
     """
     if message["keys"] and message["text"]:
         raise USAGE("give text or keys, not both")

@@ -129,7 +129,7 @@ def logs(session: str, tail: int, follow: bool, errors: bool, screen: bool) -> A
 @verb
 @_session
 @click.argument("text", required=False)
-@flags.of(Send, without=["session", "operation_id", "text"])
+@flags.of(Send, without=["session", "operation_id", "text", "limits", "max_workers"])
 def send(**given: Any) -> Answer:
     """Give a worker a message, or press keys in its terminal."""
     return _outlined(call(flags.build(Send, given | {"operation_id": _new_id()})))

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from node_agent.protocol.config import Thresholds
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
 
@@ -56,9 +57,12 @@ class AgentActivity(Struct, kw_only=True):
     since: float | None = None
     task_delivered: bool = False
     last_message: str | None = None
-    # With `needs_input`: what the agent asks, or the screen that holds it up.
+    # With `needs_input`: what the agent asks, or the screen that holds it up. With `idle`: the
+    # question on which its last message ends.
     question: str | None = None
     screen: str | None = None
+    # With `idle`: what it has left running, whose end will start its next turn.
+    background_tasks: list[str] = []
     # With `rate_limited` and `auth_failed`, or when the last turn ended on another error.
     error: str | None = None
     # With `rate_limited`: when the node will ask the agent to continue.
@@ -71,10 +75,13 @@ class AgentActivity(Struct, kw_only=True):
 
 class Sent(Struct, kw_only=True):
     session: str
-    # Whether the agent itself said that it has the text. Backends without hooks never do.
+    # Whether the text is in the agent's conversation. Backends without hooks never confirm.
     confirmed: bool
     # This operation id had been typed before, so nothing was typed now.
     repeated: bool = False
+    # With keys: the question that was open when they were pressed, and whether they closed it.
+    question: str | None = None
+    answered: bool = False
     agent: AgentActivity
 
 
@@ -86,6 +93,9 @@ class Send(Request[Sent], tag="agents.send", kw_only=True):
     text: str = ""
     keys: list[str] = []
     confirm_seconds: float = 15
+    # The limits in the PM's config, which a resting worker has to pass again.
+    limits: Thresholds | None = None
+    max_workers: int | None = None
 
     def deadline_seconds(self) -> float:
         return self.confirm_seconds + 300

@@ -1,17 +1,12 @@
 """Leases, the hard limit on the workers of one provider. Each lasts as long as its job."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
-from node_agent.jobs import registry
-from node_agent.jobs.registry import Job
 from node_agent.protocol.dispatch import LEASES_TAKEN, RATE_LIMITED, Gap, LeaseHolder, ProviderRoom
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config, harness, host
-from node_agent.system.context import Context
-from node_agent.workers import roster
 from node_agent.workers.lease_files import LeaseFiles, spellings
 from node_agent.workers.quota import Quota
 from node_agent.workers.record import WorkerRecord
@@ -89,18 +84,6 @@ def holders(
 def release(record: WorkerRecord) -> None:
     """Remove the lease file of a worker that has ended, or never began."""
     LeaseFiles(record.worktree.common_dir).release(record)
-
-
-@contextmanager
-def retake(job: Job, context: Context) -> Iterator[None]:
-    """Take a resting worker's slot again, or raise. Mark it as working before leaving the block."""
-    with registry.admission():
-        worker = Worker(job)
-        if (record := worker.record) and worker.is_resting:
-            files = LeaseFiles(record.worktree.common_dir, context.settings.tmux)
-            held = holders(roster.live(), [files])
-            Limits(context.settings).require_room(held, record.provider, record.backend)
-        yield
 
 
 def _holder(worker: Worker) -> LeaseHolder:

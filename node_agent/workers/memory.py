@@ -41,7 +41,7 @@ def require_room(needed: int, workers: Sequence[Worker], node: str) -> None:
     promised = sum(map(_budget_of, growing))
     if available - promised - reserve < needed:  # Only now is it worth measuring them.
         snapshot = Snapshot()
-        promised = sum(max(0, _budget_of(w) - _resident(w, snapshot)) for w in growing)
+        promised = sum(max(0, _budget_of(w) - resident(w, snapshot)) for w in growing)
     if available - promised - reserve < needed:
         newcomers = f", {promised / _GIB:.1f} promised to new workers" if promised else ""
         raise NO_MEMORY(
@@ -55,18 +55,20 @@ def require_room(needed: int, workers: Sequence[Worker], node: str) -> None:
 def _is_growing(worker: Worker) -> bool:
     if worker.record is None or not worker.holds_slot:
         return False
-    return worker.verdict.starting or time.time() - worker.record.admitted_at < _GROWING_SECONDS
+    last_given_work = max(worker.record.admitted_at, worker.agent.follow_up_at or 0)
+    return worker.verdict.starting or time.time() - last_given_work < _GROWING_SECONDS
 
 
 def _budget_of(worker: Worker) -> int:
     return worker.record.memory_budget if worker.record else 0
 
 
-def _resident(worker: Worker, snapshot: Snapshot) -> int:
+def resident(worker: Worker, snapshot: Snapshot | None = None) -> int:
+    """The bytes of memory that the worker's processes hold."""
     import psutil
 
     size = 0
-    for process in state.claim(worker.job).look(snapshot).owned:
+    for process in state.claim(worker.job).look(snapshot or Snapshot()).owned:
         with suppress(psutil.Error):
             size += psutil.Process(process.pid).memory_info().rss
     return size

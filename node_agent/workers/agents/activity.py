@@ -22,6 +22,9 @@ def read(job: Job) -> AgentActivity:
         retry_at=known.retry_at,
         follow_up_at=known.follow_up_at,
     )
+    if known.activity == "idle" and not known.error:
+        found.background_tasks = known.background_tasks
+        found.question = None if known.background_tasks else known.closing_question
     if known.activity == "unknown":
         from node_agent.jobs.terminal import Terminal
 

@@ -7,11 +7,17 @@ import msgspec
 
 from node_agent.jobs.registry import Job
 from node_agent.system import locks
-from node_agent.workers.agents import outbox, secrets, state
+from node_agent.workers.agents import outbox, secrets, state, turns
 from node_agent.workers.agents.state import State
 
 # Shorter than the time that the agents allow a hook.
 _TYPING_SECONDS = 45
+_MOST_BACKGROUND_TASKS = 20
+
+
+class _BackgroundTask(msgspec.Struct):
+    description: str | None = None
+    status: str = "running"
 
 
 class _Event(msgspec.Struct):
@@ -24,6 +30,7 @@ class _Event(msgspec.Struct):
     tool_name: str = ""
     tool_input: Any = None
     last_assistant_message: str | None = None
+    background_tasks: list[_BackgroundTask] = []
     error: str = ""
 
 
@@ -60,7 +67,9 @@ def _is_ours(known: State, event: _Event, sender: int) -> bool:
         return False
     # After /clear, the same process has another conversation.
     changed = event.hook_event_name == "SessionStart" and sender == known.agent_pid
-    if known.conversation is None or changed:
+    # The supervisor may have found the conversation first, but not which process holds it.
+    is_unclaimed = known.agent_pid is None and event.session_id == known.conversation
+    if known.conversation is None or is_unclaimed or changed:
         known.agent_pid = sender
         known.conversation, known.transcript = event.session_id, event.transcript_path
     return event.session_id == known.conversation
@@ -68,32 +77,46 @@ def _is_ours(known: State, event: _Event, sender: int) -> bool:
 
 def _apply(job: Job, known: State, event: _Event) -> None:
     # SessionStart changes no activity: compaction fires it in the middle of a turn.
+    if event.hook_event_name == "SessionStart":
+        return
     if event.hook_event_name == "UserPromptSubmit":
-        known.become("working")
-        known.turn = event.turn_id
-        known.task_delivered |= known.task_offered
-        _confirm(known, event.prompt)
-    elif event.hook_event_name == "PermissionRequest":
+        _note_submission(known, event)
+        return
+    # The turn has really run, which confirms its message even where no transcript is kept.
+    known.task_delivered |= known.task_offered
+    if known.turn_message and (message := known.message(known.turn_message)):
+        message.confirmed = True
+    if event.hook_event_name == "PermissionRequest":
         known.become("needs_input")
         known.question = secrets.fit_to_show(job, _question(event))
     elif event.hook_event_name == "Stop":
-        known.become("idle")
-        known.stalls = 0
+        known.become("working")
+        known.stop_reported, known.stalls = True, 0
+        running = [task for task in event.background_tasks if task.status == "running"]
+        known.background_tasks = [
+            secrets.fit_to_show(job, task.description or "a task", limit=200)
+            for task in running[:_MOST_BACKGROUND_TASKS]
+        ]
         if event.last_assistant_message:
-            known.last_message = secrets.fit_to_show(job, event.last_assistant_message)
+            turns.record_reply(job, known, event.last_assistant_message)
     elif event.hook_event_name == "StopFailure":
         from node_agent.workers.agents import failures
 
         failures.record(job, known, event.error, event.last_assistant_message or "")
 
 
-def _confirm(known: State, prompt: str) -> None:
-    if waiting := [message for message in known.messages if not message.confirmed]:
-        fingerprint = outbox.fingerprint(prompt)
-        for message in reversed(waiting):
-            if message.fingerprint == fingerprint:
-                message.confirmed = True
-                return
+def _note_submission(known: State, event: _Event) -> None:
+    """Note a message without confirming it, because a hook of the user's may still block it."""
+    message = known.latest_with(outbox.fingerprint(event.prompt)) if known.messages else None
+    known.hooks_run = True
+    was_blocked = message.blocked if message else known.error and not known.task_delivered
+    if was_blocked:
+        return  # The transcript has already shown that it was blocked.
+    if message:
+        message.submitted = True
+    begins_turn = known.activity != "working" or known.stop_reported
+    known.turn_message = message.operation_id if message and begins_turn else None
+    turns.begin(known, event.turn_id)
 
 
 def _question(event: _Event) -> str:

@@ -1,6 +1,7 @@
 """Keeping the state true where no hook fires."""
 
 import copy
+import time
 
 from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
@@ -13,6 +14,10 @@ _SCREEN_CHARACTERS = 6000
 _STUCK_SECONDS = 20
 # With no output for so long, the screen is the one that we have.
 _STILL_SECONDS = 10
+# Without hooks, all that shows an interface to be ready is that it has stopped drawing.
+READY_SECONDS = 2
+# An agent that keeps drawing for so long, and shows no dialog, is at work on its task.
+_BUSY_SECONDS = 10
 
 
 def refresh(job: Job, backend: Backend) -> State:
@@ -20,8 +25,8 @@ def refresh(job: Job, backend: Backend) -> State:
     if seen.task_delivered and not backend.has_hooks:
         return seen
     # Looking can be slow, so it is done outside the lock for which the agent's hooks wait.
-    updated = copy.copy(seen)
-    if seen.task_delivered:
+    updated = copy.deepcopy(seen)
+    if seen.task_delivered or seen.hooks_run:
         backend.catch_up(job, updated)
         if updated.activity == "needs_input" and updated.screen is None:
             _keep_dialog(job, backend, updated)
@@ -30,10 +35,37 @@ def refresh(job: Job, backend: Backend) -> State:
     return updated if updated != seen and state.replace(job, seen, updated) else seen
 
 
+def watch_for_dialog(job: Job, backend: Backend, seen: State) -> None:
+    """Report the dialogs of an agent that has its task and no hooks, from its screen alone."""
+    terminal = Terminal(job)
+    quiet = terminal.idle_seconds() or 0
+    is_asking = seen.activity == "needs_input"
+    if quiet > _STILL_SECONDS or (quiet < 1 and not is_asking):
+        return
+    screen, updated = terminal.screen(), copy.copy(seen)
+    if backend.shows_dialog(screen):
+        question = question_on(job, screen)
+        if question != seen.question:
+            updated.become("needs_input")
+        updated.question, updated.screen = question, _fit(job, screen)
+    elif is_asking:
+        updated.become("unknown")
+    if updated != seen:
+        state.replace(job, seen, updated)
+
+
+def question_on(job: Job, screen: str) -> str:
+    """What the dialog at the foot of `screen` asks."""
+    asked = screens.questions(_fit(job, screen))
+    return asked[-1] if asked else "A dialog is open."
+
+
 def _keep_dialog(job: Job, backend: Backend, known: State) -> None:
     screen = Terminal(job).screen()
     if backend.shows_dialog(screen) or known.age() > _STUCK_SECONDS:
         known.screen = _fit(job, screen)
+        if known.question is None or not known.hooks_run:
+            known.question = question_on(job, screen)
 
 
 def _watch_start(job: Job, backend: Backend, known: State) -> None:
@@ -49,13 +81,22 @@ def _watch_start(job: Job, backend: Backend, known: State) -> None:
         if known.activity != "needs_input":
             known.become("needs_input")
         known.screen = _fit(job, screen)
-        asked = (line.partition("?") for line in known.screen.splitlines())
-        known.question = next(
-            (f"{words.strip()}?" for words, mark, _ in asked if mark and words[-1:].isalpha()),
-            "A start-up screen is in the way of the task.",
-        )
+        asked = screens.questions(known.screen)
+        question = asked[0] if asked else "A start-up screen is in the way of the task."
+        if known.question not in (None, question):
+            known.since = time.time()
+        known.question = question
     elif known.activity == "needs_input":
         known.become("starting")
+    elif backend.task_from == "argument" and _is_past_start_up(known, screen, quiet):
+        known.task_delivered = True
+        known.become("unknown")
+
+
+def _is_past_start_up(known: State, screen: str, quiet: float) -> bool:
+    if screens.is_drawn(screen):
+        return quiet > READY_SECONDS or known.age() > _BUSY_SECONDS
+    return known.age() > _STUCK_SECONDS
 
 
 def _fit(job: Job, screen: str) -> str:

@@ -26,5 +26,16 @@ def input_box(screen: str) -> str:
     return "\n".join(parts[-2]) if len(parts) > 2 else words(screen)
 
 
+def questions(screen: str) -> list[str]:
+    """The lines that ask something, top to bottom, each up to its question mark."""
+    parts = (line.partition("?") for line in words(screen).splitlines())
+    return [f"{asked.strip()}?" for asked, mark, _ in parts if mark and asked[-1:].isalpha()]
+
+
+def is_drawn(screen: str) -> bool:
+    """Whether the program has shown anything. The line that heads a job's log does not count."""
+    return bool(re.sub(r"(?m)^\[remote-fleet\] .*", "", screen).strip())
+
+
 def words(screen: str) -> str:
     return "\n".join(line for section in sections(screen) for line in section)

@@ -3,13 +3,16 @@
 import os
 import time
 
+from msgspec import Struct
+
 from node_agent.jobs import state as job_state
 from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.agents import AGENT_NOT_LISTENING, Send, Sent
-from node_agent.protocol.errors import USAGE
+from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.jobs import NO_TERMINAL
 from node_agent.system.context import Context
-from node_agent.workers import leases
+from node_agent.workers import waking
 from node_agent.workers.agents import activity, observe, outbox, state
 from node_agent.workers.agents.plan import PLAN_FILE
 from node_agent.workers.agents.typist import Typist, wait_for
@@ -22,6 +25,12 @@ _ENTER_AGAIN_SECONDS = 2
 _BETWEEN_KEYS_SECONDS = 0.15
 
 
+class _Question(Struct):
+    text: str
+    # Tells it from an earlier one in the same words. None if only the screen shows it so far.
+    since: float | None
+
+
 def send(job: Job, request: Send, context: Context) -> Sent:
     if not job.has(PLAN_FILE):
         raise USAGE(
@@ -29,7 +38,7 @@ def send(job: Job, request: Send, context: Context) -> Sent:
             f"If it was launched with --tty, type into it with: orca-ctl attach {job.session}",
         )
     typist = Typist(job)
-    if state.read(job).message(request.operation_id):
+    if _was_typed(job, request):
         return _reply(job, request, repeated=True)
     if not job_state.judge(job).is_live:
         raise AGENT_NOT_LISTENING(
@@ -54,65 +63,116 @@ def _type(job: Job, typist: Typist, request: Send, context: Context) -> Sent:
             f"nothing was sent, because {job.session} is still starting", "Try again soon."
         )
     with typist.at_keyboard():
-        if state.read(job).message(request.operation_id):
+        if _was_typed(job, request):
             return _reply(job, request, repeated=True)
         typist.refuse_dialog()
-        with leases.retake(job, context):
+        with waking.admitted(job, request, context):
             pass  # With no slot to be had, the input box is left as it is.
         message = typist.as_message(request.text)
         typist.fill(message, _BOX_SECONDS)
-        with leases.retake(job, context), state.change(job, sync=True) as known:
-            _remember(known, request, outbox.fingerprint(message))
+        with waking.admitted(job, request, context), state.change(job, sync=True) as known:
+            _remember(known, state.Message(request.operation_id, outbox.fingerprint(message)))
+            earlier_follow_up = known.follow_up_at
             # By the clock of the disk that also dates STATUS.json.
             known.follow_up_at = os.stat(outbox.typing_flag(job)).st_mtime
         typist.submit(message)
     if backend.has_hooks:
         _await_confirmation(job, typist, request, message)
+    if reason := _stored(job, request).blocked:
+        with state.change(job) as known:
+            if known.messages[-1].operation_id == request.operation_id:
+                known.follow_up_at = earlier_follow_up  # Its last report still stands.
+        raise AGENT_NOT_LISTENING(
+            f"{job.session} did not take the message, because {reason}",
+            f"Look with `orca-ctl logs {job.session} --screen`, then reword the message or change"
+            " that UserPromptSubmit hook.",
+        )
     return _reply(job, request)
 
 
 def _await_confirmation(job: Job, typist: Typist, request: Send, message: str) -> None:
+    def is_settled() -> bool:
+        stored = _stored(job, request)
+        return stored.confirmed or stored.blocked is not None
+
     deadline = time.monotonic() + request.confirm_seconds
     while (left := deadline - time.monotonic()) > 0:
-        if wait_for(lambda: _is_confirmed(job, request), min(left, _ENTER_AGAIN_SECONDS)):
+        if wait_for(is_settled, min(left, _ENTER_AGAIN_SECONDS)):
             return
-        typist.submit_again(message)
+        if not _stored(job, request).submitted:
+            typist.submit_again(message)
 
 
 def _press(job: Job, typist: Typist, request: Send) -> Sent:
     terminal = Terminal(job)
     with typist.at_keyboard():
         terminal.screen()  # With no terminal, fail before the keys count as pressed.
-        observe.refresh(job, typist.backend)
-        with state.change(job, sync=True) as asked:
-            if asked.message(request.operation_id):
+        known = observe.refresh(job, typist.backend)
+        if known.activity == "needs_input" and known.screen is None:
+            # The hook reports a dialog before it is drawn, and keys would miss it until then.
+            wait_for(lambda: typist.backend.shows_dialog(terminal.screen()), _ANSWER_SECONDS)
+        asked = _open_question(job, typist)
+        with state.change(job, sync=True) as known:
+            if known.message(request.operation_id):
                 return _reply(job, request, repeated=True)
-            _remember(asked, request, "")
+            question = asked.text if asked else None
+            _remember(known, state.Message(request.operation_id, "", question=question))
         for index, key in enumerate(request.keys):
             # Keys that arrive together are read as a paste, or Escape and a letter as Alt.
             time.sleep(_BETWEEN_KEYS_SECONDS if index else 0)
             terminal.press(key)
-    if asked.activity == "needs_input":
-        # So that a `wait` right after this does not report the question that it has answered.
-        wait_for(lambda: observe.refresh(job, typist.backend).since != asked.since, _ANSWER_SECONDS)
+    # The wait also keeps a `wait` right after this from reporting the question once more.
+    if asked and wait_for(lambda: _is_closed(job, typist, asked), _ANSWER_SECONDS):
+        with state.change(job) as known:
+            if pressed := known.message(request.operation_id):
+                pressed.answered = True
     return _reply(job, request)
 
 
-def _remember(known: state.State, request: Send, fingerprint: str) -> None:
+def _open_question(job: Job, typist: Typist) -> _Question | None:
+    known = observe.refresh(job, typist.backend)
+    if known.activity == "needs_input" and known.question:
+        return _Question(known.question, known.since)
+    screen = Terminal(job).screen()
+    is_asking = typist.backend.shows_dialog(screen)
+    return _Question(observe.question_on(job, screen), None) if is_asking else None
+
+
+def _is_closed(job: Job, typist: Typist, asked: _Question) -> bool:
+    try:
+        now = _open_question(job, typist)
+    except OrcaError as error:
+        if NO_TERMINAL.matches(error):  # The answer has ended the agent.
+            return True
+        raise
+    if now and now.since and asked.since:
+        return now.since != asked.since
+    return now is None or now.text != asked.text
+
+
+def _remember(known: state.State, latest: state.Message) -> None:
     """Stored before the typing that cannot be undone: a crash may lose that, but not repeat it."""
-    latest = state.Message(request.operation_id, fingerprint)
-    known.messages = [*known.messages[-_REMEMBERED:], latest]
+    others = [other for other in known.messages if other.operation_id != latest.operation_id]
+    known.messages = [*others[-_REMEMBERED:], latest]
 
 
-def _is_confirmed(job: Job, request: Send) -> bool:
+def _was_typed(job: Job, request: Send) -> bool:
+    """A message that a hook blocked had no effect, so a repeat tries it again."""
     message = state.read(job).message(request.operation_id)
-    return message is not None and message.confirmed
+    return message is not None and message.blocked is None
+
+
+def _stored(job: Job, request: Send) -> state.Message:
+    return state.read(job).message(request.operation_id) or state.Message(request.operation_id, "")
 
 
 def _reply(job: Job, request: Send, *, repeated: bool = False) -> Sent:
+    stored = _stored(job, request)
     return Sent(
         session=job.session,
-        confirmed=_is_confirmed(job, request),
+        confirmed=stored.confirmed,
+        question=stored.question,
+        answered=stored.answered,
         repeated=repeated,
         agent=activity.read(job),
     )

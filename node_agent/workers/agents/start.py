@@ -111,17 +111,18 @@ def prepare(
     """Write what the supervisor needs. `previous` is the ended worker that this one resumes."""
     backend = backends.of(spec)
     earlier = _earlier_task(workspace) if previous else ""
-    news = "" if task in earlier else task
-    whole = "\n\n".join(filter(None, [earlier, news]))
+    # A resume that was undone, and is now repeated, has added its prompt to the file already.
+    is_listed = f"\n\n{earlier}".endswith(f"\n\n{task}")
+    whole = earlier if is_listed else "\n\n".join(filter(None, [earlier, task]))
     conversation = _conversation_of(previous, spec) if previous else None
     if conversation:
-        prompt = instructions.after_restart(spec, workspace, news)
+        prompt = instructions.after_restart(spec, workspace, task)
     else:
         prompt = instructions.first_message(spec, workspace, whole)
     rules = f"{instructions.rules(spec, workspace)}\n"
     durable.write_file(workspace.task_file, whole.encode())
     durable.write_file(f"{workspace.context_dir}/INSTRUCTIONS.md", rules.encode(), sync=False)
-    if backend.task_from != "files":
+    if backend.task_from in ("keyboard", "stdin"):
         durable.write_file(job.path(PROMPT_FILE), prompt.encode(), sync=False)
     secrets.store(job, secrets.Secrets(_provider(spec, context), spec.remote_env))
     public = msgspec.structs.replace(spec, remote_env={})
@@ -160,7 +161,8 @@ def await_delivery(job: Job, seconds: float) -> AgentActivity:
 
     def is_settled() -> bool:
         known = state.read(job)
-        return known.task_delivered or known.activity == "needs_input" or job.has(records.EXIT)
+        is_held_up = known.activity == "needs_input" or known.error is not None
+        return known.task_delivered or is_held_up or job.has(records.EXIT)
 
     wait_for(is_settled, seconds)
     return activity.read(job)

@@ -19,7 +19,13 @@ class Message(msgspec.Struct):
 
     operation_id: str
     fingerprint: str
+    # Our hook has seen it submitted; it has entered the conversation; why it never will.
+    submitted: bool = False
     confirmed: bool = False
+    blocked: str | None = None
+    # With keys: the question that was open, and whether they closed it.
+    question: str | None = None
+    answered: bool = False
 
 
 class State(durable.Record, kw_only=True):
@@ -41,6 +47,15 @@ class State(durable.Record, kw_only=True):
     transcript: str | None = None
     turn: str | None = None
 
+    # False until a hook reports a message, and for good if the user has turned hooks off.
+    hooks_run: bool = False
+    # The operation id of the message that began this turn.
+    turn_message: str | None = None
+    # The Stop hook has fired. The turn is not over yet, since a hook of the user's may prolong it.
+    stop_reported: bool = False
+    closing_question: str | None = None
+    background_tasks: list[str] = []
+
     # Rate limits met since a turn last ended well, and when to ask the agent to continue.
     stalls: int = 0
     retry_at: float | None = None
@@ -49,12 +64,16 @@ class State(durable.Record, kw_only=True):
         """Enter `activity`, forgetting what explained the one before."""
         self.activity, self.since = activity, time.time()
         self.question = self.screen = self.error = self.retry_at = None
+        self.stop_reported = False
 
     def age(self) -> float:
         return time.time() - (self.since or 0)
 
     def message(self, operation_id: str) -> Message | None:
         return next((m for m in self.messages if m.operation_id == operation_id), None)
+
+    def latest_with(self, fingerprint: str) -> Message | None:
+        return next((m for m in reversed(self.messages) if m.fingerprint == fingerprint), None)
 
 
 def read(job: Job) -> State:
@@ -68,8 +87,8 @@ def change(job: Job, *, sync: bool = False) -> Iterator[State]:
         state = read(job)
         before = msgspec.json.encode(state)
         yield state
-        if (after := msgspec.json.encode(state)) != before:
-            durable.write_file(job.path(FILE), after, sync=sync)
+        if msgspec.json.encode(state) != before:
+            durable.write_json(job.path(FILE), state, sync=sync)
 
 
 def replace(job: Job, old: State, new: State) -> bool:

@@ -14,10 +14,12 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.system import durable, locks
 from node_agent.system.text import printable
 from node_agent.workers.agents import backends, instructions, outbox, screens, state
+from node_agent.workers.agents.backends.base import Keys
 from node_agent.workers.agents.plan import read_plan
 
 _LOCK_SECONDS = 60
 _DRAW_SECONDS = 15
+_CLOSE_SECONDS = 3
 # Many interfaces take an Enter right behind other input for a part of a paste.
 _BEFORE_ENTER_SECONDS = 0.2
 # A program that reads whole lines gets no more of one from its terminal (macOS; Linux, 4095).
@@ -87,9 +89,10 @@ class Typist:
         if not self.backend.has_hooks:
             return
         job = self._job
+        keys = self._keys()
         outbox.offer(job, message)
         try:
-            self._terminal.press("C-g")
+            self._terminal.press(*keys.open_editor)
             wait_for(lambda: outbox.is_taken(job), seconds)
         finally:
             withdrawn = outbox.withdraw(job)
@@ -97,23 +100,28 @@ class Typist:
             raise self._not_listening("did not open its input box")
         # Keys that are pressed before the agent has its terminal back are thrown away.
         wait_for(lambda: self._shows_end_of(message), _DRAW_SECONDS)
-        self.refuse_dialog()
-        if re.search(_OPEN_ENDED, message[-4096:]):
+        if re.search(_OPEN_ENDED, message[-4096:]) and state.read(job).activity != "needs_input":
+            # The list of completions, which this closes, may look like a dialog.
             self._terminal.press("Space")
             time.sleep(_BEFORE_ENTER_SECONDS)
+            wait_for(lambda: not self.backend.shows_dialog(self._terminal.screen()), _CLOSE_SECONDS)
+        self.refuse_dialog()
 
     def submit(self, message: str) -> None:
         if not self.backend.has_hooks:
             self._terminal.paste(message)
             time.sleep(_BEFORE_ENTER_SECONDS)
-        self._terminal.press("Enter")
+        self._terminal.press(*self._keys().submit)
 
     def submit_again(self, message: str) -> None:
         """Press Enter once more, if the agent has left `message` in its input box."""
         with self.at_keyboard(), suppress(OrcaError):
             self.refuse_dialog()
             if self._shows_end_of(message):
-                self._terminal.press("Enter")
+                self._terminal.press(*self._keys().submit)
+
+    def _keys(self) -> Keys:
+        return self.backend.keys(state.read(self._job))
 
     def _shows_end_of(self, message: str) -> bool:
         ending = _letters(message[-200:])[-16:]

@@ -2,15 +2,25 @@
 
 import os
 import shlex
+import time
 from contextlib import suppress
+from functools import partial
 
 from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
 from node_agent.jobs.watcher import Watcher
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
-from node_agent.system import durable
+from node_agent.system import durable, programs
 from node_agent.workers import command_forms, identity
-from node_agent.workers.agents import observe, rate_limits, scripts, secrets, state
+from node_agent.workers.agents import (
+    observe,
+    rate_limits,
+    screens,
+    scripts,
+    secrets,
+    state,
+    transcript,
+)
 from node_agent.workers.agents.backends.base import Start
 from node_agent.workers.agents.plan import PROMPT_FILE, read_plan, read_prompt
 from node_agent.workers.agents.tmux_faults import TmuxFaults
@@ -19,8 +29,7 @@ from node_agent.workers.agents.typist import Typist, wait_for
 # An interface that is still starting ignores the key, so it is pressed again soon.
 _KNOCK_SECONDS = 1
 _CONFIRM_SECONDS = 3
-# Without hooks, all that shows an interface to be ready is that it has stopped drawing.
-_STILL_SECONDS = 2
+_HELP_SECONDS = 60
 
 
 def for_worker(job: Job) -> Watcher:
@@ -35,6 +44,10 @@ class _AgentWatcher:
         self._backend = self._typist.backend
         self._first_message: str | None = None
         self._keys: list[str] = []
+        self._env: dict[str, str] = {}
+        self._started_at = time.time()
+        history_until = self._started_at if self._plan.conversation else 0
+        self._follower = transcript.Follower(job, self._backend.transcript_parser(), history_until)
         self._tmux_faults = TmuxFaults(job)
 
     def invocation(self, login_env: dict[str, str], /) -> tuple[list[str], dict[str, str]]:
@@ -42,7 +55,7 @@ class _AgentWatcher:
         keys = secrets.read(job)
         if keys is None:
             raise STATE_UNREADABLE("the worker's keys are gone", "Spawn it again.")
-        env = self._environment(login_env, keys)
+        env = self._env = self._environment(login_env, keys)
         keys.hidden = self._keys = secrets.keys_in(env)
         secrets.store(job, keys)
         if not backend.executable:
@@ -55,7 +68,9 @@ class _AgentWatcher:
         forms = command_forms.of(self._plan.spec)
         line = forms.plain or backend.executable
         parsed = identity.parse(line)
-        added = backend.arguments(Start(job, self._plan, keys.provider, env, parsed.argv[1:]))
+        read_help = partial(self._read_help, _with_arguments(line, parsed.shells))
+        start = Start(job, self._plan, keys.provider, env, parsed.argv[1:], read_help)
+        added = backend.arguments(start)
         line = _with_arguments(forms.with_task if backend.is_one_shot else line, parsed.shells)
         if backend.task_from == "stdin":
             line = f"exec <{shlex.quote(job.path(PROMPT_FILE))}; {line}"
@@ -83,13 +98,29 @@ class _AgentWatcher:
             return
         # A terminal that is gone or busy, or a full disk: the next tick tries again.
         with suppress(OrcaError, OSError), self._tmux_faults.reported():
+            self._follow_transcript()
             known = observe.refresh(self._job, self._backend)
             if rate_limits.is_due(known):
                 rate_limits.recover(self._job, self._typist)
             elif known.task_delivered:
                 self._first_message = None
-            elif known.activity != "needs_input" and self._backend.task_from == "keyboard":
+                if not self._backend.has_hooks:
+                    observe.watch_for_dialog(self._job, self._backend, known)
+            elif known.activity == "starting" and self._backend.task_from == "keyboard":
                 self._type_task(known)
+
+    def _follow_transcript(self) -> state.State:
+        known = state.read(self._job)
+        if known.conversation is None and known.task_offered:
+            found = self._backend.find_conversation(self._plan, self._env, self._started_at)
+            if found:
+                with state.change(self._job) as known:
+                    if known.conversation is None:  # Otherwise a hook has reported meanwhile.
+                        known.conversation, known.transcript = found.id, found.transcript
+                        known.agent_pid = found.agent_pid
+        if known.transcript:
+            self._follower.follow(known.conversation, known.transcript)
+        return known
 
     def _type_task(self, known: state.State) -> None:
         job, typist = self._job, self._typist
@@ -109,12 +140,17 @@ class _AgentWatcher:
                     known.task_delivered = True
                     known.become("unknown")
             typist.submit(message)
-        wait_for(lambda: state.read(job).task_delivered, _CONFIRM_SECONDS)
+        wait_for(lambda: self._follow_transcript().task_delivered, _CONFIRM_SECONDS)
 
     def _may_be_ready(self) -> bool:
         terminal = Terminal(self._job)
-        still = self._backend.has_hooks or (terminal.idle_seconds() or 0) > _STILL_SECONDS
-        return still and bool(terminal.screen())
+        still = self._backend.has_hooks or (terminal.idle_seconds() or 0) > observe.READY_SECONDS
+        return still and screens.is_drawn(terminal.screen())
+
+    def _read_help(self, line: str) -> str:
+        """What the program prints when `line`, which passes on its arguments, is given --help."""
+        argv, worktree = ["bash", "-c", line, "bash", "--help"], self._plan.workspace.worktree
+        return programs.run(argv, timeout=_HELP_SECONDS, env=self._env, cwd=worktree).text
 
 
 def _with_arguments(line: str, shells: int) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from msgspec import Struct
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import BACKEND_MISSING, AgentSpec
 from node_agent.protocol.errors import USAGE
-from node_agent.workers.agents import screens
+from node_agent.workers.agents import screens, transcript
 from node_agent.workers.agents.plan import Plan
 from node_agent.workers.agents.scripts import HOOK_SCRIPT
 from node_agent.workers.agents.secrets import Provider
@@ -18,6 +18,19 @@ from node_agent.workers.agents.state import State
 
 # A dialog's keys are listed at its foot. The same words further up are the agent's own talk.
 _FOOT_LINES = 3
+
+
+class Keys(Struct):
+    """The keystrokes, in tmux's names, that open an agent's editor and submit its input box."""
+
+    open_editor: tuple[str, ...] = ("C-g",)
+    submit: tuple[str, ...] = ("Enter",)
+
+
+class Conversation(Struct):
+    id: str
+    transcript: str
+    agent_pid: int | None = None
 
 
 class Start(Struct):
@@ -30,6 +43,8 @@ class Start(Struct):
     env: dict[str, str]
     # The words of the user's `--command` after the program, which come before the backend's.
     given: list[str]
+    # Runs the user's command with --help, and returns what it prints.
+    read_help: Callable[[], str]
 
     def hook(self, event: str) -> str:
         """The shell command that reports `event`, given as JSON on its standard input."""
@@ -52,8 +67,9 @@ class Backend:
     # It takes its task from its command line, answers once and exits.
     is_one_shot = False
     # How it gets its first message: typed once its screen is ready; on standard input, with keys
-    # read from the terminal; or by itself from the files that `arguments` or its variables name.
-    task_from: Literal["keyboard", "stdin", "files"] = "keyboard"
+    # read from the terminal; from a file that an argument names, once past its start-up screens;
+    # or from the files that its variables name.
+    task_from: Literal["keyboard", "stdin", "argument", "files"] = "keyboard"
     # The longest message that it accepts, in characters. A longer one is handed over as a file.
     longest_message: int | None = None
     # Matches the foot of a screen that waits for a choice.
@@ -70,6 +86,18 @@ class Backend:
 
     def catch_up(self, job: Job, state: State) -> None:
         """Bring `state` up to date with what no hook reports. It is called every second."""
+
+    def find_conversation(
+        self, plan: Plan, env: Mapping[str, str], started_at: float
+    ) -> Conversation | None:
+        """Find the worker's conversation with no help from hooks, which may be turned off."""
+        return None
+
+    def transcript_parser(self) -> transcript.Parser:
+        return lambda _entry, _at: []
+
+    def keys(self, state: State) -> Keys:
+        return Keys()
 
     def shows_dialog(self, screen: str) -> bool:
         foot = screens.sections(screen)[-1][-_FOOT_LINES:]

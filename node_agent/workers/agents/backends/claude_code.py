@@ -3,21 +3,30 @@
 import re
 import shlex
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import CLAUDE_MISSING, AgentSpec
 from node_agent.protocol.errors import BAD_CONFIG
 from node_agent.system import durable
-from node_agent.workers.agents import instructions, screens
-from node_agent.workers.agents.backends import claude_files, claude_settings
+from node_agent.workers.agents import instructions, screens, transcript, turns
+from node_agent.workers.agents.backends import (
+    claude_files,
+    claude_keys,
+    claude_settings,
+    claude_transcript,
+)
 from node_agent.workers.agents.backends.base import (
     Backend,
+    Conversation,
+    Keys,
     Start,
     model_option,
     option_among,
     refuse_options,
 )
+from node_agent.workers.agents.plan import Plan
 from node_agent.workers.agents.secrets import Provider, chooses_provider
 from node_agent.workers.agents.state import State
 
@@ -85,8 +94,10 @@ class ClaudeCode(Backend):
         return added
 
     def catch_up(self, job: Job, state: State) -> None:
-        """No hook fires when a turn is interrupted or a dialog is answered."""
+        """No hook fires when a turn is really over or interrupted, or a dialog is answered."""
         own = claude_files.own_status(state)
+        if state.stop_reported and (own is None or own.status not in ("busy", "waiting")):
+            state.become("idle")
         if own is None:
             return
         is_news = own.written_at > (state.since or 0)
@@ -102,9 +113,24 @@ class ClaudeCode(Backend):
                 state.become("working" if own.status == "busy" else "idle")
         elif own.status == "busy":
             if is_news and is_settled and state.activity != "working":
-                state.become("working")
+                turns.begin(state, state.turn)
         elif is_news and is_settled and state.activity == "working":
             state.become("idle")
+        elif is_news and is_settled and own.status == "idle":
+            state.background_tasks = []  # A person has ended them, which starts no turn.
+        if state.activity == "idle" and own.status == "shell" and not state.background_tasks:
+            state.background_tasks = ["a shell command"]
+
+    def find_conversation(
+        self, plan: Plan, env: Mapping[str, str], started_at: float
+    ) -> Conversation | None:
+        return claude_files.find_conversation(env, plan.workspace.worktree, started_at)
+
+    def transcript_parser(self) -> transcript.Parser:
+        return claude_transcript.parse
+
+    def keys(self, state: State) -> Keys:
+        return claude_keys.bound_in(claude_files.config_dir_of(state))
 
     def shows_dialog(self, screen: str) -> bool:
         # A dialog takes the place of the input box, under which a notice may also name keys.

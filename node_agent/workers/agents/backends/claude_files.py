@@ -1,5 +1,6 @@
 """The files that Claude Code keeps for itself."""
 
+import glob
 import json
 import os
 import stat
@@ -12,12 +13,20 @@ import msgspec
 
 from node_agent.protocol.errors import BAD_CONFIG, LOCK_BUSY, OrcaError
 from node_agent.system import disk, durable, paths
+from node_agent.workers.agents.backends.base import Conversation
 from node_agent.workers.agents.plan import Workspace
 from node_agent.workers.agents.state import State
 
 # Claude Code refreshes its lock more often than this, and takes over one that is older.
 _STALE_LOCK_SECONDS = 10
 _LOCK_SECONDS = 30
+
+
+class _Session(msgspec.Struct, rename="camel"):
+    pid: int
+    session_id: str
+    cwd: str
+    started_at: float
 
 
 class OwnStatus(msgspec.Struct, rename="camel"):
@@ -33,18 +42,41 @@ class OwnStatus(msgspec.Struct, rename="camel"):
 
 def own_status(state: State) -> OwnStatus | None:
     """What the process last wrote of itself for `claude agents`."""
-    directory = (state.transcript or "").rpartition("/projects/")[0]
     try:
-        with open(f"{directory}/sessions/{state.agent_pid}.json", "rb") as file:
+        with open(f"{config_dir_of(state)}/sessions/{state.agent_pid}.json", "rb") as file:
             own = msgspec.json.decode(file.read(), type=OwnStatus)
     except (OSError, ValueError):
         return None
     return own if own.session_id == state.conversation else None
 
 
+def config_dir_of(state: State) -> str:
+    """The config directory that the running agent uses, whatever has chosen it."""
+    return (state.transcript or "").rpartition("/projects/")[0]
+
+
+def find_conversation(env: Mapping[str, str], worktree: str, since: float) -> Conversation | None:
+    """The conversation of the first Claude Code that was started in `worktree` since that time."""
+    config = glob.escape(_config_dir(env))
+    sessions = []
+    for path in glob.iglob(f"{config}/sessions/*.json"):
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            session = msgspec.json.decode(file.read(), type=_Session)
+            if session.started_at >= since * 1000 and os.path.samefile(session.cwd, worktree):
+                sessions.append(session)
+    if first := min(sessions, key=lambda session: session.started_at, default=None):
+        for transcript in glob.iglob(f"{config}/projects/*/{glob.escape(first.session_id)}.jsonl"):
+            return Conversation(first.session_id, transcript, first.pid)
+    return None
+
+
+def _config_dir(env: Mapping[str, str]) -> str:
+    return env.get("CLAUDE_CONFIG_DIR") or f"{paths.home()}/.claude"
+
+
 def variables_set(env: Mapping[str, str], workspace: Workspace) -> set[str]:
     """The names in `env` of each settings file that Claude Code will read."""
-    config = env.get("CLAUDE_CONFIG_DIR") or f"{paths.home()}/.claude"
+    config = _config_dir(env)
     projects = [f"{workspace.worktree}/.claude", f"{workspace.main_checkout}/.claude"]
     files = [f"{d}/settings{kind}.json" for d in (config, *projects) for kind in ("", ".local")]
     names: set[str] = set()

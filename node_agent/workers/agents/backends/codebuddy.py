@@ -5,7 +5,7 @@ from node_agent.workers.agents.backends.base import Backend, Start, model_option
 
 class CodeBuddy(Backend):
     executable = "codebuddy"
-    task_from = "files"
+    task_from = "argument"
 
     def arguments(self, start: Start) -> list[str]:
         return [*model_option(start.plan.spec), "--", start.pointer]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,8 +12,16 @@ from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import BAD_CONFIG
 from node_agent.system import durable
-from node_agent.workers.agents import failures, instructions
-from node_agent.workers.agents.backends.base import Backend, Start, option_among, refuse_options
+from node_agent.workers.agents import instructions, transcript
+from node_agent.workers.agents.backends import codex_transcript
+from node_agent.workers.agents.backends.base import (
+    Backend,
+    Conversation,
+    Start,
+    option_among,
+    refuse_options,
+)
+from node_agent.workers.agents.plan import Plan
 from node_agent.workers.agents.secrets import Provider
 from node_agent.workers.agents.state import State
 
@@ -29,6 +38,12 @@ _OPENAI = "https://api.openai.com/v1"
 _BYPASSES = ("--dangerously-bypass-approvals-and-sandbox", "--yolo", "--approve-for-me")
 _TAIL_BYTES = 64 << 10
 _DRAW_SECONDS = 3
+_STILL_SECONDS = 5
+# The keys that we press. For this process they beat the user's own keymap.
+_KEYMAP = {
+    "tui.keymap.global.open_external_editor": "ctrl-g",
+    "tui.keymap.composer.submit": "enter",
+}
 
 
 class Codex(Backend):
@@ -63,7 +78,7 @@ class Codex(Backend):
 
     def arguments(self, start: Start) -> list[str]:
         spec, workspace = start.plan.spec, start.plan.workspace
-        config = _hooks(start) | {"check_for_update_on_startup": False}
+        config = _hooks(start) | _KEYMAP | {"check_for_update_on_startup": False}
         model = spec.model
         if start.provider:
             env = start.provider.env
@@ -79,7 +94,9 @@ class Codex(Backend):
         if spec.trust_worktree:
             trusted = os.path.realpath(workspace.main_checkout)
             config["projects"] = {trusted: {"trust_level": "trusted"}}
-        added = [] if "--no-daemon" in start.given else ["--no-daemon"]
+        # Codex 0.153 refuses the flag.
+        needs_flag = "--no-daemon" not in start.given and "--no-daemon" in start.read_help()
+        added = ["--no-daemon"] if needs_flag else []
         if model and not option_among(start.given, "-m", "--model"):
             added.append(f"--model={model}")
         if not option_among(start.given, "-a", "--ask-for-approval", *_BYPASSES):
@@ -92,22 +109,33 @@ class Codex(Backend):
         return [*added, "resume", start.plan.conversation] if start.plan.conversation else added
 
     def catch_up(self, job: Job, state: State) -> None:
-        """No hook fires when a turn fails or a dialog is answered."""
-        if state.activity not in ("working", "needs_input") or not state.task_delivered:
+        """No hook fires when a dialog is answered. The end of a turn is in the transcript."""
+        if state.activity not in ("working", "needs_input"):
             return
-        if ending := _ending_of_turn(state):
-            if error := ending.get("error"):
-                failures.record(job, state, str(error.get("codex_error_info")), error["message"])
-            else:
-                state.become("idle")
-        elif _title_asks(job):
-            if state.activity == "working" and self.shows_dialog(Terminal(job).screen()):
+        title = _title(job)
+        asks = title is not None and b"Action Required" in title
+        if state.stop_reported and not asks and _has_gone_quiet(job, state):
+            state.become("idle")
+        elif state.activity == "working":
+            # The title spares us a look at the screen, unless the user has turned it off.
+            if (asks or title is None) and self.shows_dialog(Terminal(job).screen()):
                 state.become("needs_input")
-        elif state.activity == "needs_input":
+        elif not asks:
             # The hook runs before the dialog is drawn, and one of the user's may answer instead.
             drawn = state.screen is not None or state.age() > _DRAW_SECONDS
             if drawn and not self.shows_dialog(Terminal(job).screen()):
                 state.become("working")
+
+    def find_conversation(
+        self, plan: Plan, env: Mapping[str, str], started_at: float
+    ) -> Conversation | None:
+        worktree = plan.workspace.worktree
+        found = plan.conversation or codex_transcript.conversation_in(env, worktree, started_at)
+        path = codex_transcript.named(env, found) if found else None
+        return Conversation(found, path) if found and path else None
+
+    def transcript_parser(self) -> transcript.Parser:
+        return codex_transcript.Parser()
 
 
 def _hooks(start: Start) -> dict[str, Any]:
@@ -164,22 +192,17 @@ def _tail(path: str) -> bytes:
         return b""
 
 
-def _title_asks(job: Job) -> bool:
-    """Whether the title that Codex last gave its terminal says that it waits for an answer."""
+def _title(job: Job) -> bytes | None:
+    """The start of the title that Codex last gave its terminal, if it gave one lately."""
     _, found, rest = _tail(job.record.log_path).rpartition(b"\x1b]0;")
-    return bool(found) and b"Action Required" in rest[:40]
+    return rest[:40] if found else None
 
 
-def _ending_of_turn(state: State) -> dict[str, Any] | None:
-    """The event with which Codex's own transcript closes the present turn, if it has."""
-    # Quoted in a message or a command's output, these words would have their quotes escaped.
-    for line in _tail(state.transcript or "").splitlines():
-        if b'"type":"task_complete"' in line or b'"type":"turn_aborted"' in line:
-            with suppress(ValueError, KeyError):
-                event: dict[str, Any] = json.loads(line)["payload"]
-                if event["turn_id"] == state.turn:
-                    return event
-    return None
+def _has_gone_quiet(job: Job, state: State) -> bool:
+    """Whether to take the Stop hook's word, since the transcript has not closed the turn."""
+    if not os.path.isfile(state.transcript or ""):
+        return True
+    return min(state.age(), Terminal(job).idle_seconds() or 0) > _STILL_SECONDS
 
 
 BACKEND = Codex()
