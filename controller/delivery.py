@@ -2,13 +2,17 @@
 
 import os
 import time
+from contextlib import suppress
 from functools import cached_property
 
 from msgspec.structs import asdict, replace
 
-from controller import ledger, repository
+from controller import config, ledger, repository
 from controller.connection import Connection
+from controller.fetching import Fetcher
+from controller.merge_hint import merge_command
 from node_agent.protocol.delivery import (
+    KEPT_DAYS,
     NOT_A_WORKER,
     NOT_FINISHED,
     NOTHING_TO_COLLECT,
@@ -17,25 +21,28 @@ from node_agent.protocol.delivery import (
     Inspect,
     Remove,
     Rescue,
-    SendRefs,
+    SubmoduleWork,
     Verification,
+    Verified,
+    Verify,
     Work,
 )
 from node_agent.protocol.errors import TOOL_FAILED, UNREACHABLE, USAGE, Exit, OrcaError
-from node_agent.protocol.frames import Data, Event
 from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
 from node_agent.protocol.repos import NO_REPOSITORY, rescue_ref
-from node_agent.system import disk, durable, failures, git_bundle
+from node_agent.system import durable, failures
 from node_agent.system.git import Checkout
 
 _COLLECT_TRIES = 3
 
 
 class Collected(Work, kw_only=True):
-    """`ref` is the PM's copy of the branch. `verified` is None unless that was asked for."""
+    """`ref` is the PM's copy of the branch. `verified` is about `tip`, or None if not asked."""
 
     ref: str
     changed: bool
+    # The shell command that brings the work into the PM's current branch.
+    merge_command: str = ""
     verified: bool | None = None
     verification: list[Verification] = []
 
@@ -65,10 +72,25 @@ class Delivery:
                 )
             home = self._home(work)
             # A running worker may amend its commit between our look and the bundle.
-            if self._fetch(home, work, {f"refs/heads/{work.remote_branch}": work.tip}):
-                changed = _advance(home, work, work.tip)
-                return Collected(**asdict(work), ref=_collected_ref(work), changed=changed)
+            fetcher = Fetcher(self._connection, work, home)
+            if fetcher.fetch_refs({f"refs/heads/{work.remote_branch}": work.tip}):
+                # Before the ref moves, so that an interrupted collect leaves nothing half there.
+                submodules = fetcher.fetch_contents([work.tip])
+                work.warnings += _warnings(work, fetcher, submodules)
+                ref, changed = _collected_ref(work), _advance(home, work, work.tip)
+                merge = merge_command(home, ref, work.base_sha)
+                return Collected(**asdict(work), ref=ref, changed=changed, merge_command=merge)
         raise TOOL_FAILED(f"{work.remote_branch} keeps being rewritten", "Try again.")
+
+    def verify(self, work: Work, commit: str, timeout_seconds: float) -> Verified:
+        """Run the worker's verify commands on exactly `commit`, which its node must have."""
+        home = self._home(work)
+        project = repository.Repository(home.root, home.common_dir).project(
+            config.entry(self._node)
+        )
+        return self._connection.call(
+            Verify(self._session, commit, timeout_seconds, project.setup_command)
+        )
 
     def cleanup(self, dry_run: bool, forced_reason: str | None) -> Cleanup:
         if forced_reason is not None and not forced_reason.strip():
@@ -84,8 +106,10 @@ class Delivery:
         if dry_run:
             return outcome
         if outcome.state != "already_cleaned":
-            fetched = self._fetch_rescued(work, outcome)
+            warnings = self._fetch_rescued(work, outcome)
+            fetched = [rescued.sha for rescued in outcome.rescue_refs if rescued.sha]
             outcome = self._connection.call(Remove(self._session, work.job_id, fetched))
+            outcome.warnings += warnings
         elif self._entry:  # Another controller did it, and the refs went there.
             self._fetch_rescued(work, outcome)
         self._close_entry(outcome)
@@ -111,7 +135,7 @@ class Delivery:
     def _home(self, work: Work) -> Checkout:
         entry = self._entry
         if entry and entry.remote_branch == work.remote_branch and not self._local_project:
-            home = Checkout(entry.common_dir, entry.common_dir)
+            home = _checkout_of(entry.common_dir)
         else:
             home = repository.require(self._local_project)
         if home.git.commit(work.base_sha) is None:
@@ -120,29 +144,6 @@ class Delivery:
                 "Run this in the worker's own repository, after `git fetch`.",
             )
         return home
-
-    def _fetch(self, home: Checkout, work: Work, wanted: dict[str, str]) -> bool:
-        """Get the commits of these refs of the node's. False if some are still missing."""
-        missing = {
-            ref: sha for ref, sha in wanted.items() if not git_bundle.is_whole(home.git, sha)
-        }
-        if not missing:
-            return True
-        have = [work.base_sha, *git_bundle.recent_tips(home.git)]
-        with git_bundle.scratch_path(home) as path:
-            fd = disk.create(path)
-
-            def write(frame: Data | Event) -> None:
-                if isinstance(frame, Data):
-                    disk.write(fd, frame.data)
-
-            try:
-                self._connection.call(SendRefs(self._session, list(missing), have), write)
-            finally:
-                os.close(fd)
-            if os.path.getsize(path):
-                git_bundle.unpack(home.git, path)
-        return all(git_bundle.is_whole(home.git, sha) for sha in missing.values())
 
     def _rescue(self, work: Work, request: Rescue) -> Cleanup:
         try:
@@ -166,22 +167,40 @@ class Delivery:
         return self._connection.call(replace(request, pull_request=found))
 
     def _fetch_rescued(self, work: Work, outcome: Cleanup) -> list[str]:
+        """Fetch the rescue refs and all that they point to. Return warnings."""
         wanted = {rescued.ref: rescued.sha for rescued in outcome.rescue_refs if rescued.sha}
-        if not wanted:
-            return []
         try:
             home = self._home(work)
-            if not self._fetch(home, work, wanted):
+        except OrcaError as error:
+            if wanted:
+                raise self._not_rescued(error) from error
+            return []
+        fetcher = Fetcher(self._connection, work, home)
+        try:
+            if not fetcher.fetch_refs(wanted):
                 raise TOOL_FAILED("the bundle did not hold them whole")
             for ref, sha in wanted.items():
                 home.git.keep(ref, sha)
+            # Release 0.1 may have collected the branch, and left its LFS objects behind.
+            collected = filter(None, [home.git.commit(_collected_ref(work))])
+            submodules = fetcher.fetch_contents([*wanted.values(), *collected])
+            if fetcher.left_commits and not outcome.forced_reason:
+                hint = f"To keep them only on the node, for {KEPT_DAYS} days: {self._force_command}"
+                raise TOOL_FAILED(fetcher.left_commits[0], hint)
         except (OrcaError, OSError) as error:
-            cause = failures.explain(error)
-            raise RESCUE_FAILED(
-                f"{self._session}'s rescue refs did not reach the PM: {cause.message}",
-                f"It is stopped, and nothing was deleted. {cause.hint or 'Repeat the command.'}",
-            ) from error
-        return list(wanted.values())
+            raise self._not_rescued(error) from error
+        return _warnings(work, fetcher, submodules)
+
+    def _not_rescued(self, error: Exception) -> OrcaError:
+        cause = failures.explain(error)
+        return RESCUE_FAILED(
+            f"{self._session}'s work did not reach the PM: {cause.message}",
+            f"It is stopped, and nothing was deleted. {cause.hint or 'Repeat the command.'}",
+        )
+
+    @property
+    def _force_command(self) -> str:
+        return f"orca-ctl cleanup {self._session} -n {self._node} --force-with-reason 'WHY'"
 
     def _drop(self, error: OrcaError, dry_run: bool, forced_reason: str | None) -> Cleanup:
         """The node is out of reach, or does not know this worker: only our entry can go."""
@@ -191,8 +210,8 @@ class Delivery:
         if forced_reason is None:
             advice = f"{error.hint}\n" if error.exit_code == Exit.UNREACHABLE else ""
             error.hint = (
-                f"{advice}If the worker is gone for good, drop its ledger entry: orca-ctl cleanup "
-                f"{self._session} -n {self._node} --force-with-reason 'WHY'"
+                f"{advice}If the worker is gone for good, drop its ledger entry: "
+                f"{self._force_command}"
             )
             raise error
         outcome = Cleanup(
@@ -219,6 +238,25 @@ class Delivery:
             now = ledger.entry_in(entry.common_dir, self._node, self._session)
             if now and now.operation_id == entry.operation_id and not now.is_being_sent():
                 ledger.remove(now)
+
+
+def _checkout_of(common_dir: str) -> Checkout:
+    """Return the checkout to use: of this repository's worktrees, the one that we are in."""
+    for place in (os.curdir, os.path.dirname(common_dir)):
+        with suppress(OrcaError, OSError):
+            if (found := repository.require(place)).common_dir == os.path.realpath(common_dir):
+                return found
+    return Checkout(common_dir, common_dir)
+
+
+def _warnings(work: Work, fetcher: Fetcher, submodules: list[SubmoduleWork]) -> list[str]:
+    unpushed = [
+        f"the commits in the submodule {submodule.path} are not at its origin. They are in your "
+        f"copy of it, under refs/orca/rescue/{work.node}/{work.session}/: push them from there"
+        for submodule in submodules
+        if not submodule.is_pushed
+    ]
+    return [*fetcher.left_commits, *fetcher.left_objects, *unpushed]
 
 
 def _collected_ref(work: Work) -> str:

@@ -47,7 +47,7 @@ def collect(cli: Cli, session: str, verify: bool, timeout: float, local_project:
     if done.verified is False:
         return Exit.REFUSED
     if done.commits_ahead and not cli.json:
-        output.aside(f"next: git merge {done.remote_branch}; orca-ctl cleanup {session}")
+        output.aside(f"next: {done.merge_command}; orca-ctl cleanup {session}")
     return Exit.OK
 
 
@@ -89,6 +89,8 @@ def _describe_collected(done: Collected) -> Iterator[str]:
         yield f"{_counted(done.dirty_files, 'uncommitted file')}, still in {done.worktree}:"
         yield from _listed(done.uncommitted, done.dirty_files)
     yield from map(_describe_verification, done.verification)
+    if done.verified and done.tip:
+        yield f"verified {done.tip[:10]}"
     yield from (f"warning: {warning}" for warning in done.warnings)
 
 

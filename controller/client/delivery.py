@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from controller import config
 from controller.client.base import Client
-from node_agent.protocol.delivery import VERIFY_SECONDS, Cleanup, Verify
+from node_agent.protocol.delivery import VERIFY_SECONDS, Cleanup
 from node_agent.protocol.provision import GetSetting, SetSetting, Setting
 
 if TYPE_CHECKING:
@@ -52,18 +52,17 @@ class DeliveryClient(Client):
     ) -> Collected:
         """Fetch a worker's branch into the repository that it was spawned from.
 
-        With `verify`, also run the verify commands of its spawn, each for up to `timeout_seconds`.
+        With `verify`, also run the verify commands of its spawn on exactly the fetched commit,
+        each for up to `timeout_seconds`.
         """
         from controller.delivery import Delivery
 
-        done = Delivery(self._connection, session, local_project).collect()
-        if verify:
-            done.verification = self._call(Verify(session, timeout_seconds))
-            done.verified = {result.exit_code for result in done.verification} == {0}
-            if not done.verification:
-                done.warnings.append("nothing was verified: the spawn had no --verify-cmd")
-            elif done.dirty_files:
-                done.warnings.append("the commands also saw the files that are not committed")
+        delivery = Delivery(self._connection, session, local_project)
+        done = delivery.collect()
+        if verify and done.tip:
+            verified = delivery.verify(done, done.tip, timeout_seconds)
+            done.verified, done.verification = verified.passed, verified.results
+            done.warnings += verified.warnings
         return done
 
     def cleanup(

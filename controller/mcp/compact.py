@@ -20,6 +20,7 @@ _OVERVIEW_FIELDS = (
     "progress_of",
     "activity",
     "reported",
+    "verified",
 )
 _OUTCOME_FIELDS = (
     *_OVERVIEW_FIELDS,

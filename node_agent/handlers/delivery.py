@@ -1,6 +1,6 @@
 """The node's side of `collect` and `cleanup`. What only cleanup needs is imported when it runs."""
 
-import time
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,20 +9,23 @@ from node_agent.protocol.delivery import (
     WORKTREE_IN_USE,
     Cleanup,
     Inspect,
+    ListSubmodules,
     Remove,
     Rescue,
+    SendLfsObjects,
     SendRefs,
-    Verification,
+    SendSubmodule,
+    SubmoduleWork,
+    Verified,
     Verify,
     Work,
 )
 from node_agent.protocol.errors import BAD_REQUEST
-from node_agent.system import git_bundle
+from node_agent.system import git_bundle, locks
 from node_agent.system.context import Context
+from node_agent.system.git import Checkout
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups, work
-
-_VERIFY_OUTPUT_CHARS = 8000
 
 
 def inspect(request: Inspect, context: Context) -> Work:
@@ -33,32 +36,44 @@ def send_refs(request: SendRefs, context: Context) -> None:
     worktree = work.find_worker(request.session)[1].worktree
     if not all(ref == worktree.ref or ref.startswith("refs/orca/rescue/") for ref in request.refs):
         raise BAD_REQUEST("only a worker's branch and rescue refs can be fetched")
-    with git_bundle.scratch_path(worktree.clone) as path:
-        if git_bundle.create(worktree.clone.git, path, request.refs, request.have):
-            for frame in git_bundle.frames(path):
-                context.peer.send(frame)
+    _send_bundle(worktree.clone, request.refs, request.have, context)
 
 
-def verify(request: Verify, context: Context) -> list[Verification]:
-    from node_agent.jobs import oneoff
+def list_submodules(request: ListSubmodules, context: Context) -> list[SubmoduleWork]:
+    from node_agent.workers.repos import submodule_work
 
-    # From our own record: the worker can edit the copy in METADATA.json.
-    record = work.find_worker(request.session)[1]
-    results = []
-    for command in record.verify_cmds:
-        context.peer.note(f"running {command}")
-        began = time.monotonic()
-        ran = oneoff.run(
-            f"exec 2>&1; {command}",
-            record.worktree.path,
-            context,
-            timeout=request.timeout_seconds,
-            max_output_chars=_VERIFY_OUTPUT_CHARS,
-        )
-        seconds = round(time.monotonic() - began, 1)
-        output = ran.stderr + ran.stdout
-        results.append(Verification(command, ran.exit_code, ran.timed_out, seconds, output))
-    return results
+    worktree = work.find_worker(request.session)[1].worktree
+    return submodule_work.find(worktree, [worktree.ref, *request.commits])
+
+
+def send_submodule(request: SendSubmodule, context: Context) -> None:
+    from node_agent.workers.repos import submodule_work
+
+    repository = _repository(request.session, request.git_dir)
+    refs = submodule_work.name_commits(repository.git, request.commits)
+    _send_bundle(repository, refs, request.have, context)
+
+
+def send_lfs_objects(request: SendLfsObjects, context: Context) -> None:
+    from node_agent.system import lfs_objects
+
+    store = lfs_objects.Store(_repository(request.session, request.git_dir))
+    for frame in store.frames(request.oids):
+        context.peer.send(frame)
+
+
+def verify(request: Verify, context: Context) -> Verified:
+    from node_agent.workers.repos.verify import verify_commit
+
+    job, record = work.find_worker(request.session)
+    return verify_commit(
+        job,
+        record,
+        request.commit,
+        context,
+        timeout=request.timeout_seconds,
+        setup_command=request.setup_command,
+    )
 
 
 def rescue(request: Rescue, context: Context) -> Cleanup:
@@ -79,6 +94,23 @@ def remove(request: Remove, context: Context) -> Cleanup:
         return removal.remove(record, request.fetched)
 
 
+def _send_bundle(repository: Checkout, refs: list[str], have: list[str], context: Context) -> None:
+    with git_bundle.scratch_path(repository) as path:
+        if git_bundle.create(repository.git, path, refs, have):
+            for frame in git_bundle.frames(path):
+                context.peer.send(frame)
+
+
+def _repository(session: str, git_dir: str | None) -> Checkout:
+    """Return the worker's clone, or the one of its submodules that is at `git_dir`."""
+    worktree = work.find_worker(session)[1].worktree
+    if git_dir is None:
+        return worktree.clone
+    if not os.path.realpath(git_dir).startswith((f"{worktree.git_dir}/", f"{worktree.path}/")):
+        raise BAD_REQUEST("only a worker's own submodules can be fetched")
+    return Checkout(git_dir, git_dir)
+
+
 @contextmanager
 def _only_cleanup(request: Rescue | Remove) -> Iterator[tuple[Job, WorkerRecord]]:
     with cleanups.locked(request.session):
@@ -87,5 +119,10 @@ def _only_cleanup(request: Rescue | Remove) -> Iterator[tuple[Job, WorkerRecord]
             raise WORKTREE_IN_USE(
                 f"a new worker named {request.session} started during the cleanup",
                 f"See it with: orca-ctl status {request.session}",
+            )
+        if locks.is_locked(cleanups.verify_lock(record.session)):
+            raise WORKTREE_IN_USE(
+                f"{record.session}'s verify commands are running",
+                "Wait for that `orca-ctl collect --verify`, or interrupt it.",
             )
         yield job, record

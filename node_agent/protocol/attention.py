@@ -62,6 +62,9 @@ def _worker_problem(worker: WorkerStatus, outcome: Outcome | None) -> Need | Non
         blocker = (worker.report or {}).get("blocker")
         message = str(blocker) if blocker else f"it reported {outcome}"
         return Need("blocked" if outcome == "blocked" else "failed", message)
+    # One that is still at work may be correcting it, and must not end a `wait`.
+    if worker.verify_failure and outcome is not None:
+        return Need("verify_failed", f"verify failed: {worker.verify_failure}")
     if outcome == "done" and worker.commits_ahead == 0:
         return Need("nothing_committed", "done, nothing committed")
     return None

@@ -84,6 +84,60 @@ class SendRefs(Request[None], tag="delivery.send_refs"):
         return TRANSFER_SECONDS
 
 
+class SubmoduleWork(Struct, kw_only=True):
+    """A submodule in which the worker has made, or moved to, other commits than `base`."""
+
+    # The name of each submodule on the way to it, from the top repository.
+    names: list[str]
+    path: str
+    git_dir: str
+    url: str | None = None
+    # None if the worker added the submodule.
+    base: Sha | None = None
+    # No one of these is in the history of another.
+    commits: list[Sha] = []
+    # The new commits that the parent's commits point to.
+    linked: list[Sha] = []
+    is_pushed: bool = True
+
+
+class ListSubmodules(Request[list[SubmoduleWork]], tag="delivery.list_submodules"):
+    """List those with new commits, as seen from the worker's branch and from `commits`."""
+
+    read_only = True
+
+    session: str
+    commits: list[Sha]
+
+    def deadline_seconds(self) -> float:
+        return TRANSFER_SECONDS
+
+
+class SendSubmodule(Request[None], tag="delivery.send_submodule"):
+    """Like SendRefs, for commits of the submodule whose repository is `git_dir`."""
+
+    session: str
+    git_dir: str
+    commits: list[Sha]
+    have: list[Sha]
+
+    def deadline_seconds(self) -> float:
+        return TRANSFER_SECONDS
+
+
+class SendLfsObjects(Request[None], tag="delivery.send_lfs_objects"):
+    """Stream Git LFS objects of the clone, or of the submodule whose repository is `git_dir`."""
+
+    read_only = True
+
+    session: str
+    git_dir: str | None
+    oids: list[Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]]
+
+    def deadline_seconds(self) -> float:
+        return float("inf")
+
+
 class Verification(Struct):
     """`output` keeps its head and its tail."""
 
@@ -94,11 +148,36 @@ class Verification(Struct):
     output: str
 
 
-class Verify(Request[list[Verification]], tag="delivery.verify"):
-    """Run each command given at spawn, in the worktree. The limit is for each."""
+class Verified(Struct):
+    """What the verify commands did on one commit."""
+
+    commit: Sha
+    results: list[Verification] = []
+    warnings: list[str] = []
+    finished_at: float = 0
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.results) and self.failure is None
+
+    @property
+    def failure(self) -> str | None:
+        """The first command that failed, and how."""
+        for result in self.results:
+            if result.exit_code:
+                how = "timed out" if result.timed_out else f"exited {result.exit_code}"
+                return f"`{result.command[:200]}` {how}"
+        return None
+
+
+class Verify(Request[Verified], tag="delivery.verify"):
+    """Run each command given at spawn on exactly `commit`. The time limit is for each."""
 
     session: str
+    commit: Sha
     timeout_seconds: Annotated[float, Meta(gt=0)] = VERIFY_SECONDS
+    # For a scratch checkout, if the worker's own does not hold just that commit.
+    setup_command: str | None = None
 
     def deadline_seconds(self) -> float:
         return float("inf")

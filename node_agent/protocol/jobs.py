@@ -25,6 +25,7 @@ Reason = Literal[
     "crashed",
     "failed_stage",
     "nothing_committed",
+    "verify_failed",
     "leftovers",
     "unknown",
 ]

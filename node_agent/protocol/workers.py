@@ -28,6 +28,7 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     last_message: str | None = None
     question: str | None = None
     screen: str | None = None
+    background_tasks: list[str] = []
     agent_error: str | None = None
     retry_at: float | None = None
     seconds_since_output: float | None = None
@@ -50,4 +51,7 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     pr_number: int | None = None
     pr_url: str | None = None
     pr_problem: str | None = None
+    # The stored result of the verify commands on `tip_sha`, if they have run on that commit.
+    verified: bool | None = None
+    verify_failure: str | None = None
     cleaned_up: bool = False

@@ -125,7 +125,16 @@ class Git:
     def keep(self, ref: str, sha: str) -> None:
         """Write a ref and fsync it, because the caller may then delete the only other copy."""
         # On macOS git's default method does not flush the drive's cache.
-        self("-c", "core.fsync=reference", "-c", "core.fsyncMethod=fsync", "update-ref", ref, sha)
+        self(
+            *NO_HOOKS,
+            "-c",
+            "core.fsync=reference",
+            "-c",
+            "core.fsyncMethod=fsync",
+            "update-ref",
+            ref,
+            sha,
+        )
 
     def origin_url(self) -> str | None:
         """Where origin is, with no credentials; a directory is given as an absolute path."""
@@ -160,7 +169,9 @@ class Checkout:
         self.root = root
         self.common_dir = common_dir
         self.orchestration_dir = f"{common_dir}/orchestration"
-        self.git = Git(root)
+        # With safe.bareRepository=explicit, git does not find a git directory from inside it.
+        explicit = {"GIT_DIR": root, "GIT_WORK_TREE": root} if root == common_dir else None
+        self.git = Git(root, env=explicit)
 
     def fetch_lock(self) -> AbstractContextManager[None]:
         return locks.locked(f"{self.orchestration_dir}/fetch.lock", 2 * FETCH_SECONDS)

@@ -65,5 +65,6 @@ def unpack(git: Git, path: str) -> None:
 
 def is_whole(git: Git, sha: str) -> bool:
     """Whether the repository has this commit, with all its files and history."""
-    walk = ("rev-list", "--objects", "--quiet", sha, "--not", "--all")
+    # Without --missing, a partial clone would ask origin for the commit, and then for each file.
+    walk = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", sha, "--not", "--all")
     return git.attempt(*walk, timeout=TRANSFER_SECONDS).exit_code == 0

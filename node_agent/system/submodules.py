@@ -36,7 +36,7 @@ def listed(git: Git, parent: Submodule, config: Mapping[str, str]) -> list[Submo
     names = {
         path.rstrip("/"): key.removeprefix("submodule.").removesuffix(".path")
         for key, path in declared.items()
-        if key.startswith("submodule.") and key.endswith(".path") and _stays_inside(path)
+        if key.startswith("submodule.") and key.endswith(".path") and stays_inside(path)
     }
     if not names:
         return []
@@ -49,14 +49,14 @@ def listed(git: Git, parent: Submodule, config: Mapping[str, str]) -> list[Submo
             settings.get(f"submodule.{name}.update") == "none"
             or config.get(f"submodule.{name}.active") == "false"
         )
-        if about.startswith("160000") and _stays_inside(name) and not is_off:
+        if about.startswith("160000") and stays_inside(name) and not is_off:
             url = _resolve(settings.get(f"submodule.{name}.url", ""), parent.url)
             whole_path = os.path.join(parent.path, path)
             found.append(Submodule([*parent.names, name], whole_path, url, about.split()[2]))
     return found
 
 
-def _stays_inside(path: str) -> bool:
+def stays_inside(path: str) -> bool:
     return bool(path) and not path.startswith("/") and ".." not in re.split(r"[/\\]", path)
 
 

@@ -9,7 +9,7 @@ from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.workers import WorkerStatus
 from node_agent.workers import record, report
-from node_agent.workers.repos import summary
+from node_agent.workers.repos import summary, verifications
 from node_agent.workers.roster import Worker
 
 
@@ -31,6 +31,8 @@ def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
     status.task_delivered, status.last_message = agent.task_delivered, agent.last_message
     if job.has(records.START):
         summary.add_git_state(status, made, full=request.detail == "full")
+    if status.tip_sha and (verified := verifications.read(job, status.tip_sha)):
+        status.verified, status.verify_failure = verified.passed, verified.failure
     if status.cleaned_up:
         _add_last_report(status, made, agent)
     if is_live:

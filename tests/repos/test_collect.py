@@ -98,14 +98,23 @@ def test_collect_brings_the_branch_over_ssh_and_touches_nothing_else(remote_work
 
 
 def test_verify_runs_every_command_of_the_spawn_and_not_the_workers_edit_of_them(hire):
-    worker = hire(verify_cmds=["echo out; echo err >&2; exit 3", "sleep 600", "test -f README.md"])
+    worker = hire(verify_cmds=["echo out; echo err >&2; exit 3", "test -f README.md"])
     worker.write({".orca-worker/METADATA.json": '{"verification": {"commands": ["true"]}}'})
 
-    done = worker.pm.ctl_json("collect", "fix", "--verify", "--timeout", 3, code=1)
+    done = worker.pm.ctl_json("collect", "fix", "--verify", code=1)
 
     results = [(r["exit_code"], r["timed_out"], r["output"]) for r in done["verification"]]
-    assert results == [(3, False, "out\nerr\n"), (124, True, ""), (0, False, "")]
+    assert results == [(3, False, "out\nerr\n"), (0, False, "")]
     assert done["verified"] is False and worker.status().state == "running"
+
+
+def test_a_verify_command_is_ended_at_its_time_limit(hire):
+    [result] = (
+        hire(verify_cmds=["sleep 600"])
+        .client.collect("fix", verify=True, timeout_seconds=0.2)
+        .verification
+    )
+    assert (result.exit_code, result.timed_out) == (124, True)
 
 
 def test_nothing_to_verify_is_not_a_pass_and_a_stray_head_is_named(worker):

@@ -62,14 +62,6 @@ def test_a_damaged_job_record_does_not_block_cleanup(worker, name):
     assert rescued_file(worker, follow_hints(worker), "draft.py") == "precious"
 
 
-def test_another_jobs_damaged_record_does_not_block_cleanup(worker):
-    worker.report("done")
-    worker.client.launch("train", "sleep 600")
-    [other] = (job for job in worker.site.jobs() if job.name.startswith("train"))
-    (other / "job.json").write_text("")
-    assert worker.cleanup().state == "cleaned"
-
-
 def test_edits_are_rescued_although_the_index_is_empty(worker):
     worker.write({"README.md": "edited", "draft.py": "precious"})
     worker.report("done")

@@ -105,6 +105,8 @@ def _git(worker: WorkerStatus) -> str:
         parts.append(f"{count(worker.commits_ahead, 'commit')} ahead")
     if worker.commits_ahead:
         parts.append("pushed" if worker.pushed else "not pushed")
+    if worker.verified is not None:
+        parts.append("verified" if worker.verified else f"VERIFY FAILED ({worker.verify_failure})")
     if worker.dirty_files is not None:
         parts.append(count(worker.dirty_files, "dirty file"))
     return ", ".join(filter(None, [*parts, worker.git_problem])) or "unknown"

@@ -87,6 +87,10 @@ def git(worker: WorkerStatus) -> Cell:
     else:
         pushed = " pushed" if worker.pushed and worker.commits_ahead else ""
         words, style = [f"+{worker.commits_ahead}{pushed}"], PLAIN
+    if worker.verified:
+        words.append("verified")
+    elif worker.verify_failure:
+        words, style = [*words, "VERIFY FAILED"], RED
     if worker.dirty_files:
         words.append(f"{worker.dirty_files} dirty")
     if worker.pr_state not in (None, "none"):

@@ -8,6 +8,7 @@ from typing import Any
 from node_agent.protocol.delivery import KEPT_DAYS, Cleanup
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import check_session
+from node_agent.protocol.names import session_in
 from node_agent.protocol.workers import ReportStatus
 from node_agent.system import durable, host, locks
 from node_agent.system.removing import OnSkip, remove_what_we_can
@@ -45,7 +46,12 @@ def is_done(worktree: Worktree) -> bool:
 
 def locked(session: str) -> AbstractContextManager[None]:
     check_session(session, new=False)
-    return locks.locked(f"{host.state_dir()}/cleanup-locks/{session}", 600)
+    return locks.locked(f"{host.state_dir()}/cleanup-locks/{session_in(session)}", 600)
+
+
+def verify_lock(session: str) -> str:
+    """Return the lock that is held while verify commands run, during which nothing is removed."""
+    return f"{host.state_dir()}/verify-locks/{session}"
 
 
 def kept_directory(worktree: Worktree) -> str:

@@ -6,9 +6,10 @@ from contextlib import suppress
 
 import psutil
 
-from node_agent.jobs import records, registry, state
+from node_agent.jobs import registry, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import WORKTREE_IN_USE
+from node_agent.protocol.errors import OrcaError
 from node_agent.system import ownership, processes
 from node_agent.system.processes import Process
 from node_agent.workers.repos.worktrees import Worktree
@@ -55,10 +56,18 @@ def check_bystanders(worktree: Worktree, session: str, *, forced: bool) -> list[
 
 
 def _runs_in(job: Job, worktree: Worktree) -> bool:
-    record = state.readable(job, records.JOB, records.JobRecord)
-    if record is None:  # Only its processes can tell where it runs.
-        return any(_works_in(process, worktree) for process in state.claim(job).look().owned)
-    return _is_inside(record.workdir, worktree) and state.judge(job).is_live
+    try:
+        workdir = job.record.workdir
+    except OrcaError as error:
+        # Where it runs is unknown, which matters only while something of it is left.
+        if not state.claim(job).look().owned:
+            return False
+        error.hint = (
+            f"{job.session} may be using {worktree.path}. "
+            f"Repair the file, wait for that job, or end it with: orca-ctl stop {job.session}"
+        )
+        raise
+    return _is_inside(workdir, worktree) and state.judge(job).is_live
 
 
 def _bystanders(worktree: Worktree, session: str) -> list[Process]:

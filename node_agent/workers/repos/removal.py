@@ -14,12 +14,23 @@ from node_agent.jobs import registry
 from node_agent.protocol.delivery import CLEANUP_INCOMPLETE, RESCUE_FAILED, Cleanup
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import disk, durable, failures
+from node_agent.system.git import NO_HOOKS
 from node_agent.system.removing import OnSkip, remove_what_we_can
 from node_agent.system.text import path_as_text
 from node_agent.workers import leases
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups, clones, leftovers, occupants, rescue, snapshot
+from node_agent.workers.repos import (
+    cleanups,
+    clones,
+    leftovers,
+    occupants,
+    rescue,
+    scratch_checkout,
+    snapshot,
+    submodule_work,
+)
 from node_agent.workers.repos.cleanups import CleanupRecord
+from node_agent.workers.repos.submodule_work import Untouched
 from node_agent.workers.repos.worktrees import Worktree
 
 _SUBMODULES = ".git-modules"
@@ -39,16 +50,18 @@ def remove(record: WorkerRecord, fetched: list[str]) -> Cleanup:
         occupants.check_bystanders(worktree, record.session, forced=False)
     try:
         tip = _require_unchanged(record, journal)
+        untouched = _untouched_submodules(worktree, journal)
         _move_aside(worktree)
     except (OrcaError, OSError) as error:
         raise rescue.failed(record, error) from error
     undeletable: dict[str, str] = {}
     try:
         if os.path.isdir(worktree.common_dir):
-            _remove_git_dir(worktree, outcome, undeletable.__setitem__)
+            scratch_checkout.remove_all(worktree)
+            _remove_git_dir(worktree, outcome, untouched, undeletable.__setitem__)
             if tip:
                 _remove_branch(worktree, tip, outcome)
-        _thin_out(worktree, journal, undeletable.__setitem__)
+        _thin_out(worktree, journal, untouched, undeletable.__setitem__)
         for path, reason in list(undeletable.items())[:_NAMED_UNDELETABLE]:
             outcome.warnings.append(path_as_text(f"{path} could not be removed: {reason}"))
         leases.release(record)
@@ -72,6 +85,14 @@ def _require_unchanged(record: WorkerRecord, journal: CleanupRecord) -> str | No
     return next((tip.sha for tip in now.tips if tip.kind == "branch"), None)
 
 
+def _untouched_submodules(worktree: Worktree, journal: CleanupRecord) -> Untouched:
+    """If git cannot tell, or an earlier try has moved the files, every submodule is kept."""
+    if journal.tree and os.path.isdir(worktree.path):
+        with suppress(OrcaError):
+            return submodule_work.untouched(worktree, journal.seen)
+    return Untouched()
+
+
 def _move_aside(worktree: Worktree) -> None:
     kept = cleanups.kept_directory(worktree)
     # Under this lock no job can be admitted to the worktree, as `spawn --resume` would be.
@@ -83,14 +104,16 @@ def _move_aside(worktree: Worktree) -> None:
             disk.sync_directory(os.path.dirname(kept))
 
 
-def _remove_git_dir(worktree: Worktree, outcome: Cleanup, on_skip: OnSkip) -> None:
+def _remove_git_dir(
+    worktree: Worktree, outcome: Cleanup, untouched: Untouched, on_skip: OnSkip
+) -> None:
     """Make git forget the worktree. Parts that may hold commits go to the kept directory."""
     kept = cleanups.kept_directory(worktree)
     if outcome.kept_whole:
         source, destination = worktree.git_dir, f"{kept}/{_GIT_DIR}"
     else:  # A worktree keeps its submodules' commits in its own git directory.
         source, destination = f"{worktree.git_dir}/modules", f"{kept}/{_SUBMODULES}"
-    if os.path.isdir(source):
+    if os.path.isdir(source) and not untouched.is_all:
         durable.make_directories(kept)
         shutil.move(source, destination)
     # Rename it first, since half a git directory would stop the next try's look at it.
@@ -109,14 +132,17 @@ def _remove_branch(worktree: Worktree, tip: str, outcome: Cleanup) -> None:
         git.attempt("config", "--local", "--remove-section", f"branch.{worktree.branch}")
         # Or the next worker on a branch of this name could seem to have pushed.
         if git.commit(pushed := f"refs/remotes/origin/{worktree.branch}") == tip:
-            git("update-ref", "-d", pushed)
-        git("update-ref", "-d", worktree.ref, tip)
+            git(*NO_HOOKS, "update-ref", "-d", pushed)
+        git(*NO_HOOKS, "update-ref", "-d", worktree.ref, tip)
 
 
-def _thin_out(worktree: Worktree, journal: CleanupRecord, on_skip: OnSkip) -> None:
+def _thin_out(
+    worktree: Worktree, journal: CleanupRecord, untouched: Untouched, on_skip: OnSkip
+) -> None:
     captured = []
     if journal.tree and os.path.isdir(worktree.common_dir):
         captured = worktree.clone.git("ls-tree", "-rz", "--name-only", journal.tree).split("\0")
+    captured += untouched.files
     sorting = leftovers.Sorting(cleanups.kept_directory(worktree), captured, journal.captured_at)
     sorting.remove_spare(on_skip)
     rescue.note_kept(journal.outcome, worktree, sorting.kept)

@@ -1,0 +1,140 @@
+"""Running a worker's verify commands on exactly one commit.
+
+The worker's own worktree is the fast place, since its dependencies are installed there. It serves
+only while it holds that commit and nothing else. Otherwise the commands run in a scratch checkout.
+"""
+
+import os
+import time
+from contextlib import suppress
+
+from msgspec import Struct
+
+from node_agent.jobs import oneoff
+from node_agent.jobs.registry import Job
+from node_agent.protocol.delivery import VERIFY_SECONDS, Verification, Verified
+from node_agent.protocol.dispatch import SETUP_SECONDS
+from node_agent.protocol.errors import NOT_FOUND, OrcaError
+from node_agent.system import locks
+from node_agent.system.context import Context
+from node_agent.workers.record import WorkerRecord
+from node_agent.workers.repos import cleanups, git_hooks, verifications
+from node_agent.workers.repos.login_git import LoginGit
+from node_agent.workers.repos.populate import Population
+from node_agent.workers.repos.scratch_checkout import scratch_checkout
+from node_agent.workers.repos.worktrees import Worktree
+from node_agent.workers.roster import Worker
+
+_OUTPUT_CHARS = 8000
+_LOCK_SECONDS = 3600
+
+
+def verify_commit(
+    job: Job,
+    record: WorkerRecord,
+    commit: str,
+    context: Context,
+    *,
+    timeout: float = VERIFY_SECONDS,
+    setup_command: str | None = None,
+) -> Verified:
+    """Run the verify commands on `commit`, which may be any in the clone, and store the result.
+
+    `timeout` is for each command. `setup_command` prepares a scratch checkout, if one is needed.
+    With no commands, nothing has passed and nothing is stored.
+    """
+    # From our own record: the worker can edit the copy in METADATA.json.
+    commands, worktree = record.verify_cmds, record.worktree
+    if not commands:
+        return Verified(commit, warnings=["nothing was verified: the spawn had no --verify-cmd"])
+    if worktree.clone.git.commit(commit) is None:
+        raise NOT_FOUND(f"{worktree.root} has no commit {commit[:12]}", "Collect again.")
+    with locks.locked(cleanups.verify_lock(record.session), _LOCK_SECONDS):
+        run = _Run(worktree, commit, commands, timeout, context)
+        verified = run.in_worktree(job) or run.in_scratch_checkout(setup_command)
+        verified.finished_at = time.time()
+        verifications.store(job, verified)
+    return verified
+
+
+class _Files(Struct):
+    """What can be seen of changes to a worktree that has one commit checked out."""
+
+    # The latest change to a tracked file. It also shows an edit that was undone.
+    changed_at_ns: int
+    has_untracked: bool
+
+
+class _Run:
+    def __init__(
+        self, worktree: Worktree, commit: str, commands: list[str], timeout: float, context: Context
+    ) -> None:
+        self._worktree = worktree
+        self._commit = commit
+        self._commands = commands
+        self._timeout = timeout
+        self._context = context
+
+    def in_worktree(self, job: Job) -> Verified | None:
+        """Return None unless the worktree held just the commit from start to end."""
+        before = self._look()
+        if before is None or before.has_untracked:
+            return None
+        was_at_work = Worker(job).holds_slot
+        results = self._run_all(self._worktree.path)
+        after = self._look()
+        if after is None or after.changed_at_ns != before.changed_at_ns:
+            return None
+        # While the worker rests, new files can only be the commands' own output.
+        if after.has_untracked and (was_at_work or Worker(job).holds_slot):
+            return None
+        return Verified(self._commit, results)
+
+    def in_scratch_checkout(self, setup_command: str | None) -> Verified:
+        context, commit = self._context, self._commit
+        context.peer.note(f"the worktree differs from {commit[:10]}: using a fresh checkout of it")
+        with scratch_checkout(self._worktree, commit) as path:
+            population = Population(self._worktree.clone, path, LoginGit(context))
+            population.before_setup(commit)
+            if setup_command and (setup := self._run(setup_command, path, SETUP_SECONDS)).exit_code:
+                return Verified(commit, [setup], warnings=["setup_command failed on this commit"])
+            warnings = population.after_setup() + git_hooks.run_post_checkout(path, commit, context)
+            verified = Verified(commit, self._run_all(path), warnings=warnings)
+        if not verified.passed:
+            verified.warnings.append(
+                f"the worktree differs from {commit[:10]}, so the commands ran in a fresh "
+                "checkout: it has no uncommitted files, and only setup_command's ignored ones"
+            )
+        return verified
+
+    def _look(self) -> _Files | None:
+        """Return None if HEAD or a tracked file differs from the commit, or if git cannot tell."""
+        with suppress(OrcaError, OSError):
+            git = self._worktree.git()
+            shown = ("--porcelain", "-z", "--untracked-files=normal", "--ignore-submodules=none")
+            changes = [line for line in git("status", *shown).split("\0") if line]
+            entries = git("ls-files", "-z", "-v", "--recurse-submodules").split("\0")[:-1]
+            # Any letter but H marks a file that is left out, or whose edits git does not look for.
+            is_whole = all(entry.startswith("H") for entry in entries)
+            is_edited = any(not line.startswith("??") for line in changes)
+            if is_whole and not is_edited and git.commit("HEAD") == self._commit:
+                paths = (f"{self._worktree.path}/{entry[2:]}" for entry in entries)
+                latest = max((os.lstat(path).st_ctime_ns for path in paths), default=0)
+                return _Files(latest, has_untracked=bool(changes))
+        return None
+
+    def _run_all(self, directory: str) -> list[Verification]:
+        return [self._run(command, directory, self._timeout) for command in self._commands]
+
+    def _run(self, command: str, directory: str, timeout: float) -> Verification:
+        self._context.peer.note(f"running {command}")
+        began = time.monotonic()
+        ran = oneoff.run(
+            f"exec 2>&1; {command}",
+            directory,
+            self._context,
+            timeout=timeout,
+            max_output_chars=_OUTPUT_CHARS,
+        )
+        seconds = round(time.monotonic() - began, 1)
+        return Verification(command, ran.exit_code, ran.timed_out, seconds, ran.stderr + ran.stdout)
