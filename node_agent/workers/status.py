@@ -54,7 +54,7 @@ def _add_last_report(status: WorkerStatus, made: record.WorkerRecord, agent: Age
     said = report.status_in(journal.report)
     # Release 0.1 did not record whether the report was older than the last follow-up.
     is_current = agent.follow_up_at is None or journal.outcome.because.endswith(f"says {said}")
-    status.reported = said if is_current else None
+    status.reported = journal.reported or (said if is_current else None)
     if status.reported == "done" and status.state == "stopped":
         # An agent never exits by itself, so being stopped is how a finished one ends.
         status.state, status.exit_code = "succeeded", 0

@@ -41,7 +41,7 @@ def spawn(
     **options: Any,
 ) -> Placed[Spawned]:
     """Spawn on `node`, which may be `auto`. `options` are those of `Node.spawn`."""
-    check_session(session, new=True)
+    check_session(session, new=not options.get("resume"))
     deadline = time.monotonic() + queue_seconds
     with Placer(connect, notify) as placer:
         spawner = _Spawner(placer, session, options)
