@@ -7,7 +7,7 @@ from controller import ledger
 from controller.ledger import Entry, Remote
 from node_agent.protocol.dispatch import MAX_WORKERS, SESSION_TAKEN, Spawned, WorkerBrief
 from node_agent.protocol.errors import Exit, OrcaError
-from node_agent.system import locks
+from node_agent.system import letter_case, locks
 
 
 class Sighting:
@@ -49,7 +49,22 @@ def refuse_name_used_elsewhere(entry: Entry) -> list[Entry]:
         # One with no `spawn_id` is the older scripts', whose workers the node does not list.
         if other.node != entry.node or other.spawn_id is None:
             raise _taken(other)
+    if letter_case.is_ignored_in(entry.common_dir):
+        _refuse_other_case(entry)
     return others
+
+
+def _refuse_other_case(entry: Entry) -> None:
+    """Here two such sessions would share a ledger file, and two such branches a tracking ref."""
+    for other in ledger.entries(entry.node):
+        for ours, theirs in ((entry.session, other.session), (entry.branch, other.branch)):
+            differs_in_case = ours != theirs and ours.casefold() == theirs.casefold()
+            if differs_in_case and other.common_dir == entry.common_dir:
+                raise SESSION_TAKEN(
+                    f"{ours} differs only in case from {theirs}, which the worker {other.session} "
+                    "uses, and this machine's disk ignores case",
+                    "Choose another --session and --branch.",
+                )
 
 
 @contextmanager

@@ -19,6 +19,8 @@ _LOCK_SECONDS = 10
 
 
 class LastSeen(durable.Record):
+    is_cache = True
+
     seen_at: float = 0
     # When work was last started there, or seen to run.
     worked_at: float = 0

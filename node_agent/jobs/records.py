@@ -145,5 +145,7 @@ KINDS: dict[str, type[Record]] = {
     SEEN: SeenRecord,
     HANGUP: HangupRecord,
     STOP: StopRecord,
+    SIGNALS: SignalsRecord,
+    DETAIL: DetailRecord,
     EXIT: ExitRecord,
 }

@@ -107,7 +107,8 @@ def named(session: str) -> list[Job]:
     check_session(session, new=False)
     found = [j for j in directories(jobs_dir()) if j.session == session and j.has(records.JOB)]
     found.sort(key=lambda job: job.has(records.EXIT))
-    found += directories(f"{archive_dir()}/{session}")
+    # On a disk that ignores case, `Fix` and `fix` share that directory.
+    found += [j for j in directories(f"{archive_dir()}/{session}") if j.session == session]
     if found or not is_job_id(session):
         return found
     places = (f"{jobs_dir()}/{session}", archived_directory(session))

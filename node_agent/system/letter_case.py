@@ -3,21 +3,18 @@
 import os
 
 
-def other_spelling(root: str, relative: str) -> str | None:
-    """Find a part of `relative` that is on disk only in another case, and return that name.
-
-    On a disk that tells cases apart the answer is always None, at one lookup for each part.
-    """
-    directory = root
-    for name in relative.split("/"):
-        if _is_found_in_both_cases(directory, name):
-            stored = os.listdir(directory)
-            if name not in stored:
-                return next((n for n in stored if n.casefold() == name.casefold()), None)
-        directory = os.path.join(directory, name)
-    return None
+def is_ignored_in(git_dir: str) -> bool:
+    """Whether the disk of a git directory ignores case. Two such branches would share a file."""
+    return os.path.lexists(f"{git_dir}/head")
 
 
-def _is_found_in_both_cases(directory: str, name: str) -> bool:
-    swapped = name.swapcase()
-    return swapped != name and all(os.path.lexists(f"{directory}/{n}") for n in (swapped, name))
+def other_spelling(path: str) -> str | None:
+    """Return the name under which `path` is stored, if that is in another case."""
+    directory, name = os.path.split(path)
+    # On a disk that tells cases apart, this spares us listing the directory.
+    if not (os.path.lexists(f"{directory}/{name.swapcase()}") and os.path.lexists(path)):
+        return None
+    stored = os.listdir(directory)
+    if name in stored:
+        return None
+    return next((other for other in stored if other.casefold() == name.casefold()), None)

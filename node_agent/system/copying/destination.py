@@ -8,7 +8,7 @@ from contextlib import suppress
 from node_agent.protocol import transfer
 from node_agent.protocol.frames import Data
 from node_agent.protocol.transfer import Batch, CopyResult, Entry, Plan, Want
-from node_agent.system import disk, durable
+from node_agent.system import disk, durable, letter_case
 from node_agent.system.copying.hashing import hash_start
 from node_agent.system.copying.partial import (
     OvertakenError,
@@ -195,7 +195,7 @@ class Receiver:
             self.result.copied += 1
 
     def _place_link(self, path: str, entry: Entry) -> None:
-        self._refuse_if_newer(path, entry)
+        self._refuse_to_replace(path, entry)
         # A link cannot be locked, so each copy makes its own.
         temporary = partial_path(path) + os.urandom(4).hex()
         disk.symlink(os.fsdecode(entry.target), temporary)
@@ -215,15 +215,17 @@ class Receiver:
             disk.sync(partial.fd)
         disk.chmod(partial.fd, entry.mode & 0o777)
         disk.set_modified(partial.path, entry.mtime_ns)
-        self._refuse_if_newer(path, entry)
+        self._refuse_to_replace(path, entry)
         disk.rename(partial.path, path)
         self._partial = None
         os.close(partial.fd)
         if entry.size > SMALL_BYTES:
             disk.sync_directory(os.path.dirname(path))
 
-    def _refuse_if_newer(self, path: str, entry: Entry) -> None:
-        """Someone may have saved the file since the plan was made."""
+    def _refuse_to_replace(self, path: str, entry: Entry) -> None:
+        """Raise if what is at `path` is another file, or was saved since the plan was made."""
+        if entry.path and (stored := letter_case.other_spelling(path)):
+            raise OSError(errno.EEXIST, f"would replace {stored}, as the destination ignores case")
         if _is_protected(_existing(path, entry, self._overwrite), entry, self._overwrite):
             raise OSError(errno.EEXIST, IS_NEWER)
 

@@ -11,7 +11,7 @@ import msgspec
 
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.repos import BRANCH_EXISTS, NOT_ISOLATED, TRANSFER_SECONDS
-from node_agent.system import durable, git_filters
+from node_agent.system import durable, git_filters, letter_case
 from node_agent.system.git import NO_HOOKS, Checkout, Git
 from node_agent.workers.repos import clones
 
@@ -82,7 +82,7 @@ def create(worktree: Worktree) -> None:
     """
     git = Git(worktree.root, worktree.job_id)
     with clones.locked(worktree.clone):
-        _refuse_taken_branch(git, worktree.branch)
+        _refuse_taken_branch(git, worktree.branch, worktree.common_dir)
         _exclude_our_files(worktree.common_dir)
         creation = ("--create-reflog", "-m", _signature(worktree))
         git(*NO_HOOKS, "update-ref", *creation, worktree.ref, worktree.base_sha, "")
@@ -150,11 +150,13 @@ def _signature(worktree: Worktree) -> str:
     return f"orca-fleet: created for {worktree.job_id}"
 
 
-def _refuse_taken_branch(git: Git, branch: str) -> None:
+def _refuse_taken_branch(git: Git, branch: str, common_dir: str) -> None:
+    fold = str.casefold if letter_case.is_ignored_in(common_dir) else str
+    wanted = fold(f"{branch}/")
     # git cannot hold both `a` and `a/b`.
     siblings = f"refs/heads/{branch.partition('/')[0]}"
     for taken in git("for-each-ref", "--format=%(refname:lstrip=2)", siblings).splitlines():
-        if f"{taken}/".startswith(f"{branch}/") or branch.startswith(f"{taken}/"):
+        if fold(f"{taken}/").startswith(wanted) or wanted.startswith(fold(f"{taken}/")):
             raise BRANCH_EXISTS(
                 f"{git.directory} already has the branch {taken}",
                 "Choose another --branch, or run `orca-ctl cleanup` on the worker that has it.",
