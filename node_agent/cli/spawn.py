@@ -1,15 +1,16 @@
-"""`orca-node spawn`, which has no receipt: the harness among its ancestors is its authority."""
+"""`orca-node spawn`. Its authority is a receipt in a file, or the harness among its ancestors."""
 
 import os
 from typing import Any
 
-from node_agent.cli import flags
+from node_agent.cli import flags, receipt_file
 from node_agent.cli.person import call
 from node_agent.protocol import dispatch
 from node_agent.protocol.agents import AgentSpec
-from node_agent.protocol.repos import ROOT_NOT_GIT, Repo, origin_key
+from node_agent.protocol.repos import ROOT_NOT_GIT, Repo, origin_key, remote_branch
 from node_agent.system import default_branch, policy, tasks
 from node_agent.system.git import find_checkout
+from node_agent.workers import receipts
 from node_agent.workers.repos import clones
 
 
@@ -20,6 +21,7 @@ def spawn(
     prompt_file: str | None,
     project: str,
     base_branch: str | None,
+    receipt: str | None,
     pm_harness: str | None,
     require_verification: bool,
     **about_the_agent: Any,
@@ -27,7 +29,11 @@ def spawn(
     agent = flags.build(AgentSpec, about_the_agent)
     agent.backend = policy.backend_named(agent.backend)
     task = tasks.given(prompt, prompt_file)
-    repo = _repo(os.path.abspath(project), base_branch)
+    presented = None if receipt is None else receipt_file.read(receipt)
+    node = None if presented is None else receipts.parse(presented).node
+    # The older scripts give both branches as they are named on the node.
+    branch = branch.removeprefix(remote_branch(node, "")) if node else branch
+    repo = _repo(os.path.abspath(project), base_branch and base_branch.removeprefix("origin/"))
     request = dispatch.Spawn(
         operation_id=os.urandom(12).hex(),
         spawn_id=dispatch.spawn_id(repo.key, session, branch, agent, task),
@@ -38,10 +44,14 @@ def spawn(
         repo=repo,
         base_fetched=True,
         require_verification=require_verification,
+        receipt=presented,
         pm_harness=pm_harness,
         memory_budget=os.environ.get(dispatch.MEMORY_BUDGET_VARIABLE),
     )
-    return call(request)
+    if receipt is None or presented is None:
+        return call(request)
+    with receipt_file.marking_consumed(receipt, presented):
+        return call(request, node)
 
 
 def _repo(directory: str, base_branch: str | None) -> Repo:

@@ -142,12 +142,15 @@ def send(**given: Any) -> Answer:
 @click.option("--prompt", help="The task.")
 @click.option("--prompt-file", metavar="FILE", help="The task, from a file or - for stdin.")
 @click.option("--project", default=".", metavar="DIR", help="The clone, if not this directory's.")
-@click.option("--base-branch", help="The branch to start from, if not origin's default.")
+@click.option(
+    "--base-branch", "--base-ref", help="The branch to start from, if not origin's default."
+)
+@click.option("--remote-dispatch-receipt", "receipt", metavar="FILE", help="The PM's receipt.")
 @click.option("--pm-harness", help="Refuse unless this harness is the one that runs this command.")
 @click.option("--require-verification", is_flag=True, help="Refuse if there is no --verify-cmd.")
 @flags.of(AgentSpec)
 def spawn(name: str | None, session: str | None, **given: Any) -> Answer:
-    """Start a worker, on the authority of the coding agent that runs this command."""
+    """Start a worker, on the authority of a receipt or of the coding agent that runs this."""
     if (name is None) == (session is None):
         raise click.UsageError("give the session's name once")
     return _outlined(spawning.spawn(name or session or "", **given))

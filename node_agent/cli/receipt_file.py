@@ -1,0 +1,36 @@
+"""A receipt that is presented as a file, the way the older dispatch scripts hand one to a node."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from node_agent.protocol.errors import USAGE
+from node_agent.system import durable
+from node_agent.system.regular import open_regular
+from node_agent.workers import receipts
+
+_MAX_BYTES = 64 << 10
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(open_regular(path), "rb") as file:
+            return file.read(_MAX_BYTES)
+    except OSError as error:
+        raise USAGE(
+            f"the receipt {path} cannot be read: {error.strerror}",
+            "Correct --remote-dispatch-receipt.",
+        ) from error
+
+
+@contextmanager
+def marking_consumed(path: str, presented: bytes) -> Iterator[None]:
+    """Mark the file too, if the block uses the receipt up: the scripts know no other record."""
+    try:
+        yield
+    finally:
+        consumed_at = receipts.consumed_at(receipts.parse(presented))
+        if consumed_at is not None:
+            marked = json.loads(presented) | {"consumed_at_epoch": consumed_at}
+            with suppress(OSError):  # This node remembers the nonce in any case.
+                durable.write_file(path, json.dumps(marked).encode(), mode=0o400)
