@@ -99,6 +99,7 @@ class Delivery:
             work = self._inspect(twice=forced_reason is not None)
         except OrcaError as error:
             return self._drop(error, dry_run, forced_reason)
+        work = self._by_name(work)
         request = Rescue(
             session=self._session, job_id=work.job_id, dry_run=dry_run, forced_reason=forced_reason
         )
@@ -114,6 +115,19 @@ class Delivery:
             self._fetch_rescued(work, outcome)
         self._close_entry(outcome)
         return outcome
+
+    def _by_name(self, work: Work) -> Work:
+        """Go on from a job id to the worker's name, under which its ledger entry and lock are.
+
+        After a resume the worktree has a later job. If the name has passed to another worktree,
+        the id stays, so that the new worker is left alone.
+        """
+        if self._session != work.session:
+            latest = self._connection.call(Inspect(work.session))
+            if latest.worktree == work.worktree:
+                self._session = work.session
+                return latest
+        return work
 
     def _inspect(self, twice: bool) -> Work:
         """Force gives up on a node that is gone, which one dropped link does not show."""
@@ -231,11 +245,11 @@ class Delivery:
             return
         if outcome.forced_reason:
             at = int(time.time())
-            path = f"{entry.common_dir}/orchestration/forced-cleanups/{self._session}-{at}.json"
+            path = f"{entry.common_dir}/orchestration/forced-cleanups/{entry.session}-{at}.json"
             durable.write_json(path, _Forced(at_epoch=at, cleanup=outcome))
         with ledger.locked():
             # The name has been free since the worktree went, and may be a new spawn's by now.
-            now = ledger.entry_in(entry.common_dir, self._node, self._session)
+            now = ledger.entry_in(entry.common_dir, self._node, entry.session)
             if now and now.operation_id == entry.operation_id and not now.is_being_sent():
                 ledger.remove(now)
 

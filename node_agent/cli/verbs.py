@@ -69,6 +69,7 @@ def status(**given: Any) -> Answer:
     """List jobs and workers, or show all that is known of one."""
     found = call(flags.build(Status, given))
     reply = {"nodes": [found.machine], "jobs": found.jobs, "more_jobs": found.more_jobs}
+    reply["left_out"] = found.left_out
     if given["session"] and found.jobs:
         return reply, show.outline({"jobs": found.jobs}), Exit.OK
     table = show.table(found.jobs, "session state exit_code activity started_at latest_line")
