@@ -125,7 +125,7 @@ def _parent(pid: int) -> int:
     import psutil
 
     # Only the parent is asked for: macOS tells little else of `login`, which is root's.
-    with suppress(psutil.Error):
+    with processes.unless_unreadable():
         return psutil.Process(pid).ppid()
     return 0
 
@@ -139,7 +139,7 @@ def _program(pid: int) -> tuple[str, list[str]]:
     else:
         import psutil
 
-        with suppress(psutil.Error):
+        with processes.unless_unreadable():
             executable = psutil.Process(pid).exe()
     return executable, processes.arguments(pid)
 

@@ -52,6 +52,24 @@ def test_a_stop_signals_the_job_and_nothing_else(mac, how):
     assert mac.await_state("job", "stopped").exit_code == 143
 
 
+def test_tee_and_a_data_worker_get_no_signal_while_the_trainer_saves(mac):
+    source = """
+        if not os.fork(): time.sleep(600)
+        note('trainer'); ready(); time.sleep(600)
+    """
+    job = mac.launch_python("train", source, command="python3 train.py | tee out")
+    trainer = mac.process("trainer")
+    (worker,), shell = trainer.children(), trainer.parent()
+    mac.machine.start("orca-ctl", "stop", "-n", "local", "train", "--grace", "600")
+    wait_until(lambda: trainer.pid in targets(mac, signal.SIGTERM), "TERM for the trainer", 30)
+    assert targets(mac, signal.SIGTERM) == {shell.pid, trainer.pid}
+
+    trainer.kill()
+    wait_until(lambda: worker.pid in targets(mac, signal.SIGTERM), "TERM for the worker")
+    worker.kill()
+    mac.await_file(mac.directory(job) / "exit.json")
+
+
 @pytest.mark.parametrize("pid", [-1, 0, 1])
 def test_init_and_the_wildcard_pids_are_never_claimed_or_signalled(monkeypatch, pid):
     sent = []
@@ -94,6 +112,6 @@ def test_stop_finds_a_setup_command_whose_tag_is_hidden(mac, project, ending):
     group = os.getpgid(process.pid)
     if not ending:
         assert spawning.wait(60) == 0
-    mac.machine.start("orca-ctl", "stop", "-n", "local", "fix")
+    mac.machine.start("orca-ctl", "stop", "-n", "local", "fix", "--grace", "600")
     wait_until(lambda: targets(mac, signal.SIGTERM) & {process.pid, group}, "TERM for it", 30)
     process.kill()
