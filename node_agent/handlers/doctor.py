@@ -3,6 +3,7 @@
 import os
 import time
 
+from node_agent.protocol.backends import DEFAULT_BACKEND, SPECS
 from node_agent.protocol.dispatch import NO_SHA
 from node_agent.protocol.doctor import Clock, Clone, Examine, Finding
 from node_agent.protocol.errors import TOOL_FAILED
@@ -10,7 +11,6 @@ from node_agent.protocol.repos import Repo
 from node_agent.system import (
     config,
     gpus,
-    harness,
     host,
     keychain,
     login,
@@ -24,13 +24,9 @@ from node_agent.system.checkup import SECONDS, Checkup
 from node_agent.system.context import Context
 from node_agent.system.tmux import Tmux
 from node_agent.workers import orca_app
-from node_agent.workers.agents import backends, secrets
+from node_agent.workers.agents import secrets
 from node_agent.workers.providers import has_key, provider_names
 from node_agent.workers.repos import clones
-
-# Each exits 0 only when the agent has a login. What they print may name the account.
-_LOGIN_CHECKS = {"claude-code": ["auth", "status"], "codex": ["login", "status"]}
-_LOGINS = {"claude-code": "claude auth login", "codex": "codex login --device-auth"}
 
 
 def clock(request: Clock, context: Context) -> float:
@@ -101,14 +97,13 @@ def _check_agents(checkup: Checkup, env: dict[str, str], context: Context) -> No
         if os.stat(provider.path).st_mode & 0o077:
             checkup.warn("provider", f"others may read {name}'s key", f"chmod 600 {provider.path}")
     before = len(checkup.findings)
-    for name in harness.EXECUTABLES:
-        backend = backends.named(name)
-        if program := programs.find(backend.executable, env["PATH"]):
+    for name, backend in SPECS.items():
+        if program := programs.find_any(backend.programs, env["PATH"]):
             keyed = [key for key, _ in providers if has_key(key, name, context.settings)]
             with checkup.checking(name, backend.install_hint, matters=False):
                 _check_agent(checkup, name, program, keyed, env, context)
     if len(checkup.findings) == before:
-        fix = backends.named("claude-code").install_hint
+        fix = DEFAULT_BACKEND.install_hint
         checkup.warn("agents", "none is installed: it can run only jobs and custom workers", fix)
 
 
@@ -120,7 +115,8 @@ def _check_agent(
     env: dict[str, str],
     context: Context,
 ) -> None:
-    if name not in _LOGIN_CHECKS:
+    own_login = SPECS[name].login
+    if own_login is None:
         checkup.ok(name, f"at {program}; its login cannot be checked")
         return
 
@@ -134,8 +130,8 @@ def _check_agent(
     if name in versions.MINIMUM and versions.is_too_old(name, found):
         raise TOOL_FAILED(versions.shortfall(name, program, found), "Update it there.")
     keys = f"; providers: {', '.join(providers)}" if providers else ""
-    is_logged_in = ask(*_LOGIN_CHECKS[name]).exit_code == 0
-    uses_keychain = name == "claude-code"
+    is_logged_in = ask(*own_login.check).exit_code == 0  # What it prints may name the account.
+    uses_keychain = own_login.in_macos_keychain
     is_locked_here = uses_keychain and keychain.is_locked_here()
     if is_logged_in and is_locked_here:  # So its login is not in the keychain.
         checkup.ok(name, f"{found}, logged in{keys}")
@@ -154,7 +150,7 @@ def _check_agent(
     elif providers:
         checkup.ok(name, f"{found}, for --api-provider {' or '.join(providers)} (no own login)")
     else:
-        fix = f"Run `{_LOGINS[name]}` there, or give the node a provider's settings file."
+        fix = f"Run `{own_login.command}` there, or give the node a provider's settings file."
         checkup.warn(name, f"{found} is not logged in, and no provider has a key for it", fix)
 
 

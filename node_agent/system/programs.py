@@ -87,6 +87,11 @@ def find(name: str, path: str | None = None) -> str | None:
     return next((c for c in candidates if os.path.isfile(c) and os.access(c, os.X_OK)), None)
 
 
+def find_any(names: Sequence[str], path: str | None = None) -> str | None:
+    """Like `find`, for the first of several names under which a program may be installed."""
+    return next(filter(None, (find(name, path) for name in names)), None)
+
+
 def require(name: str, path: str | None = None) -> str:
     found = find(name, path)
     if found is None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from node_agent.protocol.agents import BACKEND_MISSING, CLAUDE_MISSING
+from node_agent.protocol.backends import DEFAULT_BACKEND, SPECS
 from node_agent.protocol.dispatch import (
     LeaseHolder,
     LeaseList,
@@ -58,7 +58,7 @@ def probe(
     with _noting_gaps(report):
         capacity.measure(report, request.limits, report.root or paths.home(), workers)
     with _noting_gaps(report):
-        backend = request.backend or ("claude-code" if request.api_provider else None)
+        backend = request.backend or (DEFAULT_BACKEND.name if request.api_provider else None)
         asked = {provider_of(backend, request.api_provider): backend} if backend else {}
         report.providers = _rooms(leases.holders(workers, files), asked, report.backends, context)
         for room in report.providers:
@@ -101,15 +101,13 @@ def _find_backends(
     names = harness.EXECUTABLES[backend]
     report.backends[backend] = login.find_program(names, shell_init)
     if report.backends[backend] is None:
-        code = CLAUDE_MISSING if backend == "claude-code" else BACKEND_MISSING
         hint = "Install it there, where your login shell or the node's shell_init finds it."
-        raise code(login.not_found(names[0], report.node), hint)
+        raise SPECS[backend].missing(login.not_found(names[0], report.node), hint)
 
 
 def _installed_backends(path: str | None = None) -> dict[str, str | None]:
     return {
-        backend: next(filter(None, (programs.find(name, path) for name in names)), None)
-        for backend, names in harness.EXECUTABLES.items()
+        backend: programs.find_any(names, path) for backend, names in harness.EXECUTABLES.items()
     }
 
 
@@ -139,7 +137,7 @@ def _rooms(
     ]
     logins = [backend for backend, program in installed.items() if program]
     backends = {
-        **dict.fromkeys(with_keys, next(iter(wanted.values()), "claude-code")),
+        **dict.fromkeys(with_keys, next(iter(wanted.values()), DEFAULT_BACKEND.name)),
         **{provider_of(backend, None): backend for backend in [*logins, harness.CUSTOM]},
         **wanted,
     }

@@ -17,7 +17,7 @@ def provider_names(settings: NodeSettings) -> list[str]:
 def has_key(provider: str, backend_name: str, settings: NodeSettings) -> bool:
     backend = backends.named(backend_name)
     # Only of these do we know what a key looks like. Any other gets one only when it is named.
-    if not backend.has_hooks:
+    if not backend.spec.key_variables:
         return False
     try:
         backend.check(

@@ -85,9 +85,10 @@ def test_an_argument_names_the_task(node, hire, backend, program, option):
     assert f"{worker.worktree}/.orca-worker/TASK.md" in pointer
 
 
-def test_a_task_is_typed_only_once_no_dialog_is_in_the_way(node, hire):
+@pytest.mark.parametrize("program", ["zcode", "zcode-cli"])
+def test_a_task_is_typed_only_once_no_dialog_is_in_the_way(node, hire, program):
     asking = 'printf "Trust this? (y/n)"; read a; echo "$a" > answer'
-    node.add_program("zcode-cli", f"{asking}; {RAW_READER}")
+    node.add_program(program, f"{asking}; {RAW_READER}")
     worker = hire("zcode")
     assert "not yet delivered" in worker.spawn("--prompt", "the task").stderr
     worker.reaches(activity="needs_input", question="Trust this?")
@@ -97,6 +98,18 @@ def test_a_task_is_typed_only_once_no_dialog_is_in_the_way(node, hire):
     wait_until(lambda: typed.read_bytes().endswith(b"\r"))
     assert (worker.worktree / "answer").read_text() == "y\n"
     assert typed.read_text().count("the task") == 1
+
+
+def test_a_dialog_that_comes_after_the_task_needs_you(node, hire):
+    asking = 'read a; printf "Run rm? (y/n)"; read a; clear; echo Running; exec sleep 600'
+    node.add_program("codebuddy", f"echo Thinking; {asking}")
+    worker = hire("codebuddy")
+    assert worker.spawn("--prompt", "the task", "--json").json["agent"]["task_delivered"]
+    assert "no question was seen" in worker.ctl("send", "--keys", "x").stdout
+    worker.ctl("send", "--keys", "Enter")
+    assert "Run rm?" in worker.ctl("wait", code=2).stdout
+    assert "answered: Run rm?" in worker.ctl("send", "--keys", "y", "Enter").stdout
+    assert worker.status().activity == "unknown"
 
 
 @pytest.mark.parametrize("inside", ["nothing", "another tmux"])

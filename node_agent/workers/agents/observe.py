@@ -22,7 +22,7 @@ _BUSY_SECONDS = 10
 
 def refresh(job: Job, backend: Backend) -> State:
     seen = state.read(job)
-    if seen.task_delivered and not backend.has_hooks:
+    if seen.task_delivered and not backend.reports_activity:
         return seen
     # Looking can be slow, so it is done outside the lock for which the agent's hooks wait.
     updated = copy.deepcopy(seen)
@@ -77,7 +77,9 @@ def _watch_start(job: Job, backend: Backend, known: State) -> None:
     if known.screen and min(quiet, known.age()) > _STILL_SECONDS:
         return
     screen = terminal.screen()
-    if backend.shows_dialog(screen) or (backend.has_hooks and screen and quiet > _STUCK_SECONDS):
+    if backend.shows_dialog(screen) or (
+        backend.reports_activity and screen and quiet > _STUCK_SECONDS
+    ):
         if known.activity != "needs_input":
             known.become("needs_input")
         known.screen = _fit(job, screen)
@@ -88,7 +90,7 @@ def _watch_start(job: Job, backend: Backend, known: State) -> None:
         known.question = question
     elif known.activity == "needs_input":
         known.become("starting")
-    elif backend.task_from == "argument" and _is_past_start_up(known, screen, quiet):
+    elif backend.spec.task_from == "argument" and _is_past_start_up(known, screen, quiet):
         known.task_delivered = True
         known.become("unknown")
 

@@ -40,7 +40,8 @@ def recover(job: Job, typist: Typist) -> None:
             known.retry_at = failures.retry_time(known.stalls + 1, None, time.time())
         terminal = Terminal(job)
         screen = terminal.screen()
-        if typist.backend.shows_dialog(screen) and re.search(typist.backend.limit_dialog, screen):
+        offer = typist.backend.spec.limit_dialog
+        if offer and typist.backend.shows_dialog(screen) and re.search(offer, screen):
             terminal.press("Escape")
             wait_for(lambda: not typist.backend.shows_dialog(terminal.screen()), _BOX_SECONDS)
         typist.fill(CONTINUE, _BOX_SECONDS)

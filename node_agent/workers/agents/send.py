@@ -76,7 +76,7 @@ def _type(job: Job, typist: Typist, request: Send, context: Context) -> Sent:
             # By the clock of the disk that also dates STATUS.json.
             known.follow_up_at = os.stat(outbox.typing_flag(job)).st_mtime
         typist.submit(message)
-    if backend.has_hooks:
+    if backend.reports_activity:
         _await_confirmation(job, typist, request, message)
     if reason := _stored(job, request).blocked:
         with state.change(job) as known:

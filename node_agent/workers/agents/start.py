@@ -8,6 +8,7 @@ import msgspec
 from node_agent.jobs import records
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import MAX_TEXT_BYTES, AgentActivity, AgentSpec, too_long
+from node_agent.protocol.backends import BackendSpec
 from node_agent.protocol.errors import TOO_LARGE, USAGE, OrcaError
 from node_agent.protocol.jobs import check_variables
 from node_agent.system import durable, login, programs
@@ -15,7 +16,6 @@ from node_agent.system.context import Context
 from node_agent.workers import command_forms, identity
 from node_agent.workers.agents import activity, backends, instructions, secrets, state
 from node_agent.workers.agents.backends import claude_settings
-from node_agent.workers.agents.backends.base import Backend
 from node_agent.workers.agents.plan import PLAN_FILE, PROMPT_FILE, Plan, Workspace, read_plan
 from node_agent.workers.agents.typist import wait_for
 
@@ -30,16 +30,16 @@ def check(spec: AgentSpec, task: str, context: Context) -> None:
     backend = backends.of(spec)
     check_variables(spec.remote_env)
     _refuse_keys("--remote-env", list(spec.remote_env))
-    argv = [backend.executable]
-    if backend.executable and spec.command:
+    names, given = backend.spec.programs, list[str]()
+    if names and spec.command:
         command = identity.parse(command_forms.of(spec).plain)
         # Unsetting a key is how a command asks for the agent's own login.
         unset = [name for name in command.unset if not secrets.chooses_provider(name)]
         _refuse_keys("--command", command.variables + unset)
-        argv = command.argv
-    backend.check(spec, argv[1:], _provider(spec, context))
-    if backend.executable:
-        _require_program(backend, argv[0], spec, context)
+        names, given = (command.argv[0],), command.argv[1:]
+    backend.check(spec, given, _provider(spec, context))
+    if names:
+        _require_program(backend.spec, names, spec, context)
 
 
 def _check_texts(spec: AgentSpec, task: str) -> None:
@@ -90,13 +90,16 @@ def _provider_in_command(spec: AgentSpec) -> secrets.Provider | None:
     return claude_settings.provider_in(identity.parse(forms.plain).argv, forms.provider_file)
 
 
-def _require_program(backend: Backend, program: str, spec: AgentSpec, context: Context) -> None:
+def _require_program(
+    backend: BackendSpec, names: tuple[str, ...], spec: AgentSpec, context: Context
+) -> None:
+    program = names[0]
     # Only the worker's shell, in a worktree that is not made yet, can tell what these name.
     if "$" in program or ("/" in program and not program.startswith(("/", "~"))):
         return
-    if programs.find(program, spec.remote_env.get("PATH", "")):
+    if programs.find_any(names, spec.remote_env.get("PATH", "")):
         return
-    if not login.find_program([program], context.settings.shell_init):
+    if not login.find_program(names, context.settings.shell_init):
         raise backend.missing(login.not_found(program, context.settings.name), backend.install_hint)
 
 
@@ -122,14 +125,14 @@ def prepare(
     rules = f"{instructions.rules(spec, workspace)}\n"
     durable.write_file(workspace.task_file, whole.encode())
     durable.write_file(f"{workspace.context_dir}/INSTRUCTIONS.md", rules.encode(), sync=False)
-    if backend.task_from in ("keyboard", "stdin"):
+    if backend.spec.task_from in ("keyboard", "stdin"):
         durable.write_file(job.path(PROMPT_FILE), prompt.encode(), sync=False)
     secrets.store(job, secrets.Secrets(_provider(spec, context), spec.remote_env))
     public = msgspec.structs.replace(spec, remote_env={})
     durable.write_json(job.path(PLAN_FILE), Plan(public, workspace, conversation))
     with state.change(job) as known:
-        known.task_offered = backend.task_from != "keyboard"
-        known.task_delivered = backend.task_from == "files"
+        known.task_offered = backend.spec.task_from != "keyboard"
+        known.task_delivered = backend.spec.task_from == "files"
         known.become("unknown" if known.task_delivered else "starting")
         if previous:
             known.follow_up_at = os.stat(workspace.task_file).st_mtime

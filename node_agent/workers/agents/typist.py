@@ -48,6 +48,7 @@ class Typist:
         self._terminal = Terminal(job)
         self._plan = read_plan(job)
         self.backend = backends.of(self._plan.spec)
+        self._uses_editor = self.backend.spec.input_by == "editor"
 
     @contextmanager
     def at_keyboard(self) -> Iterator[None]:
@@ -62,7 +63,7 @@ class Typist:
     def as_message(self, text: str) -> str:
         """`text` in the form in which this agent takes it for a message, and takes all of it."""
         text = text.replace("\r\n", "\n").rstrip()
-        if not self.backend.has_hooks:
+        if not self._uses_editor:
             # An escape sequence could end the paste, and the rest would be keystrokes.
             text = printable(text)
             longest = max(len(line) for line in text.encode().split(b"\n"))
@@ -70,7 +71,7 @@ class Typist:
             return self._pointer_to(text) if too_long else text
         if re.match(_COMMAND, text):
             text = f"Message: {text}"
-        limit = self.backend.longest_message
+        limit = self.backend.spec.longest_message
         return self._pointer_to(text) if limit and len(text) > limit else text
 
     def _pointer_to(self, text: str) -> str:
@@ -86,7 +87,7 @@ class Typist:
     def fill(self, message: str, seconds: float) -> None:
         """Put `message` in the input box. Until `submit`, doing so again does no harm."""
         self.refuse_dialog()
-        if not self.backend.has_hooks:
+        if not self._uses_editor:
             return
         job = self._job
         keys = self._keys()
@@ -108,7 +109,7 @@ class Typist:
         self.refuse_dialog()
 
     def submit(self, message: str) -> None:
-        if not self.backend.has_hooks:
+        if not self._uses_editor:
             self._terminal.paste(message)
             time.sleep(_BEFORE_ENTER_SECONDS)
         self._terminal.press(*self._keys().submit)

@@ -58,21 +58,22 @@ class _AgentWatcher:
         env = self._env = self._environment(login_env, keys)
         keys.hidden = self._keys = secrets.keys_in(env)
         secrets.store(job, keys)
-        if not backend.executable:
+        names = backend.spec.programs
+        if not names:
             # From a file, where `ps` does not show it and no length is too great.
             script = f"{job.private_dir}/command"
             durable.write_file(script, (command or "").encode(), sync=False)
             return ["bash", script], env
-        if backend.has_hooks:
+        if backend.reports_activity:
             scripts.install(job, env)
         forms = command_forms.of(self._plan.spec)
-        line = forms.plain or backend.executable
+        line = forms.plain or os.path.basename(programs.find_any(names, env["PATH"]) or names[0])
         parsed = identity.parse(line)
         read_help = partial(self._read_help, _with_arguments(line, parsed.shells))
         start = Start(job, self._plan, keys.provider, env, parsed.argv[1:], read_help)
         added = backend.arguments(start)
         line = _with_arguments(forms.with_task if backend.is_one_shot else line, parsed.shells)
-        if backend.task_from == "stdin":
+        if backend.spec.task_from == "stdin":
             line = f"exec <{shlex.quote(job.path(PROMPT_FILE))}; {line}"
         return ["bash", "-c", line, "bash", *added], env
 
@@ -94,7 +95,7 @@ class _AgentWatcher:
         return [os.fsencode(key) for key in self._keys]
 
     def tick(self) -> None:
-        if self._backend.task_from == "files":
+        if self._backend.spec.task_from == "files":
             return
         # A terminal that is gone or busy, or a full disk: the next tick tries again.
         with suppress(OrcaError, OSError), self._tmux_faults.reported():
@@ -104,9 +105,9 @@ class _AgentWatcher:
                 rate_limits.recover(self._job, self._typist)
             elif known.task_delivered:
                 self._first_message = None
-                if not self._backend.has_hooks:
+                if not self._backend.reports_activity:
                     observe.watch_for_dialog(self._job, self._backend, known)
-            elif known.activity == "starting" and self._backend.task_from == "keyboard":
+            elif known.activity == "starting" and self._backend.spec.task_from == "keyboard":
                 self._type_task(known)
 
     def _follow_transcript(self) -> state.State:
@@ -136,7 +137,7 @@ class _AgentWatcher:
             typist.fill(message, _KNOCK_SECONDS)
             with state.change(job) as known:
                 known.task_offered = True
-                if not self._backend.has_hooks:  # It will never say so itself.
+                if not self._backend.reports_activity:  # It will never say so itself.
                     known.task_delivered = True
                     known.become("unknown")
             typist.submit(message)
@@ -144,8 +145,10 @@ class _AgentWatcher:
 
     def _may_be_ready(self) -> bool:
         terminal = Terminal(self._job)
-        still = self._backend.has_hooks or (terminal.idle_seconds() or 0) > observe.READY_SECONDS
-        return still and screens.is_drawn(terminal.screen())
+        # The editor's key can be pressed until it works, but a paste that comes too early is lost.
+        can_retry = self._backend.spec.input_by == "editor"
+        is_still = (terminal.idle_seconds() or 0) > observe.READY_SECONDS
+        return (can_retry or is_still) and screens.is_drawn(terminal.screen())
 
     def _read_help(self, line: str) -> str:
         """What the program prints when `line`, which passes on its arguments, is given --help."""

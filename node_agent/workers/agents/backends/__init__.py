@@ -1,8 +1,9 @@
-"""One module for each backend, named after it, that defines `BACKEND`."""
+"""The backends of `protocol.backends` at work. One with hooks has a module with its `Driver`."""
 
 from importlib import import_module
 
 from node_agent.protocol.agents import AgentSpec
+from node_agent.protocol.backends import SPECS
 from node_agent.workers import command_forms, identity
 from node_agent.workers.agents.backends import one_shot
 from node_agent.workers.agents.backends.base import Backend
@@ -17,6 +18,8 @@ def of(spec: AgentSpec) -> Backend:
 
 
 def named(name: str) -> Backend:
-    """`name` is one of `system.harness.BACKENDS`."""
-    backend: Backend = import_module(f"{__name__}.{name.replace('-', '_')}").BACKEND
+    spec = SPECS[name]
+    if spec.driver is None:
+        return Backend(spec)
+    backend: Backend = import_module(f"{__name__}.{spec.driver}").Driver(spec)
     return backend

@@ -1,14 +1,14 @@
-"""What a backend must say about its program. The defaults are those of one without hooks."""
+"""Running a backend as its `BackendSpec` says. A driver module extends this with hooks."""
 
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
 
 from msgspec import Struct
 
 from node_agent.jobs.registry import Job
-from node_agent.protocol.agents import BACKEND_MISSING, AgentSpec
+from node_agent.protocol.agents import AgentSpec
+from node_agent.protocol.backends import BackendSpec
 from node_agent.protocol.errors import USAGE
 from node_agent.workers.agents import screens, transcript
 from node_agent.workers.agents.plan import Plan
@@ -58,31 +58,32 @@ class Start(Struct):
 
 
 class Backend:
-    executable = ""
-    install_hint = "Install it on the node, where a login shell or `shell_init` finds it."
-    missing = BACKEND_MISSING
-
-    # Such a program reports events shaped like Claude Code's, and opens $VISUAL on Ctrl+G.
-    has_hooks = False
     # It takes its task from its command line, answers once and exits.
     is_one_shot = False
-    # How it gets its first message: typed once its screen is ready; on standard input, with keys
-    # read from the terminal; from a file that an argument names, once past its start-up screens;
-    # or from the files that its variables name.
-    task_from: Literal["keyboard", "stdin", "argument", "files"] = "keyboard"
-    # The longest message that it accepts, in characters. A longer one is handed over as a file.
-    longest_message: int | None = None
-    # Matches the foot of a screen that waits for a choice.
-    dialog = r"enter (to )?(confirm|continue|select)|esc (to )?(cancel|close|exit|back)|y/n\W*\Z"
-    # Matches a screen that offers what to do about a rate limit, and that Escape closes.
-    limit_dialog = r"(?!)"
+
+    def __init__(self, spec: BackendSpec) -> None:
+        self.spec = spec
+
+    @property
+    def reports_activity(self) -> bool:
+        """Whether hooks or a transcript tell us of its turns and of the messages that it takes."""
+        return self.spec.driver is not None
 
     def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
         """Refuse what could not work, before anything is made."""
+        name = self.spec.name
+        if not (self.spec.programs or (spec.command or "").strip()):
+            raise USAGE(f"the {name} backend runs a command, and none was given", "Add --command.")
+        if spec.model and self.spec.model_option is None:
+            raise USAGE(f"--model cannot be passed to {name}", "Choose it in its own settings.")
 
     def arguments(self, start: Start) -> list[str]:
         """Write any files that the program needs, and return the arguments to add."""
-        return []
+        pointer = [start.pointer] if self.spec.task_from == "argument" else []
+        return [*self.model_arguments(start.plan.spec), *self.spec.arguments, *pointer]
+
+    def model_arguments(self, spec: AgentSpec) -> list[str]:
+        return [f"{self.spec.model_option}={spec.model}"] if spec.model else []
 
     def catch_up(self, job: Job, state: State) -> None:
         """Bring `state` up to date with what no hook reports. It is called every second."""
@@ -100,8 +101,10 @@ class Backend:
         return Keys()
 
     def shows_dialog(self, screen: str) -> bool:
+        if self.spec.dialog is None:
+            return False
         foot = screens.sections(screen)[-1][-_FOOT_LINES:]
-        return re.search(self.dialog, "\n".join(foot), re.IGNORECASE) is not None
+        return re.search(self.spec.dialog, "\n".join(foot), re.IGNORECASE) is not None
 
 
 def option_among(given: Sequence[str], *options: str) -> str | None:
@@ -112,7 +115,3 @@ def option_among(given: Sequence[str], *options: str) -> str | None:
 def refuse_options(given: Sequence[str], options: Sequence[str], why: str, hint: str) -> None:
     if found := option_among(given, *options):
         raise USAGE(f"--command holds {found}, {why}", hint)
-
-
-def model_option(spec: AgentSpec) -> list[str]:
-    return [f"--model={spec.model}"] if spec.model else []

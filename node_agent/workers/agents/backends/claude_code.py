@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from node_agent.jobs.registry import Job
-from node_agent.protocol.agents import CLAUDE_MISSING, AgentSpec
+from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import BAD_CONFIG
 from node_agent.system import durable
 from node_agent.workers.agents import instructions, screens, transcript, turns
@@ -22,7 +22,6 @@ from node_agent.workers.agents.backends.base import (
     Conversation,
     Keys,
     Start,
-    model_option,
     option_among,
     refuse_options,
 )
@@ -43,15 +42,7 @@ _NOTICE_LINES = 5
 _PROMPT_MARK = "\u276f"
 
 
-class ClaudeCode(Backend):
-    executable = "claude"
-    install_hint = "Install it on the node: npm install -g @anthropic-ai/claude-code"
-    missing = CLAUDE_MISSING
-    has_hooks = True
-    task_from = "stdin"
-    dialog = f"{Backend.dialog}|syntax theme"
-    limit_dialog = r"Stop and wait for limit to reset"
-
+class Driver(Backend):
     def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
         claude_settings.read(given)
         refuse_options(
@@ -60,7 +51,7 @@ class ClaudeCode(Backend):
             "with which the worker could not be followed",
             "Leave it out, and give the task with --prompt or --prompt-file.",
         )
-        if provider and not claude_settings.has_key(provider.env):
+        if provider and not self.spec.has_key_in(provider.env):
             raise BAD_CONFIG(
                 f"{provider.path} has no key for Claude Code, which would use the node's own login",
                 "Set env.ANTHROPIC_AUTH_TOKEN there: any text, if the server needs no key.",
@@ -85,7 +76,7 @@ class ClaudeCode(Backend):
         settings = claude_settings.merged(own, settings)
         path = f"{start.job.private_dir}/claude-settings.json"
         durable.write_json(path, settings, sync=False)
-        added = [f"--settings={path}", *model_option(spec)]
+        added = [f"--settings={path}", *self.model_arguments(spec)]
         has_mode = option_among(start.given, "--permission-mode", "--dangerously-skip-permissions")
         if not (has_mode or "defaultMode" in settings["permissions"]):
             added.append("--permission-mode=acceptEdits")
@@ -170,6 +161,3 @@ def _allow_rules(start: Start) -> list[str]:
     escaped = [re.sub(r"[\\()]", r"\\\g<0>", command) for command in dict.fromkeys(exact)]
     prefixes = [f"{shlex.join(argv)} *" for argv in instructions.allowed_prefixes(spec)]
     return [f"Bash({pattern})" for pattern in [*prefixes, *escaped]]
-
-
-BACKEND = ClaudeCode()

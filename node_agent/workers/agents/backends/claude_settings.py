@@ -8,12 +8,14 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from node_agent.protocol.backends import SPECS
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
 from node_agent.system import config
 from node_agent.workers.agents import secrets
 from node_agent.workers.agents.secrets import Provider
 
-CREDENTIALS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
+_SPEC = SPECS["claude-code"]
+CREDENTIALS = tuple(name for name in _SPEC.key_variables if not name.endswith("*"))
 _FAMILIES = ("haiku", "sonnet", "opus", "fable")
 # Claude Code resolves these names itself, through the variables of the families.
 _ALIASES = (*_FAMILIES, "opusplan", "default", "best")
@@ -45,7 +47,7 @@ def read(given: Sequence[str]) -> dict[str, Any]:
 def provider_in(given: Sequence[str], wrapper_file: str | None) -> Provider | None:
     """The provider whose file the wrapper names, or else a `--settings` file that holds a key."""
     value = wrapper_file
-    if value is None and has_key(variables(read(given))):
+    if value is None and _SPEC.has_key_in(variables(read(given))):
         value = value_of(given, "--settings")
     if value is None:
         return None
@@ -53,13 +55,6 @@ def provider_in(given: Sequence[str], wrapper_file: str | None) -> Provider | No
     if provider is None:
         raise _missing(value)
     return provider
-
-
-def has_key(env: dict[str, Any]) -> bool:
-    return any(
-        value and (name in CREDENTIALS or name.startswith("CLAUDE_CODE_USE_"))
-        for name, value in env.items()
-    )
 
 
 def merged(theirs: Any, ours: Any) -> Any:

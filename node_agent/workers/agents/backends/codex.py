@@ -46,13 +46,7 @@ _KEYMAP = {
 }
 
 
-class Codex(Backend):
-    executable = "codex"
-    install_hint = "Install it on the node: npm install -g @openai/codex"
-    has_hooks = True
-    longest_message = 1 << 20
-    limit_dialog = r"Approaching rate limits"
-
+class Driver(Backend):
     def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
         refuse_options(
             given,
@@ -65,7 +59,7 @@ class Codex(Backend):
         if provider is None:
             return
         refuse_options(given, ["--oss"], "which is another provider", "Leave one of them out.")
-        if not provider.env.get("OPENAI_API_KEY"):
+        if not self.spec.has_key_in(provider.env):
             raise BAD_CONFIG(
                 f"{provider.path} has no key for Codex",
                 "Set env.OPENAI_API_KEY there: any text, if the server needs no key.",
@@ -203,6 +197,3 @@ def _has_gone_quiet(job: Job, state: State) -> bool:
     if not os.path.isfile(state.transcript or ""):
         return True
     return min(state.age(), Terminal(job).idle_seconds() or 0) > _STILL_SECONDS
-
-
-BACKEND = Codex()

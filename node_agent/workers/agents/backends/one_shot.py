@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from node_agent.protocol.agents import AgentSpec
 from node_agent.workers.agents import scripts
-from node_agent.workers.agents.backends.base import Backend, Start, model_option
+from node_agent.workers.agents.backends.base import Backend, Start
 from node_agent.workers.agents.secrets import Provider
 
 # Options of Codex's interface, which `codex exec` refuses.
@@ -19,13 +19,12 @@ def is_asked_for(backend: str, given: list[str]) -> bool:
 class OneShot(Backend):
     """It gets its keys, settings and sandbox as any worker of `backend` does, but no messages."""
 
-    task_from = "files"
     is_one_shot = True
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self.executable, self.missing = backend.executable, backend.missing
-        self.install_hint = backend.install_hint
+        spec = replace(backend.spec, task_from="files", input_by="paste", dialog=None, driver=None)
+        super().__init__(spec)
 
     def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
         # These are refused only because nobody could steer such a worker.
@@ -33,12 +32,9 @@ class OneShot(Backend):
         self._backend.check(spec, others, provider)
 
     def arguments(self, start: Start) -> list[str]:
-        if not self._backend.has_hooks:
-            return model_option(start.plan.spec)
+        if not self._backend.reports_activity:
+            return self.model_arguments(start.plan.spec)
         scripts.install(start.job, start.env)
         afresh = replace(start, plan=replace(start.plan, conversation=None))
         added = self._backend.arguments(afresh)
         return [word for word in added if not word.startswith(_INTERACTIVE)]
-
-    def shows_dialog(self, screen: str) -> bool:
-        return False

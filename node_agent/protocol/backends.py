@@ -1,0 +1,114 @@
+"""Every backend that a worker can run. One without hooks needs nothing but its entry here."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from msgspec import Struct
+
+from node_agent.protocol.agents import BACKEND_MISSING, CLAUDE_MISSING
+from node_agent.protocol.errors import Code
+
+_DIALOG = r"enter (to )?(confirm|continue|select)|esc (to )?(cancel|close|exit|back)|y/n\W*\Z"
+
+
+class Login(Struct, frozen=True):
+    """How `doctor` checks an agent's own login."""
+
+    # Arguments with which the program exits 0 only if it has one.
+    check: tuple[str, ...]
+    command: str
+    in_macos_keychain: bool = False
+
+
+class BackendSpec(Struct, kw_only=True, frozen=True):
+    name: str
+    aliases: tuple[str, ...] = ()
+    # The names of its program, the usual one first. With none, it runs the user's `--command`.
+    programs: tuple[str, ...] = ()
+    # Parts of paths where it is installed under a file name that says nothing, such as a version.
+    install_paths: tuple[str, ...] = ()
+    install_hint: str = "Install it on the node, where a login shell or `shell_init` finds it."
+    missing: Code = BACKEND_MISSING
+    login: Login | None = None
+    # A provider's file must set one of these, which may be globs. With none, any file will do.
+    key_variables: tuple[str, ...] = ()
+
+    # The option that chooses a model. With None, `--model` is refused.
+    model_option: str | None = "--model"
+    # How it gets its task: typed once its screen is ready; on standard input; in a last argument,
+    # which names the task's file and follows `arguments`; or by itself, from $ORCA_TASK_FILE.
+    task_from: Literal["keyboard", "stdin", "argument", "files"] = "keyboard"
+    arguments: tuple[str, ...] = ()
+    # How text gets into its input box: pasted, or written by the $VISUAL that a key opens.
+    input_by: Literal["paste", "editor"] = "paste"
+    # The longest message that it accepts, in characters. A longer one is handed over as a file.
+    longest_message: int | None = None
+    # Matches the foot of a screen that waits for a choice.
+    dialog: str | None = _DIALOG
+    # Matches a screen that offers what to do about a rate limit, and that Escape closes.
+    limit_dialog: str | None = None
+
+    # The module in `workers/agents/backends` that sets up its hooks and reads its transcript.
+    driver: str | None = None
+
+    def has_key_in(self, env: Mapping[str, object]) -> bool:
+        given = [name for name, value in env.items() if value]
+        return any(fnmatchcase(name, key) for name in given for key in self.key_variables)
+
+
+_SPECS = (
+    BackendSpec(
+        name="claude-code",
+        aliases=("claude", "claude_code"),
+        programs=("claude",),
+        install_paths=("/claude/versions/", "/@anthropic-ai/claude-code/cli."),
+        install_hint="Install it on the node: npm install -g @anthropic-ai/claude-code",
+        missing=CLAUDE_MISSING,
+        login=Login(("auth", "status"), "claude auth login", in_macos_keychain=True),
+        key_variables=(
+            "ANTHROPIC_AUTH_TOKEN",
+            "ANTHROPIC_API_KEY",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "CLAUDE_CODE_USE_*",
+        ),
+        task_from="stdin",
+        input_by="editor",
+        dialog=f"{_DIALOG}|syntax theme",
+        limit_dialog="Stop and wait for limit to reset",
+        driver="claude_code",
+    ),
+    BackendSpec(
+        name="codex",
+        programs=("codex",),
+        install_hint="Install it on the node: npm install -g @openai/codex",
+        login=Login(("login", "status"), "codex login --device-auth"),
+        key_variables=("OPENAI_API_KEY",),
+        input_by="editor",
+        longest_message=1 << 20,
+        limit_dialog="Approaching rate limits",
+        driver="codex",
+    ),
+    BackendSpec(
+        name="codebuddy",
+        aliases=("workbuddy",),
+        programs=("codebuddy", "workbuddy"),
+        task_from="argument",
+        arguments=("--",),
+    ),
+    BackendSpec(
+        name="qoderwork-cn",
+        aliases=("qoder", "qoderwork", "qoderclicn"),
+        programs=("qoderclicn",),
+        install_hint="Install it on the node: npm install -g @qodercn-ai/qoderclicn",
+        task_from="argument",
+        arguments=("--prompt-interactive",),
+    ),
+    # `zcode-cli` is its process's title. Its own `--prompt` would run with no interface.
+    BackendSpec(name="zcode", programs=("zcode", "zcode-cli"), model_option=None),
+    # What any command prints may look like a dialog, and a line may be the answer that it wants.
+    BackendSpec(name="custom", task_from="files", dialog=None),
+)
+SPECS = {spec.name: spec for spec in _SPECS}
+# The backend that is meant where a provider is named without one.
+DEFAULT_BACKEND = _SPECS[0]
