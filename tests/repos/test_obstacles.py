@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.repos.conftest import Worker
+from tests.support.waiting import wait_until
 from tests.support.workers import Site, drive_node
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can make another user's files")
@@ -125,6 +126,24 @@ def test_files_of_root_are_skipped_and_named_by_cleanup_and_gc(sandbox, pm, proj
     removed = [item["path"] for item in collected["items"]]
     assert removed == [second.kept_directory, third.kept_directory]
     assert [left["path"] for left in collected["skipped"]] == [f"{site_root}/out"]
+
+
+@needs_root
+def test_files_of_root_do_not_keep_a_failed_spawn_from_being_undone(sandbox, pm, project):
+    node = sandbox.add_node(unprivileged=True)
+    node.write(".gitconfig", "[safe]\ndirectory = *\n", append=True)
+    site = Site(pm, node, project)
+    site.configure_project(
+        setup_command="touch began; until test -e out/x; do sleep 0.05; done; false"
+    )
+    spawn = site.start_spawn("fix")
+    wait_until(lambda: list(node.home.glob("*.worktrees/*/began")))
+    [worktree] = node.home.glob("*.worktrees/*")
+    (worktree / "out").mkdir()
+    (worktree / "out/x").touch()
+
+    assert spawn.wait(120) != 0
+    assert site.traces()["branches"] == site.traces()["leases"] == 0 and not site.jobs()
 
 
 def test_gc_removes_a_build_on_nfs(local):

@@ -104,3 +104,19 @@ def test_the_suggested_merge_works_with_fast_forward_only_and_a_branch_of_that_n
     worker.pm.sh(said.partition("next: ")[2].partition(";")[0], cwd=project)
 
     assert (project / "theirs").exists()
+
+
+def test_a_shallow_clone_that_lacks_the_workers_history_is_told_the_way_out(local, project):
+    repositories.commit(local, project, {"later": "x"})
+    local.git(project, "push", "-q")
+    origin = local.git(project, "remote", "get-url", "origin")
+    local.sh(CLONES["shallow"], env={"ORIGIN": f"file://{origin}"})
+    app = local.home / "app"
+    with local.client("local") as client:
+        worker = Worker(Site(local, local, app), client)
+    worker.git("reset", "-q", "--hard", "HEAD~")
+    tip = worker.commit({"a": "x"})
+
+    assert "git fetch --unshallow" in local.ctl("collect", "fix", code=None).stderr
+    local.git(app, "fetch", "-q", "--unshallow")
+    assert local.ctl_json("collect", "fix")["tip"] == tip

@@ -13,6 +13,7 @@ from node_agent.protocol.errors import USAGE
 from node_agent.protocol.repos import BRANCH_EXISTS, NOT_ISOLATED, TRANSFER_SECONDS
 from node_agent.system import durable, git_filters, letter_case
 from node_agent.system.git import NO_HOOKS, Checkout, Git
+from node_agent.system.removing import remove_what_we_can
 from node_agent.workers.repos import clones
 
 CONTEXT_DIR = ".orca-worker"
@@ -121,7 +122,8 @@ def undo(worktree: Worktree) -> None:
 
     A branch that has moved since holds somebody's commits, and stays.
     """
-    remove_directory(worktree.path)
+    # What a container's root has left there must not keep the name and the lease taken.
+    remove_what_we_can(worktree.path, lambda _path, _reason: None)
     if not os.path.isdir(worktree.common_dir):
         return
     git = Git(worktree.root)
@@ -131,19 +133,6 @@ def undo(worktree: Worktree) -> None:
         unmoved = git.commit(worktree.ref) == worktree.base_sha
         if unmoved and _signature(worktree) in git.reflog(worktree.ref, "%gs"):
             git(*NO_HOOKS, "update-ref", "-d", worktree.ref, worktree.base_sha)
-
-
-def remove_directory(path: str) -> None:
-    """Remove a tree of ours, with the read-only directories that Go and Bazel leave in one."""
-    try:
-        durable.remove_tree(path)
-    except PermissionError:
-        os.chmod(path, stat.S_IRWXU)
-        for parent, directories, _ in os.walk(path):
-            for name in directories:
-                if not os.path.islink(f"{parent}/{name}"):
-                    os.chmod(f"{parent}/{name}", stat.S_IRWXU)
-        durable.remove_tree(path)
 
 
 def _signature(worktree: Worktree) -> str:
