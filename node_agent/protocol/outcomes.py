@@ -16,7 +16,7 @@ def outcome_of(job: JobStatus) -> Outcome | None:
         return _of_process(job)
     if job.state == "running":
         return _of_live_worker(job)
-    has_own_exit_code = job.backend == "custom"
+    has_own_exit_code = job.backend == "custom" or job.one_shot
     if job.reported == "done" and has_own_exit_code and job.state == "failed":
         return _of_process(job)
     if job.reported is not None and job.reported != "running":

@@ -14,6 +14,8 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     backend: str | None = None
     provider: str | None = None
     model: str | None = None
+    # Its program answers once and exits, so its exit code tells how it went.
+    one_shot: bool = False
     # As the PM named it, and as it is on the node.
     branch: str | None = None
     remote_branch: str | None = None

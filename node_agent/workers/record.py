@@ -35,6 +35,8 @@ class WorkerRecord(durable.Record, kw_only=True):
     # Whose lease it holds: `--api-provider`, else `backend:<name>`.
     provider: str
     model: str | None = None
+    # Its program answers once and exits, as `claude -p` does.
+    one_shot: bool = False
     # As the PM named it; `worktree.branch` is the node's name for it.
     branch: str
     worktree: Worktree

@@ -28,7 +28,7 @@ from node_agent.workers import (
     repeats,
     roster,
 )
-from node_agent.workers.agents import start
+from node_agent.workers.agents import backends, start
 from node_agent.workers.agents.plan import PLAN_FILE, Plan, Workspace
 from node_agent.workers.lease_files import LeaseFiles
 from node_agent.workers.repos import base, clones, git_hooks, supplies, worktrees
@@ -201,6 +201,7 @@ class _Steps:
             backend=self.agent.backend,
             provider=self.provider,
             model=self.agent.model,
+            one_shot=backends.of(self.agent).is_one_shot,
             branch=request.branch,
             worktree=worktree,
             verify_cmds=self.agent.verify_cmds,

@@ -24,7 +24,7 @@ def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
     made, agent = worker.record, worker.agent
     status.backend, status.provider, status.model = made.backend, made.provider, made.model
     status.branch, status.remote_branch = made.branch, made.worktree.branch
-    status.base_sha = made.worktree.base_sha
+    status.base_sha, status.one_shot = made.worktree.base_sha, made.one_shot
     status.status_file = report.paths(made)[0]
     status.report = worker.report.fields
     status.reported, status.report_problem = worker.report.status, worker.report.problem

@@ -40,6 +40,6 @@ def test_a_one_shot_run_reads_its_task_from_a_file_and_ends(hire, node, model, b
     script = model.script("the task in a file", Say("Done at once."))
     worker.spawn("--command", command, "--model", "m1", provider=PROVIDER)
 
-    worker.reaches(state="succeeded", task_delivered=True)
+    assert worker.ctl("wait", "--json").json["jobs"][0]["outcome"] == "done"
     assert [(request.key, request.model) for request in script.requests] == [(NODE_KEY, "m1")]
     assert "Done at once." in worker.ctl("logs").stdout
