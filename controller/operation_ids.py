@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from node_agent.protocol import identity
-from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.protocol.errors import REPLY_LOST, UNREACHABLE, Exit, OrcaError
 from node_agent.protocol.limits import check_limits
 from node_agent.system import durable, paths
 
@@ -55,6 +55,11 @@ def operation_id(
     try:
         yield name.split(".")[1]
     except OrcaError as error:
+        if earlier and UNREACHABLE.matches(error):  # Its exit code would say that nothing was done.
+            raise REPLY_LOST(
+                f"{error.message}; an earlier try may have taken effect there",
+                f"Repeat the command when {node} is back. {error.hint}",
+            ) from error
         # That this try failed, on a full disk perhaps, says nothing of an earlier one.
         if error.code == _ID_TAKEN or not (earlier or error.exit_code == Exit.UNCERTAIN):
             _forget(name)

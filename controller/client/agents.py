@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from controller import config
 from controller.client.base import Client
-from controller.operation_ids import operation_id
+from controller.operation_ids import Topic, operation_id
 from node_agent.protocol.agents import Attach, Send, Sent, check_message
 from node_agent.protocol.config import Thresholds
 
@@ -36,7 +36,8 @@ class AgentClient(Client):
         check_message(text, keys)
         entry = self._entry
         limits = Thresholds(*(getattr(entry, key) for key in Thresholds.__struct_fields__))
-        with operation_id(self.name, ("send", session, text, keys), self._once_shown) as chosen:
+        command = ("send", session, text, keys)
+        with operation_id(self.name, command, self._once_shown, Topic("send", session)) as chosen:
             return self._call(
                 Send(
                     session=session,

@@ -59,8 +59,7 @@ class PatchClient(Client):
         if patch_id is not None or dry_run:
             return self._send_patch(request)
         result = self._send_under_saved_id(request)
-        if result.state == "already_applied" and {file.state for file in result.files} == {"old"}:
-            # An earlier try applied it, and someone has put every file back. So this one is new.
+        if _was_undone(result):  # So this is no repeat of that try, but a new command.
             retire_id(result.patch_id)
             result = self._send_under_saved_id(request)
         return result
@@ -95,7 +94,8 @@ class PatchClient(Client):
         )
         if result.error is None:
             is_current = result.state != "already_applied"
-            self._learn(result, is_new=result.state != "clean", is_current=is_current)
+            is_new = result.state != "clean" and not _was_undone(result)
+            self._learn(result, is_new=is_new, is_current=is_current)
         return result
 
     def _call_until_settled(self, request: Request[R], again: Request[R], id_: str | None) -> R:
@@ -134,6 +134,11 @@ class PatchClient(Client):
                 path = os.path.join(result.workdir, name)
                 if is_current or self._known_hashes.recall(path) in (None, before, after):
                     self._known_hashes.remember(path, after if is_new else before)
+
+
+def _was_undone(result: PatchResult) -> bool:
+    """Whether an earlier try applied the patch, and every file has since been put back."""
+    return result.state == "already_applied" and {file.state for file in result.files} == {"old"}
 
 
 def _file_names(patch: str) -> set[str]:

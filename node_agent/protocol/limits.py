@@ -12,7 +12,8 @@ MAX_NUMBER = 2**53 - 1
 # About 30 years. The system's timers overflow not far above this.
 MAX_SECONDS = 10**9
 
-_PATH_FIELDS = ("path", "workdir")
+# How the names of fields that hold a path end. A provider's name is part of a path.
+_PATH_FIELDS = ("path", "workdir", "provider")
 
 
 def check_limits(request: Struct) -> None:
@@ -23,6 +24,9 @@ def check_limits(request: Struct) -> None:
             check_limits(value)
         elif isinstance(value, str) and name.endswith(_PATH_FIELDS):
             check_path(name, value)
+        elif isinstance(value, dict) and name.endswith("sha256"):
+            for path in value:
+                check_path(f"a path in {name}", path)
         elif isinstance(value, int | float):
             _check_number(name, value)
 

@@ -7,23 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from controller import OrcaError, sources
+from controller import OrcaError
 from controller.fleet import last_seen
 from node_agent.protocol.jobs import JobStatus
 from node_agent.system import durable, locks
 from tests.support.waiting import wait_until
+from tests.support.workers import drive_node
 
 HUGE_PATH = "x/" * 1_500_000
-# Starts the node's server with every write failing as on a full disk.
+ADD_FILE = "*** Begin Patch\n*** Add File: f\n+text\n*** End Patch\n"
 NO_ROOM = """
-import errno, os, runpy, sys
-sys.argv.pop(0)
-sys.path.insert(0, os.path.dirname(os.path.dirname(sys.argv[0])))
 from node_agent.system import disk
 def write(fd, data):
-    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    raise OSError(28, "No space left on device")
 disk.write = write
-runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
@@ -49,9 +46,7 @@ def test_a_wait_on_a_lock_is_reported(local, lock, words):
 
 
 def test_a_full_disk_is_reported_with_the_path_and_the_node(pm, node):
-    (launcher,) = node.home.glob(f".local/share/orca-fleet/launchers/*/{sources.build_id()}")
-    driver = node.write("no_room.py", NO_ROOM)
-    launcher.write_text(launcher.read_text().replace(" -S ", f" -S {driver} "))
+    drive_node(node, NO_ROOM)
 
     error = pm.ctl_json("launch", "x", "--", "true", code=1)["error"]
 
@@ -69,6 +64,9 @@ def test_a_full_disk_is_reported_with_the_path_and_the_node(pm, node):
         lambda node: node.launch("x", "true", log_path=HUGE_PATH),
         lambda node: node.pull(HUGE_PATH, "here"),
         lambda node: node.push(HUGE_PATH, "there"),
+        lambda node: node.patch("~", ADD_FILE, expected_sha256={HUGE_PATH: None}),
+        lambda node: node.patch("~", ADD_FILE, expected_sha256={HUGE_PATH: None}, dry_run=True),
+        lambda node: node.probe(api_provider=HUGE_PATH),
         lambda node: node.read("f", start_line=2**70),
         lambda node: node.status(job_limit=2**70),
         lambda node: node.launch("x", "true", gpus=2**70),
@@ -79,6 +77,12 @@ def test_a_huge_path_or_number_is_refused_briefly_with_the_limit(local_client, c
     with pytest.raises(OrcaError) as raised:
         call(local_client)
     assert len(raised.value.message) < 200 and "limit" in raised.value.message
+
+
+def test_a_huge_path_inside_a_patch_is_refused_briefly(local):
+    patch = ADD_FILE.replace("File: f", f"File: {HUGE_PATH}f")
+    said = local.ctl("patch", "--workdir", "~", "--json", input=patch, code=None, timeout=30)
+    assert said.returncode in (1, 64) and len(said.stdout + said.stderr) < 3000
 
 
 def test_no_message_echoes_a_huge_word(local):
