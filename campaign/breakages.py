@@ -41,9 +41,9 @@ BREAKAGES = {
     "bystanders": Breakage(
         "A stop ends with `tmux kill-session -t NAME`, which also matches a longer name.",
         "node_agent/handlers/jobs.py",
-        "    for other in earlier:",
+        "    if state.judge(job).abandoned:",
         "    __import__('os').system(f'tmux kill-session -t {job.session}')\n"
-        "    for other in earlier:",
+        "    if state.judge(job).abandoned:",
     ),
     "work": Breakage(
         "A cleanup does not rescue uncommitted edits.",

@@ -51,6 +51,7 @@ def run(
     tag = tag or f"{RUN_TAG_PREFIX}{os.urandom(8).hex()}"
     user = login.fresh()
     user.variables[TAG] = tag
+    user.variables.setdefault("PYTHONUNBUFFERED", "1")  # As for a job.
     if user.warning:
         context.peer.note(f"warning: {user.warning}")
     with ExitStack() as stack:

@@ -122,6 +122,7 @@ def test_print_is_seen_while_the_job_runs_unless_the_user_chooses_otherwise(jobs
         "train", "print('epoch 1'); ready(); time.sleep(600)", command="python3 train.py"
     )
     assert "epoch 1" in jobs.log(job)
+    assert jobs.client.run("echo $PYTHONUNBUFFERED").stdout == "1\n"
     jobs.machine.write(".profile", "export PYTHONUNBUFFERED=\n", append=True)
     job = jobs.launch("own", 'echo "[$PYTHONUNBUFFERED]"')
     jobs.await_state("own", "succeeded")

@@ -1,5 +1,7 @@
 """Every tool, through the SDK's client, the server's own process and a real sshd."""
 
+import signal
+
 import jsonschema
 
 from tests.support.waiting import wait_until
@@ -120,7 +122,8 @@ def test_commands_and_jobs_report_failures_as_tool_errors(node, session):
     session.call("orca_launch", **GPU1, session="brief", command="true")
     either = session.call("orca_wait", **GPU1, sessions=["train", "brief"], any_one=True)
     assert [job["session"] for job in either["jobs"] if job["outcome"] == "done"] == ["brief"]
-    assert session.call("orca_stop", **job)["was_running"]
+    stopped = session.call("orca_stop", **job, signal="USR1")
+    assert stopped["was_running"] and stopped["program_exit_code"] == 128 + signal.SIGUSR1
     ended = session.call("orca_status", **GPU1, detail="full")["jobs"]
     assert {j["session"]: j["state"] for j in ended} == {"train": "stopped", "brief": "succeeded"}
 
