@@ -21,11 +21,10 @@ _WRAPPER = "claude-provider-env.sh"
 _WRAPPER_VALUES = ("--settings", "--model", "--setting-sources")
 _WRAPPER_FLAGS = ("--no-mcp", "--print-env-summary")
 
-_PIECE = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\s\\'"]"""
 # A word in which the shell expands nothing.
 _LITERAL = r"""(?:\\.|'[^']*'|"[^"\\$`]*"|[^\s\\'"$`;&|<>()*?\[{])+"""
 _TASK = rf"""<[ \t]*(?P<stdin>{_LITERAL})|"\$\(cat[ \t]+(?P<argument>{_LITERAL})\)\""""
-_WORD = re.compile(rf"(?:{_TASK})(?=\s|\Z)|(?:{_PIECE})+", re.DOTALL)
+_WORD = re.compile(rf"(?:{_TASK})(?=\s|\Z)|(?:{identity.WORD_PIECE})+", re.DOTALL)
 
 
 class Forms(Struct):
@@ -68,7 +67,7 @@ def _read(line: str) -> Forms:
     if not words:
         return Forms(line, line)
     command = identity.Command([], [], 0)
-    inner = identity.unwrap([_unquote(word[0]) for word in words], command)
+    inner = identity.unwrap([identity.unquote(word[0]) for word in words], command)
     if inner is None:
         forms = _read_program(joined, words[-len(command.argv) :], command.argv)
     else:
@@ -84,7 +83,7 @@ def _read_program(line: str, words: list[re.Match[str]], argv: list[str]) -> For
     forms = Forms(line, line)
     # From right to left, so that each edit leaves the positions of the next as they were.
     for word in reversed(words):
-        path = _unquote(word["stdin"] or word["argument"] or "")
+        path = identity.unquote(word["stdin"] or word["argument"] or "")
         if path.startswith("/"):
             own_copy = '<"$ORCA_TASK_FILE"' if word["stdin"] else '"$(cat "$ORCA_TASK_FILE")"'
             before, after = line[: word.start()], line[word.end() :]
@@ -130,15 +129,3 @@ def _claude_options(wrapper: dict[str, str], given: list[str]) -> list[str]:
     if "--no-mcp" in wrapper and "--strict-mcp-config" not in named:
         added.append("--strict-mcp-config")
     return added
-
-
-def _unquote(word: str) -> str:
-    """A word's value, with nothing expanded. `shlex` would keep the backslash of "\\$"."""
-
-    def value(piece: re.Match[str]) -> str:
-        text = piece[0]
-        if text[0] == '"':
-            return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
-        return text[1:-1] if text[0] == "'" else text[-1]
-
-    return re.sub(_PIECE, value, word, flags=re.DOTALL)

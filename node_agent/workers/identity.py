@@ -14,6 +14,8 @@ _SHELLS = ("sh", "bash", "zsh", "dash")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 # An escaped character, a quoted string, or a character that joins or redirects commands.
 _SYNTAX = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[;&|<>()`\n]|(?<!\S)#|\$['\[]""", re.DOTALL)
+# An escaped character, a quoted string or a plain character: what a word is made of.
+WORD_PIECE = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\s\\'"]"""
 _SUBSTITUTION = re.compile(r"\\.|`|\$[(\[]", re.DOTALL)
 # Expansions that can assign or evaluate: anything in ${...} but a name.
 _COMPUTED = re.compile(r"\$\{(?!\w+\})")
@@ -111,10 +113,24 @@ def _not_plain(sign: str) -> OrcaError:
 
 
 def _split(line: str) -> list[str]:
+    line = line.replace("\\\n", "")
     try:
-        return shlex.split(line.replace("\\\n", ""))
+        shlex.split(line)
     except ValueError as error:
         raise COMMAND_REFUSED(f"the command cannot be read: {error}", "Check its quotes.") from None
+    return [unquote(word) for word in re.findall(f"(?:{WORD_PIECE})+", line, re.DOTALL)]
+
+
+def unquote(word: str) -> str:
+    """A word's value, with nothing expanded. `shlex` would keep the backslash of "\\$"."""
+
+    def value(piece: re.Match[str]) -> str:
+        text = piece[0]
+        if text[0] == '"':
+            return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
+        return text[1:-1] if text[0] == "'" else text[-1]
+
+    return re.sub(WORD_PIECE, value, word, flags=re.DOTALL)
 
 
 def unwrap(words: list[str], command: Command) -> str | None:

@@ -100,7 +100,7 @@ def test_on_the_node_itself_only_a_harness_may_spawn_without_a_receipt(site):
         ("A=1 B='x y' /opt/claude --model 'a;b'\n", "/opt/claude --model 'a;b'", ["A", "B"], 0),
         ("env -u A B=1 exec claude", "claude", ["B"], 0),
         ("bash -lc 'A=1 sh -c \"claude --verbose\"'", "claude --verbose", ["A"], 2),
-        ('claude "costs \\$(5) | more" a#b', "claude 'costs \\$(5) | more' a#b", [], 0),
+        ('claude "costs \\$(5) | more" a#b', "claude 'costs $(5) | more' a#b", [], 0),
         ('"$HOME/bin/claude" \\\n --add-dir ${PWD}', "$HOME/bin/claude --add-dir ${PWD}", [], 0),
     ],
 )
@@ -130,6 +130,7 @@ def test_wrappers_are_looked_through(line, argv, variables, shells):
             "claude <(codex)",
             "claude # our flags would be lost",
             "sh -c 'claude; codex'",
+            r'sh -c "claude \"\$(codex)\""',
             "sh -c codex claude",
             "sh script.sh -c claude",
             "env -S 'codex' claude",
