@@ -4,34 +4,21 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from node_agent.protocol.backends import SPECS
 from node_agent.system import processes
 
 TERMINAL, SCRIPT, CUSTOM = "terminal", "script", "custom"
 
 # The programs by which each harness is known, the usual one first.
-EXECUTABLES = {
-    "claude-code": ("claude",),
-    "codex": ("codex",),
-    "codebuddy": ("codebuddy", "workbuddy"),
-    "qoderwork-cn": ("qoderclicn",),
-    "zcode": ("zcode-cli",),
-}
-BACKENDS = (*EXECUTABLES, CUSTOM)
+EXECUTABLES = {name: spec.programs for name, spec in SPECS.items() if spec.programs}
+BACKENDS = tuple(SPECS)
 HOSTS = (*EXECUTABLES, "hermes", TERMINAL, SCRIPT)
 
-_ALIASES = {
-    "claude": "claude-code",
-    "claude_code": "claude-code",
-    "workbuddy": "codebuddy",
-    "qoder": "qoderwork-cn",
-    "qoderwork": "qoderwork-cn",
-    "qoderclicn": "qoderwork-cn",
-}
+_ALIASES = {alias: name for name, spec in SPECS.items() for alias in spec.aliases}
 _BY_EXECUTABLE = {program: name for name, known in EXECUTABLES.items() for program in known}
 # Where a harness is installed under a file name that says nothing: a version, or cli.js.
 _BY_DIRECTORY = {
-    "/claude/versions/": "claude-code",
-    "/@anthropic-ai/claude-code/cli.": "claude-code",
+    **{part: name for name, spec in SPECS.items() for part in spec.install_paths},
     "/hermes.app/": "hermes",
     "/.hermes/hermes-agent/": "hermes",
 }

@@ -216,7 +216,7 @@ def test_a_probe_reports_every_reading_and_changes_nothing(remote_site):
     shown = site.pm.ctl("probe", "-n", "gpu1", "--worker-backend", "zcode", code=3)
     assert shown.stdout.startswith("gpu1: precondition failed\n")
     assert "team: 0 of 3 held" in shown.stdout
-    assert shown.stderr.startswith("REMOTE_NODE_PRECONDITION: zcode-cli was not found on gpu1")
+    assert shown.stderr.startswith("REMOTE_NODE_PRECONDITION: zcode was not found on gpu1")
     shutil.rmtree(site.root)
     assert site.pm.ctl_json("probe", "-n", "gpu1", code=3)["reason"] == "REMOTE_NODE_ROOT_MISSING"
 
