@@ -46,6 +46,7 @@ def _of_live_worker(job: WorkerStatus) -> Outcome | None:
         return None if job.activity == "working" else "done"
     if job.reported is not None and job.reported != "running":
         return job.reported
-    if job.activity == "idle":
+    # The end of a background task starts the agent's next turn.
+    if job.activity == "idle" and not job.background_tasks:
         return "needs_input" if job.agent_error else "idle"
     return None

@@ -38,6 +38,7 @@ def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
     if is_live:
         status.activity, status.activity_since = agent.activity, agent.since
         status.question, status.screen = agent.question, agent.screen
+        status.background_tasks = agent.background_tasks
         status.agent_error, status.retry_at = agent.error, agent.retry_at
         status.seconds_since_output = agent.seconds_since_output
     return status

@@ -133,6 +133,8 @@ def _news(worker: WorkerStatus) -> list[str | None]:
     said = worker.report or {}
     if worker.activity == "needs_input":
         return [worker.question or f"orca-ctl status {worker.session}"]
+    if worker.background_tasks and worker.reported != "done":
+        return [f"waiting for its background tasks: {', '.join(worker.background_tasks)}"]
     if worker.agent_error:
         retry = worker.retry_at and f"retry in {duration(worker.retry_at - time.time())}"
         return [retry or None, worker.agent_error]
