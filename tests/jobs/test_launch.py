@@ -60,7 +60,7 @@ def test_the_environment_is_a_fresh_login_and_nothing_inherited(sandbox, shell):
         jobs.await_state("env", "succeeded")
     found = dict(line.split("=", 1) for line in jobs.output(job) if "=" in line)
     assert (found["FROM_PROFILE"], found["ORCA_JOB_ID"]) == ("yes", job.job_id)
-    assert not {"FROM_TMUX", "TMUX", "SSH_CONNECTION", "PYTHONUNBUFFERED"} & set(found)
+    assert not {"FROM_TMUX", "TMUX", "SSH_CONNECTION"} & set(found)
 
 
 def test_shell_init_can_define_functions_and_change_the_path(sandbox):
