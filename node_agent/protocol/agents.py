@@ -31,7 +31,9 @@ PROVIDER_MISSING = Code(
     "PROVIDER_MISSING", Exit.PRECONDITION, "The node has no settings file for that provider."
 )
 AGENT_NOT_LISTENING = Code(
-    "AGENT_NOT_LISTENING", Exit.REFUSED, "The agent has ended, is starting or shows a dialog."
+    "AGENT_NOT_LISTENING",
+    Exit.REFUSED,
+    "The agent has ended, is starting, shows a dialog, or has settings that keep the message out.",
 )
 
 

@@ -64,7 +64,7 @@ def _keep_dialog(job: Job, backend: Backend, known: State) -> None:
     screen = Terminal(job).screen()
     if backend.shows_dialog(screen) or known.age() > _STUCK_SECONDS:
         known.screen = _fit(job, screen)
-        if known.question is None or not known.hooks_run:
+        if known.question is None:
             known.question = question_on(job, screen)
 
 

@@ -97,7 +97,8 @@ class Driver(Backend):
         if own.status == "waiting":
             if is_news and is_settled and state.activity in ("working", "idle"):
                 state.become("needs_input")
-                state.question = own.waiting_for
+                # With hooks off every dialog comes this way, and the screen says more about it.
+                state.question = own.waiting_for if state.hooks_run else None
         elif state.activity == "needs_input":
             # With no news, one of the user's own hooks has answered before a dialog was drawn.
             if is_news or is_settled:
