@@ -34,7 +34,10 @@ def counted(call):
 
 def is_a_step(subject):
     looks = {"rev-parse", "get-url", "fetch", "check-ref-format", "for-each-ref"}
+    looks |= {"ls-remote", "--list", "status", "rev-list", "grep", "ls-files"}
     if isinstance(subject, list):
+        if subject[-3:-1] == ["symbolic-ref", "--quiet"]:
+            return False
         return not looks & set(subject)
     return "/orchestration/.orca" not in subject  # Those only count fetches.
 

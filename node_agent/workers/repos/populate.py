@@ -144,7 +144,9 @@ class Population:
         place = self._directory(submodule)
         git_dir = f"{self._git_dir(self._path)}/{submodule.git_subdirectory}"
         durable.make_directories(os.path.dirname(git_dir), 0o777)
-        git = Git(place, self._login_git.job_id)
+        # A clone of a store that has no branch would not learn its hash function.
+        hashing = {"GIT_DEFAULT_HASH": "sha256"} if len(submodule.sha) > 40 else {}
+        git = Git(place, self._login_git.job_id, hashing)
         local = (*NO_HOOKS, "-c", "protocol.file.allow=always")
         layout = ("--no-checkout", "--origin=origin", f"--separate-git-dir={git_dir}")
         with store.locked():
