@@ -167,6 +167,13 @@ def test_a_persons_shell_in_the_worktree_stops_an_unforced_cleanup(worker):
     assert shell.poll() is None
 
 
+def test_a_terminal_that_only_shows_the_worker_does_not_stop_a_cleanup(worker):
+    worker.report("done")
+    worker.node.start("tmux", "-C", "attach", "-t", "=fix", cwd=worker.path)
+    wait_until(lambda: worker.node.tmux("list-clients"))
+    assert worker.cleanup().state == "cleaned"
+
+
 def test_a_slow_rescue_says_what_it_is_doing(worker):
     gate = worker.node.home / "gate"
     wait = f"for i in $(seq 100); do test -e {gate} && break; sleep 0.1; done; cat"

@@ -34,6 +34,10 @@ class Sorting:
         if not self.kept:
             remove_what_we_can(self._root, on_skip)
             return
+        for directory in {os.path.dirname(f"{self._root}/{path}") for path in self.spare}:
+            if not os.access(directory, os.W_OK):
+                with suppress(OSError):  # This works only on a read-only directory of our own.
+                    os.chmod(directory, stat.S_IRWXU)
         for path in self.spare:
             try:
                 durable.remove_file(f"{self._root}/{path}")

@@ -16,7 +16,7 @@ from node_agent.workers.repos.worktrees import Worktree
 
 _NAMED_PROCESSES = 5
 _SECOND_LOOK_SECONDS = 0.3
-_DAEMONS = ("tmux", "screen", "SCREEN", "ssh", "gpg-agent")
+_DAEMONS = ("screen", "SCREEN", "ssh", "gpg-agent")
 
 
 def refuse_if_in_use(worktree: Worktree, but: Job | None = None) -> None:
@@ -79,9 +79,10 @@ def _bystanders(worktree: Worktree, session: str) -> list[Process]:
     for job in registry.named(session):
         members = state.claim(job).look(snapshot)
         ours |= {process.pid for process in members.owned}
-        # A tmux server or ssh master that the worker started stays, but does no work there.
+        # An ssh master or key agent that the worker started stays, but does no work there.
         ours |= {process.pid for process in members.spared if process.name.startswith(_DAEMONS)}
-    others = [process for process in inside if process.pid not in ours]
+    # A tmux client, as in the terminal that we open in the ORCA app, only shows the worker.
+    others = [p for p in inside if p.pid not in ours and not p.name.startswith("tmux")]
     if others:
         # Look twice, so that the git of a concurrent `status` is not taken for a person.
         time.sleep(_SECOND_LOOK_SECONDS)

@@ -139,11 +139,13 @@ def _add_files(git: Git) -> str:
 
 
 def _is_unreadable(git: Git, path: str) -> bool:
+    """A file of the user's own does not count: they can correct its mode, and have it rescued."""
     try:
-        is_file = stat.S_ISREG(os.lstat(f"{git.directory}/{path}").st_mode)
+        found = os.lstat(f"{git.directory}/{path}")
     except OSError as error:
         return isinstance(error, PermissionError)
-    return is_file and not os.access(f"{git.directory}/{path}", os.R_OK)
+    is_anothers_file = stat.S_ISREG(found.st_mode) and found.st_uid != os.getuid()
+    return is_anothers_file and not os.access(f"{git.directory}/{path}", os.R_OK)
 
 
 def _notice_hidden_edits(git: Git) -> None:
