@@ -8,6 +8,7 @@ import importlib
 import inspect
 import json
 import pkgutil
+import sys
 
 import click
 import msgspec
@@ -17,7 +18,6 @@ import node_agent
 from controller.cli.app import root as orca_ctl
 from node_agent.cli.verbs import root as orca_node
 from node_agent.protocol.errors import Code, Exit
-from node_agent.system.durable import Record
 
 
 def commands(command, path):
@@ -76,7 +76,7 @@ def codes():
     yield from (f"Exit.{name} = {value}" for name, value in vars(Exit).items() if name.isupper())
 
 
-def stored_formats(parent=Record):
+def stored_formats(parent):
     for kind in parent.__subclasses__():
         described = msgspec.inspect.type_info(kind)
         yield {
@@ -101,4 +101,6 @@ def import_everything():
 import_everything()
 surface = [*commands(orca_ctl, "orca-ctl"), *commands(orca_node, "orca-node")]
 surface += [*python_names(), *codes()]
-print(json.dumps({"surface": surface, "stored": list(stored_formats())}))
+# Its module is not in the same place in every release.
+(durable,) = (module for name, module in sys.modules.items() if name.endswith(".durable"))
+print(json.dumps({"surface": surface, "stored": list(stored_formats(durable.Record))}))
