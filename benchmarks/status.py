@@ -7,7 +7,7 @@ import psutil
 
 from benchmarks import peers
 from benchmarks.harness import LINEAR
-from controller.sources import build_id
+from controller.archive.sources import build_id
 
 _TIMEOUT_SECONDS = 5
 _TRAINING = "echo step 120/500 loss 0.25; exec sleep 3600"

@@ -1,8 +1,8 @@
 """The public names of the package: the client, its exception, and what its methods give back."""
 
 from controller.client.node import Node
-from controller.delivery import Collected
-from controller.provision import Provisioned
+from controller.nodes.provision import Provisioned
+from controller.workers.delivery import Collected
 from node_agent.protocol.agents import Sent
 from node_agent.protocol.delivery import Cleanup
 from node_agent.protocol.dispatch import LeaseList, ProbeReport, Spawned

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from controller.transport import NODE_NAME, SSH_ALIAS, Endpoint, Process
+from controller.ssh import NODE_NAME, SSH_ALIAS, Endpoint, Process
 from node_agent.system import paths
 
 # Commands so short that start-up is most of their time.

@@ -4,4 +4,4 @@ set -eu
 . "$(dirname "$0")/setup.sh"
 use_venv
 cd "$root"
-exec python -m controller.bundle build/orca-node.pyz "$@"
+exec python -m controller.archive.building build/orca-node.pyz "$@"

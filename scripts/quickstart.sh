@@ -30,9 +30,9 @@ show() {
 # pip may need your own settings to find an index, so the archive is built outside the scratch home.
 python -c 'import sys
 from pathlib import Path
-from controller import bundle
-from controller.bootstrap.installer import this_target
-bundle.archive(bundle.Target.parse(this_target()), Path(sys.argv[1]))' "$scratch/home/.cache/orca-fleet"
+from controller.archive import building
+from controller.archive.installer import this_target
+building.archive(building.Target.parse(this_target()), Path(sys.argv[1]))' "$scratch/home/.cache/orca-fleet"
 
 # The built-in policy lets a person or a coding agent dispatch, but not a script such as this.
 mkdir -p "$scratch/home/.config/orca-fleet"

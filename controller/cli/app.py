@@ -8,7 +8,7 @@ import click
 
 from controller.cli import output
 from controller.cli.common import COMPLETION_VARIABLE, Cli
-from controller.transport import Process
+from controller.ssh import Process
 from node_agent.protocol.errors import OS_ERROR, REPLY_LOST, USAGE, OrcaError
 from node_agent.system import locks
 
@@ -83,7 +83,8 @@ class _LazyGroup(click.Group):
 
 def _print_version(ctx: click.Context, _option: click.Parameter, wanted: bool) -> None:
     if wanted and not ctx.resilient_parsing:
-        from controller import __version__, sources
+        from controller import __version__
+        from controller.archive import sources
 
         output.text(f"orca-ctl {__version__} (build {sources.build_id()})")
         ctx.exit()

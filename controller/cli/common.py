@@ -23,7 +23,7 @@ import click
 from controller import config
 from controller.cli import output
 from controller.client.base import Client
-from controller.transport import Process
+from controller.ssh import Process
 from node_agent.protocol.errors import USAGE
 
 C = TypeVar("C", bound=Client)

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from controller import settings
 from controller.cli.common import Cli, Command
 from controller.client.delivery import DeliveryClient
+from controller.nodes import settings
 from node_agent.protocol.provision import Setting
 
 

@@ -6,8 +6,9 @@ from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.cli.tables.layout import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, Page, count
 from controller.client.fleet import FleetClient
-from controller.fleet import fan, last_seen
-from controller.fleet.doctor import examine_pm
+from controller.fleet import fan
+from controller.nodes.doctor import examine_pm
+from controller.state import last_seen
 from node_agent.protocol.doctor import Finding
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.system.failures import PREFIXES

@@ -7,7 +7,7 @@ import click
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.client.delivery import DeliveryClient
-from controller.provision import Provisioned
+from controller.nodes.provision import Provisioned
 
 _POLICY = {
     "built_in": "built in",

@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from controller import ledger
 from controller.cli import output, placing
 from controller.cli.common import Cli, command
 from controller.cli.words import as_variables
 from controller.client.workers import WorkerClient
 from controller.fleet.placement import workers as placement
 from controller.fleet.placement.placer import Placed
+from controller.state import ledger
 from node_agent.protocol.dispatch import Spawned
 from node_agent.protocol.errors import USAGE
 from node_agent.system import harness, tasks

@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from controller import config, ledger
+from controller import config
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.client.jobs import JobClient
-from controller.fleet import fan, last_seen
+from controller.fleet import fan
 from controller.fleet.survey import Survey, survey
+from controller.state import last_seen, ledger
 from node_agent.protocol.errors import USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.status import MAX_JOBS

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from controller import config
 from controller.client.base import Client
-from controller.operation_ids import Topic, operation_id
+from controller.state.operation_ids import Topic, operation_id
 from node_agent.protocol.agents import Attach, Send, Sent, check_message
 from node_agent.protocol.config import Thresholds
 

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from typing import TypeVar
 
 from controller import config
-from controller.connection import Connection, Notify, OnEvent
-from controller.known_hashes import KnownHashes
+from controller.files.known_hashes import KnownHashes
+from controller.link.connection import Connection, Notify, OnEvent
 from node_agent.protocol.frames import Data, Request
 
 R = TypeVar("R")

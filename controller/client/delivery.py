@@ -10,8 +10,8 @@ from node_agent.protocol.delivery import VERIFY_SECONDS, Cleanup
 from node_agent.protocol.provision import GetSetting, SetSetting, Setting
 
 if TYPE_CHECKING:
-    from controller.delivery import Collected
-    from controller.provision import Provisioned
+    from controller.nodes.provision import Provisioned
+    from controller.workers.delivery import Collected
 
 
 class DeliveryClient(Client):
@@ -28,7 +28,7 @@ class DeliveryClient(Client):
 
         That defaults to the current directory's, if there is one. Repeating this changes nothing.
         """
-        from controller.provision import provision
+        from controller.nodes.provision import provision
 
         done = provision(
             self._connection,
@@ -55,7 +55,7 @@ class DeliveryClient(Client):
         With `verify`, also run the verify commands of its spawn on exactly the fetched commit,
         each for up to `timeout_seconds`.
         """
-        from controller.delivery import Delivery
+        from controller.workers.delivery import Delivery
 
         delivery = Delivery(self._connection, session, local_project)
         done = delivery.collect()
@@ -77,14 +77,14 @@ class DeliveryClient(Client):
 
         Nothing is deleted unless all of that has worked, and a repeat finishes an interrupted call.
         """
-        from controller.delivery import Delivery
+        from controller.workers.delivery import Delivery
 
         delivery = Delivery(self._connection, session, local_project)
         return delivery.cleanup(dry_run, force_with_reason)
 
     def get_config(self, key: str = "") -> Setting:
         """The value in effect of one of this node's settings, or with no `key` of all of them."""
-        from controller import settings
+        from controller.nodes import settings
 
         if settings.is_kept_on_node(key):
             return self._call(GetSetting(key))
@@ -95,7 +95,7 @@ class DeliveryClient(Client):
 
     def set_config(self, key: str, value: str) -> Setting:
         """Change a setting in whichever machine's file holds it. `value` is as typed."""
-        from controller import settings
+        from controller.nodes import settings
 
         if settings.is_kept_on_node(key):
             return self._call(SetSetting(key, value))

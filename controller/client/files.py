@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from controller.client.base import Client
-from controller.transport import LOCAL
+from controller.ssh import LOCAL
 from node_agent.protocol.files import (
     DEFAULT_READ_BYTES,
     Grep,
@@ -23,7 +23,7 @@ from node_agent.protocol.files import (
 
 # The rest is imported by the methods that need it, so that `read` starts fast.
 if TYPE_CHECKING:
-    from controller.copying import Copy, OnProgress
+    from controller.files.copying import Copy, OnProgress
     from node_agent.protocol.logs import LogEnd, LogEvents, LogLines, LogTail
     from node_agent.protocol.transfer import CopyProgress, CopyResult
 
@@ -152,13 +152,13 @@ class FileClient(Client):
         A dropped link is retried without limit, with no line lost or repeated. To stop early,
         raise from `on_lines`.
         """
-        from controller.following import follow
+        from controller.jobs.following import follow
         from node_agent.protocol.logs import Follow
 
         return follow(self._connection, Follow(session, lines, only_errors), on_lines)
 
     def _copy(self, overwrite: bool, on_progress: OnProgress | None) -> Copy:
-        from controller.copying import Copy
+        from controller.files.copying import Copy
 
         return Copy(
             self._connection,

@@ -42,6 +42,6 @@ class FleetClient(Client):
 
     def doctor(self) -> list[Finding]:
         """Check the node, and give the fix for each finding. It installs and mends nothing."""
-        from controller.fleet.doctor import examine_node
+        from controller.nodes.doctor import examine_node
 
         return examine_node(self._connection, self._entry)

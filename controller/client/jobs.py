@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec import structs
 
-from controller import ledger, script_workers
 from controller.client.base import Client
+from controller.state import ledger
+from controller.workers import script_workers
 from node_agent.protocol.errors import REPLY_LOST, OrcaError
 from node_agent.protocol.frames import Data, Event
 from node_agent.protocol.jobs import (
@@ -47,9 +48,9 @@ class JobClient(Client):
         long for the job to end, and then the reply has the job's last lines. With `queue_seconds`,
         it keeps trying for so long while too few GPUs are free. `gpus=0` hides every GPU.
         """
-        from controller.fleet import last_seen
-        from controller.fleet.queueing import queued
-        from controller.operation_ids import Topic, operation_id
+        from controller.link.queueing import queued
+        from controller.state import last_seen
+        from controller.state.operation_ids import Topic, operation_id
 
         request = Launch(
             operation_id="",
@@ -139,7 +140,7 @@ class JobClient(Client):
         theirs = script_workers.look(self._connection, session)
         reply.jobs = [*theirs, *reply.jobs]
         if detail == "full":
-            from controller import pull_requests
+            from controller.workers import pull_requests
 
             for worker in theirs:
                 worker.pr_state = "unknown"
@@ -150,7 +151,7 @@ class JobClient(Client):
         self, session: str, *, grace_seconds: float = DEFAULT_GRACE_SECONDS, signal: str = "TERM"
     ) -> Stopped:
         """Send `signal`, then SIGKILL after the grace period. Check the reply's `survivors`."""
-        from controller import operation_ids
+        from controller.state import operation_ids
 
         name = signal_name(str(getattr(signal, "name", signal)))  # It may be `signal.SIGINT`.
         stopped = self._call(Stop(session, grace_seconds, name))

@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from controller.client.base import Client
-from controller.operation_ids import operation_id, retire_id
+from controller.state.operation_ids import operation_id, retire_id
 from node_agent.protocol.errors import REPLY_LOST, Exit, OrcaError
 from node_agent.protocol.frames import Request
 from node_agent.protocol.patch import (

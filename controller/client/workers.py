@@ -25,7 +25,7 @@ class WorkerClient(Client):
         or `api_provider`, what would refuse that kind of worker counts too.
         """
         from controller import config, repository
-        from controller.dispatch.probe import probe
+        from controller.nodes.probe import probe
         from node_agent.system.policy import backend_named
 
         return probe(
@@ -62,9 +62,9 @@ class WorkerClient(Client):
         The repository is `local_project`, or else the current directory's. Repeating a spawn
         returns its first worker. `resume` restarts an ended worker in the worktree that it had.
         """
-        from controller import ledger
-        from controller.dispatch.order import Order
-        from controller.dispatch.spawn import spawn
+        from controller.state import ledger
+        from controller.workers.order import Order
+        from controller.workers.spawn import spawn
         from node_agent.protocol.agents import AgentSpec
         from node_agent.protocol.names import session_in
         from node_agent.system.policy import backend_named

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from controller import config
 from controller.client.jobs import JobClient
-from controller.fleet import last_seen, survey
+from controller.fleet import survey
 from controller.fleet.fan import Connect, Fan
 from controller.fleet.survey import NodeView, Survey
+from controller.state import last_seen
 from node_agent.protocol.errors import UNREACHABLE, USAGE, OrcaError
 from node_agent.protocol.jobs import NO_SUCH_SESSION, JobStatus, check_session
 from node_agent.protocol.workers import WorkerStatus

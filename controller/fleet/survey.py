@@ -7,10 +7,9 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from controller import ledger
 from controller.client.jobs import JobClient
-from controller.fleet import last_seen
 from controller.fleet.fan import Connect, Fan
+from controller.state import last_seen, ledger
 from node_agent.protocol import attention
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.jobs import JobStatus

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
 
 from controller.client.jobs import JobClient
-from controller.connection import Cancelled, Connection
 from controller.fleet import locate, survey
 from controller.fleet.fan import Connect, Fan
+from controller.link.connection import Cancelled, Connection
 from node_agent.protocol.errors import TOO_LARGE, UNREACHABLE, USAGE, OrcaError
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import (

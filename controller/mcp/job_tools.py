@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from controller import config, ledger
+from controller import config
 from controller.client.node import Node
 from controller.fleet import survey
 from controller.mcp import compact
 from controller.mcp.pool import offered_hosts
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
+from controller.state import ledger
 from node_agent.protocol.errors import TIMED_OUT, Code, Exit
 from node_agent.protocol.jobs import SURVIVORS, Launch, Run, Stop
 from node_agent.protocol.logs import Tail

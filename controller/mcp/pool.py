@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 
 from controller import config
 from controller.client.node import Node
-from controller.connection import Notify
-from controller.known_hashes import KnownHashes
+from controller.files.known_hashes import KnownHashes
+from controller.link.connection import Notify
 from node_agent.protocol.errors import USAGE
 
 _IDLE_PER_NODE = 3

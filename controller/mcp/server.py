@@ -13,7 +13,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from controller import __version__
-from controller.connection import Cancelled
+from controller.link.connection import Cancelled
 from controller.mcp import file_tools, job_tools, worker_tools
 from controller.mcp.pool import Pool
 from controller.mcp.tool import Effect, Tool

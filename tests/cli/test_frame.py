@@ -8,7 +8,8 @@ import subprocess
 import click
 import pytest
 
-from controller import __version__, sources
+from controller import __version__
+from controller.archive import sources
 from controller.cli import app
 from tests.support import outside
 from tests.support.waiting import wait_until

@@ -39,7 +39,7 @@ def test_file_commands_import_nothing_heavy(local, words):
 def test_ssh_is_started_before_anything_slow_is_imported(local):
     controller, _ = imports_of(local, "ls", "-n", "local")
     early = controller[: controller.index("controller.main")]
-    assert "controller.transport" in early
+    assert "controller.ssh" in early
     assert not set(early) & {"msgspec", "click", "typing", "threading"}
 
 

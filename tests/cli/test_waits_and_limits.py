@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from controller import OrcaError
-from controller.fleet import last_seen
+from controller.state import last_seen
 from node_agent.protocol.jobs import JobStatus
 from node_agent.system import durable, locks
 from tests.support.waiting import wait_until

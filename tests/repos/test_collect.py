@@ -2,7 +2,7 @@
 
 import pytest
 
-from controller import pull_requests
+from controller.workers import pull_requests
 from node_agent.protocol.errors import OrcaError
 from tests.support import gh, repositories
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from controller import pull_requests
+from controller.workers import pull_requests
 from tests.repos.conftest import Worker
 from tests.support import gh, repositories
 from tests.support.workers import Site

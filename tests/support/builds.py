@@ -6,13 +6,13 @@ import zlib
 from functools import cache
 from pathlib import Path
 
-from controller import bundle, sources
-from controller.bootstrap import installer, session
-from controller.transport import Endpoint
+from controller.archive import building, installer, sources
+from controller.link import installing
+from controller.ssh import Endpoint
 from node_agent.system.locks import locked
 from tests.support import outside
 
-THIS_TARGET = bundle.Target.parse(installer.this_target())
+THIS_TARGET = building.Target.parse(installer.this_target())
 
 _SHARED = outside.CACHE / "orca-fleet"
 _KEPT_SECONDS = 3 * 3600
@@ -43,7 +43,7 @@ def copy_installation(home, python):
 @cache
 def _archive(target):
     with outside.environment(outside.ENVIRON):
-        return bundle.archive(target, _SHARED)
+        return building.archive(target, _SHARED)
 
 
 @cache
@@ -58,7 +58,7 @@ def _template():
             machine = Machine("template", directory)
             seed_cache(machine.home)
             with outside.environment(machine.env):
-                session.install(Endpoint("local", None, 60, None), lambda _line: None)
+                installing.install(Endpoint("local", None, 60, None), lambda _line: None)
             (directory / "complete").touch()
         directory.touch()
     return directory / "home"

@@ -3,7 +3,7 @@
 import shutil
 import sys
 
-from controller import bundle
+from controller.archive import building
 from tests.support import builds
 
 
@@ -16,7 +16,7 @@ def test_with_no_package_index_the_node_local_gets_the_installed_libraries(pm):
 
 def test_under_the_wrong_python_the_archive_says_so_in_one_line(pm):
     minor = 11 if sys.version_info.minor == 12 else 12
-    other = bundle.Target(minor, *builds.THIS_TARGET[1:])
+    other = building.Target(minor, *builds.THIS_TARGET[1:])
     builds.seed_cache(pm.home, other)
     (archive,) = pm.home.glob(f".cache/orca-fleet/archives/*-{other}/orca-node.pyz")
 

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from controller import bundle, sources
-from controller.bootstrap import installer
+from controller.archive import building, installer, sources
 from tests.support import builds, outside
 from tests.support.machines import SYSTEM_PATH
 
@@ -155,7 +154,7 @@ def test_a_node_with_another_python_gets_an_archive_of_its_own(sandbox, pm):
 
 
 def test_an_archive_for_macos_holds_its_own_libraries(pm):
-    builds.seed_cache(pm.home, bundle.Target.parse("cp312-macos-arm64"))
+    builds.seed_cache(pm.home, building.Target.parse("cp312-macos-arm64"))
     (built,) = pm.home.glob(".cache/orca-fleet/archives/*-macos-arm64/orca-node.pyz")
     with zipfile.ZipFile(built) as archive:
         headers = {n: archive.read(n)[:8] for n in archive.namelist() if n.endswith(".so")}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from controller import OrcaError
-from controller.bootstrap import installer
+from controller.archive import installer
 from node_agent.system import disk, paths
 from tests.support.workers import Site
 

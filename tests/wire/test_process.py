@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from controller.transport import Process
+from controller.ssh import Process
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")

@@ -8,7 +8,7 @@ import venv
 
 import pytest
 
-from controller import sources
+from controller.archive import sources
 from tests.support import outside
 from tests.support.waiting import wait_until
 from tests.support.workers import spawn_words

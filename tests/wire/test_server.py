@@ -8,7 +8,7 @@ import sys
 import msgspec
 import pytest
 
-from controller import sources
+from controller.archive import sources
 from node_agent.protocol.frames import Call, Data, Failure, Hello, NodeSettings, Reply, Welcome
 from node_agent.protocol.link import READY_MARKER, Link, encode
 

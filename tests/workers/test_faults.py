@@ -2,7 +2,8 @@
 
 import pytest
 
-from controller import OrcaError, ledger
+from controller import OrcaError
+from controller.state import ledger
 from tests.support.workers import deny_supervisors_room
 
 

@@ -4,15 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from controller import operation_ids
 from controller.client.jobs import JobClient
-from controller.connection import Notify
-from controller.fleet import last_seen
 from controller.fleet.fan import Connect
 from controller.fleet.placement import AUTO
 from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes, placing
-from controller.fleet.queueing import queued
-from controller.operation_ids import Topic
+from controller.link.connection import Notify
+from controller.link.queueing import queued
+from controller.state import last_seen, operation_ids
+from controller.state.operation_ids import Topic
 from node_agent.protocol.errors import REPLY_LOST, TOO_LARGE, UNREACHABLE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import (
     GPUS_BUSY,

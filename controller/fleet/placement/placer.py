@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from controller import config
 from controller.client.base import Client
-from controller.connection import Notify
-from controller.fleet import outages
 from controller.fleet.fan import Connect, Fan
+from controller.link.connection import Notify
+from controller.state import outages
 from node_agent.protocol.errors import UNREACHABLE, Exit, OrcaError
 from node_agent.protocol.placement import NO_CANDIDATE
 from node_agent.system import locks, paths

@@ -6,15 +6,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from controller import config, ledger, repository, script_workers
+from controller import config, repository
 from controller.client.workers import WorkerClient
-from controller.connection import Notify
-from controller.dispatch import order, probe
 from controller.fleet.fan import Connect
 from controller.fleet.placement import AUTO
 from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes, placing
-from controller.fleet.queueing import queued
-from controller.transport import LOCAL
+from controller.link.connection import Notify
+from controller.link.queueing import queued
+from controller.nodes import probe
+from controller.ssh import LOCAL
+from controller.state import ledger
+from controller.workers import order, script_workers
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import NodeEntry
 from node_agent.protocol.dispatch import Probe, ProviderRoom, RollCall, Spawned

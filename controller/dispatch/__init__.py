@@ -1,1 +1,0 @@
-"""One dispatch to one named node: the PM's gates, the probe, the receipt and the spawn."""

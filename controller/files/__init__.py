@@ -1,0 +1,1 @@
+"""The PM's side of reading, patching and copying a node's files."""

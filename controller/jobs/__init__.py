@@ -1,0 +1,1 @@
+"""Following and waiting for the jobs of one node."""

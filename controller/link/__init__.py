@@ -1,0 +1,1 @@
+"""The connection to one node, and installing this controller's build there."""

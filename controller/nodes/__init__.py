@@ -1,0 +1,1 @@
+"""Setting up, probing and examining a node."""

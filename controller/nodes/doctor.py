@@ -1,0 +1,126 @@
+"""Examining the PM's machine and its nodes. Nothing is installed or mended."""
+
+import time
+
+from controller import config, repository
+from controller.archive.sources import build_id
+from controller.link import uninstalled
+from controller.link.connection import Connection
+from controller.state import outages
+from node_agent.protocol.config import NodeEntry
+from node_agent.protocol.dispatch import MAX_CLOCK_SKEW_SECONDS
+from node_agent.protocol.doctor import Clock, Clone, Examine, Finding
+from node_agent.protocol.errors import BUILD_MISMATCH, OrcaError
+from node_agent.protocol.repos import origin_key
+from node_agent.system import harness, paths, policy
+from node_agent.system.checkup import SECONDS, Checkup, how_to_install
+
+
+def examine_pm() -> list[Finding]:
+    checkup = Checkup()
+    checkup.python()
+    checkup.program("ssh", ["ssh", "-V"])
+    if checkup.program("git", ["git", "--version"], matters=False):
+        with checkup.checking("origin", "Make `git fetch` work here unprompted.", matters=False):
+            if (here := repository.find()) and here.origin_url:
+                here.git("ls-remote", "origin", "HEAD", timeout=SECONDS)
+                checkup.ok("origin", f"{here.root} reaches {here.key}")
+    checkup.file_locks(paths.pm_state_dir())
+    with checkup.checking("config", "Correct the file."):
+        _check_config(checkup)
+    with checkup.checking("policy", "Correct the file."):
+        _check_policy(checkup)
+    return checkup.findings
+
+
+def _check_config(checkup: Checkup) -> None:
+    def warn(text: str) -> None:
+        checkup.warn("config", text.removeprefix("warning: "), "Correct the key, or remove it.")
+
+    names = list(config.nodes())
+    for name in names:
+        config.entry(name, warn)
+    if names:
+        checkup.ok("config", f"{paths.config_file()} has {', '.join(names)}")
+    else:
+        checkup.warn("config", "no node is configured", "Run: orca-ctl provision -n HOST")
+
+
+def _check_policy(checkup: Checkup) -> None:
+    rules, chain = policy.Rules(paths.config_dir(), "the PM"), harness.pm_chain()
+    allowed = [b for b in harness.BACKENDS if all(b in rules.allowed_by(host) for host in chain)]
+    with checkup.checking("policy", "", matters=False):
+        rules.require_remote_dispatch()
+        rules.check(chain, allowed[0] if allowed else harness.BACKENDS[0])
+        checkup.ok("policy", f"{' < '.join(chain)} may dispatch {', '.join(allowed)}")
+
+
+def examine_node(connection: Connection, entry: NodeEntry) -> list[Finding]:
+    checkup, name = Checkup(), connection.endpoint.name
+    may_install, connection.may_install = connection.may_install, False
+    try:
+        with checkup.checking("ssh", f"Try `ssh {connection.endpoint.alias} true`."):
+            _examine(checkup, connection, entry)
+    finally:
+        connection.may_install = may_install
+    if not entry.enabled:
+        fix = f"orca-ctl provision -n {name}"
+        checkup.warn("config", f"{name} is not enabled, so it takes no workers", fix)
+    if outages.misses(name) >= outages.LIMIT:
+        checkup.warn("placement", "-n auto leaves it out", "It comes back once it answers.")
+    return checkup.findings
+
+
+def _examine(checkup: Checkup, connection: Connection, entry: NodeEntry) -> None:
+    try:
+        connection.call(Clock())
+    except OrcaError as error:
+        if not BUILD_MISMATCH.matches(error):
+            raise
+        _examine_bare(checkup, connection, entry, error)
+        return
+    asked_at = time.time()
+    their_time = connection.call(Clock())
+    round_trip = time.time() - asked_at
+    if connection.endpoint.alias:
+        checkup.ok("ssh", f"{connection.endpoint.alias} answers in {round_trip * 1000:.0f} ms")
+    checkup.ok("build", build_id())
+    skew = their_time - asked_at - round_trip / 2
+    if abs(skew) > MAX_CLOCK_SKEW_SECONDS:
+        checkup.problem(
+            "clock",
+            f"{skew:+.0f} s from the PM's; a spawn allows {MAX_CLOCK_SKEW_SECONDS} s",
+            "Turn on network time on both machines: timedatectl set-ntp true",
+        )
+    else:
+        checkup.ok("clock", f"within {int(abs(skew)) + 1} s of the PM's")
+    with checkup.checking("node", "Run it again with -v."):
+        checkup.findings += connection.call(Examine(_clones(entry)))
+
+
+def _examine_bare(
+    checkup: Checkup, connection: Connection, entry: NodeEntry, missing: OrcaError
+) -> None:
+    if connection.endpoint.alias:
+        checkup.ok("ssh", f"{connection.endpoint.alias} answers")
+    message = f"{build_id()} is missing or damaged there, so most checks are left out"
+    checkup.problem("build", message, missing.hint)
+    with checkup.checking("python", "Install CPython 3.10 or later there."):
+        found = uninstalled.find_tools(connection.endpoint)
+        checkup.ok("python", found.pop("python") or "")
+        for name, path in found.items():
+            if path:
+                checkup.ok(name, f"at {path}")
+            elif not (name == "tmux" and entry.tmux):
+                checkup.problem(name, f"{name} was not found", how_to_install(name))
+
+
+def _clones(entry: NodeEntry) -> list[Clone]:
+    """Those that the config names; for an entry from the older tools, this repository's."""
+    if not entry.projects and entry.remote_root and (here := repository.find()):
+        return [Clone(here.key, entry.remote_root, here.project(entry).git_source)]
+    return [
+        Clone(origin_key(name), root, project.git_source)
+        for name, project in entry.projects.items()
+        if (root := project.remote_root or entry.remote_root)
+    ]

@@ -1,0 +1,139 @@
+"""Asking a node whether it can take a worker, while the PM fetches the base for itself."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from controller.link.connection import Connection
+from controller.repository import Repository
+from node_agent.protocol.config import NodeEntry, Thresholds
+from node_agent.protocol.dispatch import (
+    CLOCK_SKEW,
+    MAX_CLOCK_SKEW_SECONDS,
+    NO_SHA,
+    Probe,
+    ProbeReport,
+)
+from node_agent.protocol.errors import UNREACHABLE, Exit, OrcaError
+from node_agent.protocol.frames import Request
+from node_agent.protocol.repos import BASE_MISMATCH, Repo
+
+R = TypeVar("R")
+
+
+def probe(
+    connection: Connection,
+    node: NodeEntry,
+    repository: Repository | None,
+    *,
+    backend: str | None = None,
+    api_provider: str | None = None,
+) -> ProbeReport:
+    """Every reading and every gap, being unreachable among them. It installs nothing."""
+    name = connection.endpoint.name
+    guess = likely_repo(repository, node) if repository else None
+    fetched = fetch_in_background(repository, name, node) if repository else None
+
+    def look(repo: Repo | None) -> ProbeReport:
+        request = Probe(
+            limits=limits(node),
+            repo=repo,
+            root=node.remote_root,
+            backend=backend,
+            api_provider=api_provider,
+        )
+        return with_clock_checked(ask(connection, request))
+
+    may_install, connection.may_install = connection.may_install, False
+    report = ProbeReport(node=name)
+    try:
+        report = look(guess)
+        if repository and fetched:
+            repo = fetched()
+            if guess and guess.base_branch != repo.base_branch:
+                report = look(repo)
+            if repo.git_source == "origin" and report.base_sha not in (None, repo.base_sha):
+                report = repository.with_base(connection, repo, lambda r: _at_base(look(r), r))
+    except OrcaError as error:
+        if error.exit_code == Exit.USAGE:
+            raise
+        report.add(error)
+    finally:
+        connection.may_install = may_install
+    return report
+
+
+def ask(connection: Connection, request: Request[R]) -> R:
+    """A probe that crashes or hangs shows no more than one that never arrived."""
+    try:
+        return connection.call(request)
+    except OrcaError as error:
+        if error.exit_code not in (Exit.UNCERTAIN, Exit.TIMEOUT):
+            raise
+        name = connection.endpoint.name
+        raise UNREACHABLE(
+            f"the probe of {name} failed: {error.message}", f"Run: orca-ctl doctor -n {name}"
+        ) from error
+
+
+def limits(node: NodeEntry) -> Thresholds:
+    return Thresholds(*(getattr(node, key) for key in Thresholds.__struct_fields__))
+
+
+def likely_repo(repository: Repository, node: NodeEntry) -> Repo | None:
+    """What the node should fetch, before the PM's own fetch has shown which branch is the base."""
+    project = repository.project(node)
+    if project.remote_root is None:
+        return None
+    branch = project.base_branch or repository.likely_base()
+    return Repo(repository.key, project.remote_root, branch, NO_SHA, project.git_source)
+
+
+def fetch_in_background(repository: Repository, name: str, node: NodeEntry) -> Callable[[], Repo]:
+    """Start the PM's fetch, and return a function that waits for its outcome."""
+    outcome: list[Repo | Exception] = []
+
+    def fetch() -> None:
+        try:
+            outcome.append(repository.fetch_base(name, node))
+        except Exception as error:
+            outcome.append(error)
+
+    def result() -> Repo:
+        thread.join()
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return outcome[0]
+
+    thread = threading.Thread(target=fetch, daemon=True)
+    thread.start()
+    return result
+
+
+def with_clock_checked(report: ProbeReport) -> ProbeReport:
+    """Call this as soon as the report arrives: the node reads its clock last."""
+    assert report.clock_epoch is not None
+    skew = report.clock_skew_seconds = round(report.clock_epoch - time.time(), 1)
+    if abs(skew) > MAX_CLOCK_SKEW_SECONDS:
+        report.add(
+            CLOCK_SKEW(
+                f"the clock of {report.node} is {abs(skew):.0f} s "
+                f"{'ahead of' if skew > 0 else 'behind'} the PM's; the limit is "
+                f"{MAX_CLOCK_SKEW_SECONDS} s",
+                "Turn on network time on both machines (`timedatectl set-ntp true`).",
+            )
+        )
+    return report
+
+
+def _at_base(report: ProbeReport, repo: Repo) -> ProbeReport:
+    if report.base_sha and report.base_sha != repo.base_sha:
+        raise BASE_MISMATCH(
+            f"{repo.base_ref} is {report.base_sha[:12]} on {report.node} and "
+            f"{repo.base_sha[:12]} on the PM",
+            "Check that both use the same origin, or send commits from the PM: "
+            f"orca-ctl config set -n {report.node} git_source pm",
+            base_sha=report.base_sha,
+        )
+    return report

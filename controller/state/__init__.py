@@ -1,0 +1,1 @@
+"""What the PM keeps on disk. Nothing here uses the network."""

@@ -1,0 +1,1 @@
+"""Spawning a worker on one node, and bringing its work home."""

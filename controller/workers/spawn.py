@@ -1,0 +1,219 @@
+"""One spawn on one node. It takes one channel and two calls: the preflight, then the spawn."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from controller import config, repository
+from controller.link.connection import Connection
+from controller.nodes import probe
+from controller.repository import pm_checkout
+from controller.repository.supplier import Supplier
+from controller.state import ledger
+from controller.state.ledger import Entry, PmNote, PromptNote
+from controller.state.operation_ids import Topic, has_expired, operation_id
+from controller.workers import reservation, script_workers
+from controller.workers.order import Authority, Order, check_node
+from controller.workers.reservation import InFlightError, Sighting
+from node_agent.protocol import dispatch
+from node_agent.protocol.dispatch import Outlook, Preflight, Probe, ProbeReport, Spawn, Spawned
+from node_agent.protocol.errors import REPLY_LOST, UNREACHABLE, OrcaError
+from node_agent.protocol.repos import (
+    GIT_FETCH_FAILED,
+    ROOT_MISSING,
+    WRONG_REPOSITORY,
+    Repo,
+    remote_branch,
+)
+from node_agent.protocol.trees import PmCheckout
+
+
+def spawn(connection: Connection, order: Order, once_shown: ExitStack | None = None) -> Spawned:
+    """Start the worker, or return the one that the same order started before."""
+    if not order.agent.resume:
+        return _spawn(connection, order, os.urandom(12).hex())
+    # One order may resume a worker many times, so only a saved id tells a repeat from a new one.
+    command = ("resume", order.session, order.branch, order.agent, order.task)
+    topic = Topic("resume", order.session)
+    with operation_id(connection.endpoint.name, command, once_shown, topic) as saved_id:
+        return _spawn(connection, order, saved_id)
+
+
+def _spawn(connection: Connection, order: Order, chosen_id: str) -> Spawned:
+    project = repository.require(order.local_project)
+    ledger.enrol(project.common_dir)
+    may_provision = order.provision
+    while True:
+        attempt = _Attempt(connection, order, project, chosen_id)
+        try:
+            return attempt.run()
+        except InFlightError:
+            continue
+        except OrcaError as error:
+            is_new = dispatch.NODE_DISABLED.matches(error) and attempt.name not in config.nodes()
+            has_no_clone = ROOT_MISSING.matches(error) or WRONG_REPOSITORY.matches(error)
+            if not (may_provision and (is_new or has_no_clone)):
+                raise
+        from controller.nodes.provision import provision
+
+        may_provision = False
+        provision(connection, local_project=project.root)
+
+
+class _Attempt:
+    def __init__(
+        self, connection: Connection, order: Order, project: repository.Repository, chosen_id: str
+    ) -> None:
+        self.connection = connection
+        self.order = order
+        self.project = project
+        self.name = connection.endpoint.name
+        self.node = config.entry(self.name)
+        self.spawn_id = dispatch.spawn_id(
+            project.key, order.session, order.branch, order.agent, order.task
+        )
+        self.earlier = reservation.earlier_entry(order.session, self.name, self.spawn_id)
+        self.unanswered = self.earlier if self.earlier and self.earlier.is_unsettled else None
+        self.operation_id = chosen_id
+        if self.unanswered and not has_expired(self.unanswered.updated_at):
+            self.operation_id = self.unanswered.operation_id or chosen_id
+        self.entry = self._new_entry()
+
+    def run(self) -> Spawned:
+        # What was sent before is looked up ahead of every gate; all else is refused unconnected.
+        authority = None if self.earlier else self._pass_own_gates()
+        guess = probe.likely_repo(self.project, self.node)
+        fetched = self._start_fetch(guess)
+        unsettled = (entry.session for entry in ledger.entries(self.name) if entry.is_unsettled)
+        sessions = [self.order.session, *unsettled]
+        asked_at = time.time()
+        outlook = self._preflight(guess, sessions)
+        if outlook.earlier:
+            self.entry.pm_harness = authority.chain[0] if authority else ""
+            reservation.confirm(self.earlier or self.entry, outlook.earlier)
+            return outlook.earlier
+        assert outlook.report is not None
+        report = probe.with_clock_checked(outlook.report)
+        authority = authority or self._pass_own_gates()
+        self.entry.pm_harness = authority.chain[0]
+        sighting = Sighting(outlook.workers, sessions, asked_at)
+        busy = [*outlook.busy, *script_workers.unfinished(self.connection)]
+        with reservation.reserved(self.entry, self.node.max_workers, sighting, busy):
+            repo = fetched()
+            _raise_gaps(report, repo)
+            spawned = self.project.with_base(
+                self.connection, repo, lambda base: self._send(base, authority, outlook, report)
+            )
+            try:
+                reservation.confirm(self.entry, spawned)
+            except (OSError, OrcaError) as error:
+                self.connection.notify(f"warning: the ledger still says pending: {error}")
+        return spawned
+
+    def _pass_own_gates(self) -> Authority:
+        authority = Authority(self.order)
+        check_node(self.name, self.node, self.order.agent.backend)
+        reservation.refuse_name_used_elsewhere(self.entry)
+        return authority
+
+    def _start_fetch(self, guess: Repo | None) -> Callable[[], Repo]:
+        if guess and self.order.agent.resume:  # It has its worktree, and needs no base.
+            return lambda: guess
+        return probe.fetch_in_background(self.project, self.name, self.node)
+
+    def _preflight(self, guess: Repo | None, sessions: list[str]) -> Outlook:
+        repo = None if self.order.agent.resume else guess
+        request = Preflight(
+            operation_id=self.operation_id,
+            spawn_id=self.spawn_id,
+            session=self.order.session,
+            resume=self.order.agent.resume,
+            probe=Probe(limits=probe.limits(self.node), repo=repo),
+            sessions=sessions,
+        )
+        try:
+            return probe.ask(self.connection, request)
+        except OrcaError as error:
+            if self.unanswered and UNREACHABLE.matches(error):
+                raise REPLY_LOST(
+                    f"{error.message}; an earlier try of this spawn may have started the worker",
+                    f"Repeat it when {self.name} is back, or: orca-ctl status -n {self.name}",
+                ) from error
+            raise
+
+    def _send(
+        self, repo: Repo, authority: Authority, outlook: Outlook, report: ProbeReport
+    ) -> Spawned:
+        """Send the spawn, and again after sending whatever the node lacks for the worker's tree."""
+        if self.order.agent.resume:
+            return self._call(repo, None, authority, outlook, report)
+        checkout = pm_checkout.describe(self.project)
+        checkout.left_out = pm_checkout.left_out(self.project, repo, self.name)
+        return Supplier(self.connection, self.project, repo).until_complete(
+            checkout, lambda: self._call(repo, checkout, authority, outlook, report)
+        )
+
+    def _call(
+        self,
+        repo: Repo,
+        checkout: PmCheckout | None,
+        authority: Authority,
+        outlook: Outlook,
+        report: ProbeReport,
+    ) -> Spawned:
+        order = self.order
+        receipt = authority.issue_receipt(
+            self.name, outlook.max_receipt_ttl_seconds, report.clock_skew_seconds or 0
+        )
+        request = Spawn(
+            operation_id=self.operation_id,
+            spawn_id=self.spawn_id,
+            session=order.session,
+            branch=order.branch,
+            agent=order.agent,
+            task=order.task,
+            repo=repo,
+            pm_checkout=checkout,
+            base_fetched=(report.base_branch, report.base_sha) == (repo.base_branch, repo.base_sha),
+            setup_command=self.project.project(self.node).setup_command,
+            require_verification=order.require_verification,
+            receipt=receipt,
+            active_session_cap=self.node.active_session_cap,
+            hand_started_sessions=report.hand_started_sessions or 0,
+            memory_budget=os.environ.get(dispatch.MEMORY_BUDGET_VARIABLE),
+            delivery_seconds=order.delivery_seconds,
+        )
+        return self.connection.call(request)
+
+    def _new_entry(self) -> Entry:
+        order = self.order
+        digest = hashlib.sha256(order.task.encode()).hexdigest() if order.task else None
+        return Entry(
+            node=self.name,
+            session=order.session,
+            branch=order.branch,
+            remote_branch=remote_branch(self.name, order.branch),
+            worker_backend=order.agent.backend,
+            pm=PmNote(trust_preinstalled=order.agent.trust_worktree),
+            prompt=PromptNote(sha256=digest),
+            spawned_at_epoch=int(time.time()),
+            state="pending",
+            project=self.project.root,
+            common_dir=self.project.common_dir,
+            spawn_id=self.spawn_id,
+            operation_id=self.operation_id,
+            resumed=order.agent.resume,
+        )
+
+
+def _raise_gaps(report: ProbeReport, repo: Repo) -> None:
+    gaps = report.gaps
+    if report.base_branch != repo.base_branch:  # The node was asked to fetch the wrong branch.
+        gaps = [gap for gap in gaps if gap.code != GIT_FETCH_FAILED.name]
+    if gaps:
+        error = gaps[0].as_error(gaps=gaps)
+        error.message = "; ".join(gap.message for gap in gaps)
+        error.hint = "\n".join(dict.fromkeys(gap.hint for gap in gaps))
+        raise error
