@@ -34,7 +34,7 @@ BREAKAGES = {
     ),
     "stopped": Breakage(
         "A stop spares the processes that left the job's session.",
-        "node_agent/system/ownership.py",
+        "node_agent/system/process/ownership.py",
         "return detached and process.name in _DAEMONS",
         "return detached",
     ),
@@ -65,7 +65,7 @@ BREAKAGES = {
     ),
     "tracebacks": Breakage(
         "A damaged record is not caught.",
-        "node_agent/system/durable.py",
+        "node_agent/system/store/durable.py",
         "except (OSError, ValueError) as error:",
         "except OSError as error:",
     ),

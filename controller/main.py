@@ -6,7 +6,7 @@ import os
 import sys
 
 from controller.ssh import NODE_NAME, SSH_ALIAS, Endpoint, Process
-from node_agent.system import paths
+from node_agent.system.store import paths
 
 # Commands so short that start-up is most of their time.
 _BRIEF_COMMANDS = ("grep", "logs", "ls", "patch", "probe", "read", "rollback", "spawn", "status")

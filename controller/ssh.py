@@ -12,7 +12,7 @@ import stat
 import time
 
 from controller.archive.sources import build_id
-from node_agent.system import paths
+from node_agent.system.store import paths
 
 LOCAL = "local"
 NODE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@+-]{0,99}")

@@ -12,7 +12,7 @@ def main(role: str, arguments: list[str]) -> None:
         hook.main(arguments)
         return
 
-    from node_agent.system import build
+    from node_agent.system.store import build
 
     build.hold()
     if role == "serve":

@@ -37,7 +37,7 @@ building.archive(building.Target.parse(this_target()), Path(sys.argv[1]))' "$scr
 # The built-in policy lets a person or a coding agent dispatch, but not a script such as this.
 mkdir -p "$scratch/home/.config/orca-fleet"
 python -c 'import sys, msgspec
-from node_agent.system import policy
+from node_agent.system.config import policy
 rules = policy.built_in()
 rules.hosts = dict.fromkeys([*rules.hosts, "script"], ["custom"])
 sys.stdout.buffer.write(msgspec.json.encode(rules))' >"$scratch/home/.config/orca-fleet/harness-backend-policy.json"

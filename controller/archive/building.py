@@ -16,8 +16,8 @@ from typing import NamedTuple
 from controller.archive import sources
 from controller.archive.installer import this_target
 from node_agent.protocol.errors import BUILD_FAILED, USAGE, OrcaError
-from node_agent.system import paths
-from node_agent.system.locks import locked
+from node_agent.system.store import paths
+from node_agent.system.store.locks import locked
 
 _WHEEL_PLATFORMS = {"linux": "manylinux2014", "musl": "musllinux_1_2", "macos": "macosx_11_0"}
 _BUILD_SECONDS = 600

@@ -10,7 +10,7 @@ from controller.cli import output
 from controller.cli.common import COMPLETION_VARIABLE, Cli
 from controller.ssh import Process
 from node_agent.protocol.errors import OS_ERROR, REPLY_LOST, USAGE, OrcaError
-from node_agent.system import locks
+from node_agent.system.store import locks
 
 # For each purpose, each command's module in this package, and its line of help.
 COMMANDS = {

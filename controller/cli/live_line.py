@@ -3,7 +3,7 @@
 import os
 from typing import TextIO
 
-from node_agent.system.text import printable
+from node_agent.system.store.text import printable
 
 _CLEAR = "\r\x1b[K"
 # A line that wrapped could not be cleared, so the terminal is told to cut it instead.

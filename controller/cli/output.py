@@ -12,7 +12,7 @@ from typing import TextIO
 import msgspec
 
 from node_agent.protocol.errors import OrcaError
-from node_agent.system.text import printable
+from node_agent.system.store.text import printable
 
 _DIM, _RED = "2", "1;31"
 

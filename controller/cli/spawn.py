@@ -13,7 +13,8 @@ from controller.fleet.placement.placer import Placed
 from controller.state import ledger
 from node_agent.protocol.dispatch import Spawned
 from node_agent.protocol.errors import USAGE
-from node_agent.system import harness, tasks
+from node_agent.system import tasks
+from node_agent.system.process import harness
 
 _EXAMPLES = [
     "orca-ctl spawn -n gpu1 --session fix --branch fix --worker-backend claude-code \\\n"

@@ -26,7 +26,7 @@ class WorkerClient(Client):
         """
         from controller import config, repository
         from controller.nodes.probe import probe
-        from node_agent.system.policy import backend_named
+        from node_agent.system.config.policy import backend_named
 
         return probe(
             self._connection,
@@ -67,7 +67,7 @@ class WorkerClient(Client):
         from controller.workers.spawn import spawn
         from node_agent.protocol.agents import AgentSpec
         from node_agent.protocol.names import session_in
-        from node_agent.system.policy import backend_named
+        from node_agent.system.config.policy import backend_named
 
         if resume:
             entry = ledger.find(session)

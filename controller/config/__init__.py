@@ -7,7 +7,8 @@ from controller.ssh import LOCAL, NODE_NAME, SSH_ALIAS, Endpoint
 from node_agent.protocol.config import NodeEntry, PmConfig, Project
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
 from node_agent.protocol.frames import NodeSettings
-from node_agent.system import config, paths
+from node_agent.system import config
+from node_agent.system.store import paths
 
 
 def nodes() -> dict[str, NodeEntry]:

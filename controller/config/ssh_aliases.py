@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator
 
 from controller.ssh import NODE_NAME
-from node_agent.system import paths
+from node_agent.system.store import paths
 
 
 def aliases() -> list[str]:

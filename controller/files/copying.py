@@ -24,9 +24,9 @@ from node_agent.protocol.transfer import (
     PushPlan,
     Want,
 )
-from node_agent.system import paths
 from node_agent.system.copying import destination, source
-from node_agent.system.text import path_as_text
+from node_agent.system.store import paths
+from node_agent.system.store.text import path_as_text
 
 OnProgress = Callable[[CopyProgress], None]
 

@@ -4,7 +4,7 @@ import os
 import tempfile
 
 from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING
-from node_agent.system import programs
+from node_agent.system.process import programs
 
 _GIT_SECONDS = 120
 _LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")

@@ -12,8 +12,10 @@ from node_agent.protocol.dispatch import MAX_CLOCK_SKEW_SECONDS
 from node_agent.protocol.doctor import Clock, Clone, Examine, Finding
 from node_agent.protocol.errors import BUILD_MISMATCH, OrcaError
 from node_agent.protocol.repos import origin_key
-from node_agent.system import harness, paths, policy
-from node_agent.system.checkup import SECONDS, Checkup, how_to_install
+from node_agent.system.config import policy
+from node_agent.system.process import harness
+from node_agent.system.store import paths
+from node_agent.system.tools.checkup import SECONDS, Checkup, how_to_install
 
 
 def examine_pm() -> list[Finding]:

@@ -18,7 +18,8 @@ from node_agent.protocol.dispatch import ProbeReport
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.provision import FinishClone, PlaceClone, Placed, PolicyOutcome, Prepare
 from node_agent.protocol.repos import NO_BASE, GitSource, Repo
-from node_agent.system import config_keys, locks, paths, policy
+from node_agent.system.config import config_keys, policy
+from node_agent.system.store import locks, paths
 
 _CLONES = "~/orca"
 

@@ -6,8 +6,9 @@ from controller import config, repository
 from node_agent.protocol.config import NodeConfig, NodeEntry, Project
 from node_agent.protocol.provision import Setting
 from node_agent.system import config as config_files
-from node_agent.system import config_keys, paths
-from node_agent.system.config_keys import Key
+from node_agent.system.config import config_keys
+from node_agent.system.config.config_keys import Key
+from node_agent.system.store import paths
 
 
 class _WholeFile(NodeConfig):

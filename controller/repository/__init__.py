@@ -24,9 +24,10 @@ from node_agent.protocol.repos import (
     Repo,
     origin_key,
 )
-from node_agent.system import default_branch, durable, git_bundle
-from node_agent.system.git import Checkout, find_checkout
-from node_agent.system.text import path_as_text
+from node_agent.system.store import durable
+from node_agent.system.store.text import path_as_text
+from node_agent.system.tools import default_branch, git_bundle
+from node_agent.system.tools.git import Checkout, find_checkout
 
 T = TypeVar("T")
 

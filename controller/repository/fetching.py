@@ -16,10 +16,12 @@ from node_agent.protocol.delivery import (
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.frames import Data, Event, Request
 from node_agent.protocol.repos import rescue_ref
-from node_agent.system import disk, durable, git_bundle, lfs_objects, slow_steps
-from node_agent.system.git import Checkout, Git
-from node_agent.system.submodules import stays_inside
-from node_agent.system.text import path_as_text
+from node_agent.system import slow_steps
+from node_agent.system.store import disk, durable
+from node_agent.system.store.text import path_as_text
+from node_agent.system.tools import git_bundle, lfs_objects
+from node_agent.system.tools.git import Checkout, Git
+from node_agent.system.tools.submodules import stays_inside
 
 _UPDATE_SUBMODULES = "Run `git submodule update --init --recursive` here, and repeat the command"
 

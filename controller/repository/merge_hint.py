@@ -2,7 +2,7 @@
 
 import shlex
 
-from node_agent.system.git import Checkout
+from node_agent.system.tools.git import Checkout
 
 
 def merge_command(home: Checkout, ref: str, base_sha: str) -> str:

@@ -7,8 +7,8 @@ from controller.repository import Repository
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.repos import Repo, without_credentials
 from node_agent.protocol.trees import PmCheckout
-from node_agent.system import git_filters, git_lfs
-from node_agent.system.text import path_as_text, some_of
+from node_agent.system.store.text import path_as_text, some_of
+from node_agent.system.tools import git_filters, git_lfs
 
 
 def describe(here: Repository) -> PmCheckout:

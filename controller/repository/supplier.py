@@ -14,10 +14,11 @@ from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.frames import Data
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
 from node_agent.protocol.trees import TREE_INCOMPLETE, PmCheckout, ReceiveLfs, ReceiveObjects, Want
-from node_agent.system import durable, git_bundle, git_lfs, submodules
-from node_agent.system.git import Git
-from node_agent.system.submodules import Submodule, SubmoduleStore
-from node_agent.system.text import path_as_text
+from node_agent.system.store import durable
+from node_agent.system.store.text import path_as_text
+from node_agent.system.tools import git_bundle, git_lfs, submodules
+from node_agent.system.tools.git import Git
+from node_agent.system.tools.submodules import Submodule, SubmoduleStore
 
 T = TypeVar("T")
 

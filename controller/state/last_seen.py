@@ -12,7 +12,7 @@ from controller.state import ledger
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.jobs import JobStatus, Launched
 from node_agent.protocol.workers import WorkerStatus
-from node_agent.system import durable, locks, paths
+from node_agent.system.store import durable, locks, paths
 
 _REMEMBERED_SECONDS = 14 * 86400
 _MAX_JOBS = 200

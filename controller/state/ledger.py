@@ -15,7 +15,7 @@ from msgspec import Struct, field
 from controller.link.connection import Connection
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.names import is_job_id, session_in
-from node_agent.system import durable, locks, paths
+from node_agent.system.store import durable, locks, paths
 
 SCHEMA = "multi-agent-orchestration.remote-dispatch.v1"
 

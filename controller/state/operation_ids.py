@@ -15,7 +15,7 @@ from msgspec import Struct
 from node_agent.protocol import identity
 from node_agent.protocol.errors import REPLY_LOST, UNREACHABLE, Exit, OrcaError
 from node_agent.protocol.limits import check_limits
-from node_agent.system import durable, paths
+from node_agent.system.store import durable, paths
 
 # Counted from the latest try. Less than a day, so that a daily job is never taken for yesterday's.
 LIFETIME_SECONDS = 20 * 3600

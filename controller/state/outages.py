@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import durable, paths
+from node_agent.system.store import durable, paths
 
 LIMIT = 3
 

@@ -31,8 +31,9 @@ from node_agent.protocol.delivery import (
 from node_agent.protocol.errors import TOOL_FAILED, UNREACHABLE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
 from node_agent.protocol.repos import NO_REPOSITORY, rescue_ref
-from node_agent.system import durable, failures
-from node_agent.system.git import Checkout
+from node_agent.system import failures
+from node_agent.system.store import durable
+from node_agent.system.tools.git import Checkout
 
 _COLLECT_TRIES = 3
 
@@ -174,7 +175,7 @@ class Delivery:
         except OrcaError as error:
             if not NOT_FINISHED.matches(error) or error.details["pr_state"] != "unknown":
                 raise
-        from node_agent.system import gh
+        from node_agent.system.tools import gh
 
         # A node often has no gh, or no right to see pull requests, where the PM has.
         commits = [commit.sha for commit in work.commits]

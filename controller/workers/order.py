@@ -16,8 +16,9 @@ from node_agent.protocol.dispatch import (
     check_order,
 )
 from node_agent.protocol.errors import TOO_LARGE, USAGE
-from node_agent.system import harness, paths
-from node_agent.system.policy import Rules
+from node_agent.system.config.policy import Rules
+from node_agent.system.process import harness
+from node_agent.system.store import paths
 
 _RECEIPT_SECONDS = 120
 

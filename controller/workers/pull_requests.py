@@ -7,7 +7,7 @@ from datetime import datetime
 from controller.state import ledger
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.workers import WorkerStatus
-from node_agent.system import gh
+from node_agent.system.tools import gh
 
 _AT_ONCE = 8
 

@@ -7,7 +7,7 @@ from controller.state import ledger
 from controller.state.ledger import Entry, Remote
 from node_agent.protocol.dispatch import MAX_WORKERS, SESSION_TAKEN, Spawned, WorkerBrief
 from node_agent.protocol.errors import Exit, OrcaError
-from node_agent.system import letter_case, locks
+from node_agent.system.store import letter_case, locks
 
 
 class Sighting:

@@ -9,8 +9,9 @@ import click
 from node_agent.cli import show
 from node_agent.cli.verbs import root
 from node_agent.protocol.errors import USAGE
-from node_agent.system import failures, locks
-from node_agent.system.text import printable
+from node_agent.system import failures
+from node_agent.system.store import locks
+from node_agent.system.store.text import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

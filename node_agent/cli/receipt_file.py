@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from node_agent.protocol.errors import USAGE
-from node_agent.system import durable
-from node_agent.system.regular import open_regular
+from node_agent.system.store import durable
+from node_agent.system.store.regular import open_regular
 from node_agent.workers import receipts
 
 _MAX_BYTES = 64 << 10

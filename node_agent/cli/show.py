@@ -6,7 +6,7 @@ from typing import Any
 import click
 import msgspec
 
-from node_agent.system.text import printable
+from node_agent.system.store.text import printable
 
 
 def json(value: object) -> None:

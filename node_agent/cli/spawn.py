@@ -8,8 +8,10 @@ from node_agent.cli.person import call
 from node_agent.protocol import dispatch
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.repos import ROOT_NOT_GIT, Repo, origin_key, remote_branch
-from node_agent.system import default_branch, policy, tasks
-from node_agent.system.git import find_checkout
+from node_agent.system import tasks
+from node_agent.system.config import policy
+from node_agent.system.tools import default_branch
+from node_agent.system.tools.git import find_checkout
 from node_agent.workers import receipts
 from node_agent.workers.repos import clones
 

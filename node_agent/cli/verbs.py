@@ -17,7 +17,7 @@ from node_agent.protocol.agents import AgentSpec, Send
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.gc import Gc
 from node_agent.protocol.status import Status
-from node_agent.system import build
+from node_agent.system.store import build
 
 # The reply, the lines that show it to a person, and the exit code.
 Answer = tuple[object, list[str], int]

@@ -4,7 +4,7 @@ import codecs
 
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.files import BINARY_FILE
-from node_agent.system.text import path_as_text
+from node_agent.system.store.text import path_as_text
 
 PROBE_BYTES = 8000
 

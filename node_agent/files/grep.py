@@ -14,8 +14,8 @@ from node_agent.files.search import Found, Reached, Search, Step, Unreadable
 from node_agent.protocol.errors import INTERNAL, OS_ERROR, OrcaError
 from node_agent.protocol.files import Grep, GrepResult, Match
 from node_agent.system.context import Peer
-from node_agent.system.regular import open_regular
-from node_agent.system.text import path_as_text
+from node_agent.system.store.regular import open_regular
+from node_agent.system.store.text import path_as_text
 
 _FINISHED = b"."
 

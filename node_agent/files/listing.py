@@ -8,8 +8,8 @@ from typing import Literal
 
 from node_agent.files import selection
 from node_agent.protocol.files import ListEntry, Listing, Ls
-from node_agent.system.text import path_as_text
-from node_agent.system.walk import walk
+from node_agent.system.store.text import path_as_text
+from node_agent.system.store.walk import walk
 
 LISTING_SECONDS = 30
 

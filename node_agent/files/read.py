@@ -10,8 +10,8 @@ from typing import BinaryIO
 from node_agent.files import binary
 from node_agent.protocol.errors import TIMED_OUT, USAGE
 from node_agent.protocol.files import MAX_HASHED_BYTES, Read, ReadResult
-from node_agent.system.regular import open_regular
-from node_agent.system.text import path_as_text
+from node_agent.system.store.regular import open_regular
+from node_agent.system.store.text import path_as_text
 
 LINE_SEARCH_SECONDS = 60
 

@@ -13,9 +13,9 @@ from msgspec import Struct
 from node_agent.files import binary, selection
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.files import Grep, Match
-from node_agent.system.regular import open_regular
-from node_agent.system.text import path_as_text
-from node_agent.system.walk import walk
+from node_agent.system.store.regular import open_regular
+from node_agent.system.store.text import path_as_text
+from node_agent.system.store.walk import walk
 
 SKIPPED_DIRECTORIES = frozenset(
     {".git", ".hg", ".svn", ".venv", "venv", ".tox", "site-packages", "node_modules", "__pycache__"}

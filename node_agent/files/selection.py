@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 from node_agent.protocol.errors import TOO_LARGE, USAGE
 from node_agent.protocol.files import Skipped
-from node_agent.system.text import path_as_text
+from node_agent.system.store.text import path_as_text
 
 MAX_REPLY_CHARACTERS = 1 << 20
 _MAX_NAMED = 20

@@ -2,7 +2,8 @@
 
 from node_agent.protocol.config import NodeConfig
 from node_agent.protocol.provision import GetSetting, SetSetting, Setting
-from node_agent.system import config, config_keys
+from node_agent.system import config
+from node_agent.system.config import config_keys
 from node_agent.system.context import Context
 
 

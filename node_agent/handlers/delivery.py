@@ -21,9 +21,10 @@ from node_agent.protocol.delivery import (
     Work,
 )
 from node_agent.protocol.errors import BAD_REQUEST
-from node_agent.system import git_bundle, locks
 from node_agent.system.context import Context
-from node_agent.system.git import Checkout
+from node_agent.system.store import locks
+from node_agent.system.tools import git_bundle
+from node_agent.system.tools.git import Checkout
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups, work
 
@@ -55,7 +56,7 @@ def send_submodule(request: SendSubmodule, context: Context) -> None:
 
 
 def send_lfs_objects(request: SendLfsObjects, context: Context) -> None:
-    from node_agent.system import lfs_objects
+    from node_agent.system.tools import lfs_objects
 
     store = lfs_objects.Store(_repository(request.session, request.git_dir))
     for frame in store.frames(request.oids):

@@ -8,21 +8,14 @@ from node_agent.protocol.dispatch import NO_SHA
 from node_agent.protocol.doctor import Clock, Clone, Examine, Finding
 from node_agent.protocol.errors import TOOL_FAILED
 from node_agent.protocol.repos import Repo
-from node_agent.system import (
-    config,
-    gpus,
-    host,
-    keychain,
-    login,
-    logind,
-    paths,
-    policy,
-    programs,
-    versions,
-)
-from node_agent.system.checkup import SECONDS, Checkup
+from node_agent.system import config
+from node_agent.system.config import policy
 from node_agent.system.context import Context
-from node_agent.system.tmux import Tmux
+from node_agent.system.process import login, programs
+from node_agent.system.store import host, paths
+from node_agent.system.tools import gpus, keychain, logind, versions
+from node_agent.system.tools.checkup import SECONDS, Checkup
+from node_agent.system.tools.tmux import Tmux
 from node_agent.workers import orca_app
 from node_agent.workers.agents import secrets
 from node_agent.workers.providers import has_key, provider_names

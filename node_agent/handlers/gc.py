@@ -9,8 +9,8 @@ from node_agent.patch.retention import prune_backups
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.gc import MAX_LISTED, Collected, Garbage, Gc, Kind, Skipped
 from node_agent.system.context import Context
-from node_agent.system.removing import skipping_failure
-from node_agent.system.text import path_as_text
+from node_agent.system.store.removing import skipping_failure
+from node_agent.system.store.text import path_as_text
 from node_agent.workers import receipts, record, roster
 from node_agent.workers.repos import cleanups
 

@@ -27,7 +27,7 @@ from node_agent.protocol.jobs import (
 )
 from node_agent.protocol.status import Status
 from node_agent.system.context import Context
-from node_agent.system.sweep import Swept
+from node_agent.system.process.sweep import Swept
 
 _LAST_LINES = 20
 

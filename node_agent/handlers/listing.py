@@ -25,7 +25,7 @@ from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.workers import WorkerStatus
-from node_agent.system.ownership import Snapshot
+from node_agent.system.process.ownership import Snapshot
 
 
 class Listing(Struct):

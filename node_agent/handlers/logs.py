@@ -22,7 +22,7 @@ from node_agent.protocol.logs import (
     Tail,
 )
 from node_agent.system.context import Context, Peer
-from node_agent.system.text import printable
+from node_agent.system.store.text import printable
 
 _POLL_SECONDS = 0.1
 _JUDGE_SECONDS = 0.5

@@ -2,8 +2,10 @@
 
 from node_agent.protocol.dispatch import provider_of
 from node_agent.protocol.placement import AskOffer, Offer
-from node_agent.system import gpus, policy, resources
+from node_agent.system.config import policy
 from node_agent.system.context import Context
+from node_agent.system.process import resources
+from node_agent.system.tools import gpus
 from node_agent.workers import probe, repeats
 from node_agent.workers.providers import has_key
 

@@ -9,8 +9,12 @@ from node_agent.protocol.provision import (
     Prepare,
     Prepared,
 )
-from node_agent.system import config, durable, login, policy, programs, versions
+from node_agent.system import config
+from node_agent.system.config import policy
 from node_agent.system.context import Context
+from node_agent.system.process import login, programs
+from node_agent.system.store import durable
+from node_agent.system.tools import versions
 from node_agent.workers import names, orca_app
 from node_agent.workers.repos import base, clones, cloning
 

@@ -7,8 +7,8 @@ from node_agent.protocol.jobs import State
 from node_agent.protocol.script_workers import LookAtScriptWorkers, ScriptWorker
 from node_agent.protocol.workers import WorkerStatus
 from node_agent.system.context import Context
-from node_agent.system.git import find_checkout
-from node_agent.system.tmux import Tmux
+from node_agent.system.tools.git import find_checkout
+from node_agent.system.tools.tmux import Tmux
 from node_agent.workers import orca_app, report, roster
 from node_agent.workers.lease_files import LeaseFiles
 

@@ -8,9 +8,10 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import NOT_FOUND, USAGE, OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Machine, NodeStatus, Status
-from node_agent.system import host, resources
 from node_agent.system.context import Context
-from node_agent.system.gpus import find_program as find_nvidia_smi
+from node_agent.system.process import resources
+from node_agent.system.store import host
+from node_agent.system.tools.gpus import find_program as find_nvidia_smi
 
 
 def status(request: Status, context: Context) -> NodeStatus:

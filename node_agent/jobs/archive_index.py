@@ -13,7 +13,7 @@ from node_agent.jobs import records, registry
 from node_agent.jobs.registry import Job
 from node_agent.protocol.attention import FAILURE_SECONDS
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import durable, host
+from node_agent.system.store import durable, host
 
 # Some file systems keep times to the second.
 _CLOCK_STEP_NS = 2 * 10**9

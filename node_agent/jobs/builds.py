@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from node_agent.jobs import records, registry, state
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import build, durable, host, locks, paths
-from node_agent.system.removing import OnSkip, remove_what_we_can, skipping_failure
+from node_agent.system.store import build, durable, host, locks, paths
+from node_agent.system.store.removing import OnSkip, remove_what_we_can, skipping_failure
 
 _INSTALL_SECONDS = 120
 

@@ -5,7 +5,7 @@ import select
 import struct
 from contextlib import suppress
 
-from node_agent.system import processes
+from node_agent.system.process import processes
 
 _REPORT = struct.Struct("ii")
 _REPORT_SECONDS = 0.1

@@ -8,8 +8,8 @@ from node_agent.jobs.log import progress, reading
 from node_agent.jobs.registry import Job
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.logs import Latest
-from node_agent.system import sweep
-from node_agent.system.ownership import Snapshot
+from node_agent.system.process import sweep
+from node_agent.system.process.ownership import Snapshot
 
 _COMMAND_CHARS = 200
 # Over all the jobs of one reply, which must fit in a frame.

@@ -11,7 +11,7 @@ from node_agent.protocol import attention
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.workers import WorkerStatus
-from node_agent.system import durable, host
+from node_agent.system.store import durable, host
 
 # These last only as long as their cause, which the hint removes.
 _REMEDIES = {

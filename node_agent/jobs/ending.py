@@ -8,8 +8,8 @@ from node_agent.jobs import exports, records
 from node_agent.jobs.log import follower, reading
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import durable, locks
-from node_agent.system.processes import Pin
+from node_agent.system.process.processes import Pin
+from node_agent.system.store import durable, locks
 
 
 def exited(exit_code: int, leftovers: list[Pin]) -> records.ExitRecord:

@@ -7,8 +7,8 @@ from node_agent.jobs import pipelines, records, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import Command
-from node_agent.system import durable
-from node_agent.system.processes import Pin
+from node_agent.system.process.processes import Pin
+from node_agent.system.store import durable
 
 KILLED = 128 + signal.SIGKILL
 TERMINATED = 128 + signal.SIGTERM

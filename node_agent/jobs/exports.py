@@ -8,7 +8,7 @@ import msgspec
 
 from node_agent.jobs.log import layout
 from node_agent.jobs.registry import Job
-from node_agent.system import durable, host, paths
+from node_agent.system.store import durable, host, paths
 
 STOPPED_EXIT_CODE = 143
 

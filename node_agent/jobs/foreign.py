@@ -10,11 +10,12 @@ from node_agent.jobs.exports import Listed, Outcome
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import NOT_OUR_SESSION, JobStatus
-from node_agent.system import durable, processes
-from node_agent.system.ownership import Claim
-from node_agent.system.signal_order import SignalOrder
-from node_agent.system.sweep import Swept, sweep
-from node_agent.system.tmux import Pane, Tmux
+from node_agent.system.process import processes
+from node_agent.system.process.ownership import Claim
+from node_agent.system.process.signal_order import SignalOrder
+from node_agent.system.process.sweep import Swept, sweep
+from node_agent.system.store import durable
+from node_agent.system.tools.tmux import Pane, Tmux
 
 
 class ForeignJobs:

@@ -10,8 +10,10 @@ from node_agent.jobs import records, registry, state
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import GPUS_BUSY, GPUS_UNAVAILABLE, Gpu, GpuHolder
-from node_agent.system import config, gpus, processes
-from node_agent.system.ownership import TAG
+from node_agent.system import config
+from node_agent.system.process import processes
+from node_agent.system.process.ownership import TAG
+from node_agent.system.tools import gpus
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 _DEVICE_ORDER = "CUDA_DEVICE_ORDER"

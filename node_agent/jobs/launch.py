@@ -24,8 +24,9 @@ from node_agent.protocol.jobs import (
     Command,
     check_session,
 )
-from node_agent.system import build, durable, host, locks, login, processes
-from node_agent.system.tmux import DuplicateSessionError, Tmux
+from node_agent.system.process import login, processes
+from node_agent.system.store import build, durable, host, locks
+from node_agent.system.tools.tmux import DuplicateSessionError, Tmux
 
 _START_SECONDS = 2 * login.LOGIN_SECONDS + 10
 _SHOWN_COMMAND_CHARS = 1000

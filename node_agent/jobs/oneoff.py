@@ -19,11 +19,12 @@ from node_agent.jobs.capture import Capture
 from node_agent.protocol.errors import INTERNAL, NOT_FOUND, OrcaError
 from node_agent.protocol.frames import Data
 from node_agent.protocol.jobs import Command, Ran
-from node_agent.system import disk, durable, login, processes
 from node_agent.system.context import Context
-from node_agent.system.ownership import RUN_TAG_PREFIX, TAG, Claim
-from node_agent.system.shell.capture import Login
-from node_agent.system.sweep import sweep
+from node_agent.system.process import login, processes
+from node_agent.system.process.ownership import RUN_TAG_PREFIX, TAG, Claim
+from node_agent.system.process.shell.capture import Login
+from node_agent.system.process.sweep import sweep
+from node_agent.system.store import disk, durable
 
 TIMED_OUT_EXIT_CODE = 124
 _GRACE_SECONDS = 1.0

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from node_agent.jobs.log.masking import Mask
-from node_agent.system import disk
+from node_agent.system.store import disk
 
 _KEYBOARD, _DISPLAY = 0, 1
 _CHUNK_BYTES = 1 << 16

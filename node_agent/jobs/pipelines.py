@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import Command, FailedStage
-from node_agent.system import programs
+from node_agent.system.process import programs
 
 _FORMAT_VERSION = "1"
 _SHOWN_CHARS = 200

@@ -4,9 +4,9 @@ from typing import Literal
 
 from node_agent.protocol.jobs import Command, FailedStage
 from node_agent.protocol.logs import Latest
-from node_agent.system.durable import Record
-from node_agent.system.processes import Pin
-from node_agent.system.signal_order import SignalOrder
+from node_agent.system.process.processes import Pin
+from node_agent.system.process.signal_order import SignalOrder
+from node_agent.system.store.durable import Record
 
 JOB = "job.json"
 SETUP = "setup.json"

@@ -9,7 +9,7 @@ from node_agent.jobs import records
 from node_agent.protocol.errors import STATE_UNREADABLE
 from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
 from node_agent.protocol.names import STAMP_LENGTH, is_job_id
-from node_agent.system import durable, host, locks
+from node_agent.system.store import durable, host, locks
 
 _ADMISSION_SECONDS = 100
 

@@ -11,8 +11,9 @@ from contextlib import suppress
 from node_agent.jobs import exports, records, registry
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import durable, host, locks, processes
-from node_agent.system.processes import Process
+from node_agent.system.process import processes
+from node_agent.system.process.processes import Process
+from node_agent.system.store import durable, host, locks
 
 _MARKER = "restored.json"
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from node_agent.jobs import archive_index, dismissals, exports, records, registry, state
 from node_agent.jobs.log import layout
 from node_agent.jobs.registry import Job
-from node_agent.system import disk, durable
+from node_agent.system.store import disk, durable
 
 KEPT_FINISHED = 100
 

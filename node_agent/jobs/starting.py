@@ -16,9 +16,10 @@ from node_agent.jobs.records import Spec
 from node_agent.jobs.registry import Job
 from node_agent.jobs.watcher import Watcher
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import disk, durable, login, processes, programs
-from node_agent.system.ownership import TAG
-from node_agent.system.shell.limits import Limits
+from node_agent.system.process import login, processes, programs
+from node_agent.system.process.ownership import TAG
+from node_agent.system.process.shell.limits import Limits
+from node_agent.system.store import disk, durable
 
 
 class Started(Struct):

@@ -9,10 +9,11 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import State
 from node_agent.protocol.logs import Latest
-from node_agent.system import durable, host, locks, processes
-from node_agent.system.ownership import Claim, Snapshot
-from node_agent.system.processes import Pin, Process
-from node_agent.system.tmux import FALLBACK_SOCKET
+from node_agent.system.process import processes
+from node_agent.system.process.ownership import Claim, Snapshot
+from node_agent.system.process.processes import Pin, Process
+from node_agent.system.store import durable, host, locks
+from node_agent.system.tools.tmux import FALLBACK_SOCKET
 
 
 class Verdict(Struct):

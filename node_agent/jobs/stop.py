@@ -9,10 +9,11 @@ from contextlib import suppress
 from node_agent.jobs import ending, records, state, undo
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import LOCK_BUSY, OrcaError
-from node_agent.system import disk, durable, locks, processes
-from node_agent.system.ownership import Claim
-from node_agent.system.signal_order import SignalOrder
-from node_agent.system.sweep import Swept, sweep
+from node_agent.system.process import processes
+from node_agent.system.process.ownership import Claim
+from node_agent.system.process.signal_order import SignalOrder
+from node_agent.system.process.sweep import Swept, sweep
+from node_agent.system.store import disk, durable, locks
 
 # Tells the supervisor of a stop even when the disk is too full for stop.json.
 NOTICE = signal.SIGUSR1

@@ -20,8 +20,10 @@ from node_agent.jobs.tracker import Tracker
 from node_agent.jobs.watcher import Watcher
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, Command
-from node_agent.system import durable, failures, locks, processes
-from node_agent.system.memory_kills import MemoryKills
+from node_agent.system import failures
+from node_agent.system.process import processes
+from node_agent.system.process.memory_kills import MemoryKills
+from node_agent.system.store import durable, locks
 
 _BUSY_SECONDS = 0.1
 _IDLE_SECONDS = 1.0

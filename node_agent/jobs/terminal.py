@@ -6,8 +6,8 @@ import time
 from node_agent.jobs import records
 from node_agent.jobs.registry import Job
 from node_agent.protocol.jobs import NO_TERMINAL
-from node_agent.system import processes
-from node_agent.system.tmux import Tmux
+from node_agent.system.process import processes
+from node_agent.system.tools.tmux import Tmux
 
 
 class Terminal:

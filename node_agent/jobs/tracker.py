@@ -4,9 +4,10 @@ from contextlib import suppress
 
 from node_agent.jobs import records
 from node_agent.jobs.registry import Job
-from node_agent.system import durable, processes
-from node_agent.system.ownership import Claim, Snapshot
-from node_agent.system.processes import Pin
+from node_agent.system.process import processes
+from node_agent.system.process.ownership import Claim, Snapshot
+from node_agent.system.process.processes import Pin
+from node_agent.system.store import durable
 
 
 class Tracker:

@@ -7,7 +7,8 @@ from node_agent.jobs import records, registry, restore, state, undone
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.link import LinkError
-from node_agent.system import disk, durable, processes
+from node_agent.system.process import processes
+from node_agent.system.store import disk, durable
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def _undo(job: Job, undo_steps: Callable[[Job], None]) -> None:
         may_start = job.has(records.SPEC) or job.has(records.SUPERVISOR)
         if may_start and not prevent_start(job):
             return
-        from node_agent.system.sweep import sweep
+        from node_agent.system.process.sweep import sweep
 
         if sweep(state.claim(job), grace=2).survivors:
             return

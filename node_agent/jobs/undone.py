@@ -12,7 +12,7 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol import names
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import JobStatus
-from node_agent.system import durable, host
+from node_agent.system.store import durable, host
 
 
 class UndoneLaunch(durable.Record):

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from node_agent.system import disk
+from node_agent.system.store import disk
 
 # Under SELinux every file has this one, and a new file gets it from its directory.
 _AUTOMATIC = "security.selinux"

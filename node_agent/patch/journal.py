@@ -15,7 +15,7 @@ from node_agent.patch.attributes import Attributes
 from node_agent.patch.workdir import sha256
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.patch import IN_PROGRESS, FileResult, JournalState
-from node_agent.system import disk, durable, host, locks, paths
+from node_agent.system.store import disk, durable, host, locks, paths
 
 SCRATCH_PREFIX = ".orca-scratch-"
 FORCED_PREFIX = "forced-"

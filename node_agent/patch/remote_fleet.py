@@ -8,8 +8,8 @@ import msgspec
 from node_agent.patch import journal as store
 from node_agent.patch.conflicts import ConflictError
 from node_agent.protocol.patch import UNFINISHED
-from node_agent.system import durable
-from node_agent.system.regular import open_regular
+from node_agent.system.store import durable
+from node_agent.system.store.regular import open_regular
 
 # Once it has undone a patch it renames the backup, in which the state may still say `prepared`.
 _UNDONE = re.compile(r"\.[a-z_-]+-\d{8}T\d{6}Z(\.\d+)?\Z")

@@ -8,7 +8,7 @@ from node_agent.patch import journal as store
 from node_agent.patch.journal import Summary
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.patch import IN_PROGRESS
-from node_agent.system import durable, host
+from node_agent.system.store import durable, host
 
 COMMITTED_DAYS = 14
 RETIRED_DAYS = 7

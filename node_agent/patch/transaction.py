@@ -19,7 +19,7 @@ from node_agent.patch.undo import Undo, describe, files_with_states, recovery_hi
 from node_agent.patch.workdir import existing_directory, missing_directories, require_real_parent
 from node_agent.patch.writes import FileChangedError, Write, sync_parents
 from node_agent.protocol.patch import NO_SPACE, RESTORED, PatchResult, Problem
-from node_agent.system import disk, durable, host, paths
+from node_agent.system.store import disk, durable, host, paths
 
 MIN_FREE_BYTES = 256 << 20
 

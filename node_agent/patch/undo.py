@@ -13,7 +13,7 @@ from node_agent.patch.workdir import Snapshot, read_snapshot, require_real_paren
 from node_agent.patch.writes import FileChangedError, Write, sync_file, sync_parents
 from node_agent.protocol.errors import OrcaError, from_os_error
 from node_agent.protocol.patch import PARTIAL, FileResult, FileState, Problem
-from node_agent.system import disk, durable
+from node_agent.system.store import disk, durable
 
 _NOT_OURS_TO_REMOVE = (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR)
 

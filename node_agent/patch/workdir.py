@@ -12,8 +12,8 @@ from node_agent.patch.attributes import Attributes, can_be_replaced, read_attrib
 from node_agent.patch.conflicts import ConflictError
 from node_agent.protocol.errors import TOO_LARGE
 from node_agent.protocol.patch import BAD_TARGET, MAX_FILE_BYTES, UNSAFE_PATH, WHITESPACE
-from node_agent.system import locks, paths
-from node_agent.system.regular import open_regular
+from node_agent.system.store import locks, paths
+from node_agent.system.store.regular import open_regular
 
 _LOCK_SECONDS = 10
 _WORTH_A_THREAD_BYTES = 1 << 20

@@ -9,8 +9,8 @@ from node_agent.patch import workdir
 from node_agent.patch.attributes import Attributes, give_attributes
 from node_agent.patch.content import Content
 from node_agent.patch.workdir import Snapshot
-from node_agent.system import disk
-from node_agent.system.regular import open_regular
+from node_agent.system.store import disk
+from node_agent.system.store.regular import open_regular
 
 _COMPARE_BYTES = 256 << 10
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.frames import NodeSettings, Streamed
-from node_agent.system import paths
+from node_agent.system.store import paths
 
 
 class Peer(Protocol):

@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from node_agent.protocol.errors import INTERNAL, USAGE, Exit, OrcaError, from_os_error
-from node_agent.system import durable, paths
-from node_agent.system.text import printable
+from node_agent.system.store import durable, paths
+from node_agent.system.store.text import printable
 
 # What scripts written for the older tools look for on stderr.
 PREFIXES = {

@@ -3,8 +3,9 @@
 from node_agent.protocol.dispatch import NO_AUTHORITY, Spawn
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.frames import NodeSettings
-from node_agent.system import config, harness
-from node_agent.system.policy import Rules
+from node_agent.system import config
+from node_agent.system.config.policy import Rules
+from node_agent.system.process import harness
 from node_agent.workers import receipts
 
 

@@ -10,8 +10,8 @@ from node_agent.jobs import registry
 from node_agent.protocol.config import Thresholds
 from node_agent.protocol.dispatch import CAPACITY_DENIED, ProbeReport
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import harness, processes, resources
-from node_agent.system.ownership import TAG
+from node_agent.system.process import harness, processes, resources
+from node_agent.system.process.ownership import TAG
 from node_agent.workers import record
 from node_agent.workers.roster import Worker
 

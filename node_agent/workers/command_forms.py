@@ -14,7 +14,8 @@ from msgspec import Struct
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.dispatch import COMMAND_REFUSED
 from node_agent.protocol.errors import USAGE
-from node_agent.system import harness, tasks
+from node_agent.system import tasks
+from node_agent.system.process import harness
 from node_agent.workers import identity
 
 _WRAPPER = "claude-provider-env.sh"

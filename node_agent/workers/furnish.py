@@ -4,8 +4,8 @@ import time
 
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.dispatch import SETUP_FAILED, SETUP_SECONDS
-from node_agent.system import durable
 from node_agent.system.context import Context
+from node_agent.system.store import durable
 from node_agent.workers.agents.secrets import PROVIDER_PREFIXES
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos.worktrees import Worktree

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from node_agent.protocol.dispatch import COMMAND_REFUSED
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import harness
+from node_agent.system.process import harness
 
 _SHELLS = ("sh", "bash", "zsh", "dash")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)

@@ -13,8 +13,9 @@ from functools import cached_property
 from node_agent.jobs import records, registry, state
 from node_agent.protocol.dispatch import LeaseHolder
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import durable, host, locks, processes
-from node_agent.system.tmux import Tmux
+from node_agent.system.process import processes
+from node_agent.system.store import durable, host, locks
+from node_agent.system.tools.tmux import Tmux
 from node_agent.workers import orca_app
 from node_agent.workers.record import FILE, WorkerRecord
 

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from node_agent.protocol.dispatch import LEASES_TAKEN, RATE_LIMITED, Gap, LeaseHolder, ProviderRoom
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
-from node_agent.system import config, harness, host
+from node_agent.system import config
+from node_agent.system.process import harness
+from node_agent.system.store import host
 from node_agent.workers.lease_files import LeaseFiles, spellings
 from node_agent.workers.quota import Quota
 from node_agent.workers.record import WorkerRecord

@@ -8,8 +8,8 @@ from contextlib import suppress
 from node_agent.jobs import state
 from node_agent.protocol.dispatch import MEMORY_BUDGET_VARIABLE, NO_MEMORY, Spawn
 from node_agent.protocol.errors import USAGE
-from node_agent.system import resources
-from node_agent.system.ownership import Snapshot
+from node_agent.system.process import resources
+from node_agent.system.process.ownership import Snapshot
 from node_agent.workers.roster import Worker
 
 _GIB = 1 << 30

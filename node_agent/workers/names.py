@@ -1,6 +1,6 @@
 """The names that this host was provisioned under, against which a receipt's `node` is checked."""
 
-from node_agent.system import durable, host, locks
+from node_agent.system.store import durable, host, locks
 
 
 class _Names(durable.Record):

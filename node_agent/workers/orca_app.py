@@ -12,8 +12,9 @@ from msgspec import Struct
 
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
-from node_agent.system import durable, host, login, programs
 from node_agent.system.context import Context
+from node_agent.system.process import login, programs
+from node_agent.system.store import durable, host
 from node_agent.workers.record import WorkerRecord
 
 T = TypeVar("T")

@@ -16,18 +16,11 @@ from node_agent.protocol.dispatch import (
 )
 from node_agent.protocol.errors import OrcaError, from_os_error
 from node_agent.protocol.repos import GIT_UNAVAILABLE, Repo
-from node_agent.system import (
-    build,
-    config,
-    durable,
-    harness,
-    host,
-    login,
-    paths,
-    programs,
-    versions,
-)
+from node_agent.system import config
 from node_agent.system.context import Context
+from node_agent.system.process import harness, login, programs
+from node_agent.system.store import build, durable, host, paths
+from node_agent.system.tools import versions
 from node_agent.workers import capacity, leases, roster
 from node_agent.workers.lease_files import LeaseFiles
 from node_agent.workers.repos import base, clones

@@ -3,7 +3,8 @@
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
-from node_agent.system import config, durable
+from node_agent.system import config
+from node_agent.system.store import durable
 from node_agent.workers.agents import backends, secrets
 
 _SUFFIX = ".settings.json"

@@ -10,7 +10,8 @@ from msgspec import Struct
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import Lane, QuotaRouting
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import config, harness
+from node_agent.system import config
+from node_agent.system.process import harness
 
 _REFRESH = "Run the tool that writes the summary on the node, or turn quota_aware_routing off."
 

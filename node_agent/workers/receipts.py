@@ -10,8 +10,9 @@ import msgspec
 from node_agent.protocol import dispatch
 from node_agent.protocol.dispatch import Receipt, ReceiptList
 from node_agent.protocol.repos import remote_branch
-from node_agent.system import durable, harness, host
-from node_agent.system.policy import Rules
+from node_agent.system.config.policy import Rules
+from node_agent.system.process import harness
+from node_agent.system.store import durable, host
 from node_agent.workers import names
 
 # Long after a receipt has expired, so that setting the clock back revives none.

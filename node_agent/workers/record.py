@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
-from node_agent.system import durable
-from node_agent.system.text import path_as_text, printable
+from node_agent.system.store import durable
+from node_agent.system.store.text import path_as_text, printable
 from node_agent.workers.repos.worktrees import Worktree
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 from node_agent.protocol.dispatch import SESSION_TAKEN, Spawned, WorkerBrief
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import locks
 from node_agent.system.context import Context
+from node_agent.system.store import locks
 from node_agent.workers import furnish, record, report, roster
 from node_agent.workers.roster import Worker
 

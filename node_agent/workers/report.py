@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from node_agent.protocol.agents import AgentActivity
 from node_agent.protocol.workers import ReportStatus
-from node_agent.system.regular import open_regular
+from node_agent.system.store.regular import open_regular
 from node_agent.workers.record import WorkerRecord
 
 FILE = "STATUS.json"

@@ -13,7 +13,7 @@ from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.dispatch import Spawn, Spawned
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.repos import remote_branch
-from node_agent.system import policy
+from node_agent.system.config import policy
 from node_agent.system.context import Context
 from node_agent.workers import (
     authority,

@@ -10,14 +10,14 @@ import pytest
 from controller import OrcaError
 from controller.state import last_seen
 from node_agent.protocol.jobs import JobStatus
-from node_agent.system import durable, locks
+from node_agent.system.store import durable, locks
 from tests.support.waiting import wait_until
 from tests.support.workers import drive_node
 
 HUGE_PATH = "x/" * 1_500_000
 ADD_FILE = "*** Begin Patch\n*** Add File: f\n+text\n*** End Patch\n"
 NO_ROOM = """
-from node_agent.system import disk
+from node_agent.system.store import disk
 def write(fd, data):
     raise OSError(28, "No space left on device")
 disk.write = write

@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from node_agent.system import disk
 from node_agent.system.copying.partial import Partial, partial_path
+from node_agent.system.store import disk
 from tests.files.trees import make
 from tests.support.waiting import wait_until
 

@@ -7,8 +7,8 @@ import pytest
 from node_agent.protocol import transfer
 from node_agent.protocol.frames import Data
 from node_agent.protocol.transfer import Batch, CopyResult, Entry, Want
-from node_agent.system import disk
 from node_agent.system.copying import destination
+from node_agent.system.store import disk
 from tests.files.trees import contents, failure, make
 
 BIG = random.Random(0).randbytes(3 << 20)

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from node_agent.system import programs
+from node_agent.system.process import programs
 from tests.files.trees import contents, failure, make
 
 

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from node_agent.system import locks, logind
-from node_agent.system.checkup import Checkup
+from node_agent.system.store import locks
+from node_agent.system.tools import logind
+from node_agent.system.tools.checkup import Checkup
 from tests.support import agent_workers
 from tests.support.model_server import ModelServer
 from tests.support.workers import Site, drive_node
@@ -26,7 +27,7 @@ def examine(pm, project, code):
 
 
 def with_systemd(node, *more):
-    patch = "from node_agent.system import logind\nlogind.RUNNING = '/'"
+    patch = "from node_agent.system.tools import logind\nlogind.RUNNING = '/'"
     drive_node(node, "\n".join([patch, *more]))
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from controller import OrcaError
-from node_agent.system import programs
-from node_agent.system.git import Git
+from node_agent.system.process import programs
+from node_agent.system.tools.git import Git
 from tests.support import outside
 from tests.support.workers import Site
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from controller import Node, OrcaError
-from node_agent.system import gpus
+from node_agent.system.tools import gpus
 from tests.support.nvidia_smi import FakeGpus
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from controller import OrcaError
-from node_agent.system import login
-from node_agent.system.shell import capture, interactive
+from node_agent.system.process import login
+from node_agent.system.process.shell import capture, interactive
 from tests.support import outside
 
 GUARD = "case $- in *i*) ;; *) return ;; esac\n"

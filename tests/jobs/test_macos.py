@@ -6,9 +6,9 @@ import signal
 import psutil
 import pytest
 
-from node_agent.system import processes
-from node_agent.system.ownership import Claim
-from node_agent.system.sweep import sweep
+from node_agent.system.process import processes
+from node_agent.system.process.ownership import Claim
+from node_agent.system.process.sweep import sweep
 from tests.jobs.conftest import Jobs
 from tests.support.macos import imitate_macos, recorded_signals
 from tests.support.waiting import wait_until

@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 
 from node_agent.jobs.log.ring import CUT_MARK, MAX_LINE_BYTES, Ring
-from node_agent.system.text import printable
+from node_agent.system.store.text import printable
 
 
 def cleaned(*chunks, size=2000):

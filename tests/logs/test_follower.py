@@ -8,7 +8,7 @@ import pytest
 from node_agent.jobs.log import events, follower, progress, reading
 from node_agent.jobs.log.follower import Follower
 from node_agent.protocol.logs import Latest
-from node_agent.system import disk
+from node_agent.system.store import disk
 
 STARTED = b"[remote-fleet] started_at=x job_id=j session=s workdir=/\n"
 FINISHED = b"[remote-fleet] finished_at=x exit_code=0\n"

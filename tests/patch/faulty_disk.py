@@ -7,7 +7,7 @@ import shutil
 import stat
 from pathlib import Path
 
-from node_agent.system import disk
+from node_agent.system.store import disk
 
 REAL = {name: call for name, call in vars(disk).items() if inspect.isfunction(call)}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import disk
+from node_agent.system.store import disk
 from tests.patch import generate
 from tests.patch.helpers import Tree
 from tests.support.agent_programs import codex_native

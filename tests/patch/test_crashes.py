@@ -11,7 +11,7 @@ from itertools import count
 import pytest
 
 from node_agent.patch import retention, writes
-from node_agent.system import disk
+from node_agent.system.store import disk
 from tests.patch.faulty_disk import FaultyDisk, Killed
 from tests.patch.helpers import Tree, envelope, history, rollback
 from tests.support.capped import in_child

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from node_agent.system import disk
+from node_agent.system.store import disk
 from tests.patch.helpers import Tree, envelope, rollback, update
 
 ESCAPES = [

@@ -11,7 +11,7 @@ import pytest
 from node_agent.patch import journal, transaction, workdir
 from node_agent.patch.writes import Write
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import host
+from node_agent.system.store import host
 from tests.patch.helpers import envelope, history, interrupted, rollback, sha256, update
 from tests.support.capped import in_child
 

@@ -15,9 +15,10 @@ from node_agent.protocol.delivery import Inspect, Remove, Rescue
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import ProcessInfo
-from node_agent.system import disk, host, programs
 from node_agent.system.context import Context
-from node_agent.system.sweep import Swept
+from node_agent.system.process import programs
+from node_agent.system.process.sweep import Swept
+from node_agent.system.store import disk, host
 from node_agent.workers.repos import cleanups
 from tests.support import gh
 

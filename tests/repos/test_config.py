@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from node_agent.system import json_edit
+from node_agent.system.config import json_edit
 
 HAND_WRITTEN = """\ufeff{
 \t"_comment": "für gpu1",

@@ -17,7 +17,7 @@ needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can make ano
 # NFS renames a file that is removed while it is open, and removes it once it is closed.
 NFS = """
 import os
-from node_agent.system import disk
+from node_agent.system.store import disk
 
 def is_open(path):
     return path in (os.path.realpath(f"/dev/fd/{fd}") for fd in os.listdir("/dev/fd"))

@@ -9,9 +9,9 @@ from controller import config, repository
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.repos import origin_key, without_credentials
-from node_agent.system import programs
 from node_agent.system.context import Context
-from node_agent.system.git import find_checkout
+from node_agent.system.process import programs
+from node_agent.system.tools.git import find_checkout
 from node_agent.workers.repos import base, clones, worktrees
 from tests.support import repositories
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from controller.archive import building, installer, sources
 from controller.link import installing
 from controller.ssh import Endpoint
-from node_agent.system.locks import locked
+from node_agent.system.store.locks import locked
 from tests.support import outside
 
 THIS_TARGET = building.Target.parse(installer.this_target())

@@ -12,7 +12,7 @@ from tests.support.workers import drive_node, drive_supervisors
 _PRELUDE = """
 import contextlib, json, os, types
 import psutil
-from node_agent.system import processes
+from node_agent.system.process import processes
 
 def asked(name):
     return os.path.exists(f"{HOME}/{name}")
@@ -77,7 +77,7 @@ def imitate_macos(machine):
     machine.write("signals", "")
     drive_supervisors(machine, prelude)
     argv = [outside.PYTHON, "-I", "-S", str(machine.home / "supervisor.py")]
-    start = f"from node_agent.system import build\nbuild.entry_argv = lambda _: {argv}"
+    start = f"from node_agent.system.store import build\nbuild.entry_argv = lambda _: {argv}"
     drive_node(machine, f"{prelude}\n{start}")
     by_hand = (machine.home / "driver.py").read_text().replace("'serve', []", "'cli', sys.argv[1:]")
     machine.add_program("orca-node-on-macos", f"#!{outside.PYTHON} -IS\n{by_hand}")

@@ -10,7 +10,7 @@ from tests.support import outside, repositories
 IDLE = "exec sleep 600"
 _NO_ROOM = """
 import os
-from node_agent.system import disk
+from node_agent.system.store import disk
 
 def rename(source, destination, real=disk.rename):
     if os.path.basename(destination) in {names!r} and os.path.exists({flag!r}):
@@ -37,7 +37,9 @@ def drive_supervisors(node, prelude):
     """The same for each of its supervisors."""
     path = _driver(node, "supervisor.py", prelude, "'supervise', sys.argv[1:]")
     argv = [outside.PYTHON, "-I", "-S", str(path)]
-    drive_node(node, f"from node_agent.system import build\nbuild.entry_argv = lambda _: {argv}")
+    drive_node(
+        node, f"from node_agent.system.store import build\nbuild.entry_argv = lambda _: {argv}"
+    )
 
 
 def _driver(node, name, prelude, arguments):

@@ -10,7 +10,7 @@ import pytest
 
 from controller import OrcaError
 from controller.archive import installer
-from node_agent.system import disk, paths
+from node_agent.system.store import disk, paths
 from tests.support.workers import Site
 
 F_FULLFSYNC = 51

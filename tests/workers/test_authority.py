@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import harness
+from node_agent.system.process import harness
 from node_agent.workers import identity
 from tests.support.machines import OPEN_POLICY
 from tests.support.workers import spawn_words

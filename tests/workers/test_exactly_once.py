@@ -17,7 +17,8 @@ from tests.support.workers import Site, drive_node, spawn_words
 # Before the step that the file counts down to: a rename or link of a record, or another program.
 FAULT = """
 import os, signal
-from node_agent.system import disk, programs
+from node_agent.system.store import disk
+from node_agent.system.process import programs
 
 def counted(call):
     def step(*arguments, **options):

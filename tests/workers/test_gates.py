@@ -16,7 +16,7 @@ from tests.support.workers import Site, drive_node, spawn_words
 # The machine that runs the tests may have agents of its own.
 ONLY_THIS_HOME = """
 import os
-from node_agent.system import processes
+from node_agent.system.process import processes
 pids, home = processes.pids, os.environ["HOME"]
 processes.pids = lambda: {p for p in pids() if processes.environment(p).get("HOME") == home}
 """
@@ -135,7 +135,7 @@ def test_clocks_may_differ_by_two_minutes(site, local_client, skew, refused):
 
 def test_workers_admitted_a_moment_ago_count_against_memory(site, local_client):
     readings = "resources.memory = lambda: (40 << 30, 11 << 30)"
-    drive_node(site.pm, f"from node_agent.system import resources\n{readings}")
+    drive_node(site.pm, f"from node_agent.system.process import resources\n{readings}")
     site.pm.configure("local", max_workers=9)
     no_budget = {"SPAWN_WORKER_MEM_BUDGET_BYTES": None}
     site.spawn("a", env=no_budget)

@@ -10,8 +10,8 @@ from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.dispatch import RECEIPT_SCHEMA, Receipts, Spawn
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.repos import Repo
-from node_agent.system import host
-from node_agent.system.policy import Rules
+from node_agent.system.config.policy import Rules
+from node_agent.system.store import host
 from node_agent.workers import names, receipts
 from tests.support.machines import OPEN_POLICY
 from tests.support.workers import IDLE

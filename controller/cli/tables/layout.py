@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from controller.cli import output
-from node_agent.system.text import printable
+from node_agent.system.store.text import printable
 
 PLAIN, BOLD, DIM, RED, GREEN, YELLOW, CYAN = "", "1", "2", "1;31", "32", "1;33", "36"
 # Text, and the style in which it is shown.

@@ -21,7 +21,7 @@ from node_agent.protocol.jobs import (
     check_session,
 )
 from node_agent.protocol.status import Machine
-from node_agent.system import durable, paths
+from node_agent.system.store import durable, paths
 
 _SAME_ANYWHERE = (USAGE.name, TOO_LARGE.name, SESSION_IN_USE.name)
 

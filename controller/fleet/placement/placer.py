@@ -13,7 +13,7 @@ from controller.link.connection import Notify
 from controller.state import outages
 from node_agent.protocol.errors import UNREACHABLE, Exit, OrcaError
 from node_agent.protocol.placement import NO_CANDIDATE
-from node_agent.system import locks, paths
+from node_agent.system.store import locks, paths
 
 C = TypeVar("C", bound=Client)
 R = TypeVar("R")

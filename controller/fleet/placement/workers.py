@@ -23,8 +23,8 @@ from node_agent.protocol.dispatch import Probe, ProviderRoom, RollCall, Spawned
 from node_agent.protocol.errors import REPLY_LOST, TOO_LARGE, UNREACHABLE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.placement import AskOffer, Offer
-from node_agent.system import locks
-from node_agent.system.policy import backend_named
+from node_agent.system.config.policy import backend_named
+from node_agent.system.store import locks
 
 _SAME_ANYWHERE = (USAGE.name, TOO_LARGE.name, dispatch.SESSION_TAKEN.name)
 

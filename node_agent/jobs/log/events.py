@@ -8,7 +8,7 @@ import msgspec
 from node_agent.jobs.log import layout
 from node_agent.jobs.log.scan import Finding
 from node_agent.protocol.logs import LogEvent
-from node_agent.system import disk, durable
+from node_agent.system.store import disk, durable
 
 ROTATE_BYTES = 32 << 20
 ARCHIVES_KEPT = 5

@@ -9,7 +9,7 @@ from node_agent.jobs.log.events import EventWriter
 from node_agent.jobs.log.ring import Ring
 from node_agent.jobs.log.scan import Finding, Scanner
 from node_agent.jobs.log.source import Source
-from node_agent.system import durable
+from node_agent.system.store import durable
 
 CHUNK_BYTES = 1 << 20
 MIRROR_BYTES = 64 << 10

@@ -3,8 +3,8 @@
 import os
 from contextlib import suppress
 
-from node_agent.system import disk
-from node_agent.system.durable import Record, list_directory
+from node_agent.system.store import disk
+from node_agent.system.store.durable import Record, list_directory
 
 
 class RingState(Record):

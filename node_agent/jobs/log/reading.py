@@ -13,9 +13,9 @@ from node_agent.jobs.log import layout, progress
 from node_agent.jobs.log.ring import RING_LINES, Ring
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.logs import Latest, LogEvent
-from node_agent.system.durable import read_record
-from node_agent.system.regular import open_regular
-from node_agent.system.text import printable
+from node_agent.system.store.durable import read_record
+from node_agent.system.store.regular import open_regular
+from node_agent.system.store.text import printable
 
 _STARTED = "[remote-fleet] started_at="
 _FINISHED = "[remote-fleet] finished_at="

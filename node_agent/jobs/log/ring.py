@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
 
-from node_agent.system.text import as_displayed
+from node_agent.system.store.text import as_displayed
 
 RING_LINES = 2000
 MAX_LINE_BYTES = 1024

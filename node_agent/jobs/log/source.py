@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from node_agent.system.regular import open_regular
+from node_agent.system.store.regular import open_regular
 
 _MARK_BYTES = 64
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from node_agent.protocol import transfer
 from node_agent.protocol.frames import Data
 from node_agent.protocol.transfer import Batch, CopyResult, Entry, Plan, Want
-from node_agent.system import disk, durable, letter_case
 from node_agent.system.copying.hashing import hash_start
 from node_agent.system.copying.partial import (
     OvertakenError,
@@ -16,8 +15,9 @@ from node_agent.system.copying.partial import (
     await_other_copy,
     partial_path,
 )
-from node_agent.system.regular import open_regular
-from node_agent.system.text import path_as_text
+from node_agent.system.store import disk, durable, letter_case
+from node_agent.system.store.regular import open_regular
+from node_agent.system.store.text import path_as_text
 
 # Up to this size a file is always compared by hash, and is not worth resuming.
 SMALL_BYTES = 1 << 20

@@ -8,9 +8,9 @@ import stat
 import time
 from contextlib import suppress
 
-from node_agent.system import disk, locks
 from node_agent.system.copying.hashing import Checksum
-from node_agent.system.text import path_as_text
+from node_agent.system.store import disk, locks
+from node_agent.system.store.text import path_as_text
 
 # Longer than the server of a dead link takes to notice, and let go.
 LOCK_SECONDS = 60

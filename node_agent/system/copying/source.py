@@ -11,9 +11,9 @@ from node_agent.protocol.frames import Data
 from node_agent.protocol.transfer import Batch, CopyResult, Entry, Want
 from node_agent.system.copying.hashing import Checksum, chunks, hash_start
 from node_agent.system.copying.partial import is_partial
-from node_agent.system.regular import open_regular
-from node_agent.system.text import path_as_text
-from node_agent.system.walk import walk
+from node_agent.system.store.regular import open_regular
+from node_agent.system.store.text import path_as_text
+from node_agent.system.store.walk import walk
 
 
 def list_batch(

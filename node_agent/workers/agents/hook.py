@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from node_agent.jobs.registry import Job
-from node_agent.system import locks
+from node_agent.system.store import locks
 from node_agent.workers.agents import outbox, secrets, state, turns
 from node_agent.workers.agents.state import State
 

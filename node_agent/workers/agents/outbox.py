@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 
 from node_agent.jobs.registry import Job
-from node_agent.system import disk, durable
+from node_agent.system.store import disk, durable
 
 # The editor's exit code when it was a person who asked for it.
 NOT_OURS = 3

@@ -5,7 +5,7 @@ from msgspec import Struct
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import STATE_UNREADABLE
-from node_agent.system import durable
+from node_agent.system.store import durable
 
 PLAN_FILE = "agent-plan.json"
 # The first message: the task, with our instructions around it.

@@ -6,7 +6,7 @@ import time
 from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import durable, host, locks
+from node_agent.system.store import durable, host, locks
 from node_agent.workers.agents import failures, state
 from node_agent.workers.agents.plan import read_plan
 from node_agent.workers.agents.typist import Typist, wait_for

@@ -3,7 +3,7 @@
 import shlex
 
 from node_agent.jobs.registry import Job
-from node_agent.system import build, durable
+from node_agent.system.store import build, durable
 from node_agent.workers.agents import outbox
 
 HOOK_SCRIPT = "bin/orca-hook"

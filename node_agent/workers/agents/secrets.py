@@ -10,8 +10,8 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import PROVIDER_MISSING
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
 from node_agent.protocol.frames import NodeSettings
-from node_agent.system import durable
-from node_agent.system.text import printable
+from node_agent.system.store import durable
+from node_agent.system.store.text import printable
 
 _SUFFIX = ".settings.json"
 PROVIDER_PREFIXES = (

@@ -11,8 +11,9 @@ from node_agent.protocol.agents import MAX_TEXT_BYTES, AgentActivity, AgentSpec,
 from node_agent.protocol.backends import BackendSpec
 from node_agent.protocol.errors import TOO_LARGE, USAGE, OrcaError
 from node_agent.protocol.jobs import check_variables
-from node_agent.system import durable, login, programs
 from node_agent.system.context import Context
+from node_agent.system.process import login, programs
+from node_agent.system.store import durable
 from node_agent.workers import command_forms, identity
 from node_agent.workers.agents import activity, backends, instructions, secrets, state
 from node_agent.workers.agents.backends import claude_settings

@@ -8,7 +8,7 @@ import msgspec
 
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import Activity
-from node_agent.system import durable, locks
+from node_agent.system.store import durable, locks
 
 FILE = "agent.json"
 _LOCK_SECONDS = 20

@@ -11,8 +11,8 @@ from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.agents import AGENT_NOT_LISTENING
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import durable, locks
-from node_agent.system.text import printable
+from node_agent.system.store import durable, locks
+from node_agent.system.store.text import printable
 from node_agent.workers.agents import backends, instructions, outbox, screens, state
 from node_agent.workers.agents.backends.base import Keys
 from node_agent.workers.agents.plan import read_plan

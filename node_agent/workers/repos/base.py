@@ -2,9 +2,9 @@
 
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.repos import BASE_MISMATCH, BASE_MISSING, GIT_FETCH_FAILED, Repo
-from node_agent.system import git_bundle
 from node_agent.system.context import Context
-from node_agent.system.git import NO_HOOKS, Checkout
+from node_agent.system.tools import git_bundle
+from node_agent.system.tools.git import NO_HOOKS, Checkout
 from node_agent.workers.repos import receiving
 
 

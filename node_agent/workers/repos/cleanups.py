@@ -10,8 +10,8 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.names import session_in
 from node_agent.protocol.workers import ReportStatus
-from node_agent.system import durable, host, locks
-from node_agent.system.removing import OnSkip, remove_what_we_can
+from node_agent.system.store import durable, host, locks
+from node_agent.system.store.removing import OnSkip, remove_what_we_can
 from node_agent.workers.repos.worktrees import Worktree
 
 

@@ -11,9 +11,9 @@ from node_agent.protocol.repos import (
     Repo,
     origin_key,
 )
-from node_agent.system import durable, locks
 from node_agent.system.context import Context
-from node_agent.system.git import Checkout, find_checkout
+from node_agent.system.store import durable, locks
+from node_agent.system.tools.git import Checkout, find_checkout
 
 _LOCK_SECONDS = 120
 

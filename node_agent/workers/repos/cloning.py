@@ -11,10 +11,11 @@ from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.provision import PlaceClone, Placed
 from node_agent.protocol.repos import ROOT_NOT_GIT, TRANSFER_SECONDS, WRONG_REPOSITORY, Repo
 from node_agent.protocol.trees import FILTER_FAILED, LFS_MISSING, PmCheckout
-from node_agent.system import disk, durable, git_bundle, git_filters, locks, paths
 from node_agent.system.context import Context
-from node_agent.system.git import NO_HOOKS, REACH_SECONDS, Checkout, Git, find_checkout
-from node_agent.system.text import path_as_text
+from node_agent.system.store import disk, durable, locks, paths
+from node_agent.system.store.text import path_as_text
+from node_agent.system.tools import git_bundle, git_filters
+from node_agent.system.tools.git import NO_HOOKS, REACH_SECONDS, Checkout, Git, find_checkout
 from node_agent.workers.repos import clones, supplies, worktrees
 from node_agent.workers.repos.login_git import LoginGit
 from node_agent.workers.repos.populate import Population

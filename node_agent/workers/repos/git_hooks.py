@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from node_agent.protocol.dispatch import SETUP_SECONDS
 from node_agent.protocol.trees import PmCheckout
 from node_agent.system.context import Context
-from node_agent.system.git import Git
+from node_agent.system.tools.git import Git
 from node_agent.workers.agents.secrets import PROVIDER_PREFIXES
 
 _SHOWN_CHARS, _SHOWN_LINES = 2000, 5

@@ -8,8 +8,8 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from node_agent.system import disk, durable
-from node_agent.system.removing import OnSkip, remove_what_we_can
+from node_agent.system.store import disk, durable
+from node_agent.system.store.removing import OnSkip, remove_what_we_can
 from node_agent.workers.repos.worktrees import CODEX_RULES, CONTEXT_DIR
 
 _CONTEXT_FILES = ("INSTRUCTIONS.md", "METADATA.json", "STATUS.json", "TASK.md")

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 
-from node_agent.system import login
 from node_agent.system.context import Context
-from node_agent.system.git import Git
+from node_agent.system.process import login
+from node_agent.system.tools.git import Git
 from node_agent.workers.agents.secrets import PROVIDER_PREFIXES
 
 

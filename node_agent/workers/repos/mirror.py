@@ -7,9 +7,10 @@ import os
 
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
 from node_agent.protocol.trees import PmCheckout, Want
-from node_agent.system import durable, git_bundle
-from node_agent.system.git import NO_HOOKS, Checkout, Git
-from node_agent.system.text import some_of
+from node_agent.system.store import durable
+from node_agent.system.store.text import some_of
+from node_agent.system.tools import git_bundle
+from node_agent.system.tools.git import NO_HOOKS, Checkout, Git
 from node_agent.workers.repos import clones
 
 

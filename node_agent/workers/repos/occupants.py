@@ -10,8 +10,8 @@ from node_agent.jobs import registry, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import WORKTREE_IN_USE
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import ownership, processes
-from node_agent.system.processes import Process
+from node_agent.system.process import ownership, processes
+from node_agent.system.process.processes import Process
 from node_agent.workers.repos.worktrees import Worktree
 
 _NAMED_PROCESSES = 5

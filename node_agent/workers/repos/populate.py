@@ -10,10 +10,11 @@ from contextlib import suppress
 
 from node_agent.protocol.repos import TRANSFER_SECONDS
 from node_agent.protocol.trees import FILTER_FAILED, PmCheckout
-from node_agent.system import disk, durable, git_filters, git_lfs
-from node_agent.system.git import NO_HOOKS, Checkout, Git
-from node_agent.system.submodules import Submodule, SubmoduleStore, pin
-from node_agent.system.text import some_of
+from node_agent.system.store import disk, durable
+from node_agent.system.store.text import some_of
+from node_agent.system.tools import git_filters, git_lfs
+from node_agent.system.tools.git import NO_HOOKS, Checkout, Git
+from node_agent.system.tools.submodules import Submodule, SubmoduleStore, pin
 from node_agent.workers.repos import clones, supplies, worktrees
 from node_agent.workers.repos.login_git import LoginGit
 

@@ -7,10 +7,11 @@ from node_agent.protocol.errors import BAD_REQUEST, TIMED_OUT, TOOL_FAILED
 from node_agent.protocol.frames import Data
 from node_agent.protocol.link import SILENCE_SECONDS
 from node_agent.protocol.trees import ReceiveLfs, ReceiveObjects
-from node_agent.system import disk, durable, git_bundle, git_lfs
 from node_agent.system.context import Context
-from node_agent.system.git import Checkout
-from node_agent.system.submodules import SubmoduleStore
+from node_agent.system.store import disk, durable
+from node_agent.system.tools import git_bundle, git_lfs
+from node_agent.system.tools.git import Checkout
+from node_agent.system.tools.submodules import SubmoduleStore
 from node_agent.workers.repos import mirror
 
 

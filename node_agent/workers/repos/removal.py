@@ -13,10 +13,11 @@ from contextlib import suppress
 from node_agent.jobs import registry
 from node_agent.protocol.delivery import CLEANUP_INCOMPLETE, RESCUE_FAILED, Cleanup
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import disk, durable, failures
-from node_agent.system.git import NO_HOOKS
-from node_agent.system.removing import OnSkip, remove_what_we_can
-from node_agent.system.text import path_as_text
+from node_agent.system import failures
+from node_agent.system.store import disk, durable
+from node_agent.system.store.removing import OnSkip, remove_what_we_can
+from node_agent.system.store.text import path_as_text
+from node_agent.system.tools.git import NO_HOOKS
 from node_agent.workers import leases
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import (

@@ -17,9 +17,10 @@ from node_agent.protocol.delivery import (
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, SURVIVORS
 from node_agent.protocol.repos import TRANSFER_SECONDS, rescue_ref
-from node_agent.system import failures, git_bundle, slow_steps
+from node_agent.system import failures, slow_steps
 from node_agent.system.context import Context
-from node_agent.system.text import path_as_text
+from node_agent.system.store.text import path_as_text
+from node_agent.system.tools import git_bundle
 from node_agent.workers import orca_app, report
 from node_agent.workers import record as worker_records
 from node_agent.workers.record import WorkerRecord

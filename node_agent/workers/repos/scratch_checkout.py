@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from node_agent.protocol.repos import TRANSFER_SECONDS
-from node_agent.system import disk, durable, git_lfs, lfs_objects
-from node_agent.system.git import NO_HOOKS, Checkout, Git
-from node_agent.system.removing import remove_what_we_can
-from node_agent.system.submodules import SubmoduleStore
+from node_agent.system.store import disk, durable
+from node_agent.system.store.removing import remove_what_we_can
+from node_agent.system.tools import git_lfs, lfs_objects
+from node_agent.system.tools.git import NO_HOOKS, Checkout, Git
+from node_agent.system.tools.submodules import SubmoduleStore
 from node_agent.workers.repos import clones, submodule_work, worktrees
 from node_agent.workers.repos.worktrees import Worktree
 

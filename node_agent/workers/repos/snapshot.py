@@ -15,8 +15,9 @@ from msgspec import Struct
 
 from node_agent.protocol.errors import TOOL_FAILED
 from node_agent.protocol.repos import TRANSFER_SECONDS
-from node_agent.system import durable, git_bundle
-from node_agent.system.git import Git
+from node_agent.system.store import durable
+from node_agent.system.tools import git_bundle
+from node_agent.system.tools.git import Git
 from node_agent.workers.repos.worktrees import Worktree
 
 _AUTOSTASHES = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")

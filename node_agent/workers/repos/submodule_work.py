@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from node_agent.protocol.delivery import SubmoduleWork
 from node_agent.protocol.repos import TRANSFER_SECONDS
-from node_agent.system import git_bundle
-from node_agent.system.git import Checkout, Git
-from node_agent.system.submodules import stays_inside
+from node_agent.system.tools import git_bundle
+from node_agent.system.tools.git import Checkout, Git
+from node_agent.system.tools.submodules import stays_inside
 from node_agent.workers.repos.worktrees import Worktree
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.workers import WorkerStatus
-from node_agent.system import durable
+from node_agent.system.store import durable
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos.worktrees import Worktree
 

@@ -7,11 +7,11 @@ TREE_INCOMPLETE, and the PM sends what it can and asks again. What neither can g
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.repos import Repo
 from node_agent.protocol.trees import LFS_MISSING, TREE_INCOMPLETE, PmCheckout, Want
-from node_agent.system import git_filters, git_lfs, submodules
 from node_agent.system.context import Context
-from node_agent.system.git import Checkout, Git
-from node_agent.system.submodules import Submodule, SubmoduleStore
-from node_agent.system.text import some_of
+from node_agent.system.store.text import some_of
+from node_agent.system.tools import git_filters, git_lfs, submodules
+from node_agent.system.tools.git import Checkout, Git
+from node_agent.system.tools.submodules import Submodule, SubmoduleStore
 from node_agent.workers.repos import mirror
 from node_agent.workers.repos.login_git import LoginGit
 

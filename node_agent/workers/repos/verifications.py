@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from node_agent.jobs import state
 from node_agent.jobs.registry import Job
-from node_agent.system import durable
+from node_agent.system.store import durable
 
 if TYPE_CHECKING:
     from node_agent.protocol.delivery import Verified

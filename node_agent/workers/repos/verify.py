@@ -15,8 +15,8 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import VERIFY_SECONDS, Verification, Verified
 from node_agent.protocol.dispatch import SETUP_SECONDS
 from node_agent.protocol.errors import NOT_FOUND, OrcaError
-from node_agent.system import locks
 from node_agent.system.context import Context
+from node_agent.system.store import locks
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups, git_hooks, verifications
 from node_agent.workers.repos.login_git import LoginGit

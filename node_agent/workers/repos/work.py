@@ -6,7 +6,7 @@ from node_agent.jobs import registry, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import NOT_A_WORKER, NOT_STARTED, Commit, PullRequest, Work
 from node_agent.protocol.errors import OrcaError
-from node_agent.system.text import path_as_text
+from node_agent.system.store.text import path_as_text
 from node_agent.workers import record as worker_records
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups
@@ -106,7 +106,7 @@ def stray_head(worktree: Worktree) -> str | None:
 
 
 def pull_request(record: WorkerRecord) -> PullRequest:
-    from node_agent.system import gh
+    from node_agent.system.tools import gh
 
     worktree = record.worktree
     git = worktree.clone.git

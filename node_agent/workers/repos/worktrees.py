@@ -11,9 +11,10 @@ import msgspec
 
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.repos import BRANCH_EXISTS, NOT_ISOLATED, TRANSFER_SECONDS
-from node_agent.system import durable, git_filters, letter_case
-from node_agent.system.git import NO_HOOKS, Checkout, Git
-from node_agent.system.removing import remove_what_we_can
+from node_agent.system.store import durable, letter_case
+from node_agent.system.store.removing import remove_what_we_can
+from node_agent.system.tools import git_filters
+from node_agent.system.tools.git import NO_HOOKS, Checkout, Git
 from node_agent.workers.repos import clones
 
 CONTEXT_DIR = ".orca-worker"

@@ -9,7 +9,7 @@ from typing import Any
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import BAD_CONFIG
-from node_agent.system import durable
+from node_agent.system.store import durable
 from node_agent.workers.agents import instructions, screens, transcript, turns
 from node_agent.workers.agents.backends import (
     claude_files,

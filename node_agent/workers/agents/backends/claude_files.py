@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from node_agent.protocol.errors import BAD_CONFIG, LOCK_BUSY, OrcaError
-from node_agent.system import disk, durable, paths
+from node_agent.system.store import disk, durable, paths
 from node_agent.workers.agents.backends.base import Conversation
 from node_agent.workers.agents.plan import Workspace
 from node_agent.workers.agents.state import State

@@ -11,7 +11,7 @@ from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import BAD_CONFIG
-from node_agent.system import durable
+from node_agent.system.store import durable
 from node_agent.workers.agents import instructions, transcript
 from node_agent.workers.agents.backends import codex_transcript
 from node_agent.workers.agents.backends.base import (

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from node_agent.system import paths
+from node_agent.system.store import paths
 from node_agent.workers.agents.transcript import (
     Accepted,
     Blocked,

@@ -1,0 +1,98 @@
+"""harness-backend-policy.json: who may dispatch what. The PM and the node each apply their own."""
+
+import json
+import os
+from collections.abc import Sequence
+
+from node_agent.protocol.config import POLICY_SCHEMA, Policy, RemoteDispatch
+from node_agent.protocol.dispatch import POLICY_DENIED, RECEIPTS_DISABLED, TTL_EXCEEDS_POLICY
+from node_agent.protocol.errors import BAD_CONFIG, USAGE
+from node_agent.system import config
+from node_agent.system.process import harness
+
+FILE = "harness-backend-policy.json"
+
+
+def built_in() -> Policy:
+    everything = list(harness.BACKENDS)
+    hosts = {
+        "claude-code": everything,
+        "codex": everything,
+        "codebuddy": ["codebuddy"],
+        "qoderwork-cn": ["qoderwork-cn"],
+        "zcode": ["claude-code", "codex"],
+        "hermes": everything,
+        harness.TERMINAL: everything,
+    }
+    return Policy(POLICY_SCHEMA, hosts, remote_dispatch=RemoteDispatch(enabled=True))
+
+
+def backend_named(name: str) -> str:
+    backend = harness.canonical(name)
+    if backend not in harness.BACKENDS:
+        raise USAGE(f"there is no backend {name!r}", f"Use one of {', '.join(harness.BACKENDS)}.")
+    return backend
+
+
+class Rules:
+    """The policy of one machine, which `owner` names in refusals."""
+
+    def __init__(self, config_dir: str, owner: str) -> None:
+        self.path = f"{config_dir}/{FILE}"
+        self.owner = owner
+        self._policy = config.read_user_json(self.path, Policy) or built_in()
+        if self._policy.schema != POLICY_SCHEMA:
+            raise BAD_CONFIG(
+                f"{self.path}: schema: {self._policy.schema!r} is not known",
+                f"It must be {POLICY_SCHEMA!r}.",
+            )
+        self.max_ttl_seconds = self._policy.remote_dispatch.max_ttl_seconds
+
+    def require_remote_dispatch(self) -> None:
+        if not self._policy.remote_dispatch.enabled:
+            raise RECEIPTS_DISABLED(
+                f"the policy of {self.owner} does not enable remote dispatch",
+                f'Put "remote_dispatch": {{"enabled": true}} in {self.path}.',
+            )
+
+    def check_ttl(self, seconds: int) -> None:
+        if seconds > self.max_ttl_seconds:
+            raise TTL_EXCEEDS_POLICY(
+                f"the receipt lasts {seconds} s; {self.owner} allows {self.max_ttl_seconds} s",
+                f"Lower --receipt-ttl-seconds, or raise max_ttl_seconds in {self.path}.",
+            )
+
+    def allowed_by(self, host: str) -> list[str]:
+        return [
+            harness.canonical(backend)
+            for listed, backends in self._policy.hosts.items()
+            if harness.canonical(listed) == host
+            for backend in backends
+        ]
+
+    def check(self, chain: Sequence[str], backend: str) -> None:
+        """Refuse unless every harness of the chain may dispatch `backend`."""
+        for host in chain:
+            allowed = self.allowed_by(host)
+            if backend not in allowed:
+                raise POLICY_DENIED(
+                    f"the policy of {self.owner} lets {host} dispatch "
+                    f"{', '.join(allowed) or 'nothing'}, not {backend} "
+                    f"(the caller's chain: {' < '.join(chain)})",
+                    self._how_to_allow(host, [*allowed, backend]),
+                )
+
+    def _how_to_allow(self, host: str, backends: list[str]) -> str:
+        line = f"{json.dumps(host)}: {json.dumps(backends)}"
+        if os.path.exists(self.path):
+            return f'To allow it, put this line under "hosts" in {self.path}: {line}'
+        policy = built_in()
+        whole = {
+            "schema": policy.schema,
+            "remote_dispatch": {"enabled": True},
+            "hosts": {**policy.hosts, host: backends},
+        }
+        return (
+            f'To allow it, "hosts" needs the line {line}. Save this as {self.path}, '
+            f"which is the built-in policy with that line:\n{json.dumps(whole)}"
+        )

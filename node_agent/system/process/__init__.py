@@ -1,0 +1,1 @@
+"""Processes: looking at them, proving whose they are, starting and ending them."""

@@ -1,0 +1,146 @@
+"""Ending all that a claim covers: a signal, the grace period, then SIGKILL until none is left."""
+
+import signal
+import time
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from node_agent.protocol.jobs import ProcessInfo
+from node_agent.system.process import processes, signal_order
+from node_agent.system.process.ownership import Claim, Members, Snapshot
+from node_agent.system.process.processes import Pin, Process
+from node_agent.system.process.signal_order import SignalOrder
+
+# Freeing a few hundred gigabytes takes a killed process this long.
+KILL_SECONDS = 15.0
+_LONGEST_PAUSE = 0.1
+# A program may be waiting for a process that is held back, so none is held past this share of
+# the grace period.
+_LONGEST_HOLD = 0.9
+# `tee` and the like exit by themselves at the end of their input, once they have written it out.
+_DRAIN_SECONDS = 1.0
+
+
+class Swept(Struct):
+    ended: int = 0
+    sigkilled_pgids: list[int] = []
+    survivors: list[ProcessInfo] = []
+    spared: list[ProcessInfo] = []
+
+    def followed_by(self, later: "Swept") -> "Swept":
+        return Swept(
+            self.ended + later.ended,
+            sorted({*self.sigkilled_pgids, *later.sigkilled_pgids}),
+            list({p.pid: p for p in self.survivors + later.survivors}.values()),
+            list({p.pid: p for p in self.spared + later.spared}.values()),
+        )
+
+
+def sweep(
+    claim: Claim,
+    grace: float,
+    *,
+    send_term: bool = True,
+    order: SignalOrder | None = None,
+    on_progress: Callable[[SignalOrder], object] = lambda _: None,
+    pause: Callable[[float], object] = time.sleep,
+) -> Swept:
+    """End the claim's processes. Without `send_term`, only wait and then kill.
+
+    `order` gives the signal, and may be one that an interrupted sweep passed to `on_progress`.
+    """
+    grace_ends = time.monotonic() + grace
+    sender = _Sender(order or SignalOrder(), grace, on_progress)
+    snapshot = Snapshot()
+    members = claim.look(snapshot)
+    seen = {process.pin for process in members.owned}
+    if send_term:
+        # Only once, and not to what starts later: that may be the checkpoint being written.
+        sender.begin(claim, members, snapshot)
+    killed: set[int] = set()
+    empty_looks = 0 if members.owned else 1
+    nap = 0.002
+    while empty_looks < 2 and time.monotonic() < grace_ends + KILL_SECONDS:
+        pause(nap)
+        nap = min(nap * 1.5, _LONGEST_PAUSE) if members.owned else 0.005
+        snapshot = Snapshot()
+        members = claim.look(snapshot)
+        seen.update(process.pin for process in members.owned)
+        empty_looks = 0 if members.owned else empty_looks + 1
+        sender.release(members)
+        if time.monotonic() >= grace_ends:
+            _signal(claim, members, snapshot, signal.SIGKILL)
+            killed.update(process.group for process in members.owned)
+            nap = 0.002 if time.monotonic() < grace_ends + 2 else _LONGEST_PAUSE
+    # For one that hops from pid to pid faster than a scan can see.
+    _signal(claim, members, snapshot, signal.SIGKILL)
+    ended = len(seen) - len(members.owned)
+    return Swept(ended, sorted(killed), describe(members.owned), describe(members.spared))
+
+
+class _Sender:
+    """Sends the signals of a `SignalOrder`, each when its turn comes."""
+
+    def __init__(
+        self, order: SignalOrder, grace: float, on_progress: Callable[[SignalOrder], object]
+    ) -> None:
+        self._order = order
+        self._has_grace = grace > 0
+        self._on_progress = on_progress
+        self._hold_ends = time.monotonic() + grace * _LONGEST_HOLD
+        self._output_seen_at = time.monotonic()
+
+    def begin(self, claim: Claim, members: Members, snapshot: Snapshot) -> None:
+        order = self._order
+        if order.has_begun:
+            return
+        signals = signal_order.plan(order, members.owned) if self._has_grace else []
+        self._on_progress(order)
+        is_uniform = all(number == order.number for _, number in signals)
+        if is_uniform and not (order.helpers or order.readers):
+            _signal(claim, members, snapshot, order.number)
+        else:
+            for pin, number in signals:
+                processes.send(pin, number)
+        _signal(claim, members, snapshot, signal.SIGCONT)
+        order.has_begun = True
+        self._on_progress(order)
+
+    def release(self, members: Members) -> None:
+        """Send TERM to those that were held back, if nothing needs them any longer."""
+        order, now = self._order, time.monotonic()
+        alive = {process.pin for process in members.owned}
+        if alive.difference(order.readers):
+            self._output_seen_at = now
+        is_late = now >= self._hold_ends
+        if is_late or alive.isdisjoint(order.programs):
+            self._terminate(order.helpers)
+        if is_late or now >= self._output_seen_at + _DRAIN_SECONDS:
+            self._terminate(order.readers)
+
+    def _terminate(self, held: list[Pin]) -> None:
+        if held:
+            for pin in held:
+                processes.send(pin, signal.SIGTERM)
+            held.clear()
+            self._on_progress(self._order)
+
+
+def describe(found: list[Process]) -> list[ProcessInfo]:
+    # A name, never the arguments, which may hold a key.
+    return [ProcessInfo(process.pid, process.name) for process in found[:100]]
+
+
+def _signal(claim: Claim, members: Members, snapshot: Snapshot, *numbers: int) -> None:
+    """By group where a group is wholly the job's, since no fork can outrun that."""
+    owned = {process.pid for process in members.owned}
+    mixed = {p.group for p in snapshot.table.values() if p.pid not in owned and not p.is_zombie}
+    proven = [process.group for process in members.owned if process.session in claim.sessions]
+    groups = [group for group in dict.fromkeys([*proven, *claim.sessions]) if group not in mixed]
+    for number in numbers:
+        for group in groups:
+            processes.send_to_group(group, number)
+        for process in members.owned:
+            if process.group not in groups:
+                processes.send(process.pin, number)

@@ -1,0 +1,1 @@
+"""Files: where they live, durable writes, locks, and reading what users put there."""
