@@ -28,7 +28,7 @@ BREAKAGES = {
     ),
     "leases": Breakage(
         "A provider is given one lease more than its limit.",
-        "node_agent/workers/leases.py",
+        "node_agent/workers/admission/leases.py",
         "if len(held) >= limit:",
         "if len(held) > limit:",
     ),

@@ -2,13 +2,13 @@
 
 import os
 
-from node_agent.jobs import supervisor
 from node_agent.jobs.registry import Job
-from node_agent.jobs.watcher import Watcher
+from node_agent.jobs.supervisor import supervising
+from node_agent.jobs.supervisor.watcher import Watcher
 
 
 def supervise(spec_path: str) -> None:
-    supervisor.supervise(spec_path, _watcher_for)
+    supervising.supervise(spec_path, _watcher_for)
     # A stop waits for our exit, and there is nothing left to flush.
     os._exit(0)
 

@@ -17,7 +17,7 @@ from node_agent.protocol.logs import LogLines
 from node_agent.system.config import skill_roots
 from node_agent.system.context import Context
 from node_agent.system.store.text import printable
-from node_agent.workers import names
+from node_agent.workers.admission import names
 
 R = TypeVar("R")
 

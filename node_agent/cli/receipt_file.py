@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from node_agent.protocol.errors import USAGE
 from node_agent.system.store import durable
 from node_agent.system.store.regular import open_regular
-from node_agent.workers import receipts
+from node_agent.workers.admission import receipts
 
 _MAX_BYTES = 64 << 10
 

@@ -12,7 +12,7 @@ from node_agent.system import tasks
 from node_agent.system.config import policy
 from node_agent.system.tools import default_branch
 from node_agent.system.tools.git import find_checkout
-from node_agent.workers import receipts
+from node_agent.workers.admission import receipts
 from node_agent.workers.repos import clones
 
 

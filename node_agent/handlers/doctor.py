@@ -18,7 +18,7 @@ from node_agent.system.tools.checkup import SECONDS, Checkup
 from node_agent.system.tools.tmux import Tmux
 from node_agent.workers import orca_app
 from node_agent.workers.agents import secrets
-from node_agent.workers.providers import has_key, provider_names
+from node_agent.workers.agents.providers import has_key, provider_names
 from node_agent.workers.repos import clones
 
 

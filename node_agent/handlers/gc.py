@@ -11,7 +11,8 @@ from node_agent.protocol.gc import MAX_LISTED, Collected, Garbage, Gc, Kind, Ski
 from node_agent.system.context import Context
 from node_agent.system.store.removing import skipping_failure
 from node_agent.system.store.text import path_as_text
-from node_agent.workers import receipts, record, roster
+from node_agent.workers import record, roster
+from node_agent.workers.admission import receipts
 from node_agent.workers.repos import cleanups
 
 

@@ -11,7 +11,7 @@ from node_agent.handlers.status import job_status
 from node_agent.jobs import describe, gpus, lookup, oneoff, records, registry, state, undone
 from node_agent.jobs import launch as launching
 from node_agent.jobs import stop as stopping
-from node_agent.jobs.foreign import ForeignJobs
+from node_agent.jobs.compat.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
 from node_agent.protocol import identity
 from node_agent.protocol.errors import USAGE, OrcaError

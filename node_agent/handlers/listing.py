@@ -16,7 +16,7 @@ from node_agent.jobs import (
     state,
     undone,
 )
-from node_agent.jobs.foreign import ForeignJobs
+from node_agent.jobs.compat.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
 from node_agent.protocol import attention
 from node_agent.protocol.attention import GROUPS, Group, group_of

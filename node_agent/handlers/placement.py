@@ -7,7 +7,7 @@ from node_agent.system.context import Context
 from node_agent.system.process import resources
 from node_agent.system.tools import gpus
 from node_agent.workers import probe, repeats
-from node_agent.workers.providers import has_key
+from node_agent.workers.agents.providers import has_key
 
 
 def offer(request: AskOffer, context: Context) -> Offer:

@@ -15,7 +15,8 @@ from node_agent.system.context import Context
 from node_agent.system.process import login, programs
 from node_agent.system.store import durable
 from node_agent.system.tools import versions
-from node_agent.workers import names, orca_app
+from node_agent.workers import orca_app
+from node_agent.workers.admission import names
 from node_agent.workers.repos import base, clones, cloning
 
 

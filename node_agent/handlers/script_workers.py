@@ -10,7 +10,7 @@ from node_agent.system.context import Context
 from node_agent.system.tools.git import find_checkout
 from node_agent.system.tools.tmux import Tmux
 from node_agent.workers import orca_app, report, roster
-from node_agent.workers.lease_files import LeaseFiles
+from node_agent.workers.admission.lease_files import LeaseFiles
 
 _ENDINGS: dict[str | None, State] = {"done": "succeeded", "failed": "failed", "stopped": "stopped"}
 

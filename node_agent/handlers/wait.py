@@ -3,8 +3,8 @@
 from node_agent.handlers import listing
 from node_agent.handlers.status import job_status
 from node_agent.jobs import lookup, records, registry, state, undone
-from node_agent.jobs.exports import Listed
-from node_agent.jobs.foreign import ForeignJobs
+from node_agent.jobs.compat.exports import Listed
+from node_agent.jobs.compat.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
 from node_agent.jobs.undone import UndoneLaunch
 from node_agent.protocol import attention

@@ -15,10 +15,11 @@ from node_agent.protocol.dispatch import (
     WorkerBrief,
 )
 from node_agent.system.context import Context
-from node_agent.workers import authority, repeats, roster
 from node_agent.workers import probe as readings
-from node_agent.workers import receipts as inbox
+from node_agent.workers import repeats, roster
 from node_agent.workers import spawn as spawning
+from node_agent.workers.admission import authority
+from node_agent.workers.admission import receipts as inbox
 
 
 def probe(request: Probe, context: Context) -> ProbeReport:

@@ -3,7 +3,8 @@
 import time
 from contextlib import suppress
 
-from node_agent.jobs import exports, records, restore, state
+from node_agent.jobs import records, restore, state
+from node_agent.jobs.compat import exports
 from node_agent.jobs.log import progress, reading
 from node_agent.jobs.registry import Job
 from node_agent.protocol.jobs import JobStatus

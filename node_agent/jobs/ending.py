@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from node_agent.jobs import exports, records
+from node_agent.jobs import records
+from node_agent.jobs.compat import exports
 from node_agent.jobs.log import follower, reading
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError

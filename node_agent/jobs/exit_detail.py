@@ -3,8 +3,9 @@
 import signal
 from contextlib import suppress
 
-from node_agent.jobs import pipelines, records, state
+from node_agent.jobs import records, state
 from node_agent.jobs.registry import Job
+from node_agent.jobs.supervisor import pipelines
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import Command
 from node_agent.system.process.processes import Pin

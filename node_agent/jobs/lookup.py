@@ -1,8 +1,8 @@
 """The one answer to "which job does this name or job id mean?": ours, or remote-fleet's."""
 
 from node_agent.jobs import registry, restore, state, undone
-from node_agent.jobs.exports import Listed
-from node_agent.jobs.foreign import ForeignJobs
+from node_agent.jobs.compat.exports import Listed
+from node_agent.jobs.compat.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings

@@ -8,7 +8,8 @@ import os
 import time
 from contextlib import suppress
 
-from node_agent.jobs import exports, records, registry
+from node_agent.jobs import records, registry
+from node_agent.jobs.compat import exports
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import processes

@@ -3,7 +3,8 @@
 import os
 from contextlib import suppress
 
-from node_agent.jobs import archive_index, dismissals, exports, records, registry, state
+from node_agent.jobs import archive_index, dismissals, records, registry, state
+from node_agent.jobs.compat import exports
 from node_agent.jobs.log import layout
 from node_agent.jobs.registry import Job
 from node_agent.system.store import disk, durable

@@ -7,7 +7,7 @@ until the name is used again or the user dismisses it.
 import time
 from contextlib import suppress
 
-from node_agent.jobs import exports
+from node_agent.jobs.compat import exports
 from node_agent.jobs.registry import Job
 from node_agent.protocol import names
 from node_agent.protocol.errors import OrcaError

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from node_agent.jobs import exports, lookup, registry, state
-from node_agent.jobs.foreign import ForeignJobs
+from node_agent.jobs import lookup, registry, state
+from node_agent.jobs.compat import exports
+from node_agent.jobs.compat.foreign import ForeignJobs
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import State
 

@@ -21,8 +21,9 @@ from node_agent.system.context import Context
 from node_agent.system.process import harness, login, programs
 from node_agent.system.store import build, durable, host, paths
 from node_agent.system.tools import versions
-from node_agent.workers import capacity, leases, roster
-from node_agent.workers.lease_files import LeaseFiles
+from node_agent.workers import roster
+from node_agent.workers.admission import capacity, leases
+from node_agent.workers.admission.lease_files import LeaseFiles
 from node_agent.workers.repos import base, clones
 from node_agent.workers.roster import Worker
 

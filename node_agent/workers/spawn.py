@@ -15,22 +15,11 @@ from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.repos import remote_branch
 from node_agent.system.config import policy
 from node_agent.system.context import Context
-from node_agent.workers import (
-    authority,
-    capacity,
-    command_forms,
-    furnish,
-    identity,
-    leases,
-    memory,
-    orca_app,
-    record,
-    repeats,
-    roster,
-)
-from node_agent.workers.agents import backends, start
+from node_agent.workers import furnish, orca_app, record, repeats, roster
+from node_agent.workers.admission import authority, capacity, leases, memory
+from node_agent.workers.admission.lease_files import LeaseFiles
+from node_agent.workers.agents import backends, command_forms, identity, start
 from node_agent.workers.agents.plan import PLAN_FILE, Plan, Workspace
-from node_agent.workers.lease_files import LeaseFiles
 from node_agent.workers.repos import base, clones, git_hooks, supplies, worktrees
 from node_agent.workers.repos.login_git import LoginGit
 from node_agent.workers.repos.populate import Population

@@ -6,7 +6,7 @@ from shutil import disk_usage
 import pytest
 
 from node_agent.protocol.errors import OrcaError
-from node_agent.workers.lease_files import key
+from node_agent.workers.admission.lease_files import key
 from tests.support import gh
 from tests.support.orca_app import FakeOrcaApp
 from tests.support.workers import Site

@@ -41,7 +41,7 @@ def test_a_crash_behind_tee_needs_you_though_the_shell_exits_0(jobs):
     ],
 )
 def test_the_stage_is_found_and_the_command_behaves_as_it_would_alone(tmp_path, command, expected):
-    from node_agent.jobs import pipelines
+    from node_agent.jobs.supervisor import pipelines
 
     def run(text):
         argv, env = ["bash", "-c", 'eval -- "$1"', "bash", text], {"PATH": "/usr/bin:/bin"}

@@ -9,7 +9,7 @@ import pytest
 
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import harness
-from node_agent.workers import identity
+from node_agent.workers.agents import identity
 from tests.support.machines import OPEN_POLICY
 from tests.support.workers import spawn_words
 

@@ -7,7 +7,7 @@ import pytest
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import harness
-from node_agent.workers import command_forms, identity
+from node_agent.workers.agents import command_forms, identity
 from node_agent.workers.agents.backends import claude_settings
 from tests.support.waiting import wait_until
 

@@ -10,7 +10,7 @@ import pytest
 
 from controller import Node
 from node_agent.protocol.errors import OrcaError
-from node_agent.workers.lease_files import key
+from node_agent.workers.admission.lease_files import key
 from tests.support import repositories
 from tests.support.waiting import wait_until
 from tests.support.workers import Site

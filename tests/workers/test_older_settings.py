@@ -8,7 +8,7 @@ import pytest
 
 from node_agent.protocol.config import QuotaRouting
 from node_agent.protocol.errors import OrcaError
-from node_agent.workers.quota import Quota
+from node_agent.workers.admission.quota import Quota
 from tests.support.orca_app import FakeOrcaApp
 
 LEASES = ".git/orchestration/provider-leases"

@@ -9,7 +9,7 @@ import pytest
 
 from node_agent.protocol.config import QuotaRouting
 from node_agent.protocol.errors import OrcaError
-from node_agent.workers.quota import Quota, epoch
+from node_agent.workers.admission.quota import Quota, epoch
 
 ROUTING = {
     "enabled": True,

@@ -12,7 +12,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.repos import Repo
 from node_agent.system.config.policy import Rules
 from node_agent.system.store import host
-from node_agent.workers import names, receipts
+from node_agent.workers.admission import names, receipts
 from tests.support.machines import OPEN_POLICY
 from tests.support.workers import IDLE
 

@@ -12,7 +12,7 @@ from node_agent.protocol.agents import AGENT_NOT_LISTENING, Send, Sent
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import NO_TERMINAL
 from node_agent.system.context import Context
-from node_agent.workers import waking
+from node_agent.workers.admission import waking
 from node_agent.workers.agents import activity, observe, outbox, state
 from node_agent.workers.agents.plan import PLAN_FILE
 from node_agent.workers.agents.typist import Typist, wait_for

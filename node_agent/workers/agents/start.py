@@ -14,8 +14,15 @@ from node_agent.protocol.jobs import check_variables
 from node_agent.system.context import Context
 from node_agent.system.process import login, programs
 from node_agent.system.store import durable
-from node_agent.workers import command_forms, identity
-from node_agent.workers.agents import activity, backends, instructions, secrets, state
+from node_agent.workers.agents import (
+    activity,
+    backends,
+    command_forms,
+    identity,
+    instructions,
+    secrets,
+    state,
+)
 from node_agent.workers.agents.backends import claude_settings
 from node_agent.workers.agents.plan import PLAN_FILE, PROMPT_FILE, Plan, Workspace, read_plan
 from node_agent.workers.agents.typist import wait_for

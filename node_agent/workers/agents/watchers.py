@@ -7,13 +7,14 @@ from contextlib import suppress
 from functools import partial
 
 from node_agent.jobs.registry import Job
+from node_agent.jobs.supervisor.watcher import Watcher
 from node_agent.jobs.terminal import Terminal
-from node_agent.jobs.watcher import Watcher
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.system.process import programs
 from node_agent.system.store import durable
-from node_agent.workers import command_forms, identity
 from node_agent.workers.agents import (
+    command_forms,
+    identity,
     observe,
     rate_limits,
     screens,

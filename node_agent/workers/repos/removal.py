@@ -18,7 +18,7 @@ from node_agent.system.store import disk, durable
 from node_agent.system.store.removing import OnSkip, remove_what_we_can
 from node_agent.system.store.text import path_as_text
 from node_agent.system.tools.git import NO_HOOKS
-from node_agent.workers import leases
+from node_agent.workers.admission import leases
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import (
     cleanups,

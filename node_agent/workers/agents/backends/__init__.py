@@ -4,7 +4,7 @@ from importlib import import_module
 
 from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.backends import SPECS
-from node_agent.workers import command_forms, identity
+from node_agent.workers.agents import command_forms, identity
 from node_agent.workers.agents.backends import one_shot
 from node_agent.workers.agents.backends.base import Backend
 

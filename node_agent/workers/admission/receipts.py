@@ -13,7 +13,7 @@ from node_agent.protocol.repos import remote_branch
 from node_agent.system.config.policy import Rules
 from node_agent.system.process import harness
 from node_agent.system.store import durable, host
-from node_agent.workers import names
+from node_agent.workers.admission import names
 
 # Long after a receipt has expired, so that setting the clock back revives none.
 _KEEP_SECONDS = 7 * 86400

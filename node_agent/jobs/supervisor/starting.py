@@ -10,11 +10,13 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec import Struct
 
-from node_agent.jobs import exports, pipelines, records
+from node_agent.jobs import records
+from node_agent.jobs.compat import exports
 from node_agent.jobs.log import layout
 from node_agent.jobs.records import Spec
 from node_agent.jobs.registry import Job
-from node_agent.jobs.watcher import Watcher
+from node_agent.jobs.supervisor import pipelines
+from node_agent.jobs.supervisor.watcher import Watcher
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import login, processes, programs
 from node_agent.system.process.ownership import TAG

@@ -16,7 +16,7 @@ from node_agent.protocol.dispatch import COMMAND_REFUSED
 from node_agent.protocol.errors import USAGE
 from node_agent.system import tasks
 from node_agent.system.process import harness
-from node_agent.workers import identity
+from node_agent.workers.agents import identity
 
 _WRAPPER = "claude-provider-env.sh"
 _WRAPPER_VALUES = ("--settings", "--model", "--setting-sources")

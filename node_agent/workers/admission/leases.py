@@ -9,8 +9,8 @@ from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config
 from node_agent.system.process import harness
 from node_agent.system.store import host
-from node_agent.workers.lease_files import LeaseFiles, spellings
-from node_agent.workers.quota import Quota
+from node_agent.workers.admission.lease_files import LeaseFiles, spellings
+from node_agent.workers.admission.quota import Quota
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.roster import Worker
 

@@ -6,7 +6,7 @@ from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config
 from node_agent.system.config.policy import Rules
 from node_agent.system.process import harness
-from node_agent.workers import receipts
+from node_agent.workers.admission import receipts
 
 
 def rules(settings: NodeSettings) -> Rules:

@@ -5,8 +5,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 
-from node_agent.jobs import exports, registry
-from node_agent.jobs.exports import Listed, Outcome
+from node_agent.jobs import registry
+from node_agent.jobs.compat import exports
+from node_agent.jobs.compat.exports import Listed, Outcome
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import NOT_OUR_SESSION, JobStatus

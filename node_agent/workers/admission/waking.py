@@ -9,8 +9,9 @@ from node_agent.protocol.agents import Send
 from node_agent.protocol.dispatch import MAX_WORKERS, ProbeReport
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.context import Context
-from node_agent.workers import capacity, leases, memory, roster
-from node_agent.workers.lease_files import LeaseFiles
+from node_agent.workers import roster
+from node_agent.workers.admission import capacity, leases, memory
+from node_agent.workers.admission.lease_files import LeaseFiles
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.roster import Worker
 

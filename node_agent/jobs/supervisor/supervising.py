@@ -11,13 +11,14 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import TypeVar
 
-from node_agent.jobs import ending, exit_detail, records, starting, state, stop
-from node_agent.jobs.children import Children
+from node_agent.jobs import ending, exit_detail, records, state, stop
 from node_agent.jobs.log.follower import Follower
-from node_agent.jobs.pane import Pane
 from node_agent.jobs.registry import Job
-from node_agent.jobs.tracker import Tracker
-from node_agent.jobs.watcher import Watcher
+from node_agent.jobs.supervisor import starting
+from node_agent.jobs.supervisor.children import Children
+from node_agent.jobs.supervisor.pane import Pane
+from node_agent.jobs.supervisor.tracker import Tracker
+from node_agent.jobs.supervisor.watcher import Watcher
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, Command
 from node_agent.system import failures

@@ -1,0 +1,1 @@
+"""What runs beside a job, for as long as the job lives."""

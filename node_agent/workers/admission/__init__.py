@@ -1,0 +1,1 @@
+"""Whether a worker may start: who asked, receipts, gates and leases."""
