@@ -150,7 +150,7 @@ class Process:
             pause = min(pause * 1.2, 0.1)
         return self._exit_code
 
-    def complaint(self) -> str:
+    def stderr_text(self) -> str:
         """The end of what it wrote to its standard error."""
         start = max(0, os.fstat(self._stderr).st_size - 2000)
         return os.pread(self._stderr, 2000, start).decode(errors="replace").strip()

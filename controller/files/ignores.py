@@ -72,7 +72,7 @@ def _git(directory: str, *arguments: str, allowed: tuple[int, ...] = (0,)) -> pr
     finished = programs.run([git, *arguments], timeout=_GIT_SECONDS, env=env, cwd=directory)
     if finished.exit_code not in allowed:
         raise TOOL_FAILED(
-            f"git cannot say what {directory} ignores: {finished.complaint}",
+            f"git cannot say what {directory} ignores: {finished.stderr_text}",
             f"Mend that. {_WAY_OUT}",
         )
     return finished

@@ -71,7 +71,7 @@ class Channel:
         """sshd drops new connections at random while more than ten are shaking hands."""
         if self.process.refused_prompt():
             return False
-        said = self.process.complaint()
+        said = self.process.stderr_text()
         return "kex_exchange_identification" in said or "MaxStartups" in said
 
     def reason(self, error: LinkError) -> str:
@@ -84,11 +84,11 @@ class Channel:
         if self.process.exit_code(0.2) is None:
             self._retire_master()
             return str(error)
-        return " ".join(self.process.complaint().splitlines()[-3:]) or str(error)
+        return " ".join(self.process.stderr_text().splitlines()[-3:]) or str(error)
 
     def unreachable(self, error: LinkError) -> OrcaError:
         reason = self.reason(error)
-        said = self.process.complaint()
+        said = self.process.stderr_text()
         remedy = next((fix for sign, fix in _REMEDIES.items() if sign in said), _ANY_REMEDY)
         if self.process.refused_prompt():
             remedy = _JUMP_REMEDY

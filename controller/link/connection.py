@@ -189,7 +189,7 @@ class Connection:
 
     def _not_installed(self, channel: Channel) -> OrcaError:
         name = self.endpoint.name
-        last_words = channel.process.complaint().rpartition("\n")[2]
+        last_words = channel.process.stderr_text().rpartition("\n")[2]
         return BUILD_MISMATCH(
             f"{name} cannot start build {build_id()}: {last_words}",
             f"Run: orca-ctl provision -n {name}",

@@ -56,7 +56,7 @@ def _start_script(channel: Channel) -> None:
     except LinkError as error:
         if not channel.was_refused_by_the_node():
             raise
-        said = channel.process.complaint() or "it said nothing"
+        said = channel.process.stderr_text() or "it said nothing"
         raise INSTALL_FAILED(
             f"{channel.endpoint.name}: the account's shell ended before it ran our command: {said}",
             f"If {RC_FILES} there exits or starts tmux, keep that for interactive shells.",
@@ -90,6 +90,6 @@ def _explain(channel: Channel, error: LinkError) -> OrcaError:
             f"Install one, or name it: orca-ctl provision -n {endpoint.name} --python PATH",
         )
     return INSTALL_FAILED(
-        f"{endpoint.name}: {channel.process.complaint() or error}",
+        f"{endpoint.name}: {channel.process.stderr_text() or error}",
         "The account needs a working shell, and 10 MB free under ~/.local.",
     )

@@ -76,7 +76,7 @@ def _check_origin(checkup: Checkup, wanted: Clone, context: Context) -> None:
             return
         done = clone.git.attempt("ls-remote", "origin", "HEAD", timeout=SECONDS)
         if done.exit_code:
-            reason = done.complaint.partition("\n")[0]
+            reason = done.stderr_text.partition("\n")[0]
             raise TOOL_FAILED(f"{clone.root} cannot reach {wanted.key}: {reason}")
         checkup.ok("origin", f"{clone.root} reaches {wanted.key}")
 
@@ -118,7 +118,7 @@ def _check_agent(
 
     version = ask("--version")
     if version.exit_code:
-        raise TOOL_FAILED(f"{program} does not start: {version.complaint}")
+        raise TOOL_FAILED(f"{program} does not start: {version.stderr_text}")
     found = version.text.partition("\n")[0]
     if name in versions.MINIMUM and versions.is_too_old(name, found):
         raise TOOL_FAILED(versions.shortfall(name, program, found), "Update it there.")

@@ -158,7 +158,7 @@ def _ask(kind: type[T], *words: str) -> T:
         if answer.ok:
             return msgspec.json.decode(answer.result, type=kind)
     except ValueError:
-        raise TOOL_FAILED(f"its answer is not understood: {done.complaint[-200:]}") from None
+        raise TOOL_FAILED(f"its answer is not understood: {done.stderr_text[-200:]}") from None
     code = (answer.error or _Refusal()).code
     raise TOOL_FAILED(f"it answered {code}", refusal=code)
 

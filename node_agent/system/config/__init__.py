@@ -90,7 +90,7 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _name_keys(location: str, document: dict[str, Any], kind: type[Any], complaint: str) -> str:
+def _name_keys(location: str, document: dict[str, Any], kind: type[Any], message: str) -> str:
     """Fill in the keys that msgspec writes as `[...]`, by trying each alone. Uses up `document`."""
     *steps, last = location.split("[...]")
     part, named = document, ""
@@ -103,7 +103,7 @@ def _name_keys(location: str, document: dict[str, Any], kind: type[Any], complai
             try:
                 msgspec.convert(document, kind, strict=False)
             except msgspec.ValidationError as error:
-                if str(error) == complaint:
+                if str(error) == message:
                     break
         part, named = value, f"{named}{step}.{key}"
     return named + last

@@ -35,7 +35,7 @@ class Finished(msgspec.Struct):
         return os.fsdecode(self.stdout).rstrip("\n")
 
     @property
-    def complaint(self) -> str:
+    def stderr_text(self) -> str:
         """The end of what it said, for a message."""
         said = (self.stderr or self.stdout)[-2000:].decode(errors="replace").strip()
         return said or f"exit code {self.exit_code}"

@@ -52,12 +52,12 @@ class Checkup:
                 raise TOOL_MISSING(f"{argv[0]} was not found", how_to_install(name))
             done = programs.run([path, *argv[1:]], timeout=SECONDS)
             if done.exit_code:
-                is_xcode = "xcode" in done.complaint.lower()
+                is_xcode = "xcode" in done.stderr_text.lower()
                 fix = "Run: xcode-select --install; sudo xcodebuild -license" if is_xcode else ""
-                raise TOOL_FAILED(f"{path} fails: {done.complaint}", fix)
+                raise TOOL_FAILED(f"{path} fails: {done.stderr_text}", fix)
             if name in versions.MINIMUM:
                 versions.require_minimum(name, path)
-            version = (done.text or done.complaint).partition("\n")[0].partition(",")[0]
+            version = (done.text or done.stderr_text).partition("\n")[0].partition(",")[0]
             self.ok(name, f"{version} at {path}")
             return True
         return False

@@ -120,6 +120,6 @@ def _ask(root: str, *arguments: str) -> bytes:
     if done.exit_code == _NEEDS_LOGIN:
         done = run(login.environment())
     if done.exit_code:
-        said = without_credentials(done.complaint).partition("\n")[0]
+        said = without_credentials(done.stderr_text).partition("\n")[0]
         raise TOOL_FAILED(f"gh failed: {said}")
     return done.stdout

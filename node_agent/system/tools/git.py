@@ -152,7 +152,9 @@ class Git:
         """Tell a broken git (macOS, until Xcode's licence is accepted) from a bad directory."""
         done = Git("/").attempt("--version")
         if done.exit_code:
-            raise GIT_UNAVAILABLE(f"git does not run: {done.complaint}", "Repair or reinstall git.")
+            raise GIT_UNAVAILABLE(
+                f"git does not run: {done.stderr_text}", "Repair or reinstall git."
+            )
 
     def _failure(self, args: tuple[str, ...], done: Finished) -> OrcaError:
         verb = next(word for word in args if word != "-c" and "=" not in word)
@@ -160,7 +162,7 @@ class Git:
             from node_agent.system.tools import versions
 
             versions.require_minimum("git", programs.require("git"))
-        return TOOL_FAILED(f"git {verb} failed in {self.directory}: {done.complaint}")
+        return TOOL_FAILED(f"git {verb} failed in {self.directory}: {done.stderr_text}")
 
 
 class Checkout:
@@ -202,7 +204,7 @@ class Checkout:
                     # With `tagOpt = --tags`, a tag that has moved at origin fails the fetch.
                     self.git(*fetch, "--no-tags", timeout=FETCH_SECONDS)
                 elif done.exit_code:
-                    raise TOOL_FAILED(f"git fetch failed in {self.root}: {done.complaint}")
+                    raise TOOL_FAILED(f"git fetch failed in {self.root}: {done.stderr_text}")
                 fetches.succeeded[branch] = fetches.begun
                 durable.write_json(path, fetches, sync=False)
         return self.git("rev-parse", "--verify", ref)

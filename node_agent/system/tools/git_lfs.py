@@ -52,7 +52,7 @@ class LfsStore:
         url = ["-c", f"lfs.url={self._config['lfs.url']}"] if "lfs.url" in self._config else []
         fetch = ("lfs", "fetch", *self._selection(), "origin", self._sha)
         done = self._git.attempt(*url, *fetch, timeout=TRANSFER_SECONDS)
-        return done.complaint.splitlines()[-1] if done.exit_code else ""
+        return done.stderr_text.splitlines()[-1] if done.exit_code else ""
 
     def _selection(self) -> list[str]:
         include, exclude = (self._config.get(key, "") for key in SELECTION_KEYS)

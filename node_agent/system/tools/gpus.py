@@ -55,7 +55,7 @@ def _query(program: str, question: str) -> list[str]:
     rows = [line for line in done.text.splitlines() if line.strip()]
     # A lost card makes it exit with an error, but the other cards' rows are still good.
     if done.exit_code and not any(map(_LOST_CARD.match, rows)):
-        raise TOOL_FAILED(f"nvidia-smi failed: {done.complaint}")
+        raise TOOL_FAILED(f"nvidia-smi failed: {done.stderr_text}")
     return rows
 
 

@@ -18,7 +18,7 @@ def is_locked_here() -> bool:
     if security is None:
         return False
     done = programs.run([security, "show-keychain-info"], timeout=_SECONDS)
-    return done.exit_code != 0 and _LOCKED in done.complaint
+    return done.exit_code != 0 and _LOCKED in done.stderr_text
 
 
 def is_locked_for_workers(tmux_program: str | None) -> bool:

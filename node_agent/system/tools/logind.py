@@ -21,7 +21,7 @@ def kills_at_logout(user: str) -> bool | None:
     done = programs.run([busctl, "get-property", *_MANAGER, *_SETTINGS], timeout=_SECONDS)
     lines = done.text.splitlines()
     if done.exit_code or len(lines) != len(_SETTINGS):
-        raise TOOL_FAILED(f"logind did not say whether it ends tmux at logout: {done.complaint}")
+        raise TOOL_FAILED(f"logind did not say whether it ends tmux at logout: {done.stderr_text}")
     only, excluded = (line.split('"')[1::2] for line in lines[1:])
     if user in (excluded or ["root"]):
         return False

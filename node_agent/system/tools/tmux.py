@@ -93,10 +93,10 @@ class Tmux:
                     with suppress(OrcaError):
                         self.run(*_settings(made[0].pane_id, job_id))
                 return made[0].pid
-            if "duplicate session" in done.complaint:
+            if "duplicate session" in done.stderr_text:
                 raise DuplicateSessionError(session)
             # A server whose last session has just ended hangs up on new clients.
-            if "server exited" not in done.complaint and "lost server" not in done.complaint:
+            if "server exited" not in done.stderr_text and "lost server" not in done.stderr_text:
                 break
         raise _failure(done)
 
@@ -149,8 +149,8 @@ def _parse_panes(text: str) -> list[Pane]:
 
 def _found_no_session(done: programs.Finished) -> bool:
     signs = ("no server running", "No such file or directory", "no current target")
-    return any(sign in done.complaint for sign in signs)
+    return any(sign in done.stderr_text for sign in signs)
 
 
 def _failure(done: programs.Finished) -> OrcaError:
-    return TOOL_FAILED(f"tmux failed: {done.complaint}", "Try `tmux ls` on the node.")
+    return TOOL_FAILED(f"tmux failed: {done.stderr_text}", "Try `tmux ls` on the node.")

@@ -30,7 +30,7 @@ def set_refs(git: Git, refs: dict[str, str | None]) -> str:
     """Set refs, deleting those given None. Return why that failed, or "" if it did not."""
     lines = (f"update {ref} {sha}\n" if sha else f"delete {ref}\n" for ref, sha in refs.items())
     done = git.attempt(*NO_HOOKS, "update-ref", "--stdin", stdin=os.fsencode("".join(lines)))
-    return done.complaint if done.exit_code else ""
+    return done.stderr_text if done.exit_code else ""
 
 
 def match_tags(clone: Checkout, repo: Repo, pm: PmCheckout) -> Want | list[str]:

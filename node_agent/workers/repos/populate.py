@@ -99,7 +99,7 @@ class Population:
             done = git.attempt(*command, stdin=git_filters.as_list(paths), timeout=TRANSFER_SECONDS)
             # git exits with 0 after the failure of a filter that is not marked as required.
             failed = done.exit_code or b"error: external filter" in done.stderr
-            return done.complaint if failed else ""
+            return done.stderr_text if failed else ""
 
         git = self._login_git(directory)
         if problem := write(git, *NO_HOOKS):

@@ -106,7 +106,7 @@ def check_isolation(worktree: Worktree, *, at_base: bool = True) -> None:
     done = Git(worktree.path).attempt("rev-parse", *questions)
     hint = "See whether `setup_command` or a post-checkout hook commits or switches branch."
     if done.exit_code:
-        raise NOT_ISOLATED(f"{worktree.path} is not a worktree: {done.complaint}", hint)
+        raise NOT_ISOLATED(f"{worktree.path} is not a worktree: {done.stderr_text}", hint)
     top, git_dir, head, ref = done.text.split("\n")
     for what, found, wanted in (
         ("directory", top, worktree.path),

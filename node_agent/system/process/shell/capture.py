@@ -92,7 +92,7 @@ class Reporter:
         _, marker, block = (self._file.read() or done.stdout).partition(report.MARKER)
         if not marker:
             done.stdout = b""  # It may hold keys.
-            return done.complaint
+            return done.stderr_text
         exported, umask, niceness, resources = marshal.loads(block)
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in exported.items()}
         for name in ("_", "PWD", "OLDPWD", "SHLVL"):
