@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.support import agent_workers, nvidia_smi, outside, repositories
+from tests.support import agent_workers, outside, repositories
+from tests.support.manual import add_new_node, log_in_to_claude_code, type_in
 from tests.support.model_server import ModelServer, Say, Shell
 
 README = (outside.CHECKOUT / "README.md").read_text()
@@ -14,23 +15,13 @@ PAGES = [outside.CHECKOUT / "README.md", *sorted(outside.CHECKOUT.glob("docs/*.m
 
 @pytest.fixture
 def node(sandbox):
-    made = sandbox.add_node(installed=False)
-    for machine in (sandbox.pm, made):
-        machine.policy_file.unlink()
-    return made
-
-
-def type_in(pm, project, commands):
-    return pm.run_detached("sh", "-ec", commands, cwd=project, terminal=True).stdout
+    return add_new_node(sandbox)
 
 
 def test_the_worker_example(pm, node, project):
     pm.write(project / "task.md", "Mend the parser.\n")
     with ModelServer() as model:
-        agent_workers.equip(node, model, "claude-code")
-        # Its own login, since the example names no provider.
-        node.set_env(ANTHROPIC_BASE_URL=model.url, ANTHROPIC_AUTH_TOKEN=agent_workers.NODE_KEY)
-        node.write(".claude.json", '{"hasCompletedOnboarding": true}')
+        log_in_to_claude_code(node, model)
         model.script(
             "Mend the parser",
             agent_workers.write_file("claude-code", "parser.py", "mended"),
@@ -45,8 +36,6 @@ def test_the_worker_example(pm, node, project):
 
 
 def test_the_job_example(pm, node, project):
-    nvidia_smi.FakeGpus(node, 1)
-    node.add_program("python", node.home / "bin/python3")
     repositories.commit(pm, project, {"train.py": "import time\nlr = 1e-3\ntime.sleep(600)\n"})
 
     assert "lr = 1e-3" in type_in(pm, project, JOB)
