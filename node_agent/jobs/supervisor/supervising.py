@@ -11,10 +11,10 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import TypeVar
 
-from node_agent.jobs import ending, exit_detail, records, state, stop
+from node_agent.jobs import ending, records, state, stop
 from node_agent.jobs.log.follower import Follower
 from node_agent.jobs.registry import Job
-from node_agent.jobs.supervisor import starting
+from node_agent.jobs.supervisor import exit_detail, starting
 from node_agent.jobs.supervisor.children import Children
 from node_agent.jobs.supervisor.pane import Pane
 from node_agent.jobs.supervisor.tracker import Tracker
