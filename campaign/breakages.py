@@ -72,7 +72,7 @@ BREAKAGES = {
     "recovery": Breakage(
         "A launch whose launcher was killed is never undone.",
         "node_agent/jobs/undo.py",
-        "if not job.has(records.EXIT) and state.is_abandoned(job):",
+        "if not job.has(records.EXIT) and handshake.is_abandoned(job):",
         "if False:",
     ),
 }

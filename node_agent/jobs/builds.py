@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 
-from node_agent.jobs import records, registry, state
+from node_agent.jobs import records, registry
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.store import build, durable, host, locks, paths
 from node_agent.system.store.removing import OnSkip, remove_what_we_can, skipping_failure
@@ -48,7 +48,7 @@ def _runs_a_job(name: str) -> bool:
     for other in durable.list_directory(host.all_state_dir()):
         for job in registry.directories(f"{host.all_state_dir()}/{other}/jobs"):
             if job.has(records.JOB) and not job.has(records.EXIT):
-                record = state.readable(job, records.JOB, records.JobRecord)
+                record = job.try_read(records.JOB, records.JobRecord)
                 if record is None or os.path.basename(record.build_directory) == name:
                     return True
     return False

@@ -29,7 +29,7 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
         finished_at=exports.iso(verdict.finished_at) if verdict.finished_at else None,
         leftovers=sweep.describe(state.leftovers(job, verdict, snapshot)),
     )
-    if record := state.readable(job, records.JOB, records.JobRecord):
+    if record := job.try_read(records.JOB, records.JobRecord):
         status.started_at = exports.iso(record.started_at)
         if until := time.time() if verdict.is_live else verdict.finished_at:
             status.elapsed_seconds = max(round(until - record.started_at), 0)
@@ -39,9 +39,7 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
         status.gpus = record.gpus
         if not record.operation_id:
             status.note = status.note or restore.note(job)
-    if not verdict.is_live and (
-        detail := state.readable(job, records.DETAIL, records.DetailRecord)
-    ):
+    if not verdict.is_live and (detail := job.try_read(records.DETAIL, records.DetailRecord)):
         status.program_exit_code = detail.program_exit_code
         status.failed_stage = detail.failed_stage
         if detail.out_of_memory:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from node_agent.jobs import records, registry, state
+from node_agent.jobs import job_processes, records, registry, state
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import GPUS_BUSY, GPUS_UNAVAILABLE, Gpu, GpuHolder
@@ -37,11 +37,11 @@ def read(settings: NodeSettings) -> list[Gpu]:
     live = [job for job in registry.unfinished() if state.judge(job).is_live]
     holders = [holder for gpu in found for holder in gpu.holders]
     if holders:
-        recorded = {pin: job.session for job in live for pin in state.claim(job).recorded}
+        recorded = {pin: job.session for job in live for pin in job_processes.of(job).recorded}
         for holder in holders:
             holder.session = _session_of(holder.pid, recorded) if holder.pid else None
     for job in live:
-        record = state.readable(job, records.JOB, records.JobRecord)
+        record = job.try_read(records.JOB, records.JobRecord)
         for gpu in found:
             # A record that cannot be read may have claimed any.
             if record is None or gpu.uuid in record.gpus:

@@ -12,9 +12,10 @@ from typing import Protocol
 
 import msgspec
 
-from node_agent.jobs import records, registry, retention, state, undo
+from node_agent.jobs import handshake, records, registry, retention, runners, state, undo
 from node_agent.jobs.registry import Job
-from node_agent.protocol.errors import TOOL_FAILED, OrcaError
+from node_agent.jobs.runners.base import Runner
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import (
     LAUNCH_FAILED,
@@ -24,11 +25,9 @@ from node_agent.protocol.jobs import (
     Command,
     check_session,
 )
-from node_agent.system.process import login, processes
+from node_agent.system.process import login
 from node_agent.system.store import build, durable, host, locks
-from node_agent.system.tools.tmux import DuplicateSessionError, Tmux
 
-_START_SECONDS = 2 * login.LOGIN_SECONDS + 10
 _SHOWN_COMMAND_CHARS = 1000
 
 
@@ -66,7 +65,8 @@ def launch(
     `undo_steps` takes back what `admit` and `prepare` did for any job, ours or an abandoned one.
     """
     check_session(session, new=True)
-    tmux = Tmux(settings.tmux)
+    runner = runners.for_launch()
+    program = runner.require_program(settings)
     while True:
         with ExitStack() as launching:
             with registry.admission():
@@ -75,15 +75,15 @@ def launch(
                 if earlier is None:
                     _require_free_name(session)
                     retention.archive_old_jobs()
-                    job = Job(f"{registry.jobs_dir()}/{registry.new_id(session)}")
+                    job = Job(f"{runner.jobs_dir()}/{registry.new_id(session)}")
                     launching.enter_context(locks.locked(job.path(records.LAUNCH_LOCK), 10))
                     with undo.on_failure(job, undo_steps):
                         plan = steps.admit(job)
-                        _reserve(job, plan, operation_id, fingerprint, tmux)
+                        _reserve(job, plan, operation_id, fingerprint, program)
             if earlier is None:
                 with undo.on_failure(job, undo_steps):
                     steps.prepare(job)
-                    _start(job, plan, settings, tmux)
+                    _start(job, plan, settings, runner)
                 return job, False
         if has_started(earlier):
             return earlier, True
@@ -102,7 +102,7 @@ def find_repeat(session: str, operation_id: str, fingerprint: str) -> Job | None
 
 def has_started(job: Job) -> bool:
     """Wait for another process's launch of `job`. False if that was, or is to be, undone."""
-    deadline = time.monotonic() + _START_SECONDS
+    deadline = time.monotonic() + handshake.START_SECONDS
     while (verdict := state.judge(Job(job.directory))).starting:
         if time.monotonic() >= deadline:
             raise _uncertain(job, "an earlier try is still starting it")
@@ -120,7 +120,7 @@ def _require_free_name(session: str) -> None:
             )
 
 
-def _reserve(job: Job, plan: Plan, operation_id: str, fingerprint: str, tmux: Tmux) -> None:
+def _reserve(job: Job, plan: Plan, operation_id: str, fingerprint: str, program: str) -> None:
     if plan.log_path:
         _require_free_log(plan.log_path, plan.append_log)
     shown = plan.title if plan.command is None else login.as_typed(plan.command)
@@ -136,7 +136,7 @@ def _reserve(job: Job, plan: Plan, operation_id: str, fingerprint: str, tmux: Tm
         log_path=plan.log_path or registry.default_log_path(job.id),
         tty=plan.tty or plan.command is None,
         gpus=plan.gpus,
-        tmux=tmux.program,
+        runner_program=program,
     )
     durable.write_json(job.path(records.JOB), record)
 
@@ -145,13 +145,13 @@ def _require_free_log(path: str, appending: bool) -> None:
     if os.path.lexists(path) and not (appending and os.path.isfile(path)):
         raise LOG_EXISTS(f"{path} exists", "Name a new file, or add to a log with --append-log.")
     for other in registry.unfinished():
-        record = state.readable(other, records.JOB, records.JobRecord)
+        record = other.try_read(records.JOB, records.JobRecord)
         same = record and os.path.realpath(record.log_path) == os.path.realpath(path)
         if same and state.judge(other).is_live:
             raise LOG_EXISTS(f"{other.session} is writing to {path}", "Name another file.")
 
 
-def _start(job: Job, plan: Plan, settings: NodeSettings, tmux: Tmux) -> None:
+def _start(job: Job, plan: Plan, settings: NodeSettings, runner: Runner) -> None:
     spec = records.Spec(
         seed=login.seed(),
         command=plan.command,
@@ -161,7 +161,7 @@ def _start(job: Job, plan: Plan, settings: NodeSettings, tmux: Tmux) -> None:
         append_log=plan.append_log,
     )
     durable.write_json(job.path(records.SPEC), spec, sync=False)
-    reported = _run_supervisor(job, tmux)
+    reported = runner.start(job, settings)
     start = job.read(records.START, records.StartRecord)
     if start is None and reported:
         return
@@ -173,55 +173,6 @@ def _start(job: Job, plan: Plan, settings: NodeSettings, tmux: Tmux) -> None:
     if start is None or start.main is None:
         reason = start.error if start else "its supervisor ended at once; is the disk full?"
         raise LAUNCH_FAILED(f"{job.session} did not start: {reason}", "Mend that and try again.")
-
-
-def _run_supervisor(job: Job, tmux: Tmux) -> bool:
-    """Start the supervisor in tmux, and return whether it reported on the job's start.
-
-    A tmux.conf can crash its server, hang it, or end the pane. Then a server with no config is
-    used, which is safe because only one supervisor can ever claim the job.
-    """
-    try:
-        reported = _await_report(job, _open_session(job, tmux))
-        if job.has(records.SUPERVISOR) or not job.has(records.SPEC):
-            return reported
-    except OrcaError as error:
-        if not TOOL_FAILED.matches(error):
-            raise
-    return _await_report(job, _open_session(job, tmux.fallback()))
-
-
-def _await_report(job: Job, pid: int) -> bool:
-    supervisor = processes.pin_of(pid)
-    deadline = time.monotonic() + _START_SECONDS
-    while not (reported := state.start_is_reported(job)) and processes.is_alive(supervisor):
-        if time.monotonic() >= deadline:
-            break
-        time.sleep(0.003)
-    return reported
-
-
-def _open_session(job: Job, tmux: Tmux) -> int:
-    argv = [*build.entry_argv("supervise"), job.path(records.SPEC)]
-    with suppress(DuplicateSessionError):
-        return tmux.start(job.session, job.id, argv)
-    name = job.session
-    earlier = {other.id for other in registry.named(job.session)} - {job.id}
-    for pane in tmux.panes():
-        if pane.session == job.session and pane.job_id in earlier:
-            # An ended job's session lingers if someone has opened a window of their own in it.
-            with suppress(OrcaError):
-                tmux.run(["rename-session", "-t", pane.session_id, pane.job_id])
-        elif pane.session == job.session and earlier and not pane.job_id:
-            # tmux-resurrect restores a session without its tag. With no proof, we leave it alone.
-            name = job.id
-    try:
-        return tmux.start(name, job.id, argv)
-    except DuplicateSessionError:
-        raise SESSION_IN_USE(
-            f"a tmux session named {job.session} is there already, and is not ours",
-            "Choose another name.",
-        ) from None
 
 
 def _uncertain(job: Job, reason: str) -> OrcaError:

@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from node_agent.jobs import records, registry, state
+from node_agent.jobs import records, registry
 from node_agent.jobs.capture import Capture
 from node_agent.protocol.errors import INTERNAL, NOT_FOUND, OrcaError
 from node_agent.protocol.frames import Data
@@ -161,7 +161,7 @@ def _record_for_job(claim: Claim) -> None:
         return
     job = registry.Job(f"{registry.jobs_dir()}/{claim.tag}")
     with suppress(OSError, OrcaError):
-        earlier = state.readable(job, records.SETUP, records.SetupRecord)
+        earlier = job.try_read(records.SETUP, records.SetupRecord)
         pins = {process.pin for process in claim.look().owned}.union(
             earlier.pins if earlier else []
         )

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from node_agent.protocol.jobs import Command, FailedStage
 from node_agent.protocol.logs import Latest
 from node_agent.system.process.processes import Pin
@@ -47,7 +49,8 @@ class JobRecord(Record, kw_only=True):
     log_path: str
     tty: bool = False
     gpus: list[str] = []
-    tmux: str | None = None
+    # The path of the runner's program. Its key dates from release 0.1, which had only tmux.
+    runner_program: str | None = field(default=None, name="tmux")
 
 
 class SetupRecord(Record):

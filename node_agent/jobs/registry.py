@@ -2,11 +2,11 @@
 
 import os
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 
 from node_agent.jobs import records
-from node_agent.protocol.errors import STATE_UNREADABLE
+from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
 from node_agent.protocol.names import STAMP_LENGTH, is_job_id
 from node_agent.system.store import durable, host, locks
@@ -36,6 +36,12 @@ class Job:
 
     def read(self, name: str, kind: type[durable.StoredRecord]) -> durable.StoredRecord | None:
         return durable.read_record(self.path(name), kind)
+
+    def try_read(self, name: str, kind: type[durable.StoredRecord]) -> durable.StoredRecord | None:
+        """Like `read`, but None for a damaged record too. Use it where we can do without one."""
+        with suppress(OrcaError):
+            return self.read(name, kind)
+        return None
 
     @cached_property
     def record(self) -> records.JobRecord:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from node_agent.jobs import records, registry, restore, state, undone
+from node_agent.jobs import handshake, job_processes, records, registry, restore, state, undone
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.link import LinkError
@@ -30,7 +30,7 @@ def abandoned_launches(undo_steps: Callable[[Job], None]) -> None:
     restore.if_state_was_deleted()
     for job in registry.directories(registry.jobs_dir()):
         with suppress(OSError, OrcaError):
-            if not job.has(records.EXIT) and state.is_abandoned(job):
+            if not job.has(records.EXIT) and handshake.is_abandoned(job):
                 state.refuse_later_release(job)
                 if job.has(records.JOB):
                     undone.record(job)
@@ -41,11 +41,11 @@ def _undo(job: Job, undo_steps: Callable[[Job], None]) -> None:
     if job.has(records.JOB):
         # With no spec there is no supervisor, so even a full disk does not keep us from undoing.
         may_start = job.has(records.SPEC) or job.has(records.SUPERVISOR)
-        if may_start and not prevent_start(job):
+        if may_start and not handshake.prevent_start(job):
             return
         from node_agent.system.process.sweep import sweep
 
-        if sweep(state.claim(job), grace=2).survivors:
+        if sweep(job_processes.of(job), grace=2).survivors:
             return
         _await_supervisor(job)
     undo_steps(job)
@@ -56,17 +56,7 @@ def _undo(job: Job, undo_steps: Callable[[Job], None]) -> None:
     disk.sync_directory(registry.jobs_dir())
 
 
-def prevent_start(job: Job) -> bool:
-    """Keep any supervisor from starting the job. False if one has started it, or still may."""
-    with suppress(FileExistsError):
-        nobody = records.SupervisorRecord(pin=None)
-        durable.write_json(job.path(records.SUPERVISOR), nobody, exclusive=True)
-    supervisor = job.read(records.SUPERVISOR, records.SupervisorRecord)
-    start = job.read(records.START, records.StartRecord)
-    return not (supervisor and supervisor.pin) or (start is not None and start.main is None)
-
-
 def _await_supervisor(job: Job) -> None:
     """One that failed to start the job is on its way out, and takes the tmux session with it."""
-    if pin := state.supervisor_pin(job):
+    if pin := job_processes.supervisor_pin(job):
         processes.await_end(pin, 5)

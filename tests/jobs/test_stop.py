@@ -27,9 +27,9 @@ CHECKPOINTER = """
 """
 DIE_BEFORE_SWEEPING = """
 import os
-from node_agent.jobs import stop
+from node_agent.jobs import signalling
 
-stop.sweep = lambda *arguments, **options: os._exit(1)
+signalling.sweep = lambda *arguments, **options: os._exit(1)
 """
 ESCAPERS = f"""
     {DEAF}
@@ -51,14 +51,14 @@ ESCAPERS = f"""
 # A sweep pauses only once it has sent whatever signal it is going to begin with.
 REPORT_WAITING = """
 import os, time
-from node_agent.jobs import stop
+from node_agent.jobs import signalling
 
 def pause(seconds):
     open(os.path.expanduser("~/waiting"), "w").close()
     time.sleep(seconds)
 
-real_sweep = stop.sweep
-stop.sweep = lambda *arguments, **options: real_sweep(*arguments, **options | {"pause": pause})
+real = signalling.sweep
+signalling.sweep = lambda *arguments, **options: real(*arguments, **options | {"pause": pause})
 """
 ESCAPED = ("plain", "session", "daemon", "bare", "hidden", "main")
 

@@ -8,7 +8,7 @@ from tests.jobs.conftest import alive
 from tests.support.workers import drive_node
 
 LAUNCH = ["orca-ctl", "launch", "-n", "local", "job", "--", "touch ran; sleep 600"]
-IMPATIENT = "from node_agent.jobs import stop\nstop._LAUNCH_SECONDS = 1\n"
+IMPATIENT = "from node_agent.jobs.runners.tmux import stopping\nstopping._LAUNCH_SECONDS = 1\n"
 FREEZE_BEFORE_TMUX = """
 import os, signal
 from node_agent.jobs import launch

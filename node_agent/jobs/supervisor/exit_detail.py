@@ -3,7 +3,7 @@
 import signal
 from contextlib import suppress
 
-from node_agent.jobs import records, state
+from node_agent.jobs import records
 from node_agent.jobs.registry import Job
 from node_agent.jobs.supervisor import pipelines
 from node_agent.protocol.errors import OrcaError
@@ -17,7 +17,7 @@ TERMINATED = 128 + signal.SIGTERM
 
 def of_stop(job: Job, main: Pin, exit_codes: dict[int, int]) -> records.DetailRecord:
     """Find the program's own exit code among those that were collected during a stop."""
-    signals = state.readable(job, records.SIGNALS, records.SignalsRecord)
+    signals = job.try_read(records.SIGNALS, records.SignalsRecord)
     main_code = exit_codes.get(main.pid)
     if signals is None or not signals.order.programs:
         return records.DetailRecord(program_exit_code=main_code)

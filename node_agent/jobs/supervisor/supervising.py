@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import TypeVar
 
-from node_agent.jobs import ending, records, state, stop
+from node_agent.jobs import ending, job_processes, records, signalling
 from node_agent.jobs.log.follower import Follower
 from node_agent.jobs.registry import Job
 from node_agent.jobs.supervisor import exit_detail, starting
@@ -113,7 +113,7 @@ class _Supervisor:
             os.set_blocking(fd, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         # Handled, not ignored, so that the job does not inherit it.
-        for number in (*_SIGNALS, stop.NOTICE):
+        for number in (*_SIGNALS, signalling.NOTICE):
             signal.signal(number, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda *_: self._hand_over())
 
@@ -168,11 +168,11 @@ class _Supervisor:
 
     def _sweep(self) -> records.ExitRecord:
         if self._failure_code is not None:
-            stop.end_remains(self._job, DEFAULT_GRACE_SECONDS, self._pause)
+            signalling.end_remains(self._job, DEFAULT_GRACE_SECONDS, self._pause)
             return ending.exited(self._failure_code, self._remaining())
-        request = state.readable(self._job, records.STOP, records.StopRecord)
+        request = self._job.try_read(records.STOP, records.StopRecord)
         grace = request.grace_seconds if request else DEFAULT_GRACE_SECONDS
-        swept = stop.end_processes(self._job, grace, pause=self._pause)
+        swept = signalling.end_processes(self._job, grace, pause=self._pause)
         self._children.await_reports()
         return ending.stopped(self._remaining() if swept.survivors else [])
 
@@ -191,7 +191,7 @@ class _Supervisor:
 
     def _remaining(self) -> list[processes.Pin]:
         with self._watching:
-            return [process.pin for process in state.claim(self._job).look().owned]
+            return [process.pin for process in job_processes.of(self._job).look().owned]
 
     def _pause(self, seconds: float) -> None:
         """Sleep for at most so long, keeping the pane and the ring up to date."""
@@ -217,7 +217,7 @@ class _Supervisor:
             self._reap()
         elif number == signal.SIGTERM:  # It came before there was a job to stop.
             self._hand_over()
-        elif number == stop.NOTICE:
+        elif number == signalling.NOTICE:
             self._stopping = True
         elif number == signal.SIGHUP:
             with suppress(OSError):
@@ -242,7 +242,7 @@ class _Supervisor:
             self._exit_code = ended.get(self._main.pid)
 
     def _adopt_abandoned_stop(self) -> None:
-        request = state.readable(self._job, records.STOP, records.StopRecord)
+        request = self._job.try_read(records.STOP, records.StopRecord)
         if request and not processes.is_alive(request.by):
             self._hand_over()
 

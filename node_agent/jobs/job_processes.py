@@ -1,0 +1,50 @@
+"""What a job's records say about which processes are the job's."""
+
+from node_agent.jobs import records, registry
+from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
+from node_agent.system.process.ownership import Claim
+from node_agent.system.process.processes import Pin
+from node_agent.system.store import host
+
+
+def of(job: Job) -> Claim:
+    """All that the job's readable records say of its processes."""
+    if _began_in_an_earlier_boot(job):
+        return Claim(job.id)
+    start = job.try_read(records.START, records.StartRecord)
+    setup = job.try_read(records.SETUP, records.SetupRecord)
+    seen = job.try_read(records.SEEN, records.SeenRecord)
+    ended = job.try_read(records.EXIT, records.ExitRecord)
+    known = Claim(
+        job.id,
+        main=start.main if start else None,
+        reaper=supervisor_pin(job),
+        recorded=[
+            *(setup.pins if setup else []),
+            *(seen.pins if seen else []),
+            *(ended.leftovers if ended else []),
+        ],
+    )
+    if stop := job.try_read(records.STOP, records.StopRecord):
+        known.stoppers.add(stop.by)
+    return known
+
+
+def pins_of_others(job: Job) -> set[Pin]:
+    """A job that started the tmux server can come to adopt the orphans of other jobs."""
+    others = (other for other in registry.unfinished() if other.id != job.id)
+    return {pin for other in others for pin in of(other).recorded}
+
+
+def supervisor_pin(job: Job) -> Pin | None:
+    supervisor = job.try_read(records.SUPERVISOR, records.SupervisorRecord)
+    return supervisor.pin if supervisor and not _began_in_an_earlier_boot(job) else None
+
+
+def _began_in_an_earlier_boot(job: Job) -> bool:
+    """Pins count from the boot, so another boot's, or those of an unknown boot, prove nothing."""
+    try:
+        return job.record.boot_id != host.boot_id()
+    except OrcaError:
+        return True

@@ -1,0 +1,88 @@
+"""Stopping a job on this host. It works even if tmux has gone."""
+
+import signal
+import time
+from contextlib import suppress
+
+from node_agent.jobs import ending, handshake, job_processes, records, signalling
+from node_agent.jobs.registry import Job
+from node_agent.jobs.runners.tmux import judging
+from node_agent.protocol.errors import LOCK_BUSY, OrcaError
+from node_agent.system.process import processes
+from node_agent.system.process.sweep import Swept, sweep
+from node_agent.system.store import disk, locks
+
+_SUPERVISOR_SECONDS = 6
+_LAUNCH_SECONDS = 15
+
+
+def stop(job: Job, grace: float, signal_number: int) -> Swept:
+    """End whatever is left of the job, ended or not. With no `survivors`, it has an exit record."""
+    swept = _interrupt_launch(job, grace)
+    if judging.judge(job).abandoned or not job.has(records.JOB):
+        return swept
+    swept = swept.followed_by(signalling.end_processes(job, grace, signal_number))
+    supervisor = job_processes.supervisor_pin(job)
+    deadline = time.monotonic() + _SUPERVISOR_SECONDS
+    # It stays while it has children, and so sees one that is too quick for a scan.
+    while supervisor and not swept.survivors and not processes.await_end(supervisor, 0.3):
+        if time.monotonic() >= deadline:
+            break
+        swept = swept.followed_by(sweep(signalling.processes_to_end(job), 0, send_term=False))
+    if not swept.survivors:
+        with suppress(OSError):  # On a full disk the supervisor stays, and records it later.
+            _set_aside_damaged_exit(job)
+            ending.finish_unsupervised(job, stopped_on_purpose=True)
+            if supervisor:
+                processes.send(supervisor, signal.SIGKILL)
+    return swept
+
+
+def _interrupt_launch(job: Job, grace: float) -> Swept:
+    """Wait for a launch in progress. One whose setup command is ended fails, and undoes itself."""
+    swept = Swept()
+    seconds_left = float(_LAUNCH_SECONDS)
+    while _is_being_prepared(job) or judging.judge(Job(job.directory)).starting:
+        if seconds_left <= 0:
+            return swept.followed_by(_cancel_launch(job, grace))
+        began = time.monotonic()
+        found = (
+            sweep(signalling.processes_to_end(job), grace) if _is_being_prepared(job) else Swept()
+        )
+        swept = swept.followed_by(found)
+        time.sleep(0.1)
+        if not found.ended:  # The grace period of a setup command does not count.
+            seconds_left -= time.monotonic() - began
+    return swept
+
+
+def _is_being_prepared(job: Job) -> bool:
+    return locks.is_locked(job.path(records.LAUNCH_LOCK)) and not job.has(records.SUPERVISOR)
+
+
+def _cancel_launch(job: Job, grace: float) -> Swept:
+    """Give up waiting for a launcher or a supervisor that is frozen, or stuck on a disk."""
+    if not job.has(records.JOB):
+        return Swept()
+    if handshake.prevent_start(job):
+        lock = job.path(records.LAUNCH_LOCK)
+        pids = " ".join(map(str, processes.with_file_open(lock)))
+        way_out = f"run `kill -KILL {pids}` on the node" if pids else f"end what locks {lock}"
+        raise LOCK_BUSY(
+            f"{job.session} is cancelled and will not start, but its launcher has not finished"
+            f" within {_LAUNCH_SECONDS} s, and still holds the name",
+            f"It tidies up when it continues. If it is stuck, {way_out}, and repeat the stop.",
+        )
+    signalling.record_stop(job, grace)
+    claim = signalling.processes_to_end(job)
+    claim.look()  # Its login shell is known only as its child.
+    if claim.reaper:
+        processes.send(claim.reaper, signal.SIGKILL)
+    return sweep(claim, grace)
+
+
+def _set_aside_damaged_exit(job: Job) -> None:
+    try:
+        job.read(records.EXIT, records.ExitRecord)
+    except OrcaError:
+        disk.rename(job.path(records.EXIT), job.path(f"{records.EXIT}.damaged"))
