@@ -5,7 +5,7 @@ import subprocess
 import sys
 from functools import cache
 
-from node_agent.system.locks import locked
+from node_agent.system.store.locks import locked
 from tests.support import builds, outside
 
 COMMIT = "2108c99"
