@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TypeVar
@@ -10,6 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from controller.client.base import Client
+from controller.link.retry import retry
 from controller.state.operation_ids import operation_id, retire_id
 from node_agent.protocol.errors import REPLY_LOST, Exit, OrcaError
 from node_agent.protocol.frames import Request
@@ -27,7 +27,7 @@ from node_agent.protocol.patch import (
 
 R = TypeVar("R")
 
-_PAUSES_BEFORE_ASKING = (0, 0.5, 2)
+_PAUSES_BEFORE_ASKING = (0.5, 2)
 
 
 class _KeepTheId(Exception):
@@ -107,15 +107,11 @@ class PatchClient(Client):
                 raise
             lost = error
         self._notify(f"{self.name}: the reply was lost; asking what happened")
-        for pause in _PAUSES_BEFORE_ASKING:
-            time.sleep(pause)
-            try:
-                return self._call(again)
-            except OrcaError as error:
-                if error.exit_code in (Exit.REFUSED, Exit.USAGE):
-                    raise
-                if not (REPLY_LOST.matches(error) or error.exit_code == Exit.UNREACHABLE):
-                    break
+        try:
+            return retry(lambda: self._call(again), _PAUSES_BEFORE_ASKING, when=_got_no_answer)
+        except OrcaError as error:
+            if error.exit_code in (Exit.REFUSED, Exit.USAGE):
+                raise
         hint = f"{lost.hint} Or ask: orca-ctl patches {id_} -n {self.name}"
         raise REPLY_LOST(lost.message, hint, patch_id=id_)
 
@@ -124,7 +120,7 @@ class PatchClient(Client):
     ) -> None:
         """Remember the files as they are after the patch if `is_new`, else as before it.
 
-        News that is not current must not displace what a later read has found.
+        A replayed result must not overwrite a newer hash from a later read.
         """
         for file in result.files:
             sides = {file.path: (file.sha256_before, None if file.move_to else file.sha256_after)}
@@ -134,6 +130,10 @@ class PatchClient(Client):
                 path = os.path.join(result.workdir, name)
                 if is_current or self._known_hashes.recall(path) in (None, before, after):
                     self._known_hashes.remember(path, after if is_new else before)
+
+
+def _got_no_answer(error: OrcaError) -> bool:
+    return REPLY_LOST.matches(error) or error.exit_code == Exit.UNREACHABLE
 
 
 def _was_undone(result: PatchResult) -> bool:

@@ -1,10 +1,9 @@
 """Calls to one node, over a channel that is opened, and its build installed, when needed."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar, get_args
 
@@ -12,6 +11,7 @@ import msgspec
 
 from controller.archive.sources import build_id
 from controller.link.channel import Channel
+from controller.link.retry import random_between, retry
 from controller.ssh import Endpoint, Process
 from controller.state import outages
 from node_agent.protocol.errors import (
@@ -43,7 +43,7 @@ OnEvent = Callable[[Data | Event], None]
 # Well short of the time after which the node hangs up on an idle channel.
 _STALE_SECONDS = 600
 _MAX_IDLE_CHANNELS = 4
-_THROTTLED_TRIES = 5
+_THROTTLED_RETRIES = 4
 _CANCEL_POLL_SECONDS = 0.2
 
 
@@ -148,35 +148,43 @@ class Connection:
 
     def _open(self, first_call: bytes | bytearray) -> Channel:
         try:
-            channel = self._greet(first_call)
+            channel = self._connect(first_call)
         except OrcaError as error:
             if not (self.may_install and BUILD_MISMATCH.matches(error)):
                 raise
             self.install()
-            channel = self._greet(first_call)
+            channel = self._connect(first_call)
         outages.note_contact(self.endpoint.name)
         return channel
 
-    def _greet(self, first_call: bytes | bytearray, tries: int = _THROTTLED_TRIES) -> Channel:
-        channel = self._start()
-        try:
-            channel.link.write(encode(Hello(self.settings)) + first_call)
-            channel.await_first_word(READY_MARKER)
-            if channel.link.receive(self.endpoint.timeout) != Welcome(build_id()):
-                raise GarbledError("the answer is not from this build of orca-node")
-        except BaseException as error:
-            try:
-                if not isinstance(error, LinkError):
-                    raise
-                if not isinstance(error, GarbledError) and channel.was_refused_by_the_node():
-                    raise self._not_installed(channel) from error
-                if tries == 1 or not channel.was_throttled():
+    def _connect(self, first_call: bytes | bytearray) -> Channel:
+        """Start a channel and exchange greetings, retrying while sshd throttles new connections."""
+        was_throttled = False
+
+        def attempt() -> Channel:
+            nonlocal was_throttled
+            was_throttled = False
+            with ExitStack() as on_failure:
+                channel = self._start()
+                on_failure.callback(channel.close)
+                try:
+                    self._greet(channel, first_call)
+                except LinkError as error:
+                    if not isinstance(error, GarbledError) and channel.was_refused_by_the_node():
+                        raise self._not_installed(channel) from error
+                    was_throttled = channel.was_throttled()
                     raise channel.unreachable(error) from error
-            finally:
-                channel.close()
-            time.sleep(0.1 + os.urandom(1)[0] / 512)
-            return self._greet(first_call, tries - 1)
-        return channel
+                on_failure.pop_all()
+            return channel
+
+        pauses = (random_between(0.1, 0.6) for _ in range(_THROTTLED_RETRIES))
+        return retry(attempt, pauses, when=lambda _: was_throttled)
+
+    def _greet(self, channel: Channel, first_call: bytes | bytearray) -> None:
+        channel.link.write(encode(Hello(self.settings)) + first_call)
+        channel.await_first_word(READY_MARKER)
+        if channel.link.receive(self.endpoint.timeout) != Welcome(build_id()):
+            raise GarbledError("the answer is not from this build of orca-node")
 
     def _start(self) -> Channel:
         argv = self.endpoint.serve_argv()
