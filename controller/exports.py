@@ -2,7 +2,7 @@
 
 from controller.client.node import Node
 from controller.nodes.provision import Provisioned
-from controller.workers.delivery import Collected
+from controller.workers.collect import Collected
 from node_agent.protocol.agents import Sent
 from node_agent.protocol.delivery import Cleanup
 from node_agent.protocol.dispatch import LeaseList, ProbeReport, Spawned

@@ -8,7 +8,7 @@ import click
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.client.delivery import DeliveryClient
-from controller.workers.delivery import Collected
+from controller.workers.collect import Collected
 from node_agent.protocol.delivery import KEPT_DAYS, VERIFY_SECONDS, Cleanup, Verification
 from node_agent.protocol.errors import Exit
 

@@ -11,7 +11,7 @@ from node_agent.protocol.provision import GetSetting, SetSetting, Setting
 
 if TYPE_CHECKING:
     from controller.nodes.provision import Provisioned
-    from controller.workers.delivery import Collected
+    from controller.workers.collect import Collected
 
 
 class DeliveryClient(Client):
@@ -55,12 +55,13 @@ class DeliveryClient(Client):
         With `verify`, also run the verify commands of its spawn on exactly the fetched commit,
         each for up to `timeout_seconds`.
         """
-        from controller.workers.delivery import Delivery
+        from controller.workers import collect
+        from controller.workers.handle import WorkerHandle
 
-        delivery = Delivery(self._connection, session, local_project)
-        done = delivery.collect()
+        worker = WorkerHandle(self._connection, session, local_project)
+        done = collect.collect(worker)
         if verify and done.tip:
-            verified = delivery.verify(done, done.tip, timeout_seconds)
+            verified = collect.verify(worker, done, done.tip, timeout_seconds)
             done.verified, done.verification = verified.passed, verified.results
             done.warnings += verified.warnings
         return done
@@ -77,10 +78,11 @@ class DeliveryClient(Client):
 
         Nothing is deleted unless all of that has worked, and a repeat finishes an interrupted call.
         """
-        from controller.workers.delivery import Delivery
+        from controller.workers.cleanup import cleanup
+        from controller.workers.handle import WorkerHandle
 
-        delivery = Delivery(self._connection, session, local_project)
-        return delivery.cleanup(dry_run, force_with_reason)
+        worker = WorkerHandle(self._connection, session, local_project)
+        return cleanup(worker, dry_run, force_with_reason)
 
     def get_config(self, key: str = "") -> Setting:
         """The value in effect of one of this node's settings, or with no `key` of all of them."""

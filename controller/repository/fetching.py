@@ -27,46 +27,56 @@ _UPDATE_SUBMODULES = "Run `git submodule update --init --recursive` here, and re
 
 
 class Fetcher:
-    """Fetches one worker's work into `home`."""
+    """Fetches one worker's work into the PM's `checkout`."""
 
-    def __init__(self, connection: Connection, work: Work, home: Checkout) -> None:
+    def __init__(self, connection: Connection, work: Work, checkout: Checkout) -> None:
         self._connection = connection
         self._work = work
-        self._home = home
+        self._checkout = checkout
         # Why a submodule's commits, or some LFS objects, did not come.
-        self.left_commits: list[str] = []
-        self.left_objects: list[str] = []
+        self.submodule_failures: list[str] = []
+        self._lfs_failures: list[str] = []
+        self._unpushed: list[SubmoduleWork] = []
 
     def fetch_refs(self, wanted: dict[str, str]) -> bool:
         """Get the commits of these refs of the node's. Return False if some are still missing."""
-        git = self._home.git
+        git = self._checkout.git
         missing = {ref: sha for ref, sha in wanted.items() if not git_bundle.is_whole(git, sha)}
         if missing:
             have = [self._work.base_sha, *git_bundle.recent_tips(git)]
-            self._receive_bundle(self._home, SendRefs(self._work.session, list(missing), have))
+            self._receive_bundle(self._checkout, SendRefs(self._work.session, list(missing), have))
         return all(git_bundle.is_whole(git, sha) for sha in missing.values())
 
-    def fetch_contents(self, tips: list[str]) -> list[SubmoduleWork]:
-        """Get what the fetched commits `tips` only point to. Return the submodules that came."""
-        self._fetch_lfs_objects(self._home, None, tips, self._work.base_sha)
-        submodules, fetched = [], []
-        with self._leaving_on_failure("its submodules"):
+    def fetch_contents(self, tips: list[str]) -> None:
+        """Get the LFS objects and submodule commits that the fetched commits `tips` point to."""
+        self._fetch_lfs_objects(self._checkout, None, tips, self._work.base_sha)
+        submodules = []
+        with self._noting_failure("its submodules"):
             submodules = self._connection.call(ListSubmodules(self._work.session, tips))
         for submodule in submodules:
-            with self._leaving_on_failure(f"the submodule {submodule.path}"):
-                if self._fetch_submodule(submodule):
-                    fetched.append(submodule)
-        return fetched
+            with self._noting_failure(f"the submodule {submodule.path}"):
+                if self._fetch_submodule(submodule) and not submodule.is_pushed:
+                    self._unpushed.append(submodule)
+
+    def warnings(self) -> list[str]:
+        """Return a warning for what could not be fetched, and for what the user must push."""
+        refs = f"refs/orca/rescue/{self._work.node}/{self._work.session}/"
+        unpushed = [
+            f"the commits in the submodule {submodule.path} are not at its origin. They are in "
+            f"your copy of it, under {refs}: push them from there"
+            for submodule in self._unpushed
+        ]
+        return [*self.submodule_failures, *self._lfs_failures, *unpushed]
 
     @contextmanager
-    def _leaving_on_failure(self, what: str) -> Iterator[None]:
+    def _noting_failure(self, what: str) -> Iterator[None]:
         try:
             yield
         except OrcaError as error:
             if not TOOL_FAILED.matches(error):
                 raise
             problem = f"the commits in {what} are only on {self._work.node}: {error.message}"
-            self.left_commits.append(f"{problem}. {error.hint}" if error.hint else problem)
+            self.submodule_failures.append(f"{problem}. {error.hint}" if error.hint else problem)
 
     def _fetch_submodule(self, submodule: SubmoduleWork) -> bool:
         git_dir = self._submodule_git_dir(submodule)
@@ -92,9 +102,9 @@ class Fetcher:
         """Return where `git submodule update` keeps the submodule, or would once it is merged."""
         if not all(map(stays_inside, [submodule.path, *submodule.names])):
             raise TOOL_FAILED("its name or path leads out of the repository")
-        if os.path.isdir(f"{self._home.root}/{submodule.path}/.git/objects"):
-            return f"{self._home.root}/{submodule.path}/.git"
-        git_dir = self._home.git("rev-parse", "--absolute-git-dir")
+        if os.path.isdir(f"{self._checkout.root}/{submodule.path}/.git/objects"):
+            return f"{self._checkout.root}/{submodule.path}/.git"
+        git_dir = self._checkout.git("rev-parse", "--absolute-git-dir")
         for name in submodule.names:
             # git takes any directory in that place for a repository, so we must not make one.
             if not submodule.is_pushed and not os.path.isfile(f"{git_dir}/HEAD"):
@@ -143,7 +153,7 @@ class Fetcher:
                     request = SendLfsObjects(self._work.session, node_git_dir, wanted)
                     self._connection.call(request, take)
             if absent := receiver.missing(wanted):
-                self.left_objects.append(
+                self._lfs_failures.append(
                     f"{node} has no intact copy of {len(absent)} of the Git LFS objects, such as "
                     f"{absent[0][:12]}. Unless origin has them, merge with GIT_LFS_SKIP_SMUDGE=1"
                 )
