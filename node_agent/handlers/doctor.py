@@ -124,7 +124,7 @@ def _check_agent(
         raise TOOL_FAILED(versions.shortfall(name, program, found), "Update it there.")
     keys = f"; providers: {', '.join(providers)}" if providers else ""
     is_logged_in = ask(*own_login.check).exit_code == 0  # What it prints may name the account.
-    uses_keychain = own_login.in_macos_keychain
+    uses_keychain = own_login.without_keychain is not None
     is_locked_here = uses_keychain and keychain.is_locked_here()
     if is_logged_in and is_locked_here:  # So its login is not in the keychain.
         checkup.ok(name, f"{found}, logged in{keys}")
@@ -132,8 +132,8 @@ def _check_agent(
         checkup.warn(
             name,
             f"{found} has no login as a worker: the macOS keychain is locked for tmux{keys}",
-            "Start the tmux server from a terminal on the Mac's own desktop; or run `claude "
-            "setup-token` and put CLAUDE_CODE_OAUTH_TOKEN in a provider's settings file.",
+            "Start the tmux server from a terminal on the Mac's own desktop; or "
+            f"{own_login.without_keychain}.",
         )
     elif is_logged_in:
         checkup.ok(name, f"{found}, logged in{keys}")

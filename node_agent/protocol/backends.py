@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from node_agent.protocol.agents import BACKEND_MISSING, CLAUDE_MISSING
-from node_agent.protocol.errors import Code
+from node_agent.protocol.errors import OrcaError
 
 _DIALOG = r"enter (to )?(confirm|continue|select)|esc (to )?(cancel|close|exit|back)|y/n\W*\Z"
 
@@ -15,13 +15,17 @@ _DIALOG = r"enter (to )?(confirm|continue|select)|esc (to )?(cancel|close|exit|b
 class Login(Struct, frozen=True):
     """How `doctor` checks an agent's own login."""
 
-    # Arguments with which the program exits 0 only if it has one.
+    # Arguments with which the program exits 0 only if it is logged in.
     check: tuple[str, ...]
+    # What the user runs to log in.
     command: str
-    in_macos_keychain: bool = False
+    # Set if macOS keeps the login in its keychain: how to do without the keychain.
+    without_keychain: str | None = None
 
 
-class BackendSpec(Struct, kw_only=True, frozen=True):
+class BackendSpec(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    """All that we know of one coding agent. It is plain data, so JSON can hold it."""
+
     name: str
     aliases: tuple[str, ...] = ()
     # The names of its program, the usual one first. With none, it runs the user's `--command`.
@@ -29,10 +33,13 @@ class BackendSpec(Struct, kw_only=True, frozen=True):
     # Parts of paths where it is installed under a file name that says nothing, such as a version.
     install_paths: tuple[str, ...] = ()
     install_hint: str = "Install it on the node, where a login shell or `shell_init` finds it."
-    missing: Code = BACKEND_MISSING
     login: Login | None = None
     # A provider's file must set one of these, which may be globs. With none, any file will do.
     key_variables: tuple[str, ...] = ()
+    # Where it keeps its own state, and so must be able to write outside the worktree.
+    writable_paths: tuple[str, ...] = ()
+    # The backends that the built-in policy lets it spawn when it is the PM.
+    may_spawn: Literal["any", "itself"] | tuple[str, ...] = "itself"
 
     # The option that chooses a model. With None, `--model` is refused.
     model_option: str | None = "--model"
@@ -40,6 +47,8 @@ class BackendSpec(Struct, kw_only=True, frozen=True):
     # which names the task's file and follows `arguments`; or by itself, from $ORCA_TASK_FILE.
     task_from: Literal["keyboard", "stdin", "argument", "files"] = "keyboard"
     arguments: tuple[str, ...] = ()
+    # With any of these in `--command`, it answers once and exits.
+    one_shot_arguments: tuple[str, ...] = ("-p", "--print")
     # How text gets into its input box: pasted, or written by the $VISUAL that a key opens.
     input_by: Literal["paste", "editor"] = "paste"
     # The longest message that it accepts, in characters. A longer one is handed over as a file.
@@ -56,6 +65,11 @@ class BackendSpec(Struct, kw_only=True, frozen=True):
         given = [name for name, value in env.items() if value]
         return any(fnmatchcase(name, key) for name in given for key in self.key_variables)
 
+    def missing(self, message: str, hint: str) -> OrcaError:
+        """Return the error for a program that is not installed. Claude Code has its own code."""
+        code = CLAUDE_MISSING if self.name == "claude-code" else BACKEND_MISSING
+        return code(message, hint)
+
 
 _SPECS = (
     BackendSpec(
@@ -64,14 +78,20 @@ _SPECS = (
         programs=("claude",),
         install_paths=("/claude/versions/", "/@anthropic-ai/claude-code/cli."),
         install_hint="Install it on the node: npm install -g @anthropic-ai/claude-code",
-        missing=CLAUDE_MISSING,
-        login=Login(("auth", "status"), "claude auth login", in_macos_keychain=True),
+        login=Login(
+            ("auth", "status"),
+            "claude auth login",
+            without_keychain="run `claude setup-token` and put CLAUDE_CODE_OAUTH_TOKEN in a "
+            "provider's settings file",
+        ),
         key_variables=(
             "ANTHROPIC_AUTH_TOKEN",
             "ANTHROPIC_API_KEY",
             "CLAUDE_CODE_OAUTH_TOKEN",
             "CLAUDE_CODE_USE_*",
         ),
+        writable_paths=("~/.claude", "~/.claude.json"),
+        may_spawn="any",
         task_from="stdin",
         input_by="editor",
         dialog=f"{_DIALOG}|syntax theme",
@@ -84,6 +104,9 @@ _SPECS = (
         install_hint="Install it on the node: npm install -g @openai/codex",
         login=Login(("login", "status"), "codex login --device-auth"),
         key_variables=("OPENAI_API_KEY",),
+        writable_paths=("~/.codex",),
+        may_spawn="any",
+        one_shot_arguments=("exec",),
         input_by="editor",
         longest_message=1 << 20,
         limit_dialog="Approaching rate limits",
@@ -105,7 +128,12 @@ _SPECS = (
         arguments=("--prompt-interactive",),
     ),
     # `zcode-cli` is its process's title. Its own `--prompt` would run with no interface.
-    BackendSpec(name="zcode", programs=("zcode", "zcode-cli"), model_option=None),
+    BackendSpec(
+        name="zcode",
+        programs=("zcode", "zcode-cli"),
+        may_spawn=("claude-code", "codex"),
+        model_option=None,
+    ),
     # What any command prints may look like a dialog, and a line may be the answer that it wants.
     BackendSpec(name="custom", task_from="files", dialog=None),
 )

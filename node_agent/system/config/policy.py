@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 
+from node_agent.protocol.backends import SPECS, BackendSpec
 from node_agent.protocol.config import POLICY_SCHEMA, Policy, RemoteDispatch
 from node_agent.protocol.dispatch import POLICY_DENIED, RECEIPTS_DISABLED, TTL_EXCEEDS_POLICY
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
@@ -14,17 +15,15 @@ FILE = "harness-backend-policy.json"
 
 
 def built_in() -> Policy:
-    everything = list(harness.BACKENDS)
-    hosts = {
-        "claude-code": everything,
-        "codex": everything,
-        "codebuddy": ["codebuddy"],
-        "qoderwork-cn": ["qoderwork-cn"],
-        "zcode": ["claude-code", "codex"],
-        "hermes": everything,
-        harness.TERMINAL: everything,
-    }
+    hosts = {name: _spawnable_by(spec) for name, spec in SPECS.items() if spec.programs}
+    hosts |= {"hermes": list(SPECS), harness.TERMINAL: list(SPECS)}
     return Policy(POLICY_SCHEMA, hosts, remote_dispatch=RemoteDispatch(enabled=True))
+
+
+def _spawnable_by(spec: BackendSpec) -> list[str]:
+    if spec.may_spawn == "itself":
+        return [spec.name]
+    return list(SPECS if spec.may_spawn == "any" else spec.may_spawn)
 
 
 def backend_named(name: str) -> str:
