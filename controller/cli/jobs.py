@@ -1,10 +1,12 @@
 """launch and stop."""
 
+from typing import Any
+
 import click
 
 from controller.cli import output, placing
 from controller.cli.common import Cli, command
-from controller.cli.words import as_command, as_variables
+from controller.cli.words import as_command
 from controller.client.jobs import JobClient
 from controller.fleet.placement import jobs as placement
 from node_agent.protocol.errors import Exit
@@ -12,9 +14,11 @@ from node_agent.protocol.jobs import (
     DEFAULT_GRACE_SECONDS,
     STOP_SIGNALS,
     Launched,
+    LaunchOptions,
     ProcessInfo,
     Stopped,
 )
+from node_agent.system import option_flags
 
 # Long enough for Python to start and fail to import something.
 _WATCH_SECONDS = 1.0
@@ -29,25 +33,9 @@ _WATCH_SECONDS = 1.0
 )
 @click.argument("session")
 @click.argument("words", metavar="-- CMD...", nargs=-1, required=True)
-@click.option("--workdir", default="~", metavar="DIR", help="Where it runs.  [default: ~]")
-@click.option("--log", metavar="FILE", help="Where its output goes.  [default: a new file]")
-@click.option("--append-log", is_flag=True, help="Add to --log if that exists.")
-@click.option("--gpus", type=click.IntRange(0), metavar="N", help="Claim N free GPUs; 0 hides all.")
-@click.option("--tty", is_flag=True, help="Give it a terminal, so that it does not buffer output.")
-@click.option("--env", multiple=True, metavar="K=V", help="Set a variable. Can be repeated.")
+@option_flags.of(LaunchOptions)
 @placing.queue_option
-def launch(
-    cli: Cli,
-    session: str,
-    words: tuple[str, ...],
-    workdir: str,
-    log: str | None,
-    append_log: bool,
-    gpus: int | None,
-    tty: bool,
-    env: tuple[str, ...],
-    queue_seconds: float,
-) -> None:
+def launch(cli: Cli, session: str, words: tuple[str, ...], **options: Any) -> None:
     """Start a long job that outlives the connection.
 
     CMD of one word is a bash command line; several words arrive exactly as given.
@@ -57,16 +45,10 @@ def launch(
         cli.node_name(),
         session,
         as_command(words),
-        workdir=workdir,
-        log_path=log,
-        append_log=append_log,
-        gpus=gpus,
-        tty=tty,
-        env=as_variables(env, "--env"),
         watch_seconds=0 if cli.json else _WATCH_SECONDS,
-        queue_seconds=queue_seconds,
         connect=lambda name: cli.open(JobClient, node=name),
         notify=output.note,
+        **option_flags.given(options),
     )
     reply = placed.reply
     cli.show(placing.as_reply(placed), _describe_launch(reply))

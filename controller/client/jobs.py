@@ -15,15 +15,16 @@ from node_agent.protocol.jobs import (
     Command,
     Launch,
     Launched,
+    LaunchOptions,
     Ran,
     Run,
     Stop,
     Stopped,
     check_command,
-    check_session,
-    check_variables,
+    check_launch,
     signal_name,
 )
+from node_agent.protocol.options import from_arguments
 from node_agent.protocol.status import MAX_JOBS, NodeStatus, Status
 
 
@@ -52,19 +53,11 @@ class JobClient(Client):
         from controller.state import last_seen
         from controller.state.operation_ids import Topic, operation_id
 
+        options = from_arguments(LaunchOptions, locals())
         request = Launch(
-            operation_id="",
-            session=session,
-            command=_checked(command),
-            workdir=workdir,
-            log_path=log_path,
-            append_log=append_log,
-            gpus=gpus,
-            tty=tty,
-            env=dict(env or {}),
+            operation_id="", session=session, command=_checked(command), options=options
         )
-        check_session(session, new=True)
-        check_variables(request.env)
+        check_launch(request)
 
         def attempt() -> Launched:
             topic = Topic("launch", session)

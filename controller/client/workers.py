@@ -65,36 +65,17 @@ class WorkerClient(Client):
         from controller.state import ledger
         from controller.workers.order import Order
         from controller.workers.spawn import spawn
-        from node_agent.protocol.agents import AgentSpec
         from node_agent.protocol.names import session_in
+        from node_agent.protocol.options import from_arguments
+        from node_agent.protocol.spawn_options import SpawnOptions
         from node_agent.system.config.policy import backend_named
 
         if resume:
             entry = ledger.find(session)
             session = entry.session if entry else session_in(session)
-        agent = AgentSpec(
-            backend=backend_named(backend),
-            command=command,
-            api_provider=api_provider,
-            model=model,
-            runtime_profile=runtime_profile,
-            trust_worktree=trust_worktree,
-            verify_cmds=[verify_cmds] if isinstance(verify_cmds, str) else list(verify_cmds),
-            pr=pr,
-            remote_env=dict(remote_env or {}),
-            resume=resume,
-        )
-        order = Order(
-            session=session,
-            branch=branch,
-            agent=agent,
-            task=prompt,
-            require_verification=require_verification,
-            receipt_ttl_seconds=receipt_ttl_seconds,
-            local_project=local_project,
-            provision=provision,
-        )
-        return spawn(self._connection, order, self._once_shown)
+        options = from_arguments(SpawnOptions, locals())
+        options.backend = backend_named(backend)
+        return spawn(self._connection, Order(session, options), self._once_shown)
 
     def leases(self) -> LeaseList:
         """Who holds the node's provider leases, and how much room each provider has."""

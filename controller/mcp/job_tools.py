@@ -12,7 +12,7 @@ from controller.mcp.pool import offered_hosts
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from controller.state import ledger
 from node_agent.protocol.errors import TIMED_OUT, Code, Exit
-from node_agent.protocol.jobs import SURVIVORS, Launch, Run, Stop
+from node_agent.protocol.jobs import SURVIVORS, Command, LaunchOptions, Run, Stop
 from node_agent.protocol.logs import Tail
 from node_agent.protocol.status import Status
 
@@ -81,14 +81,14 @@ def orca_run(
     return ran
 
 
-@tool(Effect.DESTROYS, Launch, without=["operation_id", "watch_seconds"])
-def orca_launch(node: Node, **arguments: Any) -> object:
+@tool(Effect.DESTROYS, LaunchOptions)
+def orca_launch(node: Node, session: str, command: Command, **arguments: Any) -> object:
     """Start a long job that outlives this call, under the name session.
 
     gpus claims that many free GPUs and sets CUDA_VISIBLE_DEVICES; 0 hides them all. Follow the job
     with orca_wait, orca_status and orca_logs.
     """
-    launched = node.launch(watch_seconds=1, **arguments)
+    launched = node.launch(session, command, watch_seconds=1, **arguments)
     reply = {**compact.without_blanks(launched.job), "repeated": launched.repeated}
     if launched.job.state == "failed":
         message = f"it exited {launched.job.exit_code} at once"

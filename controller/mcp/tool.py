@@ -4,11 +4,12 @@ import enum
 import inspect
 from collections.abc import Callable, Collection, Iterator
 from types import SimpleNamespace
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
 import msgspec
 
 from node_agent.protocol.errors import USAGE, Code, Exit, OrcaError
+from node_agent.protocol.options import Option
 from node_agent.system import failures
 
 COMMAND_FAILED = Code("COMMAND_FAILED", Exit.REFUSED, "MCP only: the command did not exit 0.")
@@ -26,9 +27,9 @@ class Effect(enum.Enum):
 class Tool:
     """`function` has the tool's name and description.
 
-    It is given, as keywords, the fields of `source` less those in `without`. That is a request
-    struct or, where the client makes several requests, the client's method. A parameter that the
-    function names adds an argument or replaces a field; `node` is a client for the argument `host`.
+    It is given, as keywords, the fields of `source` less those in `without`. That is a request or
+    options struct or, where the client makes several requests, the client's method. A parameter
+    that the function names adds an argument or replaces a field; `node` is a client for `host`.
     """
 
     def __init__(
@@ -76,6 +77,17 @@ def with_failure(reply: object, error: OrcaError) -> dict[str, Any]:
     return {"error": failures.as_fields(error), **msgspec.to_builtins(reply)}
 
 
+def _described(kind: Any) -> Any:
+    """Turn a field's `Option`, if it has one, into its description and limits in the schema."""
+    match get_args(kind):
+        case (value_type, Option() as option):
+            limits = {"minimum": option.minimum, "maximum": option.maximum}
+            extra = {key: value for key, value in limits.items() if value is not None}
+            meta = msgspec.Meta(description=option.help, extra_json_schema=extra)
+            return Annotated[value_type, meta]
+    return kind
+
+
 def _fields(source: Source, without: Collection[str]) -> Iterator[tuple[str, Any, Any]]:
     if isinstance(source, type):
         for field in msgspec.structs.fields(source):
@@ -83,7 +95,7 @@ def _fields(source: Source, without: Collection[str]) -> Iterator[tuple[str, Any
             if field.default_factory is not msgspec.NODEFAULT:
                 default = msgspec.field(default_factory=field.default_factory)
             if field.name not in without:
-                yield field.name, field.type, default
+                yield field.name, _described(field.type), default
     elif source is not None:
         for name, parameter in inspect.signature(source).parameters.items():
             if name not in ("self", *without) and parameter.kind is not parameter.VAR_KEYWORD:

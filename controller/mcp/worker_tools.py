@@ -7,17 +7,18 @@ from controller.mcp import compact
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from node_agent.protocol.agents import Send
 from node_agent.protocol.errors import USAGE
+from node_agent.protocol.spawn_options import SpawnOptions
 
 
-@tool(Effect.ADDS, Node.spawn)
-def orca_spawn(node: Node, **arguments: Any) -> object:
+@tool(Effect.ADDS, SpawnOptions)
+def orca_spawn(node: Node, session: str, **arguments: Any) -> object:
     """Put a coding agent to work on prompt, in its own git worktree and branch on the node.
 
     backend is claude-code, codex, or custom with a command. The repository is local_project, by
     default the one that this server runs in; the worker starts from its pushed base branch. Set
     trust_worktree, or the agent stops at a trust dialog. Then use orca_wait.
     """
-    spawned = node.spawn(**arguments)
+    spawned = node.spawn(session, **arguments)
     return compact.without_blanks(spawned) | {"agent": compact.without_blanks(spawned.agent)}
 
 

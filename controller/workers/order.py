@@ -6,16 +6,14 @@ import time
 
 import msgspec
 
-from node_agent.protocol.agents import MAX_TEXT_BYTES, AgentSpec
 from node_agent.protocol.config import NodeEntry
 from node_agent.protocol.dispatch import (
     BACKEND_NOT_ALLOWED,
     NODE_DISABLED,
     RECEIPT_SCHEMA,
     Receipt,
-    check_order,
 )
-from node_agent.protocol.errors import TOO_LARGE, USAGE
+from node_agent.protocol.spawn_options import SpawnOptions, check_spawn
 from node_agent.system.config.policy import Rules
 from node_agent.system.process import harness
 from node_agent.system.store import paths
@@ -23,25 +21,14 @@ from node_agent.system.store import paths
 _RECEIPT_SECONDS = 120
 
 
-class Order(msgspec.Struct, kw_only=True):
-    """One spawn, whichever node it goes to. `agent.backend` is a canonical name."""
+class Order(msgspec.Struct):
+    """One spawn, whichever node it goes to. `options.backend` is a canonical name."""
 
     session: str
-    branch: str
-    agent: AgentSpec
-    task: str = ""
-    require_verification: bool = False
-    receipt_ttl_seconds: int | None = None
-    local_project: str | None = None
-    provision: bool = False
-    delivery_seconds: float = 20
+    options: SpawnOptions
 
     def __post_init__(self) -> None:
-        check_order(self.session, self.branch, self.agent, self.require_verification)
-        if len(self.task.encode()) > MAX_TEXT_BYTES:
-            raise TOO_LARGE(f"the task is larger than {MAX_TEXT_BYTES >> 20} MiB", "Shorten it.")
-        if self.receipt_ttl_seconds is not None and self.receipt_ttl_seconds < 1:
-            raise USAGE("--receipt-ttl-seconds must be at least 1")
+        check_spawn(self.session, self.options)
 
 
 class Authority:
@@ -51,9 +38,9 @@ class Authority:
         self._order = order
         self.chain = harness.pm_chain()
         self._rules = Rules(paths.config_dir(), "the PM")
-        self._rules.check(self.chain, order.agent.backend)
+        self._rules.check(self.chain, order.options.backend)
         self._rules.require_remote_dispatch()
-        self._rules.check_ttl(order.receipt_ttl_seconds or 0)
+        self._rules.check_ttl(order.options.receipt_ttl_seconds or 0)
 
     def issue_receipt(self, node: str, node_max_ttl: int, clock_skew: float) -> bytes:
         """It is dated by the node's clock, which is the one that will judge it."""
@@ -65,11 +52,11 @@ class Authority:
             node=node,
             pm_harness=self.chain[0],
             pm_harness_chain=self.chain,
-            worker_backend=order.agent.backend,
-            branch=order.branch,
+            worker_backend=order.options.backend,
+            branch=order.options.branch,
             session=order.session,
             issued_at_epoch=now,
-            expires_at_epoch=now + (order.receipt_ttl_seconds or usual),
+            expires_at_epoch=now + (order.options.receipt_ttl_seconds or usual),
             nonce=hashlib.sha256(os.urandom(32)).hexdigest(),
         )
         return msgspec.json.encode(receipt)

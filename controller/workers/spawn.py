@@ -17,7 +17,7 @@ from controller.state.operation_ids import Topic, has_expired, operation_id
 from controller.workers import reservation, script_workers
 from controller.workers.order import Authority, Order, check_node
 from controller.workers.reservation import InFlightError, Sighting
-from node_agent.protocol import dispatch
+from node_agent.protocol import dispatch, identity
 from node_agent.protocol.dispatch import Outlook, Preflight, Probe, ProbeReport, Spawn, Spawned
 from node_agent.protocol.errors import REPLY_LOST, UNREACHABLE, OrcaError
 from node_agent.protocol.repos import (
@@ -32,19 +32,19 @@ from node_agent.protocol.trees import PmCheckout
 
 def spawn(connection: Connection, order: Order, once_shown: ExitStack | None = None) -> Spawned:
     """Start the worker, or return the one that the same order started before."""
-    if not order.agent.resume:
+    if not order.options.resume:
         return _spawn(connection, order, os.urandom(12).hex())
     # One order may resume a worker many times, so only a saved id tells a repeat from a new one.
-    command = ("resume", order.session, order.branch, order.agent, order.task)
+    command = ("resume", order.session, *identity.spawn_choices(order.options))
     topic = Topic("resume", order.session)
     with operation_id(connection.endpoint.name, command, once_shown, topic) as saved_id:
         return _spawn(connection, order, saved_id)
 
 
 def _spawn(connection: Connection, order: Order, chosen_id: str) -> Spawned:
-    project = repository.require(order.local_project)
+    project = repository.require(order.options.local_project)
     ledger.enrol(project.common_dir)
-    may_provision = order.provision
+    may_provision = order.options.provision
     while True:
         attempt = _Attempt(connection, order, project, chosen_id)
         try:
@@ -71,9 +71,7 @@ class _Attempt:
         self.project = project
         self.name = connection.endpoint.name
         self.node = config.entry(self.name)
-        self.spawn_id = dispatch.spawn_id(
-            project.key, order.session, order.branch, order.agent, order.task
-        )
+        self.spawn_id = identity.spawn_id(project.key, order.session, order.options)
         self.earlier = reservation.earlier_entry(order.session, self.name, self.spawn_id)
         self.unanswered = self.earlier if self.earlier and self.earlier.is_unsettled else None
         self.operation_id = chosen_id
@@ -114,22 +112,22 @@ class _Attempt:
 
     def _pass_own_gates(self) -> Authority:
         authority = Authority(self.order)
-        check_node(self.name, self.node, self.order.agent.backend)
+        check_node(self.name, self.node, self.order.options.backend)
         reservation.refuse_name_used_elsewhere(self.entry)
         return authority
 
     def _start_fetch(self, guess: Repo | None) -> Callable[[], Repo]:
-        if guess and self.order.agent.resume:  # It has its worktree, and needs no base.
+        if guess and self.order.options.resume:  # It has its worktree, and needs no base.
             return lambda: guess
         return probe.fetch_in_background(self.project, self.name, self.node)
 
     def _preflight(self, guess: Repo | None, sessions: list[str]) -> Outlook:
-        repo = None if self.order.agent.resume else guess
+        repo = None if self.order.options.resume else guess
         request = Preflight(
             operation_id=self.operation_id,
             spawn_id=self.spawn_id,
             session=self.order.session,
-            resume=self.order.agent.resume,
+            resume=self.order.options.resume,
             probe=Probe(limits=probe.limits(self.node), repo=repo),
             sessions=sessions,
         )
@@ -147,7 +145,7 @@ class _Attempt:
         self, repo: Repo, authority: Authority, outlook: Outlook, report: ProbeReport
     ) -> Spawned:
         """Send the spawn, and again after sending whatever the node lacks for the worker's tree."""
-        if self.order.agent.resume:
+        if self.order.options.resume:
             return self._call(repo, None, authority, outlook, report)
         checkout = pm_checkout.describe(self.project)
         checkout.left_out = pm_checkout.left_out(self.project, repo, self.name)
@@ -171,32 +169,32 @@ class _Attempt:
             operation_id=self.operation_id,
             spawn_id=self.spawn_id,
             session=order.session,
-            branch=order.branch,
-            agent=order.agent,
-            task=order.task,
+            options=order.options.for_node(),
             repo=repo,
             pm_checkout=checkout,
             base_fetched=(report.base_branch, report.base_sha) == (repo.base_branch, repo.base_sha),
             setup_command=self.project.project(self.node).setup_command,
-            require_verification=order.require_verification,
             receipt=receipt,
             active_session_cap=self.node.active_session_cap,
             hand_started_sessions=report.hand_started_sessions or 0,
             memory_budget=os.environ.get(dispatch.MEMORY_BUDGET_VARIABLE),
-            delivery_seconds=order.delivery_seconds,
         )
         return self.connection.call(request)
 
     def _new_entry(self) -> Entry:
         order = self.order
-        digest = hashlib.sha256(order.task.encode()).hexdigest() if order.task else None
+        digest = (
+            hashlib.sha256(order.options.prompt.encode()).hexdigest()
+            if order.options.prompt
+            else None
+        )
         return Entry(
             node=self.name,
             session=order.session,
-            branch=order.branch,
-            remote_branch=remote_branch(self.name, order.branch),
-            worker_backend=order.agent.backend,
-            pm=PmNote(trust_preinstalled=order.agent.trust_worktree),
+            branch=order.options.branch,
+            remote_branch=remote_branch(self.name, order.options.branch),
+            worker_backend=order.options.backend,
+            pm=PmNote(trust_preinstalled=order.options.trust_worktree),
             prompt=PromptNote(sha256=digest),
             spawned_at_epoch=int(time.time()),
             state="pending",
@@ -204,7 +202,7 @@ class _Attempt:
             common_dir=self.project.common_dir,
             spawn_id=self.spawn_id,
             operation_id=self.operation_id,
-            resumed=order.agent.resume,
+            resumed=order.options.resume,
         )
 
 

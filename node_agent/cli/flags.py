@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from node_agent.protocol.errors import USAGE
+from node_agent.system.option_flags import parse_variables
 
 S = TypeVar("S", bound=msgspec.Struct)
 F = TypeVar("F", bound=Callable[..., Any])
@@ -15,9 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SPELLINGS = {
     "backend": "worker-backend",
     "grace_seconds": "grace",
-    "log_path": "log",
     "timeout_seconds": "timeout",
-    "verify_cmds": "verify-cmd",
 }
 
 
@@ -46,7 +45,9 @@ def _option(field: msgspec.structs.FieldInfo) -> Callable[[F], F]:
         names = f"--{flag}/--no-{flag}" if field.default else f"--{flag}"
         return click.option(names, field.name, is_flag=True, default=field.default)
     if get_origin(field.type) is dict:
-        return click.option(f"--{flag}", field.name, multiple=True, metavar="K=V", callback=_pairs)
+        return click.option(
+            f"--{flag}", field.name, multiple=True, metavar="K=V", callback=parse_variables
+        )
     has_default = field.default not in (None, msgspec.NODEFAULT)
     return click.option(
         f"--{flag}",
@@ -56,9 +57,3 @@ def _option(field: msgspec.structs.FieldInfo) -> Callable[[F], F]:
         required=field.required,
         help=f"[default: {field.default}]" if has_default else None,
     )
-
-
-def _pairs(_context: click.Context, _option: click.Parameter, words: list[str]) -> dict[str, str]:
-    if not all("=" in word for word in words):
-        raise click.BadParameter("write it as NAME=VALUE")
-    return dict(word.split("=", 1) for word in words)

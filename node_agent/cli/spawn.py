@@ -3,11 +3,12 @@
 import os
 from typing import Any
 
-from node_agent.cli import flags, receipt_file
+from node_agent.cli import receipt_file
 from node_agent.cli.person import call
-from node_agent.protocol import dispatch
-from node_agent.protocol.agents import AgentSpec
+from node_agent.protocol import dispatch, identity
+from node_agent.protocol.options import from_arguments
 from node_agent.protocol.repos import ROOT_NOT_GIT, Repo, origin_key, remote_branch
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system import tasks
 from node_agent.system.config import policy
 from node_agent.system.tools import default_branch
@@ -18,34 +19,29 @@ from node_agent.workers.repos import clones
 
 def spawn(
     session: str,
-    branch: str,
-    prompt: str | None,
     prompt_file: str | None,
     project: str,
     base_branch: str | None,
     receipt: str | None,
     pm_harness: str | None,
-    require_verification: bool,
-    **about_the_agent: Any,
+    **given: Any,
 ) -> dispatch.Spawned:
-    agent = flags.build(AgentSpec, about_the_agent)
-    agent.backend = policy.backend_named(agent.backend)
-    task = tasks.given(prompt, prompt_file)
+    options = from_arguments(SpawnOptions, given)
+    options.backend = policy.backend_named(options.backend)
+    options.prompt = tasks.given(given["prompt"], prompt_file)
     presented = None if receipt is None else receipt_file.read(receipt)
     node = None if presented is None else receipts.parse(presented).node
     # The older scripts give both branches as they are named on the node.
-    branch = branch.removeprefix(remote_branch(node, "")) if node else branch
+    if node:
+        options.branch = options.branch.removeprefix(remote_branch(node, ""))
     repo = _repo(os.path.abspath(project), base_branch and base_branch.removeprefix("origin/"))
     request = dispatch.Spawn(
         operation_id=os.urandom(12).hex(),
-        spawn_id=dispatch.spawn_id(repo.key, session, branch, agent, task),
+        spawn_id=identity.spawn_id(repo.key, session, options),
         session=session,
-        branch=branch,
-        agent=agent,
-        task=task,
+        options=options,
         repo=repo,
         base_fetched=True,
-        require_verification=require_verification,
         receipt=presented,
         pm_harness=pm_harness,
         memory_budget=os.environ.get(dispatch.MEMORY_BUDGET_VARIABLE),

@@ -13,10 +13,13 @@ from node_agent.cli.person import call
 from node_agent.protocol import dispatch, jobs
 from node_agent.protocol import logs as log_messages
 from node_agent.protocol import patch as patch_messages
-from node_agent.protocol.agents import AgentSpec, Send
+from node_agent.protocol.agents import Send
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.gc import Gc
+from node_agent.protocol.options import from_arguments
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.protocol.status import Status
+from node_agent.system import option_flags
 from node_agent.system.store import build
 
 # The reply, the lines that show it to a person, and the exit code.
@@ -82,11 +85,16 @@ root.add_command(status, "jobs")
 @verb
 @_session
 @_command
-@flags.of(jobs.Launch, without=["operation_id", "session", "command"])
-def launch(words: tuple[str, ...], **given: Any) -> Answer:
+@option_flags.of(jobs.LaunchOptions, on_node=True)
+@flags.of(jobs.Launch, without=["operation_id", "session", "command", "options"])
+def launch(session: str, words: tuple[str, ...], watch_seconds: str | None, **given: Any) -> Answer:
     """Start a supervised job."""
-    given |= {"operation_id": _new_id(), "command": _command_of(words)}
-    return _outlined(call(flags.build(jobs.Launch, given)))
+    fields = {"operation_id": _new_id(), "session": session, "command": _command_of(words)}
+    options = from_arguments(jobs.LaunchOptions, given)
+    request = flags.build(
+        jobs.Launch, {**fields, "options": options, "watch_seconds": watch_seconds}
+    )
+    return _outlined(call(request))
 
 
 @verb
@@ -139,17 +147,14 @@ def send(**given: Any) -> Answer:
 @verb
 @click.argument("name", metavar="SESSION", required=False)
 @click.option("--session", help="Another way to give SESSION.")
-@click.option("--branch", required=True, help="The worker commits on node-NODE/BRANCH.")
-@click.option("--prompt", help="The task.")
 @click.option("--prompt-file", metavar="FILE", help="The task, from a file or - for stdin.")
+@option_flags.of(SpawnOptions, on_node=True)
 @click.option("--project", default=".", metavar="DIR", help="The clone, if not this directory's.")
 @click.option(
     "--base-branch", "--base-ref", help="The branch to start from, if not origin's default."
 )
 @click.option("--remote-dispatch-receipt", "receipt", metavar="FILE", help="The PM's receipt.")
 @click.option("--pm-harness", help="Refuse unless this harness is the one that runs this command.")
-@click.option("--require-verification", is_flag=True, help="Refuse if there is no --verify-cmd.")
-@flags.of(AgentSpec)
 def spawn(name: str | None, session: str | None, **given: Any) -> Answer:
     """Start a worker, on the authority of a receipt or of the coding agent that runs this."""
     if (name is None) == (session is None):

@@ -21,8 +21,7 @@ from node_agent.protocol.jobs import (
     Launched,
     Stop,
     Stopped,
-    check_command,
-    check_variables,
+    check_launch,
     signal_name,
 )
 from node_agent.protocol.status import Status
@@ -33,9 +32,8 @@ _LAST_LINES = 20
 
 
 def launch(request: Launch, context: Context) -> Launched:
-    check_command(request.command)
-    check_variables(request.env)
-    if request.gpus and gpus.VISIBLE_DEVICES in request.env:
+    check_launch(request)
+    if request.options.gpus and gpus.VISIBLE_DEVICES in request.options.env:
         raise USAGE(f"--gpus sets {gpus.VISIBLE_DEVICES}", "Give one or the other.")
     essence = msgspec.structs.replace(request, operation_id="", watch_seconds=0)
     fingerprint = identity.digest(essence)
@@ -61,15 +59,19 @@ class _LaunchSteps:
 
     def admit(self, _job: Job) -> launching.Plan:
         request = self._request
-        workdir = self._context.path(request.workdir)
+        workdir = self._context.path(request.options.workdir)
         oneoff.require_directory(workdir)
-        allocation = gpus.allocate(request.gpus, request.env, self._context.settings)
+        allocation = gpus.allocate(
+            request.options.gpus, request.options.env, self._context.settings
+        )
         return launching.Plan(
             workdir=workdir,
             command=request.command,
-            log_path=self._context.path(request.log_path) if request.log_path else None,
-            append_log=request.append_log,
-            tty=request.tty,
+            log_path=self._context.path(request.options.log_path)
+            if request.options.log_path
+            else None,
+            append_log=request.options.append_log,
+            tty=request.options.tty,
             gpus=allocation.uuids,
             env=allocation.env,
         )

@@ -37,21 +37,6 @@ AGENT_NOT_LISTENING = Code(
 )
 
 
-class AgentSpec(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """What the PM chose about the agent. `remote_env` may hold secrets: keep it out of records."""
-
-    backend: str
-    command: str | None = None
-    api_provider: str | None = None
-    model: str | None = None
-    runtime_profile: str | None = None
-    trust_worktree: bool = False
-    verify_cmds: list[str] = []
-    pr: bool = False
-    remote_env: dict[str, str] = {}
-    resume: bool = False
-
-
 class AgentActivity(Struct, kw_only=True):
     """What a live worker's agent is doing. Times are epoch seconds by the node's clock."""
 

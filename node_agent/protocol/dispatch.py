@@ -1,16 +1,15 @@
 """Starting a worker: the probe that comes first, the receipt, the spawn and their refusals."""
 
-import hashlib
 from typing import Any, Literal
 
-from msgspec import Struct, field, msgpack
+from msgspec import Struct, field
 
-from node_agent.protocol.agents import AgentActivity, AgentSpec
+from node_agent.protocol.agents import AgentActivity
 from node_agent.protocol.config import Thresholds
-from node_agent.protocol.errors import USAGE, Code, Exit, OrcaError
+from node_agent.protocol.errors import Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
-from node_agent.protocol.jobs import check_command, check_session, check_variables
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.protocol.trees import PmCheckout
 
 RECEIPT_SCHEMA = "multi-agent-orchestration.remote-dispatch-receipt.v1"
@@ -251,16 +250,13 @@ class Spawn(Request[Spawned], tag="workers.spawn", kw_only=True):
     operation_id: str
     spawn_id: str
     session: str
-    branch: str
-    agent: AgentSpec
-    task: str
+    options: SpawnOptions
     repo: Repo
     # A probe on this channel has just fetched `repo.base_sha`.
     base_fetched: bool = False
     # None for a resume, and for a spawn made on the node by hand.
     pm_checkout: PmCheckout | None = None
     setup_command: str | None = None
-    require_verification: bool = False
     # The receipt's JSON. Without one, the node's own ancestry decides, which `pm_harness` asserts.
     receipt: bytes | None = None
     pm_harness: str | None = None
@@ -308,29 +304,6 @@ class Receipts(Request[ReceiptList], tag="workers.receipts"):
     read_only = True
 
     limit: int = 50
-
-
-def check_order(session: str, branch: str, agent: AgentSpec, require_verification: bool) -> None:
-    """Refuse what no node could start. The PM asks before it connects, and the node again."""
-    check_session(session, new=True)
-    if not branch or len(branch.encode()) > 200 or not branch.isprintable():
-        raise USAGE(f"{branch[:80]!r} cannot be a branch's name", "Use 1 to 200 plain characters.")
-    check_variables(agent.remote_env)
-    for command in ([] if agent.command is None else [agent.command]) + agent.verify_cmds:
-        if not command.strip():
-            raise USAGE("--command and --verify-cmd cannot be empty")
-        check_command(command)
-    if require_verification and not agent.verify_cmds:
-        raise USAGE(
-            "--require-verification was given with no --verify-cmd",
-            "Add a command that proves the work, such as: --verify-cmd 'pytest -q'",
-        )
-
-
-def spawn_id(repo_key: str, session: str, branch: str, agent: AgentSpec, task: str) -> str:
-    """Equal for two spawns that ask for the same worker, whoever sends them and whenever."""
-    asked = msgpack.encode((repo_key, session, branch, agent, task), order="deterministic")
-    return hashlib.sha256(asked).hexdigest()[:32]
 
 
 def provider_of(backend: str, api_provider: str | None) -> str:

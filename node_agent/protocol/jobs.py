@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit
 from node_agent.protocol.frames import Request
 from node_agent.protocol.names import is_job_id
+from node_agent.protocol.options import Option, check_declared_limits
 
 MAX_COMMAND_BYTES = 1 << 20
 DEFAULT_GRACE_SECONDS = 10.0
@@ -156,19 +157,32 @@ class Launched(Struct):
     repeated: bool
 
 
+class LaunchOptions(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The options of a launch. To add one, declare it here and in `Node.launch`'s signature."""
+
+    workdir: Annotated[str, Option("--workdir DIR", "The directory in which the job runs.")] = "~"
+    # None claims no GPU and leaves all of them visible.
+    gpus: Annotated[
+        int | None,
+        Option("--gpus N", "Claim this many free GPUs; 0 hides all.", minimum=0, maximum=1024),
+    ] = None
+    env: Annotated[dict[str, str], Option("--env K=V", "Set an environment variable.")] = {}
+    log_path: Annotated[
+        str | None, Option("--log FILE", "The file for the job's output, if not a new one.")
+    ] = None
+    append_log: Annotated[bool, Option("--append-log", "Add to the log if it exists.")] = False
+    tty: Annotated[
+        bool, Option("--tty", "Give the job a terminal, so that it does not buffer output.")
+    ] = False
+
+
 class Launch(Request[Launched], tag="jobs.launch", kw_only=True):
     """Start a supervised job that outlives the connection."""
 
     operation_id: str
     session: str
     command: Command
-    workdir: str = "~"
-    log_path: str | None = None
-    append_log: bool = False
-    # None claims no GPU and leaves all of them visible; 0 hides them all.
-    gpus: Annotated[int, Meta(ge=0, le=1024)] | None = None
-    tty: bool = False
-    env: dict[str, str] = {}
+    options: LaunchOptions
     # How long to stay, so as to report a job that fails at once.
     watch_seconds: Annotated[float, Meta(ge=0, le=60)] = 0
 
@@ -250,6 +264,14 @@ def signal_name(given: str) -> str:
             f"Use one of {', '.join(STOP_SIGNALS)}.",
         )
     return name
+
+
+def check_launch(request: Launch) -> None:
+    """Refuse what no node could start. The PM checks before it connects, and the node again."""
+    check_command(request.command)
+    check_session(request.session, new=True)
+    check_variables(request.options.env)
+    check_declared_limits(request.options)
 
 
 def check_command(command: Command) -> None:

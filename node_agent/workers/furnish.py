@@ -2,8 +2,8 @@
 
 import time
 
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.dispatch import SETUP_FAILED, SETUP_SECONDS
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.context import Context
 from node_agent.system.store import durable
 from node_agent.workers.agents.secrets import PROVIDER_PREFIXES
@@ -42,7 +42,7 @@ def run_setup(
         )
 
 
-def write_metadata(record: WorkerRecord, agent: AgentSpec, must_verify: bool) -> None:
+def write_metadata(record: WorkerRecord, options: SpawnOptions) -> None:
     """For the worker and for other tools. The worker can edit it, so we never read it."""
     worktree = record.worktree
     metadata = {
@@ -55,16 +55,16 @@ def write_metadata(record: WorkerRecord, agent: AgentSpec, must_verify: bool) ->
         "base_sha": worktree.base_sha,
         "session": {"id": record.session, "context": worktree.context_dir},
         "runtime": {
-            "worker_backend": agent.backend,
-            "api_provider": agent.api_provider,
-            "model": agent.model,
-            "runtime_profile": agent.runtime_profile,
+            "worker_backend": options.backend,
+            "api_provider": options.api_provider,
+            "model": options.model,
+            "runtime_profile": options.runtime_profile,
         },
         "remote_dispatch": {
             "node": record.node,
             "receipt_sha256": record.receipt_sha256,
             "key_source_node": record.node,
         },
-        "verification": {"required": must_verify, "commands": agent.verify_cmds},
+        "verification": {"required": options.require_verification, "commands": options.verify_cmds},
     }
     durable.write_json(f"{worktree.context_dir}/{METADATA_FILE}", metadata, sync=False)

@@ -4,15 +4,13 @@ import hashlib
 import time
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from node_agent.jobs import launch
 from node_agent.jobs.registry import Job
 from node_agent.protocol import dispatch
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.dispatch import Spawn, Spawned
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.repos import remote_branch
+from node_agent.protocol.spawn_options import SpawnOptions, check_spawn
 from node_agent.system.config import policy
 from node_agent.system.context import Context
 from node_agent.workers import furnish, orca_app, record, repeats, roster
@@ -27,11 +25,9 @@ from node_agent.workers.roster import Worker
 
 
 def spawn(request: Spawn, context: Context) -> Spawned:
-    if policy.backend_named(request.agent.backend) != request.agent.backend:
-        raise USAGE(f"{request.agent.backend!r} is not a backend's own name")
-    dispatch.check_order(
-        request.session, request.branch, request.agent, request.require_verification
-    )
+    if policy.backend_named(request.options.backend) != request.options.backend:
+        raise USAGE(f"{request.options.backend!r} is not a backend's own name")
+    check_spawn(request.session, request.options)
     if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
         return repeats.describe(earlier, context)
     steps = _Steps(request, context)
@@ -75,20 +71,20 @@ class _Steps:
         self.context = context
         self.clone = clones.open_clone(request.repo, context)
         self.files = LeaseFiles(self.clone.common_dir, context.settings.tmux)
-        self.previous = roster.named(request.session) if request.agent.resume else None
-        if not (request.agent.resume or request.base_fetched):
+        self.previous = roster.named(request.session) if request.options.resume else None
+        if not (request.options.resume or request.base_fetched):
             base.require_base(self.clone, request.repo, context)
-        self.login_git = LoginGit(context, request.agent.remote_env)
+        self.login_git = LoginGit(context, request.options.remote_env)
         pm = request.pm_checkout
         self.warnings = [*pm.left_out] if pm else []
-        if not request.agent.resume:
+        if not request.options.resume:
             self.warnings += supplies.gather(self.clone, request.repo, pm, self.login_git, context)
         authority.authorise(request, context.settings)
-        self.agent = _as_before(request.agent, self.previous)
-        identity.check(self.agent.backend, command_forms.plain(self.agent))
-        self.task = command_forms.task(self.agent, request.task)
-        start.check(self.agent, self.task, context)
-        self.provider = dispatch.provider_of(self.agent.backend, self.agent.api_provider)
+        self.options = _as_before(request.options, self.previous)
+        identity.check(self.options.backend, command_forms.plain(self.options))
+        self.task = command_forms.task(self.options, request.options.prompt)
+        start.check(self.options, self.task, context)
+        self.provider = dispatch.provider_of(self.options.backend, self.options.api_provider)
         self.limits = leases.Limits(context.settings)
         self.limits.quota.check(self.provider)
         self.budget = memory.budget(request, self.limits.concurrency.worker_memory_bytes)
@@ -96,7 +92,7 @@ class _Steps:
     def admit(self, job: Job) -> launch.Plan:
         request, node = self.request, self.context.settings.name
         self.previous = roster.named(request.session)
-        worktree = self._resumed_worktree() if request.agent.resume else self._new_worktree(job)
+        worktree = self._resumed_worktree() if request.options.resume else self._new_worktree(job)
         workers = roster.live()
         if request.active_session_cap is not None:
             by_hand, cap = request.hand_started_sessions, request.active_session_cap
@@ -104,19 +100,19 @@ class _Steps:
         memory.require_room(self.budget, workers, node)
         with self.files.locked():
             holders = leases.holders(workers, [self.files], tidy=True)
-            self.limits.require_room(holders, self.provider, self.agent.backend)
+            self.limits.require_room(holders, self.provider, self.options.backend)
             self.journal = self._new_record(worktree)
             record.write(job, self.journal)
-            self.files.take(job.id, self.journal, self.limits.limit(self.agent.backend))
-        return launch.Plan(workdir=worktree.path, title=self.agent.backend)
+            self.files.take(job.id, self.journal, self.limits.limit(self.options.backend))
+        return launch.Plan(workdir=worktree.path, title=self.options.backend)
 
     def prepare(self, job: Job) -> None:
-        request, worktree = self.request, self.journal.worktree
+        worktree = self.journal.worktree
         if self.previous is None:
             self._make_worktree(worktree)
             record.write_warnings(job, self.warnings)
         worktrees.check_isolation(worktree, at_base=self.previous is None)
-        furnish.write_metadata(self.journal, self.agent, request.require_verification)
+        furnish.write_metadata(self.journal, self.options)
         workspace = Workspace(
             worktree=worktree.path,
             main_checkout=worktree.root,
@@ -126,11 +122,11 @@ class _Steps:
             has_origin=worktree.base_ref.startswith("origin/"),
         )
         previous = self.previous.job if self.previous else None
-        start.prepare(job, self.agent, self.task, workspace, self.context, previous)
+        start.prepare(job, self.options, self.task, workspace, self.context, previous)
 
     def _make_worktree(self, worktree: worktrees.Worktree) -> None:
         """Check the base out, with the setup command before whatever may depend on it."""
-        request, variables = self.request, self.agent.remote_env
+        request, variables = self.request, self.options.remote_env
         self.login_git.job_id = worktree.job_id
         worktrees.create(worktree)
         population = Population(self.clone, worktree.path, self.login_git, request.pm_checkout)
@@ -157,7 +153,7 @@ class _Steps:
             raise repeats.name_taken(self.previous, node)
         return worktrees.plan(
             self.clone,
-            branch=remote_branch(node, request.branch),
+            branch=remote_branch(node, request.options.branch),
             base_ref=request.repo.base_ref,
             base_sha=request.repo.base_sha,
             session=request.session,
@@ -165,7 +161,7 @@ class _Steps:
         )
 
     def _resumed_worktree(self) -> worktrees.Worktree:
-        session, branch = self.request.session, self.request.branch
+        session, branch = self.request.session, self.request.options.branch
         if self.previous is None:
             raise dispatch.NOTHING_TO_RESUME(
                 f"{self.context.settings.name} has no worker {session}, or it was cleaned up",
@@ -187,25 +183,20 @@ class _Steps:
             spawn_id=request.spawn_id,
             admitted_at=time.time(),
             node=self.context.settings.name,
-            backend=self.agent.backend,
+            backend=self.options.backend,
             provider=self.provider,
-            model=self.agent.model,
-            one_shot=backends.of(self.agent).is_one_shot,
-            branch=request.branch,
+            model=self.options.model,
+            one_shot=backends.of(self.options).is_one_shot,
+            branch=request.options.branch,
             worktree=worktree,
-            verify_cmds=self.agent.verify_cmds,
+            verify_cmds=self.options.verify_cmds,
             memory_budget=self.budget,
             receipt_sha256=hashlib.sha256(request.receipt).hexdigest() if request.receipt else None,
             resumes=self.previous.job.id if self.previous else None,
         )
 
 
-def _as_before(agent: AgentSpec, previous: Worker | None) -> AgentSpec:
+def _as_before(options: SpawnOptions, previous: Worker | None) -> SpawnOptions:
     """A resumed worker keeps each choice that is not made anew; above all, whose key it uses."""
     plan = previous.job.read(PLAN_FILE, Plan) if previous else None
-    if plan is None:
-        return agent
-    kept = ["verify_cmds", "pr"]
-    if plan.spec.backend == agent.backend:
-        kept += ["command", "api_provider", "model", "runtime_profile", "trust_worktree"]
-    return replace(agent, **{key: getattr(agent, key) or getattr(plan.spec, key) for key in kept})
+    return plan.options_for_resume(options) if plan else options

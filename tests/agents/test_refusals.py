@@ -5,9 +5,10 @@ import stat
 
 import pytest
 
-from node_agent.protocol.agents import MAX_TEXT_BYTES, AgentSpec, check_message
+from node_agent.protocol.agents import MAX_TEXT_BYTES, check_message
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.context import Context
 from node_agent.workers.agents import secrets, start
 from node_agent.workers.agents.backends import claude_files
@@ -28,7 +29,7 @@ def machine(pm):
 
 def check(backend="claude-code", task="a task", shell_init=None, **choices):
     context = Context(NodeSettings(shell_init=shell_init), peer=None)
-    start.check(AgentSpec(backend=backend, **choices), task, context)
+    start.check(SpawnOptions(branch="b", backend=backend, **choices), task, context)
 
 
 def refusal(*arguments, **choices):

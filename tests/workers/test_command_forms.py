@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.process import harness
 from node_agent.workers.agents import command_forms, identity
 from node_agent.workers.agents.backends import claude_settings
@@ -16,7 +16,7 @@ ADDED = ["--model=m", "--setting-sources=project,local"]
 
 
 def read(line):
-    forms = command_forms.of(AgentSpec(backend="claude-code", command=line))
+    forms = command_forms.of(SpawnOptions(branch="b", backend="claude-code", command=line))
     identity.check("claude-code", forms.plain)
     return identity.parse(forms.plain).argv[1:], forms.task_file, forms.provider_file
 

@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.dispatch import RECEIPT_SCHEMA, Receipts, Spawn
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.repos import Repo
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.config.policy import Rules
 from node_agent.system.store import host
 from node_agent.workers.admission import names, receipts
@@ -150,9 +150,7 @@ def test_a_receipt_excludes_an_asserted_harness(site, local_client):
         operation_id="1",
         spawn_id="1",
         session="fix",
-        branch="fix",
-        agent=AgentSpec(backend="custom", command=IDLE),
-        task="",
+        options=SpawnOptions(branch="fix", backend="custom", command=IDLE),
         repo=Repo(origin, str(site.root), "main", site.pm.git(site.root, "rev-parse", "HEAD")),
         receipt=receipt(),
         pm_harness="claude-code",

@@ -16,14 +16,14 @@ def rules(settings: NodeSettings) -> Rules:
 def authorise(request: Spawn, settings: NodeSettings) -> None:
     """Use up the receipt, or else go by our own ancestors; then apply the policy to that chain."""
     ours = rules(settings)
-    backend = request.agent.backend
+    backend, branch = request.options.backend, request.options.branch
     if request.receipt is None:
         chain = _own_chain(request.pm_harness)
     elif request.pm_harness is not None:
         raise USAGE("a receipt names the PM's harness, so --pm-harness cannot", "Leave one out.")
     else:
         receipt = receipts.consume(
-            request.receipt, ours, backend=backend, branch=request.branch, session=request.session
+            request.receipt, ours, backend=backend, branch=branch, session=request.session
         )
         chain = receipts.chain_of(receipt)
     ours.check(chain, backend)

@@ -19,7 +19,7 @@ _GROWING_SECONDS = 120
 def budget(request: Spawn, configured: int) -> int:
     """From `--remote-env`, the node's environment, the PM's, or else the node's config."""
     given = (
-        request.agent.remote_env.get(MEMORY_BUDGET_VARIABLE)
+        request.options.remote_env.get(MEMORY_BUDGET_VARIABLE)
         or os.environ.get(MEMORY_BUDGET_VARIABLE)
         or request.memory_budget
     )

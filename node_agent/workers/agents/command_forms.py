@@ -11,9 +11,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.dispatch import COMMAND_REFUSED
 from node_agent.protocol.errors import USAGE
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system import tasks
 from node_agent.system.process import harness
 from node_agent.workers.agents import identity
@@ -39,17 +39,17 @@ class Forms(Struct):
     provider_file: str | None = None
 
 
-def of(spec: AgentSpec) -> Forms:
+def of(spec: SpawnOptions) -> Forms:
     """Take the forms out of a spawn's command. `identity.check` judges whatever is left."""
     line = spec.command or ""
     return Forms(line, line) if spec.backend == harness.CUSTOM else _read(line)
 
 
-def plain(spec: AgentSpec) -> str | None:
+def plain(spec: SpawnOptions) -> str | None:
     return spec.command and of(spec).plain
 
 
-def task(spec: AgentSpec, prompt: str) -> str:
+def task(spec: SpawnOptions, prompt: str) -> str:
     """The worker's task: `prompt`, or else the text of the node's file that the command reads."""
     path = of(spec).task_file
     if path is None or spec.resume:  # A resumed worker has its own copy.

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from node_agent.protocol.agents import AgentSpec
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.workers.agents.plan import Workspace
 
 _LOCAL_GIT = ("status", "diff", "log", "show", "rev-parse", "add", "rm", "mv", "commit")
@@ -11,7 +11,7 @@ _COMMAND = r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|>&|[^;&|\n'"\\])+"""
 _PUSH_OPTIONS = ("", "-u", "--set-upstream", "--force-with-lease", "-u --force-with-lease")
 
 
-def allowed_prefixes(spec: AgentSpec) -> list[list[str]]:
+def allowed_prefixes(spec: SpawnOptions) -> list[list[str]]:
     """Commands that may be run with any further arguments."""
     git = [["git", verb] for verb in (*_LOCAL_GIT, "fetch", "rebase")]
     return git + [["gh", "pr", verb] for verb in ("create", "view") if spec.pr]
@@ -37,14 +37,14 @@ def words_of(command: str) -> list[str]:
         return []
 
 
-def first_message(spec: AgentSpec, workspace: Workspace, task: str) -> str:
+def first_message(spec: SpawnOptions, workspace: Workspace, task: str) -> str:
     if not task.strip():
         return f"You have no task yet. Say so, and wait for one.\n\n{rules(spec, workspace)}"
     # Our line comes first, so that a task that starts with / or ! is not taken for a command.
     return f"Your task:\n\n{task}\n\n{rules(spec, workspace)}"
 
 
-def after_restart(spec: AgentSpec, workspace: Workspace, task: str) -> str:
+def after_restart(spec: SpawnOptions, workspace: Workspace, task: str) -> str:
     """The first message of a worker that goes on with its earlier conversation."""
     restarted = "You were restarted, and your files are as you left them."
     more = f"Now do this:\n\n{task}" if task.strip() else "Go on with your task."
@@ -55,7 +55,7 @@ def pointer_to(path: str) -> str:
     return f"My message is too long for this terminal. Read all of {path} and do as it says."
 
 
-def rules(spec: AgentSpec, workspace: Workspace) -> str:
+def rules(spec: SpawnOptions, workspace: Workspace) -> str:
     branch, base = shlex.quote(workspace.branch), shlex.quote(workspace.base_branch)
     steps = [
         f"You work unattended in the git worktree {workspace.worktree}, on the branch {branch}."

@@ -1,10 +1,13 @@
 """What a spawn leaves for the supervisor and for later calls. It holds no secret."""
 
-from msgspec import Struct
+from typing import Any
+
+from msgspec import Struct, structs
 
 from node_agent.jobs.registry import Job
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import STATE_UNREADABLE
+from node_agent.protocol.options import chosen, declared, from_arguments
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.store import durable
 
 PLAN_FILE = "agent-plan.json"
@@ -32,11 +35,56 @@ class Workspace(Struct, kw_only=True):
         return f"{self.context_dir}/TASK.md"
 
 
+class StoredSpec(Struct, kw_only=True, omit_defaults=True):
+    """The options that release 0.1 knows. It refuses any other field here, so never add one."""
+
+    backend: str
+    command: str | None = None
+    api_provider: str | None = None
+    model: str | None = None
+    runtime_profile: str | None = None
+    trust_worktree: bool = False
+    verify_cmds: list[str] = []
+    pr: bool = False
+    remote_env: dict[str, str] = {}  # Always empty, since it may hold secrets.
+    resume: bool = False
+
+
 class Plan(durable.Record):
-    spec: AgentSpec
+    """The contents of agent-plan.json. Read the worker's options from `options`."""
+
+    spec: StoredSpec
     workspace: Workspace
     # The backend's name for a conversation to go on with.
     conversation: str | None = None
+    # Every other stored option that is not at its default, by name.
+    more_options: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, options: SpawnOptions, workspace: Workspace, conversation: str | None) -> "Plan":
+        stored = {field.name for field in declared(type(options)) if field.option.stored}
+        rest = {name: value for name, value in chosen(options).items() if name in stored}
+        spec = {name: rest.pop(name) for name in StoredSpec.__struct_fields__ if name in rest}
+        return cls(StoredSpec(**spec), workspace, conversation, rest)
+
+    @property
+    def options(self) -> SpawnOptions:
+        """The stored options that this release knows. The others are at their defaults."""
+        # Release 0.1 stored the branch only as it is named on the node.
+        stored = {"branch": self.workspace.branch.partition("/")[2]}
+        stored |= structs.asdict(self.spec) | self.more_options
+        return from_arguments(SpawnOptions, stored)
+
+    def options_for_resume(self, given: SpawnOptions) -> SpawnOptions:
+        """Return `given`, with each option that it leaves out as this worker had it."""
+        before = self.options
+        kept = {
+            field.name: getattr(before, field.name)
+            for field in declared(SpawnOptions)
+            if getattr(given, field.name) in (field.default, "")
+            and (before.backend == given.backend or not field.option.per_backend)
+        }
+        return structs.replace(given, **kept)
 
 
 def read_plan(job: Job) -> Plan:

@@ -1,8 +1,8 @@
 """The node's providers, and which of them a backend can use."""
 
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system import config
 from node_agent.system.store import durable
 from node_agent.workers.agents import backends, secrets
@@ -22,7 +22,9 @@ def has_key(provider: str, backend_name: str, settings: NodeSettings) -> bool:
         return False
     try:
         backend.check(
-            AgentSpec(backend=backend_name), [], secrets.load_provider(provider, settings)
+            SpawnOptions(branch="", backend=backend_name),
+            [],
+            secrets.load_provider(provider, settings),
         )
     except OrcaError:
         return False

@@ -29,7 +29,7 @@ def is_due(known: state.State) -> bool:
 
 
 def recover(job: Job, typist: Typist) -> None:
-    spec = read_plan(job).spec
+    spec = read_plan(job).options
     if not take_turn(spec.api_provider or f"backend:{spec.backend}"):
         return
     with typist.at_keyboard():

@@ -3,14 +3,14 @@
 import os
 from contextlib import suppress
 
-import msgspec
-
 from node_agent.jobs import records
 from node_agent.jobs.registry import Job
-from node_agent.protocol.agents import MAX_TEXT_BYTES, AgentActivity, AgentSpec, too_long
+from node_agent.protocol.agents import MAX_TEXT_BYTES, AgentActivity, too_long
 from node_agent.protocol.backends import BackendSpec
-from node_agent.protocol.errors import TOO_LARGE, USAGE, OrcaError
+from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import check_variables
+from node_agent.protocol.options import check_declared_limits
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.context import Context
 from node_agent.system.process import login, programs
 from node_agent.system.store import durable
@@ -27,14 +27,14 @@ from node_agent.workers.agents.backends import claude_settings
 from node_agent.workers.agents.plan import PLAN_FILE, PROMPT_FILE, Plan, Workspace, read_plan
 from node_agent.workers.agents.typist import wait_for
 
-# Each ends up in one argument, of which Linux allows 128 KiB.
-_MAX_OPTION_BYTES = 64 << 10
 _OUR_VARIABLES = ("WORKER_SESSION_CONTEXT", "ORCA_TASK_FILE")
 
 
-def check(spec: AgentSpec, task: str, context: Context) -> None:
+def check(spec: SpawnOptions, task: str, context: Context) -> None:
     """Refuse, before anything is made, an agent that could not start as asked."""
-    _check_texts(spec, task)
+    if len(task.encode()) > MAX_TEXT_BYTES:
+        raise too_long("task")
+    check_declared_limits(spec)
     backend = backends.of(spec)
     check_variables(spec.remote_env)
     _refuse_keys("--remote-env", list(spec.remote_env))
@@ -50,22 +50,6 @@ def check(spec: AgentSpec, task: str, context: Context) -> None:
         _require_program(backend.spec, names, spec, context)
 
 
-def _check_texts(spec: AgentSpec, task: str) -> None:
-    if len(task.encode()) > MAX_TEXT_BYTES:
-        raise too_long("task")
-    options = {
-        "--command": spec.command,
-        "--model": spec.model,
-        "--runtime-profile": spec.runtime_profile,
-        "--verify-cmd": "".join(spec.verify_cmds),
-    }
-    for option, text in options.items():
-        if text and len(text.encode()) > _MAX_OPTION_BYTES:
-            raise TOO_LARGE(f"{option} is longer than 64 KiB", "Put it in a script.")
-        if text and "\0" in text:
-            raise USAGE(f"{option} holds a NUL character")
-
-
 def _refuse_keys(where: str, names: list[str]) -> None:
     for name in names:
         if secrets.chooses_provider(name):
@@ -77,7 +61,7 @@ def _refuse_keys(where: str, names: list[str]) -> None:
             raise USAGE(f"{where} may not set {name}, which the node sets", "Leave it out.")
 
 
-def _provider(spec: AgentSpec, context: Context) -> secrets.Provider | None:
+def _provider(spec: SpawnOptions, context: Context) -> secrets.Provider | None:
     """Whose keys the worker uses. If the command names a file, `api_provider` is only a label."""
     name, given = spec.api_provider, _provider_in_command(spec)
     if given is None:
@@ -91,7 +75,7 @@ def _provider(spec: AgentSpec, context: Context) -> secrets.Provider | None:
     return given
 
 
-def _provider_in_command(spec: AgentSpec) -> secrets.Provider | None:
+def _provider_in_command(spec: SpawnOptions) -> secrets.Provider | None:
     if spec.backend != "claude-code" or not spec.command:
         return None
     forms = command_forms.of(spec)
@@ -99,7 +83,7 @@ def _provider_in_command(spec: AgentSpec) -> secrets.Provider | None:
 
 
 def _require_program(
-    backend: BackendSpec, names: tuple[str, ...], spec: AgentSpec, context: Context
+    backend: BackendSpec, names: tuple[str, ...], spec: SpawnOptions, context: Context
 ) -> None:
     program = names[0]
     # Only the worker's shell, in a worktree that is not made yet, can tell what these name.
@@ -113,7 +97,7 @@ def _require_program(
 
 def prepare(
     job: Job,
-    spec: AgentSpec,
+    spec: SpawnOptions,
     task: str,
     workspace: Workspace,
     context: Context,
@@ -136,8 +120,7 @@ def prepare(
     if backend.spec.task_from in ("keyboard", "stdin"):
         durable.write_file(job.path(PROMPT_FILE), prompt.encode(), sync=False)
     secrets.store(job, secrets.Secrets(_provider(spec, context), spec.remote_env))
-    public = msgspec.structs.replace(spec, remote_env={})
-    durable.write_json(job.path(PLAN_FILE), Plan(public, workspace, conversation))
+    durable.write_json(job.path(PLAN_FILE), Plan.of(spec, workspace, conversation))
     with state.change(job) as known:
         known.task_offered = backend.spec.task_from != "keyboard"
         known.task_delivered = backend.spec.task_from == "files"
@@ -154,11 +137,11 @@ def _earlier_task(workspace: Workspace) -> str:
         return ""
 
 
-def _conversation_of(previous: Job, spec: AgentSpec) -> str | None:
+def _conversation_of(previous: Job, spec: SpawnOptions) -> str | None:
     """The conversation to go on with, if the same backend had one and still has it."""
     with suppress(OrcaError):
         plan, known = read_plan(previous), state.read(previous)
-        if plan.spec.backend != spec.backend:
+        if plan.options.backend != spec.backend:
             return None
         if not known.task_delivered:
             return plan.conversation

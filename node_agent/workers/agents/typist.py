@@ -47,7 +47,7 @@ class Typist:
         self._job = job
         self._terminal = Terminal(job)
         self._plan = read_plan(job)
-        self.backend = backends.of(self._plan.spec)
+        self.backend = backends.of(self._plan.options)
         self._uses_editor = self.backend.spec.input_by == "editor"
 
     @contextmanager

@@ -53,7 +53,7 @@ class _AgentWatcher:
         self._tmux_faults = TmuxFaults(job)
 
     def invocation(self, login_env: dict[str, str], /) -> tuple[list[str], dict[str, str]]:
-        job, backend, command = self._job, self._backend, self._plan.spec.command
+        job, backend, command = self._job, self._backend, self._plan.options.command
         keys = secrets.read(job)
         if keys is None:
             raise STATE_UNREADABLE("the worker's keys are gone", "Spawn it again.")
@@ -68,7 +68,7 @@ class _AgentWatcher:
             return ["bash", script], env
         if backend.reports_activity:
             scripts.install(job, env)
-        forms = command_forms.of(self._plan.spec)
+        forms = command_forms.of(self._plan.options)
         line = forms.plain or os.path.basename(programs.find_any(names, env["PATH"]) or names[0])
         parsed = identity.parse(line)
         read_help = partial(self._read_help, _with_arguments(line, parsed.shells))
@@ -80,7 +80,7 @@ class _AgentWatcher:
         return ["bash", "-c", line, "bash", *added], env
 
     def _environment(self, login_env: dict[str, str], keys: secrets.Secrets) -> dict[str, str]:
-        spec, workspace = self._plan.spec, self._plan.workspace
+        spec, workspace = self._plan.options, self._plan.workspace
         env = login_env | keys.remote_env
         if keys.provider:
             kept = {name: text for name, text in env.items() if not secrets.chooses_provider(name)}

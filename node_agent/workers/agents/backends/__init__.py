@@ -2,14 +2,14 @@
 
 from importlib import import_module
 
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.backends import SPECS
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.workers.agents import command_forms, identity
 from node_agent.workers.agents.backends import one_shot
 from node_agent.workers.agents.backends.base import Backend
 
 
-def of(spec: AgentSpec) -> Backend:
+def of(spec: SpawnOptions) -> Backend:
     """The backend of a spawn, as its command runs it."""
     backend, forms = named(spec.backend), command_forms.of(spec)
     if forms.task_file and one_shot.is_asked_for(spec.backend, identity.parse(forms.plain).argv):

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import Struct
 
 from node_agent.jobs.registry import Job
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.backends import BackendSpec
 from node_agent.protocol.errors import USAGE
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.workers.agents import screens, transcript
 from node_agent.workers.agents.plan import Plan
 from node_agent.workers.agents.scripts import HOOK_SCRIPT
@@ -69,7 +69,7 @@ class Backend:
         """Whether hooks or a transcript tell us of its turns and of the messages that it takes."""
         return self.spec.driver is not None
 
-    def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
+    def check(self, spec: SpawnOptions, given: list[str], provider: Provider | None) -> None:
         """Refuse what could not work, before anything is made."""
         name = self.spec.name
         if not (self.spec.programs or (spec.command or "").strip()):
@@ -80,9 +80,9 @@ class Backend:
     def arguments(self, start: Start) -> list[str]:
         """Write any files that the program needs, and return the arguments to add."""
         pointer = [start.pointer] if self.spec.task_from == "argument" else []
-        return [*self.model_arguments(start.plan.spec), *self.spec.arguments, *pointer]
+        return [*self.model_arguments(start.plan.options), *self.spec.arguments, *pointer]
 
-    def model_arguments(self, spec: AgentSpec) -> list[str]:
+    def model_arguments(self, spec: SpawnOptions) -> list[str]:
         return [f"{self.spec.model_option}={spec.model}"] if spec.model else []
 
     def catch_up(self, job: Job, state: State) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from node_agent.jobs.registry import Job
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import BAD_CONFIG
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.store import durable
 from node_agent.workers.agents import instructions, screens, transcript, turns
 from node_agent.workers.agents.backends import (
@@ -43,7 +43,7 @@ _PROMPT_MARK = "\u276f"
 
 
 class Driver(Backend):
-    def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
+    def check(self, spec: SpawnOptions, given: list[str], provider: Provider | None) -> None:
         claude_settings.read(given)
         refuse_options(
             given,
@@ -60,7 +60,7 @@ class Driver(Backend):
             claude_files.check_state_file(spec.remote_env)
 
     def arguments(self, start: Start) -> list[str]:
-        spec, workspace = start.plan.spec, start.plan.workspace
+        spec, workspace = start.plan.options, start.plan.workspace
         if spec.trust_worktree:
             claude_files.trust(start.env, workspace, needs_no_login=start.provider is not None)
         handlers = {name: {"type": "command", "command": start.hook(name)} for name in _EVENTS}
@@ -137,7 +137,7 @@ def _use_provider(
     """Make the provider's key and endpoint beat, or blank, any that other settings hold."""
     elsewhere = claude_files.variables_set(start.env, start.plan.workspace)
     rivals = filter(chooses_provider, [*elsewhere, *claude_settings.variables(own)])
-    model = start.plan.spec.model or claude_settings.value_of(start.given, "--model")
+    model = start.plan.options.model or claude_settings.value_of(start.given, "--model")
     env = dict.fromkeys([*claude_settings.CREDENTIALS, "ANTHROPIC_BASE_URL", *rivals], "")
     env |= claude_settings.completed(provider.env, model)
     if model:
@@ -154,7 +154,7 @@ def _use_provider(
 
 
 def _allow_rules(start: Start) -> list[str]:
-    spec = start.plan.spec
+    spec = start.plan.options
     exact = [shlex.join(argv) for argv in instructions.allowed_pushes(start.plan.workspace)]
     for line in spec.verify_cmds:
         exact += [line, *instructions.commands_in(line)]

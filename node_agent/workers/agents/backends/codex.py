@@ -9,8 +9,8 @@ from typing import Any
 
 from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
-from node_agent.protocol.agents import AgentSpec
 from node_agent.protocol.errors import BAD_CONFIG
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.store import durable
 from node_agent.workers.agents import instructions, transcript
 from node_agent.workers.agents.backends import codex_transcript
@@ -47,7 +47,7 @@ _KEYMAP = {
 
 
 class Driver(Backend):
-    def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
+    def check(self, spec: SpawnOptions, given: list[str], provider: Provider | None) -> None:
         refuse_options(
             given,
             ["exec", "resume", "--remote", "--cloud", "--"],
@@ -71,7 +71,7 @@ class Driver(Backend):
             )
 
     def arguments(self, start: Start) -> list[str]:
-        spec, workspace = start.plan.spec, start.plan.workspace
+        spec, workspace = start.plan.options, start.plan.workspace
         config = _hooks(start) | _KEYMAP | {"check_for_update_on_startup": False}
         model = spec.model
         if start.provider:
@@ -159,7 +159,7 @@ def _git_dirs(start: Start) -> list[str]:
 
 def _write_rules(start: Start) -> None:
     """Let these run outside the sandbox, where ssh keys, caches and GPUs are, without asking."""
-    spec, workspace = start.plan.spec, start.plan.workspace
+    spec, workspace = start.plan.options, start.plan.workspace
     allowed = [*instructions.allowed_prefixes(spec), *instructions.allowed_pushes(workspace)]
     for line in spec.verify_cmds:
         allowed += filter(None, map(instructions.words_of, instructions.commands_in(line)))

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from node_agent.protocol.agents import AgentSpec
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.workers.agents import scripts
 from node_agent.workers.agents.backends.base import Backend, Start
 from node_agent.workers.agents.secrets import Provider
@@ -26,14 +26,14 @@ class OneShot(Backend):
         spec = replace(backend.spec, task_from="files", input_by="paste", dialog=None, driver=None)
         super().__init__(spec)
 
-    def check(self, spec: AgentSpec, given: list[str], provider: Provider | None) -> None:
+    def check(self, spec: SpawnOptions, given: list[str], provider: Provider | None) -> None:
         # These are refused only because nobody could steer such a worker.
         others = [word for word in given if word not in ("exec", "-p", "--print", "--bare")]
         self._backend.check(spec, others, provider)
 
     def arguments(self, start: Start) -> list[str]:
         if not self._backend.reports_activity:
-            return self.model_arguments(start.plan.spec)
+            return self.model_arguments(start.plan.options)
         scripts.install(start.job, start.env)
         afresh = replace(start, plan=replace(start.plan, conversation=None))
         added = self._backend.arguments(afresh)
