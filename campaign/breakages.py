@@ -60,8 +60,9 @@ BREAKAGES = {
     "keys": Breakage(
         "A worker's plan, which outlives it, holds its provider's variables.",
         "node_agent/workers/agents/start.py",
-        "replace(spec, remote_env={})",
-        "replace(spec, remote_env=_provider(spec, context).env)",
+        "    durable.write_json(job.path(PLAN_FILE), ",
+        "    spec.runtime_profile = str(_provider(spec, context).env)\n"
+        "    durable.write_json(job.path(PLAN_FILE), ",
     ),
     "tracebacks": Breakage(
         "A damaged record is not caught.",
