@@ -19,7 +19,7 @@ _USUAL_LOAD = 6.0
 
 
 def measure(report: ProbeReport, limits: Thresholds, path: str, workers: Sequence[Worker]) -> None:
-    """Fill in the readings, with a gap for each that is past its limit."""
+    """Fill in the machine's readings, and add a gap to `report` for each one past its limit."""
     report.cpu_count = resources.cores()
     most_load = limits.load_threshold
     if most_load is None:

@@ -42,13 +42,13 @@ class Lease(durable.Record, kw_only=True):
 
 
 def key(name: str, flags: int = re.UNICODE) -> str:
-    """The file name that stands for a provider or a session. Letters of any script are kept."""
+    """Return the file name for a provider or a session. Letters of any script are kept."""
     plain = re.sub(r"[^\w.-]", "-", name, flags=flags)[:40]
     return f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:20]}"
 
 
 def spellings(provider: str) -> set[str]:
-    """The directories that may hold a provider's leases: release 0.1 keeps only ASCII letters."""
+    """Return the directories that may hold a provider's leases: 0.1 keeps only ASCII letters."""
     return {key(provider), key(provider, re.ASCII)}
 
 
@@ -61,7 +61,7 @@ class LeaseFiles:
         return locks.locked(f"{self._directory}/.lock", 30)
 
     def others(self, ours: set[str], *, tidy: bool = False) -> list[LeaseHolder]:
-        """The leases of other tools and hosts. `ours` are the ids of this host's live workers.
+        """Return the leases of other tools and hosts. `ours` are this host's live workers' ids.
 
         With `tidy`, which needs the lock, the files of this host's ended workers are removed.
         """
@@ -90,7 +90,7 @@ class LeaseFiles:
         return holders
 
     def take(self, job_id: str, record: WorkerRecord, limit: int) -> None:
-        """Hold the lock."""
+        """Write the worker's lease file. The caller must hold the lock."""
         lease = Lease(
             state="provisional",
             created_at=_now(),
@@ -129,7 +129,7 @@ class LeaseFiles:
                     durable.remove_file(path)
 
     def is_held_by(self, session: str) -> bool | None:
-        """Whether the older scripts' lease for `session` is alive. None if none can be judged."""
+        """Return whether the older scripts' lease for `session` is alive, or None if unknown."""
         for path in self._paths():
             if os.path.basename(path) == f"{key(session)}.json":
                 with suppress(OrcaError):
@@ -155,12 +155,12 @@ class LeaseFiles:
         ]
 
     def _was_ours(self, path: str) -> bool:
-        """Whether a damaged file has the name of one of our workers, whose job then decides."""
+        """Return whether a damaged file is named after a worker of ours, whose job then decides."""
         known = (state.readable(job, FILE, WorkerRecord) for job in registry.current())
         return any(worker and path in self._possible_paths(worker) for worker in known)
 
     def _is_alive(self, lease: Lease, path: str) -> bool | None:
-        """None if it cannot be judged."""
+        """Return whether the lease's holder still runs, or None if that cannot be judged."""
         if lease.host not in (None, host.identity()):
             return _runs_on_another_host(lease)
         if lease.state == "provisional" and lease.owner_pid:
@@ -187,7 +187,7 @@ def _damaged(path: str) -> LeaseHolder:
 
 
 def _runs_on_another_host(lease: Lease) -> bool | None:
-    """Its processes mean nothing here, but a shared home shows whether it has ended."""
+    """Judge another host's lease through the shared home, since its pids mean nothing here."""
     jobs = f"{host.all_state_dir()}/{lease.host}/jobs"
     if not lease.job_id or not os.path.isdir(jobs):
         return None

@@ -25,7 +25,7 @@ class Limits:
         self.quota = Quota(loaded.quota_aware_routing, config.node_config_dir(settings))
 
     def limit(self, backend: str) -> int:
-        """How many leases one provider of this backend has. 0 means no limit."""
+        """Return how many leases one provider of this backend has. 0 means no limit."""
         return self._setting(backend)[1]
 
     def require_room(self, holders: Sequence[LeaseHolder], provider: str, backend: str) -> None:
@@ -77,7 +77,7 @@ class Limits:
 def holders(
     workers: Sequence[Worker], files: Sequence[LeaseFiles], *, tidy: bool = False
 ) -> list[LeaseHolder]:
-    """This host's live `workers`, in whatever repository, and anyone else's leases in `files`."""
+    """List this host's live `workers`, in any repository, and others' leases in `files`."""
     ours = {worker.job.id for worker in workers}
     others = [holder for clone in files for holder in clone.others(ours, tidy=tidy)]
     return [*map(_holder, workers), *others]

@@ -17,7 +17,10 @@ _GROWING_SECONDS = 120
 
 
 def budget(request: Spawn, configured: int) -> int:
-    """From `--remote-env`, the node's environment, the PM's, or else the node's config."""
+    """Return the worker's memory budget in bytes.
+
+    It comes from `--remote-env`, the node's environment, the PM's, or else the node's config.
+    """
     given = (
         request.options.remote_env.get(MEMORY_BUDGET_VARIABLE)
         or os.environ.get(MEMORY_BUDGET_VARIABLE)
@@ -64,7 +67,7 @@ def _budget_of(worker: Worker) -> int:
 
 
 def resident(worker: Worker, snapshot: Snapshot | None = None) -> int:
-    """The bytes of memory that the worker's processes hold."""
+    """Return the bytes of memory that the worker's processes hold."""
     import psutil
 
     size = 0

@@ -12,7 +12,7 @@ def known() -> list[str]:
 
 
 def remember(name: str, *, only_if_first: bool = False) -> bool:
-    """False if nothing changed."""
+    """Store `name` as one of this host's node names. Return False if nothing changed."""
     with locks.locked(f"{_path()}.lock", 10):
         names = known()
         if name in names or (only_if_first and names):
@@ -22,7 +22,7 @@ def remember(name: str, *, only_if_first: bool = False) -> bool:
 
 
 def known_or_adopt(name: str) -> list[str]:
-    """Our names. A host that was never provisioned takes the one that its first spawn uses."""
+    """Return this host's node names. If it was never provisioned, it first adopts `name`."""
     if not known():
         remember(name, only_if_first=True)
     return known()

@@ -37,7 +37,7 @@ class Quota:
         return {name: lane for name, lane in self.lanes.items() if provider in lane.providers}
 
     def check(self, provider: str) -> float | None:
-        """The percent that remains, where it is metered. Raises if the provider is not usable."""
+        """Raise if the provider is not usable. Return the percent left, where that is metered."""
         if not self._routing.enabled:
             return None
         lanes = self.lanes_of(provider)
@@ -102,13 +102,13 @@ class Quota:
 
 
 def _needs_no_lane(provider: str) -> bool:
-    """Whether this is a backend's own login. Claude Code's is the exception: it needs a lane."""
+    """Return whether this is a backend's own login, except Claude Code's, which needs a lane."""
     backends = (name for name in harness.BACKENDS if name != "claude-code")
     return any(provider == dispatch.provider_of(name, None) for name in backends)
 
 
 def epoch(iso: str) -> float:
-    """An ISO time, which is local if it has no zone."""
+    """Convert an ISO time, which is local if it has no zone, to epoch seconds."""
     from datetime import datetime
 
     # Python 3.10 reads neither `Z`, `+0800`, nor most lengths of fraction.

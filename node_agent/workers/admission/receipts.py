@@ -65,7 +65,7 @@ def chain_of(receipt: Receipt) -> list[str]:
 
 
 def consumed_at(receipt: Receipt) -> int | None:
-    """When this node used the receipt up, if it has."""
+    """Return when this node used the receipt up, or None if it has not."""
     stored = _read(f"{inbox()}/{receipt.nonce}.json") if receipt.nonce.isalnum() else None
     return stored.consumed_at_epoch if stored else None
 

@@ -50,7 +50,7 @@ def plain(spec: SpawnOptions) -> str | None:
 
 
 def task(spec: SpawnOptions, prompt: str) -> str:
-    """The worker's task: `prompt`, or else the text of the node's file that the command reads."""
+    """Return the worker's task: `prompt`, or else the node's file that the command reads."""
     path = of(spec).task_file
     if path is None or spec.resume:  # A resumed worker has its own copy.
         return prompt
@@ -80,7 +80,7 @@ def _read(line: str) -> Forms:
 
 
 def _read_program(line: str, words: list[re.Match[str]], argv: list[str]) -> Forms:
-    """`words` are those of `line` from the program on, and `argv` their values."""
+    """Take the forms out of the program's own `words` in `line`, whose values are `argv`."""
     forms = Forms(line, line)
     # From right to left, so that each edit leaves the positions of the next as they were.
     for word in reversed(words):
@@ -123,7 +123,7 @@ def _wrapper_options(words: Iterator[str]) -> dict[str, str]:
 
 
 def _claude_options(wrapper: dict[str, str], given: list[str]) -> list[str]:
-    """The options that do what the wrapper's would, less those that Claude Code is given anyway."""
+    """Return the options that do what the wrapper's would, less those already given."""
     named = {word.partition("=")[0] for word in given}
     passed = (option for option in ("--model", "--setting-sources") if wrapper.get(option))
     added = [f"{option}={wrapper[option]}" for option in passed if option not in named]

@@ -22,7 +22,10 @@ _UNPAID = (
 
 
 def record(job: Job, state: State, kind: str, message: str) -> None:
-    """`kind` is the agent's own name for the error. Only that, never text, makes it a limit."""
+    """Record the error that ended a turn.
+
+    `kind` is the agent's own name for it. Only that, never the text, makes it a rate limit.
+    """
     from node_agent.workers.agents import reset_times
 
     now = time.time()

@@ -55,7 +55,7 @@ def watch_for_dialog(job: Job, backend: Backend, seen: State) -> None:
 
 
 def question_on(job: Job, screen: str) -> str:
-    """What the dialog at the foot of `screen` asks."""
+    """Return what the dialog at the foot of `screen` asks."""
     asked = screens.questions(_fit(job, screen))
     return asked[-1] if asked else "A dialog is open."
 
@@ -69,7 +69,7 @@ def _keep_dialog(job: Job, backend: Backend, known: State) -> None:
 
 
 def _watch_start(job: Job, backend: Backend, known: State) -> None:
-    """No hook fires until the trust, login and first-run screens have been answered."""
+    """Watch for trust, login and first-run screens. No hook fires until they are answered."""
     if tmux_faults.is_reported(known):
         return
     terminal = Terminal(job)

@@ -26,12 +26,12 @@ def typing_lock(job: Job) -> str:
 
 
 def typing_flag(job: Job) -> str:
-    """It exists while the lock is held, so that a hook's shell can tell without starting Python."""
+    """Return the file that exists while we type, which a hook's shell tests without Python."""
     return job.path("agent-typing")
 
 
 def fingerprint(text: str) -> str:
-    """The same for a text and for what an agent makes of it, trimming spaces and invisibles."""
+    """Hash a text's letters, which stay the same when an agent trims spaces and invisibles."""
     import hashlib
 
     return hashlib.sha256(re.sub(r"\W+", "", text).encode()).hexdigest()[:32]
@@ -47,7 +47,7 @@ def is_taken(job: Job) -> bool:
 
 
 def withdraw(job: Job) -> bool:
-    """False if the editor has got to the message first."""
+    """Take the message back. Return False if the editor has got to it first."""
     withdrawn = durable.remove_file(job.path(_WAITING))
     if withdrawn:
         durable.write_file(job.path(_TAKEN), b"", sync=False)

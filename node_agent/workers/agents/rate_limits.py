@@ -49,7 +49,7 @@ def recover(job: Job, typist: Typist) -> None:
 
 
 def take_turn(provider: str) -> bool:
-    """True for one worker of `provider` at a time, so that they do not all hit the limit anew."""
+    """Let one worker of `provider` go at a time, so that they do not all hit the limit again."""
     path = f"{host.state_dir()}/rate-limits.json"
     with locks.locked(f"{path}.lock", 5):
         try:

@@ -43,7 +43,7 @@ class _ProviderFile(Struct):
 
 
 def chooses_provider(variable: str) -> bool:
-    """Whether it can change whose key is used, or where requests go."""
+    """Return whether the variable can change whose key is used, or where requests go."""
     return variable.startswith(PROVIDER_PREFIXES)
 
 
@@ -69,7 +69,7 @@ def load_provider(name: str, settings: NodeSettings) -> Provider:
 
 
 def read_provider(path: str) -> Provider | None:
-    """The provider in a settings file, or None if there is no such file."""
+    """Return the provider in a settings file, or None if there is no such file."""
     from node_agent.system import config
 
     found = config.read_user_json(path, _ProviderFile)
@@ -92,7 +92,7 @@ def store(job: Job, secrets: Secrets) -> None:
 
 
 def read(job: Job) -> Secrets | None:
-    """None once the job has ended."""
+    """Return the worker's secrets, or None once the job has ended."""
     return durable.read_record(_path(job), Secrets)
 
 
@@ -101,7 +101,7 @@ def _path(job: Job) -> str:
 
 
 def keys_in(env: Mapping[str, str]) -> list[str]:
-    """The values that must never be shown, longest first since one may hold another."""
+    """Return the values that must never be shown, longest first since one may hold another."""
     named = (value for name, value in env.items() if re.search(_SECRET_NAME, name))
     return sorted({value for value in named if len(value) >= _SHORTEST_SECRET}, key=len)[::-1]
 
@@ -113,7 +113,7 @@ def without_keys(job: Job, text: str) -> str:
 
 
 def fit_to_show(job: Job, text: str, limit: int | None = 2000) -> str:
-    """The agent's words, bounded and without the keys that a server's refusal may quote."""
+    """Shorten the agent's text, and hide the keys that a server's refusal may quote."""
     text = printable(without_keys(job, text)).strip()
     if limit and len(text) > limit:
         return f"{text[:limit]}… (see `orca-ctl logs --screen`)"

@@ -151,13 +151,13 @@ def _is_closed(job: Job, typist: Typist, asked: _Question) -> bool:
 
 
 def _remember(known: state.State, latest: state.Message) -> None:
-    """Stored before the typing that cannot be undone: a crash may lose that, but not repeat it."""
+    """Record a message before it is typed, so that a crash may lose it but not repeat it."""
     others = [other for other in known.messages if other.operation_id != latest.operation_id]
     known.messages = [*others[-_REMEMBERED:], latest]
 
 
 def _was_typed(job: Job, request: Send) -> bool:
-    """A message that a hook blocked had no effect, so a repeat tries it again."""
+    """Return whether this request was typed before. One that a hook blocked is tried again."""
     message = state.read(job).message(request.operation_id)
     return message is not None and message.blocked is None
 

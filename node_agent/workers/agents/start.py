@@ -62,7 +62,7 @@ def _refuse_keys(where: str, names: list[str]) -> None:
 
 
 def _provider(spec: SpawnOptions, context: Context) -> secrets.Provider | None:
-    """Whose keys the worker uses. If the command names a file, `api_provider` is only a label."""
+    """Return whose keys the worker uses. If the command names a file, the name is only a label."""
     name, given = spec.api_provider, _provider_in_command(spec)
     if given is None:
         return secrets.load_provider(name, context.settings) if name else None
@@ -138,7 +138,7 @@ def _earlier_task(workspace: Workspace) -> str:
 
 
 def _conversation_of(previous: Job, spec: SpawnOptions) -> str | None:
-    """The conversation to go on with, if the same backend had one and still has it."""
+    """Return the conversation to resume, if the same backend had one and still has it."""
     with suppress(OrcaError):
         plan, known = read_plan(previous), state.read(previous)
         if plan.options.backend != spec.backend:

@@ -82,7 +82,7 @@ def read(job: Job) -> State:
 
 @contextmanager
 def change(job: Job, *, sync: bool = False) -> Iterator[State]:
-    """The state under its lock, stored afterwards if the block changed it and did not raise."""
+    """Yield the state under its lock, and store it if the block changed it and did not raise."""
     with locks.locked(job.path("agent.lock"), _LOCK_SECONDS):
         state = read(job)
         before = msgspec.json.encode(state)
@@ -92,7 +92,7 @@ def change(job: Job, *, sync: bool = False) -> Iterator[State]:
 
 
 def replace(job: Job, old: State, new: State) -> bool:
-    """False, and nothing is stored, if someone else has changed the state since it was `old`."""
+    """Store `new`, unless someone has changed the state since `old`. Return whether it did."""
     with change(job) as present:
         unchanged = present == old
         for field in State.__struct_fields__ if unchanged else ():

@@ -92,7 +92,7 @@ def _whole_lines(path: str, offset: int) -> Iterator[bytes]:
 
 
 def _apply(job: Job, known: State, event: Event) -> None:
-    """Hooks run ahead of the transcript, so an event must not undo what a later hook has said."""
+    """Apply one event without undoing what a later hook has said: hooks run ahead of it."""
     if isinstance(event, Accepted):
         known.task_delivered |= known.task_offered
         if message := known.latest_with(outbox.fingerprint(event.text)):

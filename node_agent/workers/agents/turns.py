@@ -26,7 +26,7 @@ def record_reply(job: Job, known: State, text: str) -> None:
 
 
 def closing_question(text: str) -> str | None:
-    """The end of a reply, from the line of its last question on. None if it ends without one."""
+    """Return a reply from the line of its last question on, or None if it ends without one."""
     prose = re.sub(_CODE, lambda code: "x" * len(code[0]), text)
     ending = slice(-_CLOSING_CHARACTERS, None)
     marks = list(re.finditer(_QUESTION_MARK, prose[ending]))

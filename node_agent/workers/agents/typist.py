@@ -61,7 +61,7 @@ class Typist:
                 durable.remove_file(flag)
 
     def as_message(self, text: str) -> str:
-        """`text` in the form in which this agent takes it for a message, and takes all of it."""
+        """Return `text` in a form that this agent takes whole, and as a message."""
         text = text.replace("\r\n", "\n").rstrip()
         if not self._uses_editor:
             # An escape sequence could end the paste, and the rest would be keystrokes.
@@ -142,7 +142,7 @@ def _letters(text: str) -> str:
 
 
 def _reads_lines(job: Job) -> bool:
-    """Whether the job's terminal may be collecting whole lines, as it does for `read` or `cat`."""
+    """Return whether the terminal may be collecting whole lines, as it does for `read` or `cat`."""
     import termios
 
     import psutil

@@ -153,13 +153,13 @@ class _AgentWatcher:
         return (can_retry or is_still) and screens.is_drawn(terminal.screen())
 
     def _read_help(self, line: str) -> str:
-        """What the program prints when `line`, which passes on its arguments, is given --help."""
+        """Return what the program prints when `line`, which passes on arguments, gets --help."""
         argv, worktree = ["bash", "-c", line, "bash", "--help"], self._plan.workspace.worktree
         return programs.run(argv, timeout=_HELP_SECONDS, env=self._env, cwd=worktree).text
 
 
 def _with_arguments(line: str, shells: int) -> str:
-    """`line`, passing our arguments on to the program inside that many `sh -c '...'`."""
+    """Make `line` pass our arguments on to the program inside that many `sh -c '...'`."""
     suffix = ' "$@"'
     for _ in range(shells):
         # Quoted, and with no space before it, it lengthens the last word: the inner shell's line.

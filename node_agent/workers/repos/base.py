@@ -26,7 +26,7 @@ def require_base(clone: Checkout, repo: Repo, context: Context) -> None:
 
 
 def fetch(clone: Checkout, repo: Repo, context: Context) -> str:
-    """The tip of the base branch at origin, as this node sees it."""
+    """Fetch the base branch from origin, and return its tip."""
     try:
         return clone.fetch(repo.base_branch)
     except OrcaError as error:

@@ -25,7 +25,10 @@ class _Serves(durable.Record):
 
 
 def open_clone(repo: Repo, context: Context) -> Checkout:
-    """Raises ROOT_MISSING, ROOT_NOT_GIT, WRONG_REPOSITORY or GIT_UNAVAILABLE. Changes nothing."""
+    """Find the clone and check that it is the right repository. Change nothing.
+
+    Raises ROOT_MISSING, ROOT_NOT_GIT, WRONG_REPOSITORY or GIT_UNAVAILABLE.
+    """
     clone = checkout_at(context.path(repo.root), context.settings.name)
     if not serves(clone, repo.key):
         raise wrong_repository(clone, repo.key, context.settings.name)
@@ -62,7 +65,7 @@ def serves(clone: Checkout, key: str) -> bool:
 
 
 def resembles(clone: Checkout, key: str) -> bool:
-    """Whether owner and name agree: two machines often reach one origin by different host names."""
+    """Compare only owner and name, since machines often reach one origin by different hosts."""
     return _owner_and_name(origin_key(clone.git.origin_url() or "")) == _owner_and_name(key)
 
 
@@ -81,7 +84,7 @@ def wrong_repository(clone: Checkout, key: str, node: str) -> OrcaError:
 
 
 def locked(clone: Checkout) -> AbstractContextManager[None]:
-    """Held while a branch or a worktree is added or removed, which git does not serialise."""
+    """Lock the clone for adding or removing a branch or worktree, which git does not serialise."""
     return locks.locked(f"{clone.orchestration_dir}/repository.lock", _LOCK_SECONDS)
 
 

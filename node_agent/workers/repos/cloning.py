@@ -54,7 +54,7 @@ def place(order: PlaceClone, context: Context) -> Placed:
 
 
 def check_out(clone: Checkout, repo: Repo) -> bool:
-    """Fill a clone that has no files and no commit yet. Any other is its user's, and is left."""
+    """Fill a clone that has no files and no commit yet. Leave any other as its user has it."""
     with clones.locked(clone):
         if os.listdir(clone.root) != [".git"] or clone.git.commit("HEAD"):
             return False
@@ -64,7 +64,9 @@ def check_out(clone: Checkout, repo: Repo) -> bool:
 
 
 def populate(clone: Checkout, repo: Repo, pm: PmCheckout | None, context: Context) -> bool:
-    """Give the checkout that we made its tags, LFS files and submodules. False if none was due.
+    """Give the checkout that we made its tags, LFS files and submodules.
+
+    Return False if there was nothing to do.
 
     Workers do not need these files, so a filter that fails is only a warning here.
     """
@@ -97,13 +99,13 @@ def populate(clone: Checkout, repo: Repo, pm: PmCheckout | None, context: Contex
 
 
 def _is_untouched(clone: Checkout) -> bool:
-    """Someone may have edited the files since an earlier try, and filters write over them."""
+    """Check that nobody has edited the files since an earlier try: filters would overwrite them."""
     options = git_filters.without_user_programs(clone.git)
     return not clone.git(*options, "status", "--porcelain", "--untracked-files=no")
 
 
 def lend_author(clone: Checkout, name: str, email: str) -> bool:
-    """Without an author, a worker's first commit would be refused."""
+    """Give the clone an author if it has none, or git would refuse a worker's first commit."""
     wanted = {"user.name": name, "user.email": email}
     with clones.locked(clone):
         missing = [key for key in wanted if not clone.git.ask("config", key)]
@@ -124,7 +126,7 @@ def _first_suitable(order: PlaceClone, context: Context) -> tuple[str, Checkout 
 
 
 def _existing(root: str, order: PlaceClone, node: str) -> Checkout | None:
-    """Our clone at `root`, or None if the place is free."""
+    """Return our clone at `root`, or None if the place is free."""
     if clones.is_vacant(root) or os.path.isdir(f"{root}/{_UNFINISHED}"):
         return None
     clone = clones.checkout_at(root, node)

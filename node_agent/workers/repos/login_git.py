@@ -28,7 +28,7 @@ class LoginGit:
 
     @property
     def skips_lfs(self) -> bool:
-        """Whether this spawn has asked for pointer files."""
+        """Return whether this spawn has asked for Git LFS pointer files."""
         return self._variables.get("GIT_LFS_SKIP_SMUDGE", "").lower() in ("1", "true", "yes", "on")
 
     def __call__(self, directory: str, env: Mapping[str, str] | None = None) -> Git:

@@ -20,7 +20,7 @@ _DAEMONS = ("screen", "SCREEN", "ssh", "gpg-agent")
 
 
 def refuse_if_in_use(worktree: Worktree, but: Job | None = None) -> None:
-    """Raise if another job runs in the worktree, or if it was locked or moved. Force is no help."""
+    """Raise, even when forced, if another job runs in the worktree or it was locked or moved."""
     for other in registry.unfinished():
         if not (but and other.id == but.id) and _runs_in(other, worktree):
             raise WORKTREE_IN_USE(

@@ -20,7 +20,7 @@ from node_agent.workers.repos.login_git import LoginGit
 
 
 class Population:
-    """Call `before_setup`, run the setup command if there is one, then call `after_setup`."""
+    """Completes one checkout: call `before_setup`, run any setup command, call `after_setup`."""
 
     def __init__(
         self, clone: Checkout, path: str, login_git: LoginGit, pm: PmCheckout | None = None
@@ -107,7 +107,7 @@ class Population:
         return problem
 
     def _share_git_crypt_keys(self) -> None:
-        """git-crypt looks for keys in a worktree's own git directory, so link the clone's there."""
+        """Link the clone's git-crypt keys into the worktree's git directory, where it looks."""
         shared, own = (
             f"{git_dir}/git-crypt"
             for git_dir in (self._clone.common_dir, self._git_dir(self._path))
@@ -141,7 +141,7 @@ class Population:
                 disk.link(git_lfs.object_path(source, oid), own.path(oid))
 
     def _check_out_submodule(self, submodule: Submodule, store: SubmoduleStore) -> None:
-        """Lay it out as `git submodule update` would. Its objects are hard links to the store's."""
+        """Lay a submodule out as `git submodule update` would, with hard links to the store."""
         place = self._directory(submodule)
         git_dir = f"{self._git_dir(self._path)}/{submodule.git_subdirectory}"
         durable.make_directories(os.path.dirname(git_dir), 0o777)

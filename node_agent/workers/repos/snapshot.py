@@ -25,7 +25,7 @@ _OWN_REFS = ("refs/worktree", "refs/bisect", "refs/rewritten")
 
 
 class Tip(Struct):
-    """`kind` is a word for a ref's name, and `holds` a phrase for people."""
+    """A commit to rescue. `kind` is a word for its ref's name, and `holds` a phrase for people."""
 
     kind: str
     sha: str
@@ -64,7 +64,7 @@ def take(worktree: Worktree, when: float) -> Snapshot:
 
 
 def commits(worktree: Worktree) -> list[Tip]:
-    """The commits that only this branch or worktree may refer to. Changes nothing."""
+    """Return the commits that only this branch or worktree may refer to. Change nothing."""
     tip = worktree.clone.git.commit(worktree.ref)
     tips = [Tip("branch", tip, f"the commits of {worktree.branch}")] if tip else []
     if os.path.isdir(worktree.git_dir):
@@ -89,7 +89,7 @@ def surviving_commits(worktree: Worktree) -> list[Tip]:
 
 
 def capturable_files(worktree: Worktree) -> list[str]:
-    """The paths that `take` would put in its tree. Changes nothing."""
+    """Return the paths that `take` would put in its tree. Change nothing."""
     if not (os.path.isdir(worktree.git_dir) and os.path.isdir(worktree.path)):
         return []
     listed = worktree.git()("ls-files", "-z", "--cached", "--others", "--exclude-standard")
@@ -97,7 +97,7 @@ def capturable_files(worktree: Worktree) -> list[str]:
 
 
 def _is_broken_ref(worktree: Worktree) -> bool:
-    """git reports a branch whose file a crash has emptied as one that does not exist."""
+    """Detect a branch whose file a crash has emptied, which git reports as not existing."""
     exists = os.path.isfile(f"{worktree.common_dir}/{worktree.ref}")
     return exists and worktree.clone.git.commit(worktree.ref) is None
 
@@ -140,7 +140,10 @@ def _add_files(git: Git) -> str:
 
 
 def _is_unreadable(git: Git, path: str) -> bool:
-    """A file of the user's own does not count: they can correct its mode, and have it rescued."""
+    """Return whether a file is out of this user's reach.
+
+    The user's own files do not count: the user can correct the mode, and have them rescued.
+    """
     try:
         found = os.lstat(f"{git.directory}/{path}")
     except OSError as error:
@@ -150,7 +153,7 @@ def _is_unreadable(git: Git, path: str) -> bool:
 
 
 def _notice_hidden_edits(git: Git) -> None:
-    """git does not look at a file marked assume-unchanged (h, s) or skip-worktree (S, s)."""
+    """Make git look at files marked assume-unchanged (h, s) or skip-worktree (S, s)."""
     entries = git("ls-files", "-z", "-v").split("\0")
     marked = [entry[2:] for entry in entries if entry.startswith(("h", "s", "S"))]
     if present := [path for path in marked if os.path.lexists(f"{git.directory}/{path}")]:

@@ -22,7 +22,7 @@ class _Counted(durable.Record):
 
 
 def add_git_state(status: WorkerStatus, record: WorkerRecord, *, full: bool) -> None:
-    """What cannot be learnt stays None, with the reason in `git_problem`."""
+    """Fill in the git fields. One that cannot be read stays None, and `git_problem` says why."""
     worktree = record.worktree
     if not os.path.isdir(worktree.path):
         from node_agent.workers.repos import cleanups

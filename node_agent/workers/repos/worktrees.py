@@ -29,7 +29,7 @@ _EXCLUDED = (
 
 
 class Worktree(msgspec.Struct):
-    """Stored before it is made, so that `undo` can follow a kill at any point."""
+    """A worker's worktree. It is stored before it is made, so that `undo` works after any kill."""
 
     root: str
     common_dir: str
@@ -56,7 +56,7 @@ class Worktree(msgspec.Struct):
         return f"{self.common_dir}/worktrees/{os.path.basename(self.path)}"
 
     def git(self, **env: str) -> Git:
-        """git for this worktree, even if the worker has removed or replaced its `.git` file."""
+        """Return git for this worktree, even if the worker has removed or replaced `.git`."""
         directory = self.path if os.path.isdir(self.path) else self.git_dir
         env = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.path, **env}
         return Git(directory, env=env, inherited=git_filters.saved_environment(self.git_dir))
@@ -101,7 +101,7 @@ def check_out(git: Git, *arguments: str) -> None:
 
 
 def check_isolation(worktree: Worktree, *, at_base: bool = True) -> None:
-    """The right directory, repository and branch; and the right commit, unless work has begun."""
+    """Check the directory, repository and branch; and the commit, unless work has begun."""
     questions = ("--show-toplevel", "--absolute-git-dir", "HEAD", "--symbolic-full-name", "HEAD")
     done = Git(worktree.path).attempt("rev-parse", *questions)
     hint = "See whether `setup_command` or a post-checkout hook commits or switches branch."

@@ -47,7 +47,7 @@ class Start(Struct):
     read_help: Callable[[], str]
 
     def hook(self, event: str) -> str:
-        """The shell command that reports `event`, given as JSON on its standard input."""
+        """Return the shell command that reports `event`, given as JSON on its standard input."""
         return f"exec {shlex.quote(self.job.path(HOOK_SCRIPT))} {event}"
 
     @property
@@ -108,7 +108,7 @@ class Backend:
 
 
 def option_among(given: Sequence[str], *options: str) -> str | None:
-    """The first of `options` that the user's command holds, with or without `=value`."""
+    """Return the first of `options` that the user's command holds, with or without `=value`."""
     return next((name for word in given if (name := word.partition("=")[0]) in options), None)
 
 

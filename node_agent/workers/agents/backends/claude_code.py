@@ -85,7 +85,7 @@ class Driver(Backend):
         return added
 
     def catch_up(self, job: Job, state: State) -> None:
-        """No hook fires when a turn is really over or interrupted, or a dialog is answered."""
+        """Notice a turn's real end, an interruption or an answered dialog, which fire no hook."""
         own = claude_files.own_status(state)
         if state.stop_reported and (own is None or own.status not in ("busy", "waiting")):
             state.become("idle")

@@ -41,7 +41,7 @@ class OwnStatus(msgspec.Struct, rename="camel"):
 
 
 def own_status(state: State) -> OwnStatus | None:
-    """What the process last wrote of itself for `claude agents`."""
+    """Return the status that the process last wrote for `claude agents`."""
     try:
         with open(f"{config_dir_of(state)}/sessions/{state.agent_pid}.json", "rb") as file:
             own = msgspec.json.decode(file.read(), type=OwnStatus)
@@ -51,12 +51,12 @@ def own_status(state: State) -> OwnStatus | None:
 
 
 def config_dir_of(state: State) -> str:
-    """The config directory that the running agent uses, whatever has chosen it."""
+    """Return the config directory that the running agent uses, whatever has chosen it."""
     return (state.transcript or "").rpartition("/projects/")[0]
 
 
 def find_conversation(env: Mapping[str, str], worktree: str, since: float) -> Conversation | None:
-    """The conversation of the first Claude Code that was started in `worktree` since that time."""
+    """Find the conversation of the first Claude Code started in `worktree` since that time."""
     config = glob.escape(_config_dir(env))
     sessions = []
     for path in glob.iglob(f"{config}/sessions/*.json"):
@@ -75,7 +75,7 @@ def _config_dir(env: Mapping[str, str]) -> str:
 
 
 def variables_set(env: Mapping[str, str], workspace: Workspace) -> set[str]:
-    """The names in `env` of each settings file that Claude Code will read."""
+    """Return the names in `env` of each settings file that Claude Code will read."""
     config = _config_dir(env)
     projects = [f"{workspace.worktree}/.claude", f"{workspace.main_checkout}/.claude"]
     files = [f"{d}/settings{kind}.json" for d in (config, *projects) for kind in ("", ".local")]
@@ -115,7 +115,7 @@ def _state_file(env: Mapping[str, str]) -> str:
 
 
 def _load(path: str) -> dict[str, Any]:
-    """Not `system.config`, whose limits suit files written by hand: this one grows to megabytes."""
+    """Read a JSON object. `system.config` would refuse this one, which grows to megabytes."""
     try:
         with open(path, "rb") as file:
             document = json.load(file)
@@ -144,7 +144,7 @@ def _unusable(path: str, cause: str) -> OrcaError:
 
 @contextmanager
 def _locked(path: str) -> Iterator[None]:
-    """Claude Code's own lock, a directory: other sessions rewrite the file while they run."""
+    """Hold Claude Code's own lock, a directory, since its other sessions rewrite the file."""
     lock, deadline = f"{path}.lock", time.monotonic() + _LOCK_SECONDS
     durable.make_directories(os.path.dirname(path))
     while True:

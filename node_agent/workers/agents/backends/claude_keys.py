@@ -16,7 +16,7 @@ _AMBIGUOUS = r"C-(?:M-)?(?:[^a-z]|[mih]$)"
 
 
 def bound_in(config_dir: str) -> Keys:
-    """Raises if the user has left an action without a key that a terminal can press."""
+    """Return the user's keys. Raise if an action has none that a terminal can press."""
     path = f"{config_dir}/keybindings.json"
     actions: dict[tuple[str, ...], str | None] = {**_DEFAULTS, **_users_bindings(path)}
 
@@ -48,7 +48,7 @@ def _users_bindings(path: str) -> dict[tuple[str, ...], str | None]:
 
 
 def _tmux_name(keystroke: str) -> str:
-    """tmux's name for a keystroke such as `ctrl+s`, or nothing if it has none."""
+    """Return tmux's name for a keystroke such as `ctrl+s`, or "" if it has none."""
     *modifiers, key = keystroke.split("+")
     if not (_MODIFIERS.keys() >= set(modifiers) and (len(key) == 1 or key in _NAMED_KEYS)):
         return ""

@@ -22,7 +22,7 @@ _ALIASES = (*_FAMILIES, "opusplan", "default", "best")
 
 
 def value_of(given: Sequence[str], option: str) -> str | None:
-    """The last value that the user's command gives `option`."""
+    """Return the last value that the user's command gives `option`."""
     value = None
     for word, following in zip(given, [*given[1:], ""], strict=False):
         name, equals, attached = word.partition("=")
@@ -32,7 +32,7 @@ def value_of(given: Sequence[str], option: str) -> str | None:
 
 
 def read(given: Sequence[str]) -> dict[str, Any]:
-    """The settings in the user's command, whether it names a file or holds the JSON itself."""
+    """Return the settings in the user's command, which names a file or holds the JSON itself."""
     value = value_of(given, "--settings")
     if value is None:
         return {}
@@ -45,7 +45,7 @@ def read(given: Sequence[str]) -> dict[str, Any]:
 
 
 def provider_in(given: Sequence[str], wrapper_file: str | None) -> Provider | None:
-    """The provider whose file the wrapper names, or else a `--settings` file that holds a key."""
+    """Return the provider in the wrapper's file, or else in a `--settings` file with a key."""
     value = wrapper_file
     if value is None and _SPEC.has_key_in(variables(read(given))):
         value = value_of(given, "--settings")
@@ -58,7 +58,7 @@ def provider_in(given: Sequence[str], wrapper_file: str | None) -> Provider | No
 
 
 def merged(theirs: Any, ours: Any) -> Any:
-    """Both settings as one. Lists, such as hooks and rules, are joined; of two values ours wins."""
+    """Merge two settings. Lists, such as hooks and rules, are joined; of two values ours wins."""
     if isinstance(theirs, dict) and isinstance(ours, dict):
         return theirs | {key: merged(theirs.get(key), value) for key, value in ours.items()}
     if isinstance(theirs, list) and isinstance(ours, list):
@@ -67,7 +67,7 @@ def merged(theirs: Any, ours: Any) -> Any:
 
 
 def completed(env: dict[str, str], model: str | None) -> dict[str, str]:
-    """A provider's variables, with defaults that keep another vendor from being asked for Claude.
+    """Add defaults to a provider's variables, so that another vendor is not asked for Claude.
 
     Claude Code sends side requests and subagents' work to a family of models that it picks itself.
     """

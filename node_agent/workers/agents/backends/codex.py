@@ -103,7 +103,7 @@ class Driver(Backend):
         return [*added, "resume", start.plan.conversation] if start.plan.conversation else added
 
     def catch_up(self, job: Job, state: State) -> None:
-        """No hook fires when a dialog is answered. The end of a turn is in the transcript."""
+        """Notice an answered dialog, which fires no hook. The transcript shows a turn's end."""
         if state.activity not in ("working", "needs_input"):
             return
         title = _title(job)
@@ -133,7 +133,7 @@ class Driver(Backend):
 
 
 def _hooks(start: Start) -> dict[str, Any]:
-    """Our hooks, with the hashes that mark them alone as trusted, for this process alone."""
+    """Return our hooks, with hashes that make this one process trust them and no others."""
     import hashlib
 
     config: dict[str, Any] = {"hooks.state": {}}
@@ -149,7 +149,7 @@ def _hooks(start: Start) -> dict[str, Any]:
 
 
 def _git_dirs(start: Start) -> list[str]:
-    """What a commit in a worktree writes to: not the repository's hooks, nor its config."""
+    """Return the directories that a commit writes to: not the repository's hooks or config."""
     workspace = start.plan.workspace
     with open(f"{workspace.worktree}/.git", "rb") as file:
         own = os.fsdecode(file.read()).removeprefix("gitdir:").strip()
@@ -158,7 +158,7 @@ def _git_dirs(start: Start) -> list[str]:
 
 
 def _write_rules(start: Start) -> None:
-    """Let these run outside the sandbox, where ssh keys, caches and GPUs are, without asking."""
+    """Let allowed commands run unasked outside the sandbox, where ssh keys, caches and GPUs are."""
     spec, workspace = start.plan.options, start.plan.workspace
     allowed = [*instructions.allowed_prefixes(spec), *instructions.allowed_pushes(workspace)]
     for line in spec.verify_cmds:
@@ -187,13 +187,13 @@ def _tail(path: str) -> bytes:
 
 
 def _title(job: Job) -> bytes | None:
-    """The start of the title that Codex last gave its terminal, if it gave one lately."""
+    """Return the start of the title that Codex last gave its terminal, if it gave one lately."""
     _, found, rest = _tail(job.record.log_path).rpartition(b"\x1b]0;")
     return rest[:40] if found else None
 
 
 def _has_gone_quiet(job: Job, state: State) -> bool:
-    """Whether to take the Stop hook's word, since the transcript has not closed the turn."""
+    """Return whether to believe the Stop hook although the transcript has not closed the turn."""
     if not os.path.isfile(state.transcript or ""):
         return True
     return min(state.age(), Terminal(job).idle_seconds() or 0) > _STILL_SECONDS
