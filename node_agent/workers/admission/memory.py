@@ -3,12 +3,11 @@
 import os
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 from node_agent.jobs import state
 from node_agent.protocol.dispatch import MEMORY_BUDGET_VARIABLE, NO_MEMORY, Spawn
 from node_agent.protocol.errors import USAGE
-from node_agent.system.process import resources
+from node_agent.system.process import processes, resources
 from node_agent.system.process.ownership import Snapshot
 from node_agent.workers.roster import Worker
 
@@ -72,6 +71,6 @@ def resident(worker: Worker, snapshot: Snapshot | None = None) -> int:
 
     size = 0
     for process in state.claim(worker.job).look(snapshot or Snapshot()).owned:
-        with suppress(psutil.Error):
+        with processes.unless_unreadable():
             size += psutil.Process(process.pid).memory_info().rss
     return size

@@ -11,6 +11,7 @@ from node_agent.jobs.registry import Job
 from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.agents import AGENT_NOT_LISTENING
 from node_agent.protocol.errors import OrcaError
+from node_agent.system.process import processes
 from node_agent.system.store import durable, locks
 from node_agent.system.store.text import printable
 from node_agent.workers.agents import backends, instructions, outbox, screens, state
@@ -148,7 +149,7 @@ def _reads_lines(job: Job) -> bool:
     import psutil
 
     started = job.read(records.START, records.StartRecord)
-    with suppress(OSError, psutil.Error, termios.error):
+    with processes.unless_unreadable(), suppress(termios.error):
         if started and started.main and (device := psutil.Process(started.main.pid).terminal()):
             with open(os.open(device, os.O_RDONLY | os.O_NOCTTY), "rb") as terminal:
                 return bool(termios.tcgetattr(terminal)[3] & termios.ICANON)
