@@ -1,25 +1,45 @@
-"""The node's sources and pins as this controller ships them, and the build id that they give."""
+"""The node's sources and pinned libraries as this controller ships them, and their build id.
+
+Every command needs the id before it can start ssh, so this module imports little.
+"""
 
 import hashlib
 import os
+import time
 from functools import cache
+
+# Only a wheel has this file, which scripts/wheel_hook.py writes.
+BUILD_ID_FILE = "build-id.txt"
 
 _CONTROLLER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _ROOT = os.path.dirname(_CONTROLLER)
+_ID_CACHE = f"{_ROOT}/node_agent/__pycache__/build-id"
+_ID_CHARS = 16
+# The coarsest timestamps of any common file system.
+_TIMESTAMP_SECONDS = 2
+
+
+@cache
+def build_id() -> str:
+    """Return the id of this controller's build: from the wheel, or else from the sources."""
+    try:
+        return _read(f"{_CONTROLLER}/{BUILD_ID_FILE}").decode()
+    except FileNotFoundError:
+        return _checkout_build_id()
+
+
+def hash_sources() -> str:
+    """Compute the build id from the pins and the content of every source file."""
+    digest = hashlib.sha256(pins())
+    for path, content in node_sources().items():
+        digest.update(f"\0{path}\0{len(content)}\0".encode())
+        digest.update(content)
+    return digest.hexdigest()[:_ID_CHARS]
 
 
 def node_sources() -> dict[str, bytes]:
-    """The content of each file, by its path in the archive."""
-    sources = {}
-    pending = ["node_agent"]
-    while pending:
-        directory = pending.pop()
-        for entry in os.scandir(f"{_ROOT}/{directory}"):
-            if entry.name.endswith(".py"):
-                sources[f"{directory}/{entry.name}"] = _read(entry.path)
-            elif entry.name != "__pycache__" and entry.is_dir():
-                pending.append(f"{directory}/{entry.name}")
-    return dict(sorted(sources.items()))
+    """Return the content of each source file, by its path in the archive."""
+    return {path: _read(f"{_ROOT}/{path}") for path in _source_paths()}
 
 
 def pins_file() -> str:
@@ -31,13 +51,42 @@ def pins() -> bytes:
     return _read(pins_file())
 
 
-@cache
-def build_id() -> str:
-    digest = hashlib.sha256(pins())
-    for path, content in node_sources().items():
-        digest.update(f"\0{path}\0{len(content)}\0".encode())
-        digest.update(content)
-    return digest.hexdigest()[:16]
+def _checkout_build_id() -> str:
+    """Return the cached id if no file has changed since, and otherwise hash the sources."""
+    paths = [pins_file(), *(f"{_ROOT}/{path}" for path in _source_paths())]
+    stats = [os.stat(path) for path in paths]
+    # Unlike the mtime, the ctime moves at every edit: `cp -p` and `touch` cannot set it back.
+    versions = [(found.st_ino, found.st_size, found.st_ctime_ns) for found in stats]
+    key = hashlib.sha256(ascii((paths, versions)).encode()).hexdigest()
+    try:
+        cached_key, cached_id = _read(_ID_CACHE).decode().split()
+        if cached_key == key and len(cached_id) == _ID_CHARS:
+            return cached_id
+    except (OSError, ValueError):
+        pass
+    # A file that has only just changed could change again and keep the same timestamp.
+    may_cache = time.time() - max(found.st_ctime for found in stats) > _TIMESTAMP_SECONDS
+    computed = hash_sources()
+    if may_cache:
+        try:
+            with open(_ID_CACHE, "w") as file:
+                file.write(f"{key} {computed}")
+        except OSError:
+            pass  # The checkout is read-only, or Python keeps no caches in it.
+    return computed
+
+
+def _source_paths() -> list[str]:
+    paths = []
+    pending = ["node_agent"]
+    while pending:
+        directory = pending.pop()
+        for entry in os.scandir(f"{_ROOT}/{directory}"):
+            if entry.name.endswith(".py"):
+                paths.append(f"{directory}/{entry.name}")
+            elif entry.name != "__pycache__" and entry.is_dir():
+                pending.append(f"{directory}/{entry.name}")
+    return sorted(paths)
 
 
 def _read(path: str) -> bytes:

@@ -19,8 +19,8 @@ def source(pm):
     """A copy of what a release is made from."""
     copy = pm.directory / "source"
     (copy / "build").mkdir(parents=True)
-    for package in ("controller", "node_agent"):
-        shutil.copytree(outside.CHECKOUT / package, copy / package)
+    for directory in ("controller", "node_agent", "scripts"):
+        shutil.copytree(outside.CHECKOUT / directory, copy / directory)
     for name in ("pyproject.toml", "README.md", ".gitignore", "build/node-pins.txt"):
         shutil.copy(outside.CHECKOUT / name, copy / name)
     return copy
@@ -59,6 +59,7 @@ def test_an_installed_release_provisions_and_spawns(sandbox, pm, project, source
 
     wait_until((node.home / "ran").exists)
     assert (site / "controller/py.typed").exists()
+    assert (site / "controller/build-id.txt").read_text() == sources.hash_sources()
 
 
 def test_a_job_outlives_an_upgrade_and_both_releases_control_it(pm, node, source):
