@@ -7,7 +7,7 @@ from node_agent.jobs import records, restore, state
 from node_agent.jobs.compat import exports
 from node_agent.jobs.log import progress, reading
 from node_agent.jobs.registry import Job
-from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.jobs import FailedStage, JobStatus
 from node_agent.protocol.logs import Latest
 from node_agent.system.process import sweep
 from node_agent.system.process.ownership import Snapshot
@@ -41,7 +41,8 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
             status.note = status.note or restore.note(job)
     if not verdict.is_live and (detail := job.try_read(records.DETAIL, records.DetailRecord)):
         status.program_exit_code = detail.program_exit_code
-        status.failed_stage = detail.failed_stage
+        if stage := detail.failed_stage:
+            status.failed_stage = FailedStage(stage.position, stage.command, stage.exit_code)
         if detail.out_of_memory:
             status.note = "out of memory: the kernel killed a process"
     _add_latest(status, verdict.latest)

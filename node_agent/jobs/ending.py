@@ -33,7 +33,8 @@ def finish(job: Job, ending: records.ExitRecord, close_follower: Callable[[], No
             durable.remove_file(job.path(records.SPEC))
         with suppress(OrcaError):
             _close_log(job, ending, close_follower)
-            ending.latest = reading.latest(job.record.log_path)
+            if last := reading.latest(job.record.log_path):
+                ending.latest = records.StoredLatest(last.line, last.percent, last.seconds_left)
         durable.write_json(job.path(records.EXIT), ending)
 
 

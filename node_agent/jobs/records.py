@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from msgspec import field
+from msgspec import Struct, field
 
-from node_agent.protocol.jobs import Command, FailedStage
-from node_agent.protocol.logs import Latest
+from node_agent.protocol.jobs import Command
 from node_agent.system.process.processes import Pin
 from node_agent.system.process.signal_order import SignalOrder
 from node_agent.system.store.durable import Record
@@ -119,12 +118,28 @@ class SignalsRecord(Record):
     grace_ends_at: float
 
 
+class StoredStage(Struct):
+    """The stage of a pipeline that failed, counted from 1."""
+
+    position: int
+    command: str | None
+    exit_code: int
+
+
 class DetailRecord(Record):
     """By the supervisor, before the exit record, if there is more to say than the exit code."""
 
     program_exit_code: int | None = None
-    failed_stage: FailedStage | None = None
+    failed_stage: StoredStage | None = None
     out_of_memory: bool = False
+
+
+class StoredLatest(Struct):
+    """The last line that a job wrote, and its progress at that point."""
+
+    line: str
+    percent: float | None = None
+    seconds_left: int | None = None
 
 
 class ExitRecord(Record):
@@ -135,7 +150,7 @@ class ExitRecord(Record):
     finished_at: float | None
     leftovers: list[Pin] = []
     # Kept here, since a later job may add to the same log.
-    latest: Latest | None = None
+    latest: StoredLatest | None = None
 
 
 # The format of each file.

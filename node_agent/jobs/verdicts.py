@@ -33,12 +33,13 @@ def recorded(job: Job) -> Verdict | None:
     ended = job.read(records.EXIT, records.ExitRecord)
     if ended is None:
         return None
+    latest = ended.latest
     return Verdict(
         ended.state,
         ended.exit_code,
         ended.finished_at,
         left_processes=bool(ended.leftovers),
-        latest=ended.latest,
+        latest=Latest(latest.line, latest.percent, latest.seconds_left) if latest else None,
     )
 
 

@@ -3,6 +3,7 @@
 import os
 
 from node_agent.patch import journal as store
+from node_agent.patch import stored_results
 from node_agent.patch import workdir as tree
 from node_agent.patch.conflicts import summarise
 from node_agent.patch.journal import Journal
@@ -63,7 +64,7 @@ def _earlier_attempt(patch_id: str, workdir: str, digest: str) -> Journal | None
 def _report_committed(journal: Journal, settling: bool, result: PatchResult) -> PatchResult:
     store.make_durable(journal)
     result.state = "applied" if settling else "already_applied"
-    result.files, result.warnings = journal.files, journal.warnings
+    result.files, result.warnings = stored_results.to_reply(journal.files), journal.warnings
     if changed := [change.path for change in journal.changes if look(journal, change) != "new"]:
         result.files = files_with_states(journal)
         others = f" and {len(changed) - 1} more" * (len(changed) > 1)

@@ -8,19 +8,23 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Literal
 
 from msgspec import Struct
 
 from node_agent.patch.attributes import Attributes
+from node_agent.patch.stored_results import StoredResult
 from node_agent.patch.workdir import sha256
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.patch import IN_PROGRESS, FileResult, JournalState
+from node_agent.protocol.patch import IN_PROGRESS
 from node_agent.system.store import disk, durable, host, locks, paths
 
 SCRATCH_PREFIX = ".orca-scratch-"
 FORCED_PREFIX = "forced-"
 _JOURNAL = "orca-journal.json"
 _WAIT_SECONDS = 300
+
+StoredState = Literal["prepared", "committed", "restored", "rolled_back"]
 
 
 class Change(Struct):
@@ -41,7 +45,7 @@ class Summary(durable.Record, kw_only=True):
     )
 
     patch_id: str
-    state: JournalState
+    state: StoredState
     patch_sha256: str
     workdir: str
     host: str
@@ -59,7 +63,7 @@ class Summary(durable.Record, kw_only=True):
 class Journal(Summary, kw_only=True):
     changes: list[Change]
     new_directories: list[str]
-    files: list[FileResult]
+    files: list[StoredResult]
     warnings: list[str]
 
     def path_of(self, name: str) -> str:
@@ -175,7 +179,7 @@ def _write_synced(path: str, data: bytes) -> None:
         os.close(fd)
 
 
-def mark(journal: Journal, state: JournalState) -> None:
+def mark(journal: Journal, state: StoredState) -> None:
     journal.state, journal.updated_at_epoch = state, time.time()
     durable.write_json(f"{backup_dir(journal.patch_id)}/{_JOURNAL}", journal)
 

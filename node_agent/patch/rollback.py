@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from node_agent.patch import journal as store
-from node_agent.patch import remote_fleet, workdir
+from node_agent.patch import remote_fleet, stored_results, workdir
 from node_agent.patch.conflicts import MAX_CONFLICTS, ConflictError, summarise
 from node_agent.patch.journal import Change, Journal, Summary
 from node_agent.patch.signals import HeldSignals
@@ -38,7 +38,7 @@ def roll_back(patch_id: str, force: bool) -> RollbackResult:
             state="already_rolled_back",
             patch_id=patch_id,
             workdir=journal.workdir,
-            files=journal.files,
+            files=stored_results.to_reply(journal.files),
         )
         if journal.state in ("restored", "rolled_back"):
             store.make_durable(journal)

@@ -11,6 +11,7 @@ from collections import Counter
 from contextlib import suppress
 
 from node_agent.patch import journal as store
+from node_agent.patch import stored_results
 from node_agent.patch.conflicts import changed_since_read, summarise
 from node_agent.patch.journal import Change, Journal
 from node_agent.patch.plan import Plan
@@ -63,7 +64,7 @@ class Transaction:
             backup_bytes=sum(map(len, self._originals.values())),
             changes=_changes(plan, writes),
             new_directories=_new_directories(plan, writes),
-            files=[file.result for file in plan.files],
+            files=stored_results.from_reply([file.result for file in plan.files]),
             warnings=plan.warnings,
         )
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from node_agent.patch import journal as store
+from node_agent.patch import stored_results
 from node_agent.patch.content import Content
 from node_agent.patch.journal import Change, Journal
 from node_agent.patch.workdir import Snapshot, read_snapshot, require_real_parent, sha256
@@ -112,10 +113,11 @@ def state_of(change: Change, current: Snapshot | None) -> FileState:
 def files_with_states(journal: Journal) -> list[FileResult]:
     """What each file holds now. A move that is half done is `other`."""
     states = {change.path: look(journal, change) for change in journal.changes}
-    for file in journal.files:
+    files = stored_results.to_reply(journal.files)
+    for file in files:
         source = states.get(file.path, "old")
         file.state = source if states.get(file.move_to or "", source) == source else "other"
-    return journal.files
+    return files
 
 
 def look(journal: Journal, change: Change) -> FileState:

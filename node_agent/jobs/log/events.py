@@ -7,7 +7,6 @@ import msgspec
 
 from node_agent.jobs.log import layout
 from node_agent.jobs.log.scan import Finding
-from node_agent.protocol.logs import LogEvent
 from node_agent.system.store import disk, durable
 
 ROTATE_BYTES = 32 << 20
@@ -22,7 +21,7 @@ class EventWriter:
         self._log_path = log_path
         self._path = layout.events_path(log_path)
         # The newest event and its key. When it repeats, its line is written over.
-        self._last: tuple[str, LogEvent] | None = None
+        self._last: tuple[str, layout.StoredEvent] | None = None
         self._last_bytes = 0
         self._size = 0
 
@@ -45,7 +44,7 @@ class EventWriter:
             if events and events[-1][0] == key:
                 events[-1][1].repeat += 1
             else:
-                events.append((key, LogEvent(now, level, message)))
+                events.append((key, layout.StoredEvent(now, level, message)))
         lines = [msgspec.json.encode(event) + b"\n" for _, event in events]
         self._last = None
         os.lseek(fd, start, os.SEEK_SET)

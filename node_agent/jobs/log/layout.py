@@ -3,8 +3,19 @@
 import os
 from contextlib import suppress
 
+from msgspec import Struct
+
 from node_agent.system.store import disk
 from node_agent.system.store.durable import Record, list_directory
+
+
+class StoredEvent(Struct):
+    """One line of events.ndjson: a message that was seen `repeat` times in a row since `ts`."""
+
+    ts: str
+    level: str
+    msg: str
+    repeat: int = 1
 
 
 class RingState(Record):

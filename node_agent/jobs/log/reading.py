@@ -169,7 +169,7 @@ def _decode_events(lines: Iterable[bytes]) -> list[LogEvent]:
     for line in lines:
         # The first may have lost its start, and the last may be half written.
         with suppress(ValueError):
-            event = msgspec.json.decode(line, type=LogEvent)
-            event.msg = printable(event.msg)  # Another tool may have written it.
-            found.append(event)
+            event = msgspec.json.decode(line, type=layout.StoredEvent)
+            message = printable(event.msg)  # Another tool may have written it.
+            found.append(LogEvent(event.ts, event.level, message, event.repeat))
     return found

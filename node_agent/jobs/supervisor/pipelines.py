@@ -10,8 +10,9 @@ import shlex
 import signal
 from contextlib import suppress
 
+from node_agent.jobs.records import StoredStage
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.jobs import Command, FailedStage
+from node_agent.protocol.jobs import Command
 from node_agent.system.process import programs
 
 _FORMAT_VERSION = "1"
@@ -63,7 +64,7 @@ def instrumented(command: Command, report_path: str) -> Command:
     return f"{prefix.replace('REPORT', shlex.quote(report_path))} {command}\n{_REPORT_LAST}"
 
 
-def failed_stage(command: Command | None, report_path: str) -> FailedStage | None:
+def failed_stage(command: Command | None, report_path: str) -> StoredStage | None:
     """Return the first failed stage in the report, and remove the report."""
     if not isinstance(command, str):
         return None
@@ -78,7 +79,7 @@ def failed_stage(command: Command | None, report_path: str) -> FailedStage | Non
             stages = _stages(command, len(codes), is_last=found[1] == "last")
             for index, code in enumerate(codes[:-1]):
                 if _is_failure(code, stages[index]):
-                    return FailedStage(index + 1, stages[index], code)
+                    return StoredStage(index + 1, stages[index], code)
     return None
 
 
