@@ -1,4 +1,4 @@
-"""A pane's entry point. It hands the supervisor what a worker needs on top of a job."""
+"""The supervisor's entry point. It supplies the watcher that a worker needs and a job does not."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Telling text from the rest, as git does: by a NUL near the start."""
+"""Telling text from binary files as git does: by a NUL near the start."""
 
 import codecs
 
@@ -10,6 +10,7 @@ PROBE_BYTES = 8000
 
 
 def why_not_text(data: bytes) -> str | None:
+    """Return why a file that starts with `data` is not text, or None if it is text."""
     if data.find(b"\0", 0, PROBE_BYTES) < 0:
         return None
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

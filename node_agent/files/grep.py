@@ -1,4 +1,4 @@
-"""Runs a search in a child process, since nothing short of a kill surely stops a regex."""
+"""Runs a search in a child process, because only a kill is sure to stop a slow regex."""
 
 import math
 import os
@@ -102,7 +102,8 @@ def _steps_from_child(search: Search, seconds: float, peer: Peer) -> Generator[S
 
 def _search_and_exit(search: Search, seconds: float, write_fd: int) -> NoReturn:
     try:
-        # The wire must close with the server, and the search end even if the server is killed.
+        # Close inherited descriptors, or the connection would outlive the server. The alarm ends
+        # the search even if the server is killed.
         os.closerange(0, write_fd)
         os.closerange(write_fd + 1, 1024)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)

@@ -22,7 +22,7 @@ _MAX_CONTINUATION_BYTES = 3
 def read_page(path: str, request: Read) -> ReadResult:
     _check_range(request)
     path = os.path.realpath(path)
-    # Naming the buffer's size spares asking whether the file is a terminal.
+    # With an explicit buffer size, Python does not ask whether the file is a terminal.
     with open(open_regular(path), "rb", buffering=io.DEFAULT_BUFFER_SIZE) as file:
         size = os.fstat(file.fileno()).st_size
         # Files under /proc claim a size of 0, so only reading shows whether one is small.
@@ -113,7 +113,10 @@ def _start_of_character(file: BinaryIO, offset: int) -> int:
 
 
 def _whole_characters(data: bytes, limit: int) -> bytes:
-    """At most `limit` bytes; but a whole character at the least, so that paging always ends."""
+    """Cut `data` to at most `limit` bytes without splitting a character.
+
+    At least one character is kept, so that paging always makes progress.
+    """
     if len(data) <= limit:
         return data
     start, end = _character_around(data, limit)
@@ -121,7 +124,7 @@ def _whole_characters(data: bytes, limit: int) -> bytes:
 
 
 def _character_around(data: bytes, cut: int) -> tuple[int, int]:
-    """The bounds of the character that `cut` would split. Both are `cut` if it splits none."""
+    """Return the bounds of the character that `cut` splits, or `cut` twice if it splits none."""
     for start in range(max(cut - _MAX_CONTINUATION_BYTES, 0), cut):
         text, _ = codecs.utf_8_decode(data[start : start + 4], "surrogateescape", True)
         end = start + len(text[:1].encode(errors="surrogateescape"))

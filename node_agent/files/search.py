@@ -54,7 +54,7 @@ class Search:
         self._start_path, self._start_line = selection.parse_cursor(request.cursor)
         self._matches_glob = selection.glob_matcher(request.glob)
         source = re.escape(request.pattern) if request.fixed_string else request.pattern
-        # Python would quietly take it for a set of its letters.
+        # Python would silently read a POSIX class as a set of its letters.
         if posix_class := re.search(r"\[:[a-z]{4,6}:\]", source):
             raise USAGE(
                 f"Python's regular expressions have no {posix_class[0]}",
@@ -67,7 +67,7 @@ class Search:
                 f"the pattern is not a valid regular expression: {error}",
                 "Escape it, or search for it as a fixed string.",
             ) from error
-        # Only plain text is sure to be found in a block just when it is in one of its lines.
+        # Searching a whole block can rule out its lines only for plain text, which has no anchors.
         self._is_plain = request.fixed_string or not re.search(r"[][\\.^$*+?{}()]", source)
 
     def run(self, report: Callable[[Step], object]) -> None:

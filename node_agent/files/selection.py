@@ -17,7 +17,10 @@ _MAX_GLOB_CHOICES = 100
 
 
 def glob_matcher(glob: str | None) -> Callable[[str], bool]:
-    """A glob with a slash is for the relative path; one without is for the name, at any depth."""
+    """Return a test of whether a relative path matches `glob`.
+
+    A glob with a slash matches the whole path. One without matches the name, at any depth.
+    """
     if not glob:
         return lambda path: True
     choices = list(islice(_expand_braces(glob), _MAX_GLOB_CHOICES + 1))
@@ -52,7 +55,7 @@ def parse_cursor(cursor: str | None) -> tuple[str, int]:
 
 
 class Skips:
-    """Counts all, and names the first few."""
+    """The paths that could not be read. All are counted, and the first few are named."""
 
     def __init__(self) -> None:
         self.named: list[Skipped] = []

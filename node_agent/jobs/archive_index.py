@@ -26,7 +26,7 @@ class ArchiveIndex(durable.Record):
     # The modification time of `jobs/` when the archive was last read.
     as_of_ns: int = 0
     job_count: int = 0
-    # The jobs that `status` has not yet found to be mere history.
+    # The jobs that `status` has not yet found to need no more attention.
     open_ids: list[str] = []
 
     def open_jobs(self) -> list[Job]:
@@ -34,7 +34,7 @@ class ArchiveIndex(durable.Record):
         return [job for job in jobs if job.has(records.JOB)]
 
     def keep_only(self, job_ids: set[str]) -> None:
-        """Stop following the other jobs."""
+        """Drop every job but these from `open_ids`."""
         if not job_ids.issuperset(self.open_ids):
             self.open_ids = sorted(job_ids.intersection(self.open_ids))
             _write(self)
@@ -50,7 +50,7 @@ def read() -> ArchiveIndex:
         index = durable.read_record(_path(), ArchiveIndex)
     index = index or ArchiveIndex()
     if index.as_of_ns != changed_ns and os.path.isdir(registry.archive_dir()):
-        _take_in_new_jobs(index, changed_ns)
+        _add_new_jobs(index, changed_ns)
         _write(index)
     return index
 
@@ -59,7 +59,7 @@ def discard() -> None:
     durable.remove_file(_path())
 
 
-def _take_in_new_jobs(index: ArchiveIndex, changed_ns: int) -> None:
+def _add_new_jobs(index: ArchiveIndex, changed_ns: int) -> None:
     since_ns = min(index.as_of_ns, changed_ns) - _CLOCK_STEP_NS
     open_ids = set(index.open_ids)
     index.as_of_ns, index.job_count = changed_ns, 0
@@ -68,12 +68,12 @@ def _take_in_new_jobs(index: ArchiveIndex, changed_ns: int) -> None:
         with suppress(OSError):
             index.job_count += len(os.listdir(directory))
             if os.stat(directory).st_mtime_ns >= since_ns:
-                open_ids.update(_worth_a_look(directory))
+                open_ids.update(_possibly_open(directory))
     index.open_ids = sorted(open_ids)
 
 
-def _worth_a_look(directory: str) -> Iterator[str]:
-    """Of one session's jobs: its workers, and the newest job if that ended lately."""
+def _possibly_open(directory: str) -> Iterator[str]:
+    """Yield the ids of one session's workers, and of its newest job if that ended recently."""
     jobs = registry.directories(directory)
     yield from (job.id for job in jobs if job.has(_WORKER_RECORD))
     if jobs and os.stat(jobs[0].path(records.EXIT)).st_mtime > time.time() - FAILURE_SECONDS:

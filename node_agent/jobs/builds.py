@@ -44,7 +44,10 @@ def _retire_if_unused(directory: str, dry_run: bool) -> bool:
 
 
 def _runs_a_job(name: str) -> bool:
-    """We cannot judge another host's job, so one with no exit record counts as live."""
+    """Return whether a job on any host still runs from this build.
+
+    We cannot judge another host's job, so one with no exit record counts as live.
+    """
     for other in durable.list_directory(host.all_state_dir()):
         for job in registry.directories(f"{host.all_state_dir()}/{other}/jobs"):
             if job.has(records.JOB) and not job.has(records.EXIT):
@@ -55,9 +58,9 @@ def _runs_a_job(name: str) -> bool:
 
 
 def _is_wanted(name: str) -> bool:
-    """Whether `orca-node` starts it here, or another host has any use for it."""
+    """Return whether `orca-node` starts this build here, or another host has a launcher for it."""
     here = paths.launchers_dir()
-    if sys.platform == "darwin":  # Any other directory is of a name that this Mac once had.
+    if sys.platform == "darwin":  # The other directories are this Mac's former host names.
         return f"{here}/current" in _launchers_of(name)
     return any(
         os.path.dirname(path) != here or path == f"{here}/current" for path in _launchers_of(name)

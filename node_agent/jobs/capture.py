@@ -24,7 +24,7 @@ class Capture:
             self._tail = self._tail[-self._max_chars :]
 
     def text(self) -> str:
-        """At most `max_chars`, the notice of a cut included."""
+        """Return at most `max_chars` characters, including the notice that says what was cut."""
         self.add(b"", last=True)
         if not self.is_truncated:
             return self._head

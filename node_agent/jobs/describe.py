@@ -18,7 +18,10 @@ MAX_TAIL_LINES = 20_000
 
 
 def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | None) -> JobStatus:
-    """`snapshot` serves to find leftovers; without one, a new one is taken if need be."""
+    """Build a job's status from its records and its verdict.
+
+    `snapshot` is used to find leftover processes. Without one, a new one is taken if needed.
+    """
     status = JobStatus(
         node=node,
         session=job.session,
@@ -50,6 +53,7 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
 
 
 def add_output(status: JobStatus, tail_lines: int) -> None:
+    """Add what needs the log to be read: progress, the latest line and the last `tail_lines`."""
     if status.log_path is None:
         return
     if status.state in ("running", "unknown") or status.tool == "remote-fleet":

@@ -13,7 +13,7 @@ from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.workers import WorkerStatus
 from node_agent.system.store import durable, host
 
-# These last only as long as their cause, which the hint removes.
+# These problems cannot be dismissed. They end with their cause, and the hint says how to end that.
 _REMEDIES = {
     "question": "Answer it with `orca-ctl send {0}`, or end it with `orca-ctl stop {0}`.",
     "agent_error": "See `orca-ctl attach {0}`, or end it with `orca-ctl stop {0}`.",
@@ -24,7 +24,7 @@ _REMEDIES = {
 
 
 class _Dismissal(durable.Record):
-    """It covers one problem only: another reason, commit or report needs the user again."""
+    """One dismissed problem. A different reason, commit or report needs the user again."""
 
     reason: str
     tip_sha: str | None = None
@@ -32,7 +32,7 @@ class _Dismissal(durable.Record):
 
 
 def dismiss(job: JobStatus) -> None:
-    """Dismiss what an assessed job needs the user for, if anything."""
+    """Dismiss the problem in `job.needs_you`, if there is one."""
     if job.needs_you is None:
         return
     if remedy := _REMEDIES.get(job.needs_you.reason):
@@ -44,7 +44,7 @@ def dismiss(job: JobStatus) -> None:
 
 
 def covers(job: JobStatus) -> bool:
-    """Whether the job's present problem has been dismissed."""
+    """Return whether the job's current problem has been dismissed."""
     if os.path.exists(_path(job.job_id)):
         with suppress(OrcaError):
             return durable.read_record(_path(job.job_id), _Dismissal) == _dismissal_of(job)

@@ -24,7 +24,10 @@ def stopped(survivors: list[Pin]) -> records.ExitRecord:
 
 
 def finish(job: Job, ending: records.ExitRecord, close_follower: Callable[[], None]) -> None:
-    """The first caller's ending stands. Only a failure to write the record itself is raised."""
+    """Close the log and write the exit record, unless the job already has one.
+
+    Only a failure to write the record itself is raised.
+    """
     with locks.locked(job.path(records.EXIT_LOCK), 30):
         if job.has(records.EXIT):
             return
@@ -39,7 +42,7 @@ def finish(job: Job, ending: records.ExitRecord, close_follower: Callable[[], No
 
 
 def finish_unsupervised(job: Job, *, stopped_on_purpose: bool) -> None:
-    """For a job whose processes and supervisor are all gone."""
+    """Write the exit record of a job whose processes and supervisor have all gone."""
     ending = stopped([]) if stopped_on_purpose else records.ExitRecord("orphaned", None, None)
     finish(job, ending, lambda: follower.catch_up(job.record.log_path))
 

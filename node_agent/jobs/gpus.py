@@ -1,4 +1,7 @@
-"""Which of our jobs hold which GPUs. A claim is part of a job's record, and ends with the job."""
+"""Which of our jobs hold which GPUs.
+
+A job's record names its GPUs, and they are free once it ends.
+"""
 
 import os
 import time
@@ -23,7 +26,7 @@ _RELEASE_SECONDS = 3
 
 
 class Allocation(NamedTuple):
-    """The GPUs that a job claims, and its environment with the variables that select them."""
+    """The GPUs that a job reserves, and its environment with the variables that select them."""
 
     uuids: list[str]
     env: dict[str, str]
@@ -43,7 +46,7 @@ def read(settings: NodeSettings) -> list[Gpu]:
     for job in live:
         record = job.try_read(records.JOB, records.JobRecord)
         for gpu in found:
-            # A record that cannot be read may have claimed any.
+            # A record that cannot be read may have reserved any.
             if record is None or gpu.uuid in record.gpus:
                 gpu.free = False
                 if all(holder.session != job.session for holder in gpu.holders):
@@ -54,7 +57,7 @@ def read(settings: NodeSettings) -> list[Gpu]:
 def allocate(count: int | None, env: Mapping[str, str], settings: NodeSettings) -> Allocation:
     """Pick `count` free GPUs for a job whose own variables are `env`. Hold the admission lock.
 
-    With None the job sees every GPU and claims none. With 0 it sees none.
+    With None the job sees every GPU and reserves none. With 0 it sees none.
     """
     if count is None:
         return Allocation([], dict(env))
@@ -98,7 +101,10 @@ def _pick(count: int, found: list[Gpu]) -> list[Gpu]:
 
 
 def came_free(uuids: list[str], settings: NodeSettings) -> bool | None:
-    """None if that is not known. The driver takes a moment to let go of a dead process's memory."""
+    """Wait briefly for these GPUs to become free, and return whether they did (None if unknown).
+
+    The driver takes a moment to release a dead process's memory.
+    """
     deadline = time.monotonic() + _RELEASE_SECONDS
     with suppress(OrcaError):
         while len(found := [gpu for gpu in _read_cards(settings) if gpu.uuid in uuids]) == len(

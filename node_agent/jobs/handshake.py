@@ -16,7 +16,7 @@ START_SECONDS = 2 * login.LOGIN_SECONDS + 10
 
 
 def is_abandoned(job: Job) -> bool:
-    """Whether its launcher has gone without anything having been started."""
+    """Return whether the job's launcher has gone without starting anything."""
     if locks.is_locked(job.path(records.LAUNCH_LOCK)):
         return False
     if job.has(records.EXIT):
@@ -30,12 +30,15 @@ def is_abandoned(job: Job) -> bool:
 
 
 def start_is_reported(job: Job) -> bool:
-    """A supervisor with no room for start.json says that the job runs by locking its own record."""
+    """Return whether the supervisor has reported on the job's start.
+
+    If the disk has no room for start.json, it reports by locking supervisor.json.
+    """
     return job.has(records.START) or locks.is_locked(job.path(records.SUPERVISOR))
 
 
 def prevent_start(job: Job) -> bool:
-    """Keep any supervisor from starting the job. False if one has started it, or still may."""
+    """Keep any supervisor from starting the job. Return False if one has, or still may."""
     with suppress(FileExistsError):
         nobody = records.SupervisorRecord(pin=None)
         durable.write_json(job.path(records.SUPERVISOR), nobody, exclusive=True)

@@ -9,7 +9,7 @@ from node_agent.system.store import host
 
 
 def of(job: Job) -> Claim:
-    """All that the job's readable records say of its processes."""
+    """Return all that the job's readable records say of its processes."""
     if _began_in_an_earlier_boot(job):
         return Claim(job.id)
     start = job.try_read(records.START, records.StartRecord)
@@ -32,7 +32,10 @@ def of(job: Job) -> Claim:
 
 
 def pins_of_others(job: Job) -> set[Pin]:
-    """A job that started the tmux server can come to adopt the orphans of other jobs."""
+    """Return the processes that other jobs have recorded as theirs.
+
+    A job that started the tmux server can adopt their orphans, and must not end those.
+    """
     others = (other for other in registry.unfinished() if other.id != job.id)
     return {pin for other in others for pin in of(other).recorded}
 
@@ -43,7 +46,10 @@ def supervisor_pin(job: Job) -> Pin | None:
 
 
 def _began_in_an_earlier_boot(job: Job) -> bool:
-    """Pins count from the boot, so another boot's, or those of an unknown boot, prove nothing."""
+    """Return whether the job began before the last boot, or in an unknown one.
+
+    A process's start time counts from the boot, so such a job's pins prove nothing.
+    """
     try:
         return job.record.boot_id != host.boot_id()
     except OrcaError:

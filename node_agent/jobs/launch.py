@@ -1,7 +1,7 @@
 """Starting a job exactly once.
 
 The commit point is the supervisor's exclusive creation of supervisor.json. Before it, a failed or
-killed launch is undone, by its launcher or by the next one; after it, the job is there to stay.
+killed launch is undone, by its launcher or by the next one; after it, the job is never undone.
 """
 
 import os
@@ -46,10 +46,13 @@ class Plan(msgspec.Struct, kw_only=True):
 
 class Steps(Protocol):
     def admit(self, job: Job, /) -> Plan:
-        """Under the admission lock: refuse by raising. `job` has a directory but no record yet."""
+        """Decide what to run, or refuse by raising.
+
+        This runs under the admission lock, when `job` has a directory but no record yet.
+        """
 
     def prepare(self, job: Job, /) -> None:
-        """After that lock: the slow part. Tag what this starts with `job.id`."""
+        """Do the slow work, after the lock is released. Tag any process of it with `job.id`."""
 
 
 def launch(
@@ -60,7 +63,7 @@ def launch(
     settings: NodeSettings,
     undo_steps: Callable[[Job], None],
 ) -> tuple[Job, bool]:
-    """The started job, and whether an earlier try had started it.
+    """Start a job. Return it, and whether an earlier try had already started it.
 
     `undo_steps` takes back what `admit` and `prepare` did for any job, ours or an abandoned one.
     """
@@ -90,7 +93,7 @@ def launch(
 
 
 def find_repeat(session: str, operation_id: str, fingerprint: str) -> Job | None:
-    """The job that this operation made, or a live one that the same command made."""
+    """Return the job that this operation made, or a running one that the same command made."""
     for job in registry.named(session):
         with suppress(OrcaError):
             if job.record.operation_id == operation_id:
@@ -101,7 +104,7 @@ def find_repeat(session: str, operation_id: str, fingerprint: str) -> Job | None
 
 
 def has_started(job: Job) -> bool:
-    """Wait for another process's launch of `job`. False if that was, or is to be, undone."""
+    """Wait for another process's launch of `job`. Return False if it was, or will be, undone."""
     deadline = time.monotonic() + handshake.START_SECONDS
     while (verdict := state.judge(Job(job.directory))).starting:
         if time.monotonic() >= deadline:
@@ -172,7 +175,7 @@ def _start(job: Job, plan: Plan, settings: NodeSettings, runner: Runner) -> None
         raise _uncertain(job, "its supervisor did not report")
     if start is None or start.main is None:
         reason = start.error if start else "its supervisor ended at once; is the disk full?"
-        raise LAUNCH_FAILED(f"{job.session} did not start: {reason}", "Mend that and try again.")
+        raise LAUNCH_FAILED(f"{job.session} did not start: {reason}", "Fix that and try again.")
 
 
 def _uncertain(job: Job, reason: str) -> OrcaError:

@@ -10,7 +10,7 @@ from node_agent.protocol.jobs import NO_SUCH_SESSION
 
 
 def find(name: str, settings: NodeSettings) -> Job | Listed | None:
-    """The job of that name that is live, ours before remote-fleet's; or else the newest."""
+    """Return the live job of that name, ours before remote-fleet's, or else the newest."""
     jobs = named(name)
     ours = jobs[0] if jobs else None
     if ours and state.judge(ours).is_live:
@@ -33,7 +33,7 @@ def require(name: str, settings: NodeSettings) -> Job | Listed:
 
 
 def require_ours(name: str, settings: NodeSettings) -> Job:
-    """For what only our own jobs offer, such as a terminal or an agent."""
+    """Return our own job of that name, for what only ours have, such as a terminal or an agent."""
     jobs = named(name)
     if not jobs:
         raise not_found(name, settings)

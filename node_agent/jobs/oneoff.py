@@ -1,7 +1,7 @@
-"""Running one command to its end in a login environment, with no tmux and no record.
+"""Running one command to its end in a login environment, with no runner and no job record.
 
-A forked keeper is its parent. The keeper sweeps the command away at its timeout, or as soon as the
-caller lets go of a pipe, which even a caller killed outright does.
+The command's parent is a forked monitor process. The monitor ends the command's processes at the
+timeout, or as soon as the caller's end of a pipe closes. That happens even if the caller is killed.
 """
 
 import os
@@ -44,9 +44,11 @@ def run(
     variables: Mapping[str, str] | None = None,
     tag: str | None = None,
 ) -> Ran:
-    """With `tag`, a job's id, the command counts as that job's, and a timeout sweeps all of it.
+    """Run `command` and return its exit code and output.
 
-    What it leaves in the background when it ends by itself is left alone, as ssh would leave it.
+    With `tag`, a job's id, the command counts as that job's, and a timeout ends all that job's
+    processes. If it ends by itself, what it left in the background is left alone, as ssh would
+    leave it.
     """
     require_directory(workdir)
     tag = tag or f"{RUN_TAG_PREFIX}{os.urandom(8).hex()}"
@@ -58,29 +60,29 @@ def run(
     with ExitStack() as stack:
         script = login.bash(command, workdir, context.settings.shell_init, variables)
         argv, script_fd = stack.enter_context(script)
-        (out, their_out), (err, their_err), (result, their_result), (their_leash, leash) = (
+        (out, their_out), (err, their_err), (result, their_result), (their_cancel, cancel) = (
             os.pipe() for _ in range(4)
         )
-        theirs = [their_out, their_err, their_result, their_leash]
-        keeper = os.fork()
-        if keeper == 0:
+        theirs = [their_out, their_err, their_result, their_cancel]
+        monitor = os.fork()
+        if monitor == 0:
             try:
                 _close_all_but([*theirs, script_fd])
-                ran = _keep(argv, user, (their_out, their_err, script_fd), their_leash, timeout)
+                ran = _monitor(argv, user, (their_out, their_err, script_fd), their_cancel, timeout)
                 disk.write(their_result, msgspec.msgpack.encode(ran))
             finally:
                 os._exit(0)
-        stack.callback(os.waitpid, keeper, 0)
+        stack.callback(os.waitpid, monitor, 0)
         for fd in theirs:
             os.close(fd)
-        for fd in (out, err, result, leash):
+        for fd in (out, err, result, cancel):
             stack.callback(os.close, fd)
         captures = {out: Capture(max_output_chars), err: Capture(max_output_chars)}
         _relay({out: "stdout", err: "stderr"}, result, context, None if stream else captures)
         report = os.read(result, _CHUNK_BYTES)
     if not report:
         sweep(Claim(tag), _GRACE_SECONDS)
-        raise INTERNAL("the command's keeper died, so how it ended is not known")
+        raise INTERNAL("the process that monitored the command died, so how it ended is not known")
     ran = msgspec.msgpack.decode(report, type=Ran)
     ran.stdout, ran.stderr = captures[out].text(), captures[err].text()
     ran.truncated = any(capture.is_truncated for capture in captures.values())
@@ -95,7 +97,7 @@ def require_directory(workdir: str) -> None:
 def _relay(
     streams: dict[int, str], result: int, context: Context, captures: dict[int, Capture] | None
 ) -> None:
-    """Pass the output on until the keeper has reported, and then what the pipes still hold."""
+    """Pass the output on until the monitor has reported, and then what the pipes still hold."""
     chunks_left = _MAX_CHUNKS_AT_EXIT
     while chunks_left:
         context.peer.receive(60, [*streams, result])
@@ -112,13 +114,14 @@ def _relay(
                 context.peer.send(Data(chunk, streams[fd]))
 
 
-def _keep(
+def _monitor(
     argv: list[str],
     user: Login,
     fds: tuple[int, int, int],
-    leash: int,
+    cancel: int,
     timeout: float | None,
 ) -> Ran:
+    """Start the command and wait for it. End it at the timeout, or when `cancel` closes."""
     os.setsid()
     processes.adopt_orphans()
     signals, wake = os.pipe()
@@ -143,8 +146,8 @@ def _keep(
     _record_for_job(claim)
     deadline = time.monotonic() + (timeout or float("inf"))
     while (left := deadline - time.monotonic()) > 0:
-        ready = select.select([signals, leash], [], [], min(left, 3600))[0]
-        if leash in ready or (ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
+        ready = select.select([signals, cancel], [], [], min(left, 3600))[0]
+        if cancel in ready or (ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
             break
         if (exit_code := processes.reap().get(child.pid)) is not None:
             _record_for_job(claim)
@@ -170,7 +173,7 @@ def _record_for_job(claim: Claim) -> None:
 
 
 def _close_all_but(kept: list[int]) -> None:
-    """A fork keeps the wire and our locks open, whatever their close-on-exec flags say."""
+    """Close every other descriptor, because a fork would keep the connection and our locks open."""
     for fd in map(int, os.listdir("/dev/fd")):
         if fd > 2 and fd not in kept:
             with suppress(OSError):

@@ -18,7 +18,7 @@ SEEN = "seen.json"
 HANGUP = "hangup.json"
 STOP = "stop.json"
 SIGNALS = "signals.json"
-# By the job's own shell, and removed at its end: see `pipelines`.
+# Written by the job's own shell, and removed at its end: see `pipelines`.
 PIPELINES = "pipelines.txt"
 DETAIL = "detail.json"
 EXIT = "exit.json"
@@ -32,7 +32,10 @@ _REPAIR_OR_STOP = "Repair the file, or end its job with `orca-ctl stop`. Do not 
 
 
 class JobRecord(Record, kw_only=True):
-    """By the launcher, under the admission lock. It makes the job hold its name, lease and GPUs."""
+    """Makes the job hold its name, lease and GPUs.
+
+    The launcher writes it under the admission lock.
+    """
 
     if_damaged = _REPAIR_OR_STOP
 
@@ -42,7 +45,7 @@ class JobRecord(Record, kw_only=True):
     started_at: float
     boot_id: str
     build_directory: str
-    # The start of it, for people.
+    # Only the start of the command, for display.
     command: str
     workdir: str
     log_path: str
@@ -53,28 +56,31 @@ class JobRecord(Record, kw_only=True):
 
 
 class SetupRecord(Record):
-    """By the launcher: the setup command's process, and later what that left running."""
+    """The setup command's process, and later what it left running. The launcher writes it."""
 
     pins: list[Pin]
 
 
 class Spec(Record, kw_only=True):
-    """By the launcher. The supervisor deletes it once read, since `env` may hold secrets."""
+    """What to run. The launcher writes it.
+
+    The supervisor deletes it once it has read it, because `env` may hold secrets.
+    """
 
     seed: dict[str, str]
     # None for a worker, whose watcher says what to run.
     command: Command | None = None
     env: dict[str, str] = {}
     shell_init: str | None = None
-    # The launcher's, which a login starts from. Otherwise it would be the tmux server's.
+    # The launcher's umask, which the login starts from. Otherwise it would get the tmux server's.
     umask: int | None = None
     append_log: bool = False
 
 
 class SupervisorRecord(Record):
-    """Created exclusively, so it decides the race between starting a job and undoing its launch.
+    """Says who won the race between starting a job and undoing its launch.
 
-    The supervisor writes its pin; an undo writes none.
+    It is created exclusively. The supervisor writes its own pin, and an undo writes none.
     """
 
     if_damaged = _REPAIR_OR_STOP
@@ -84,7 +90,7 @@ class SupervisorRecord(Record):
 
 
 class StartRecord(Record):
-    """By the supervisor: the job's first process, or why there is none."""
+    """The job's first process, or why there is none. The supervisor writes it."""
 
     if_damaged = _REPAIR_OR_STOP
 
@@ -93,26 +99,26 @@ class StartRecord(Record):
 
 
 class SeenRecord(Record):
-    """By the supervisor: the job's processes, for whoever must find them after its death."""
+    """The job's processes. The supervisor writes it, so that they can be found if it dies."""
 
     pins: list[Pin]
 
 
 class HangupRecord(Record):
-    """By the supervisor: when its tmux session went away."""
+    """When the supervisor's tmux session went away. The supervisor writes it."""
 
     at: float
 
 
 class StopRecord(Record):
-    """By whoever stops the job, before the first signal."""
+    """Who is stopping the job. That process writes it before it sends the first signal."""
 
     by: Pin
     grace_seconds: float
 
 
 class SignalsRecord(Record):
-    """By whoever stops the job: how far the stop has come, so that another can finish it."""
+    """How far a stop has got, so that another process can finish it. Written by the stop."""
 
     order: SignalOrder
     grace_ends_at: float
@@ -127,7 +133,7 @@ class StoredStage(Struct):
 
 
 class DetailRecord(Record):
-    """By the supervisor, before the exit record, if there is more to say than the exit code."""
+    """What the exit code does not say, if anything. The supervisor writes it before exit.json."""
 
     program_exit_code: int | None = None
     failed_stage: StoredStage | None = None
@@ -143,7 +149,10 @@ class StoredLatest(Struct):
 
 
 class ExitRecord(Record):
-    """Once, under the exit lock, by the supervisor or by whoever outlives it."""
+    """How the job ended.
+
+    It is written once, under the exit lock, by the supervisor or by whoever finds that it has gone.
+    """
 
     state: Literal["succeeded", "failed", "stopped", "orphaned"]
     exit_code: int | None

@@ -15,13 +15,16 @@ _ADMISSION_SECONDS = 100
 
 
 class Job:
-    """A job's directory. Its name alone gives the session, so a damaged job still holds that."""
+    """A job's directory.
+
+    The session's name comes from the directory's, so a job with damaged records still holds it.
+    """
 
     def __init__(self, directory: str) -> None:
         self.directory = directory
         self.id = os.path.basename(directory)
         self.session = session_of(self.id)
-        # For keys. It is deleted when the job ends.
+        # Holds API keys. It is deleted when the job ends.
         self.private_dir = f"{directory}/private"
 
     def path(self, name: str) -> str:
@@ -68,7 +71,7 @@ def default_log_path(job_id: str) -> str:
 
 
 def admission() -> AbstractContextManager[None]:
-    """The lock over names, leases, memory and GPUs. Take it before any repository's lock."""
+    """Lock names, leases, memory and GPUs. Take this lock before any repository's."""
     return locks.locked(f"{host.state_dir()}/admission.lock", _ADMISSION_SECONDS)
 
 
@@ -84,31 +87,31 @@ def session_of(job_id: str) -> str:
 
 
 def stamp_of(job_id: str) -> str:
-    """Sorts by age."""
+    """Return the end of a job's id, which sorts by age."""
     return job_id[-STAMP_LENGTH:]
 
 
 def directories(parent: str) -> list[Job]:
-    """Newest first, including any whose launch never got as far as a record."""
+    """List the job directories in `parent`, newest first, including those with no record yet."""
     names = (name for name in durable.list_directory(parent) if session_of(name))
     return [Job(f"{parent}/{name}") for name in sorted(names, key=stamp_of, reverse=True)]
 
 
 def current() -> list[Job]:
-    """Every job that is not archived, newest first."""
+    """List every job that is not archived, newest first."""
     return [job for job in directories(jobs_dir()) if job.has(records.JOB)]
 
 
 def unfinished() -> list[Job]:
-    """Those with no exit record, newest first. `state.judge` tells whether each still runs."""
+    """List the jobs with no exit record, newest first. `state.judge` tells if each still runs."""
     found = directories(jobs_dir())
     return [job for job in found if not job.has(records.EXIT) and job.has(records.JOB)]
 
 
 def named(session: str) -> list[Job]:
-    """Every job of exactly this name, archived or not: any unfinished one, then the newest.
+    """List every job of exactly this name, archived or not: unfinished first, then newest first.
 
-    Failing that, the one job whose id it is.
+    If there is none and `session` is a job id, list that one job.
     """
     check_session(session, new=False)
     found = [j for j in directories(jobs_dir()) if j.session == session and j.has(records.JOB)]

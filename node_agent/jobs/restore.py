@@ -24,14 +24,14 @@ class _Restored(durable.Record):
 
 
 def note(job: Job) -> str | None:
-    """What `status` says of a job whose records were rebuilt."""
+    """Return what `status` says of a job whose records were rebuilt, or None for any other."""
     if job.has(_MARKER):
         return "its records were deleted, and are rebuilt from its processes"
     return None
 
 
 def if_state_was_deleted() -> None:
-    """Restore lost jobs, but spend a scan of all processes only on a sign that there are any."""
+    """Restore lost jobs if there is a sign of any. Otherwise skip the costly scan of processes."""
     # A running supervisor may already have made the directory again, to write seen.json.
     if not os.path.isdir(registry.jobs_dir()) or any(
         not job.has(records.JOB) and not locks.is_locked(job.path(records.LAUNCH_LOCK))
@@ -41,7 +41,7 @@ def if_state_was_deleted() -> None:
 
 
 def lost_jobs() -> bool:
-    """Restore every running job that has no records. True if there was one."""
+    """Restore every running job that has no records. Return whether there was one."""
     everyone = sorted(processes.table().values(), key=lambda found: (found.started, found.pid))
     restored = False
     for supervisor in everyone:

@@ -1,4 +1,4 @@
-"""Finished jobs go to the archive, so that their number does not slow status, and later to gc."""
+"""Archiving finished jobs, so that their number does not slow `status`, and later removing them."""
 
 import os
 from contextlib import suppress
@@ -13,7 +13,7 @@ KEPT_FINISHED = 100
 
 
 def archive_old_jobs() -> None:
-    """Call it under the admission lock."""
+    """Archive all but the latest finished jobs. The caller holds the admission lock."""
     found = registry.directories(registry.jobs_dir())
     if len(found) <= KEPT_FINISHED:
         return
@@ -27,7 +27,7 @@ def archive_old_jobs() -> None:
 
 
 def ended_before(epoch: float) -> list[Job]:
-    """Archived or not, oldest first."""
+    """List the jobs that ended before `epoch`, archived or not, oldest first."""
     found = registry.directories(registry.jobs_dir())
     for session in durable.list_directory(registry.archive_dir()):
         found += registry.directories(f"{registry.archive_dir()}/{session}")
@@ -36,9 +36,14 @@ def ended_before(epoch: float) -> list[Job]:
 
 
 def remove(job: Job, *, dry_run: bool) -> list[str]:
-    """The job's records and its default log, and no log that the user named. Returns the paths."""
+    """Remove the job's records and default log, but no log that the user named.
+
+    Return the paths.
+    """
     own_log = registry.default_log_path(job.id)
-    files = [own_log, exports.status_path(own_log)] if not _is_written_on(job, own_log) else []
+    files = (
+        [own_log, exports.status_path(own_log)] if not _was_written_since_end(job, own_log) else []
+    )
     trees = [layout.directory(own_log)] * bool(files) + [job.directory]
     shown = [path for path in (*files[:1], job.directory) if os.path.exists(path)]
     if not dry_run:
@@ -55,8 +60,8 @@ def remove(job: Job, *, dry_run: bool) -> list[str]:
     return shown
 
 
-def _is_written_on(job: Job, log_path: str) -> bool:
-    """Someone may have named this log for a later job to add to."""
+def _was_written_since_end(job: Job, log_path: str) -> bool:
+    """Return whether the log changed after the job ended. A later job may be appending to it."""
     try:
         return os.stat(log_path).st_mtime > _recorded_end_at(job)
     except FileNotFoundError:

@@ -28,7 +28,10 @@ def end_processes(
     signal_number: int | None = None,
     pause: Callable[[float], object] = time.sleep,
 ) -> Swept:
-    """Record the stop and sweep the job. With no `signal_number`, finish the stop on record."""
+    """Record the stop and end the job's processes.
+
+    With no `signal_number`, finish the stop that is already on record.
+    """
     is_first = record_stop(job, grace)
     claim = processes_to_end(job)
     if claim.reaper:
@@ -49,8 +52,8 @@ def end_processes(
     return sweep(claim, grace, order=order, on_progress=record_progress, pause=pause)
 
 
-def end_remains(job: Job, grace: float, pause: Callable[[float], object]) -> Swept:
-    """Sweep a job that has failed, without recording that anyone stopped it."""
+def end_leftovers(job: Job, grace: float, pause: Callable[[float], object]) -> Swept:
+    """End the processes of a job that has failed, without recording that anyone stopped it."""
     return sweep(processes_to_end(job), grace, pause=pause)
 
 
@@ -88,6 +91,7 @@ def _order_to_follow(job: Job, signal_number: int | None, is_first: bool) -> Sig
 
 
 def processes_to_end(job: Job) -> Claim:
+    """Return the job's processes, without those that other jobs have recorded."""
     claim = job_processes.of(job)
     claim.foreign = job_processes.pins_of_others(job)
     return claim

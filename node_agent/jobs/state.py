@@ -26,5 +26,5 @@ def refuse_later_release(job: Job) -> None:
 
 
 def leftovers(job: Job, verdict: Verdict, snapshot: Snapshot | None = None) -> list[Process]:
-    """What a job that ended by itself has left running."""
+    """List the processes that a job which ended by itself has left running."""
     return job_processes.of(job).look(snapshot).owned if verdict.left_processes else []

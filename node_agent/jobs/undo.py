@@ -1,4 +1,4 @@
-"""Taking back a launch that never started its job. Any step of it can be repeated."""
+"""Undoing a launch that never started its job. Every step can safely be repeated."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +13,7 @@ from node_agent.system.store import disk, durable
 
 @contextmanager
 def on_failure(job: Job, undo_steps: Callable[[Job], None]) -> Iterator[None]:
+    """Undo the launch of `job` if the block raises."""
     try:
         yield
     except BaseException as error:
@@ -26,7 +27,10 @@ def on_failure(job: Job, undo_steps: Callable[[Job], None]) -> Iterator[None]:
 
 
 def abandoned_launches(undo_steps: Callable[[Job], None]) -> None:
-    """Call it under the admission lock. One that cannot be undone goes on holding its name."""
+    """Undo every launch whose launcher has died. The caller holds the admission lock.
+
+    A launch that cannot be undone goes on holding its name.
+    """
     restore.if_state_was_deleted()
     for job in registry.directories(registry.jobs_dir()):
         with suppress(OSError, OrcaError):
@@ -49,7 +53,7 @@ def _undo(job: Job, undo_steps: Callable[[Job], None]) -> None:
             return
         _await_supervisor(job)
     undo_steps(job)
-    # The record goes first: a supervisor that comes late looks for it after its claim.
+    # The record goes first: a supervisor that comes late checks for it before it starts.
     for name in (records.JOB, records.SPEC):
         durable.remove_file(job.path(name))
     durable.remove_tree(job.directory)
@@ -57,6 +61,6 @@ def _undo(job: Job, undo_steps: Callable[[Job], None]) -> None:
 
 
 def _await_supervisor(job: Job) -> None:
-    """One that failed to start the job is on its way out, and takes the tmux session with it."""
+    """Wait until a supervisor that failed to start the job exits, and so frees its session."""
     if pin := job_processes.supervisor_pin(job):
         processes.await_end(pin, 5)

@@ -1,4 +1,4 @@
-"""Launches that were undone with nobody there to be told: `undone/<session>.json`.
+"""Launches that were undone while no client was connected: `undone/<session>.json`.
 
 Someone who closed their laptop during a spawn believes that it runs, so `status` says otherwise
 until the name is used again or the user dismisses it.
@@ -48,7 +48,7 @@ def forget(session: str) -> None:
 
 
 def find(name: str) -> UndoneLaunch | None:
-    """By session or by job id."""
+    """Return the undone launch with this session name or job id, if there is one."""
     launch = _read(name) or _read(names.session_in(name))
     return launch if launch and name in (launch.session, launch.job_id) else None
 

@@ -24,7 +24,7 @@ class Verdict(Struct):
 
     @property
     def is_live(self) -> bool:
-        """Whether it holds its name, lease and GPUs, as one that cannot be judged does."""
+        """Whether the job holds its name, lease and GPUs. One that cannot be judged still does."""
         return self.state in ("running", "unknown")
 
 

@@ -1,4 +1,4 @@
-"""Whose log a session's name means: one of our jobs, or one of remote-fleet's."""
+"""Finding the job, ours or remote-fleet's, whose log a session's name refers to."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import State
 
 
-class Standing(NamedTuple):
+class WriterState(NamedTuple):
     state: State
     exit_code: int | None
     may_write: bool
@@ -19,27 +19,29 @@ class Standing(NamedTuple):
 class LogWriter(NamedTuple):
     job_id: str
     log_path: str
-    look: Callable[[], Standing]
+    look: Callable[[], WriterState]
 
 
 def writer_named(session: str, settings: NodeSettings, job_id: str | None = None) -> LogWriter:
-    """The job with `job_id`, if that is given. Otherwise the one that runs, or else the newest."""
+    """Return the job with `job_id` if that is given. Otherwise the running one, or the newest."""
     found = lookup.require(job_id or session, settings)
     return _ours(found) if isinstance(found, registry.Job) else _theirs(found, settings)
 
 
 def _ours(job: registry.Job) -> LogWriter:
-    def look() -> Standing:
+    def look() -> WriterState:
         verdict = state.judge(job)
-        return Standing(verdict.state, verdict.exit_code, verdict.is_live and not verdict.abandoned)
+        return WriterState(
+            verdict.state, verdict.exit_code, verdict.is_live and not verdict.abandoned
+        )
 
     return LogWriter(job.id, job.record.log_path, look)
 
 
 def _theirs(listed: exports.Listed, settings: NodeSettings) -> LogWriter:
-    def look() -> Standing:
+    def look() -> WriterState:
         status = ForeignJobs(settings).describe(listed)
-        # Theirs may stay unknown for ever, so nobody should wait on one that is.
-        return Standing(status.state, status.exit_code, status.state == "running")
+        # remote-fleet's job may stay `unknown` for ever, so nobody should wait for its output.
+        return WriterState(status.state, status.exit_code, status.state == "running")
 
     return LogWriter(listed.job_id, listed.log_path, look)

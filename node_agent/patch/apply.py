@@ -1,4 +1,4 @@
-"""One patch request from end to end: its id, the locks, the plan, then a diff or a transaction."""
+"""Handling one patch request: check its id, lock, plan, then make a diff or run a transaction."""
 
 import os
 
@@ -8,7 +8,7 @@ from node_agent.patch import workdir as tree
 from node_agent.patch.conflicts import summarise
 from node_agent.patch.journal import Journal
 from node_agent.patch.parse import parse
-from node_agent.patch.plan import Plan, PlannedFile, make_plan
+from node_agent.patch.plan import PatchPlan, PlannedFile, make_plan
 from node_agent.patch.retention import prune_backups
 from node_agent.patch.rollback import held_paths, revert
 from node_agent.patch.transaction import Transaction, require_space
@@ -79,7 +79,7 @@ def _report_interrupted(journal: Journal, result: PatchResult) -> PatchResult:
     return result
 
 
-def _carry_out(plan: Plan, digest: str, dry_run: bool, result: PatchResult) -> None:
+def _carry_out(plan: PatchPlan, digest: str, dry_run: bool, result: PatchResult) -> None:
     result.warnings += plan.warnings
     if plan.conflicts:
         result.conflicts, result.error = plan.conflicts, summarise(plan.conflicts)
@@ -97,7 +97,7 @@ def _carry_out(plan: Plan, digest: str, dry_run: bool, result: PatchResult) -> N
         Transaction(plan, writes, result.patch_id, digest).run(result)
 
 
-def _add_diff(plan: Plan, result: PatchResult) -> None:
+def _add_diff(plan: PatchPlan, result: PatchResult) -> None:
     from node_agent.patch.diff import MAX_DIFF_BYTES, file_diff  # Only a dry run needs it.
 
     diff = bytearray()

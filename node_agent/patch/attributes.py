@@ -1,4 +1,4 @@
-"""What a file has besides its bytes, and how to give it to another."""
+"""Reading a file's mode, owner and extended attributes, and giving them to another file."""
 
 import os
 import stat
@@ -32,7 +32,7 @@ def read_attributes(fd: int) -> Attributes:
 
 
 def give_attributes(fd: int, wanted: Attributes) -> None:
-    """Give the mode, and as much of the rest as this user may."""
+    """Set the file's mode, and as many of the other attributes as this user may."""
     status = os.fstat(fd)
     if (status.st_uid, status.st_gid) != (wanted.uid, wanted.gid):
         with suppress(PermissionError):
@@ -46,7 +46,7 @@ def give_attributes(fd: int, wanted: Attributes) -> None:
 
 
 def can_be_replaced(path: str, attributes: Attributes) -> bool:
-    """Whether a new file of ours could be given the same owner, group, xattrs and ACLs."""
+    """Return whether a new file of ours could get the same owner, group, xattrs and ACLs."""
     user = os.geteuid()
     may_set_group = user == 0 or attributes.gid in (os.getegid(), *os.getgroups())
     is_plain = not attributes.xattrs and not _has_hidden_attributes(path)
@@ -56,7 +56,7 @@ def can_be_replaced(path: str, attributes: Attributes) -> bool:
 if sys.platform == "linux":
 
     def _has_hidden_attributes(path: str) -> bool:
-        """A new file would inherit its directory's default ACL, which this one lacks."""
+        """Return whether a new file would inherit a default ACL, which this one lacks."""
         try:
             return "system.posix_acl_default" in os.listxattr(os.path.dirname(path))
         except OSError:
@@ -65,7 +65,7 @@ if sys.platform == "linux":
 else:
 
     def _has_hidden_attributes(path: str) -> bool:
-        """On macOS, Python has calls for neither xattrs nor ACLs."""
+        """Ask libc whether the file has xattrs or an ACL. On macOS, Python cannot tell."""
         import ctypes
 
         xattr_nofollow, acl_type_extended = 0x1, 0x100

@@ -14,7 +14,7 @@ _SAMPLES_PER_BATCH = 256
 
 
 def last_lines(lines: Lines, wanted: set[bytes]) -> dict[bytes, int]:
-    """For each wanted line, an offset after which it does not start. It splits the whole file."""
+    """Return for each wanted line an offset after which it never starts. This splits the file."""
     bounds = dict.fromkeys(wanted, 0)
     end = 0
     for block in lines.blocks():
@@ -25,12 +25,12 @@ def last_lines(lines: Lines, wanted: set[bytes]) -> dict[bytes, int]:
 
 
 def can_be_sampled(needle: bytes) -> bool:
-    """Whether it covers one whole sample of the file, wherever it lies."""
+    """Return whether `needle` is long enough to cover a whole sample, wherever it lies."""
     return len(needle) >= _SAMPLE_BYTES + _STRIDE_BYTES - 1
 
 
 def last_needles(data: bytes, needles: list[bytes]) -> dict[bytes, int]:
-    """The same for needles that can be sampled, at the cost of a few bytes in each stride."""
+    """Like `last_lines`, for needles that can be sampled. It reads a few bytes of each stride."""
     windows = {
         needle: {needle[at : at + _SAMPLE_BYTES] for at in range(_STRIDE_BYTES)}
         for needle in needles

@@ -74,7 +74,10 @@ def _closest_passage(searcher: Searcher, expected: list[bytes], cursor: int) -> 
 
 
 def _likely_starts(lines: Lines, wanted: list[bytes], cursor: int) -> list[int]:
-    """Each piece of the hunk votes for the places that it occurs in; a rare one counts more."""
+    """Rank the lines at which the hunk may start.
+
+    Each piece of the hunk votes for the places where it occurs, and a rare piece counts more.
+    """
     votes: Counter[int] = Counter()
     for position, probe in _probes(wanted):
         hits = _lines_holding(lines, probe, cursor) or _lines_holding(lines, probe, 0, cursor)
@@ -84,7 +87,7 @@ def _likely_starts(lines: Lines, wanted: list[bytes], cursor: int) -> list[int]:
 
 
 def _probes(wanted: list[bytes]) -> list[tuple[int, bytes]]:
-    """The longest lines, then fragments of them in case every line has changed a little."""
+    """Return the longest lines to search for, then fragments in case each has changed a little."""
     longest = sorted(enumerate(wanted), key=lambda item: -len(item[1]))
     whole = [(position, line[:_MAX_LINE_BYTES]) for position, line in longest if line]
     fragments = []
@@ -107,7 +110,7 @@ def _lines_holding(lines: Lines, probe: bytes, first: int, after: int | None = N
 
 
 def _similarity(wanted: list[bytes], actual: list[bytes]) -> float:
-    """From 0 to 1: equal lines count whole, and lines that stand in for each other in part."""
+    """Score two passages from 0 to 1. Equal lines count in full, and changed lines in part."""
     shared = 0.0
     for kind, i, i_end, j, j_end in SequenceMatcher(None, wanted, actual, False).get_opcodes():
         if kind == "equal":

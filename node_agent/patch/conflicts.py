@@ -1,4 +1,4 @@
-"""Why one file stands in a patch's way."""
+"""Conflicts: the reasons why a patch cannot be applied to a file."""
 
 from node_agent.protocol.errors import Code
 from node_agent.protocol.patch import FILE_CHANGED, Conflict, Problem
@@ -20,7 +20,7 @@ def summarise(conflicts: list[Conflict]) -> Problem:
     first = conflicts[0]
     message = first.message
     if len(conflicts) >= MAX_CONFLICTS:
-        message += f" (stopped at {len(conflicts)} conflicts: mend these to see any others)"
+        message += f" (stopped at {len(conflicts)} conflicts: fix these to see any others)"
     elif len(conflicts) > 1:
         message += f" (the first of {len(conflicts)} conflicts)"
     return Problem(first.code, message, first.hint)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class Splice(Struct):
-    """The original's bytes from `start` to `end` give way to `data`."""
+    """Replaces the original's bytes from `start` to `end` with `data`."""
 
     start: int
     end: int

@@ -31,7 +31,7 @@ class Edit(Struct):
 
 
 def edit(data: bytes, section: Section, *, strict: bool, deadline: float) -> Edit:
-    """What the section does to `data`, which is UTF-8. Splices are in ascending order."""
+    """Work out the splices, in ascending order, that the section makes to the UTF-8 `data`."""
     editor = _Editor(data, section, strict)
     for number, hunk in enumerate(editor.hunks, start=1):
         if time.monotonic() > deadline:
@@ -91,7 +91,7 @@ class _Editor:
         return result
 
     def _without_bom(self, hunk: Hunk) -> Hunk:
-        """A patch may quote line 1 with its BOM or without."""
+        """Remove the BOM from the hunk's first line, since a patch may quote line 1 either way."""
         quoted = _quoted_lines(hunk)[:1]
         if not (self._bom and quoted and quoted[0].startswith(self._bom)):
             return hunk
@@ -112,7 +112,10 @@ class _Editor:
         return level
 
     def _locate(self, number: int, hunk: Hunk) -> tuple[Hunk, int, list[int]]:
-        """The hunk as it matched, at which level, and the lines where it could start."""
+        """Find a hunk.
+
+        Return it as it matched, the match level, and the lines where it can start.
+        """
         level, found = self._search(hunk)
         if not found and hunk.old[-1] == b"":
             hunk = _without_last_blank(hunk)
@@ -121,10 +124,10 @@ class _Editor:
             raise self._explain_miss(number, hunk, of_anchor=False)
         if hunk.anchor is not None and found[0] == self._cursor and len(found) > 1:
             # Directly above the match, an anchor tells it from the others as context would.
-            twins = self._searcher.find_at(
+            repeats = self._searcher.find_at(
                 level, _quoted_lines(hunk), self._cursor, _MAX_OTHER_MATCHES
             )
-            found[1:] = [line + 1 for line in twins]
+            found[1:] = [line + 1 for line in repeats]
         return hunk, level, found
 
     def _search(self, hunk: Hunk) -> tuple[int, list[int]]:
@@ -143,10 +146,10 @@ class _Editor:
 
     def _record(self, hunk: Hunk, match: Match) -> None:
         self._edit.matches.append(match)
-        doubts = _doubts(hunk, match)
-        if not doubts:
+        warnings = _match_warnings(hunk, match)
+        if not warnings:
             return
-        reason = f"hunk {match.hunk} (patch line {hunk.patch_line}) {' and '.join(doubts)}"
+        reason = f"hunk {match.hunk} (patch line {hunk.patch_line}) {' and '.join(warnings)}"
         if self._strict:
             hint = "Quote the file exactly, with enough context to match in one place."
             error = ConflictError(NOT_STRICT, self._path, reason, hint)
@@ -171,14 +174,16 @@ def _without_last_blank(hunk: Hunk) -> Hunk:
     return replace(hunk, old=old, new=new, context=context)
 
 
-def _doubts(hunk: Hunk, match: Match) -> list[str]:
-    doubts = []
+def _match_warnings(hunk: Hunk, match: Match) -> list[str]:
+    warnings = []
     if match.level != EXACT:
-        doubts.append(f"matches line {match.line} only when ignoring {_IGNORED[match.level]}")
+        warnings.append(f"matches line {match.line} only when ignoring {_IGNORED[match.level]}")
     if others := match.also_matches_lines:
         more = " and perhaps more" if len(others) == _MAX_OTHER_MATCHES else ""
         listed = ", ".join(map(str, others))
-        doubts.append(f"is ambiguous: besides line {match.line} it matches at {listed}{more}")
+        warnings.append(f"is ambiguous: besides line {match.line} it matches at {listed}{more}")
     if hunk.anchor is not None and not hunk.old:
-        doubts.append("has no context lines, so it lands at the end of the file, not at its anchor")
-    return doubts
+        warnings.append(
+            "has no context lines, so it lands at the end of the file, not at its anchor"
+        )
+    return warnings

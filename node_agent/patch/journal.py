@@ -56,7 +56,7 @@ class Summary(durable.Record, kw_only=True):
     backup_bytes: int
 
     def is_reachable(self) -> bool:
-        """Whether `workdir` means the same tree here: a home may be shared by many hosts."""
+        """Return whether `workdir` is the same tree on this host. Many hosts may share a home."""
         return self.tree_is_shared or self.host == host.identity()
 
 
@@ -70,7 +70,7 @@ class Journal(Summary, kw_only=True):
         return os.path.join(self.workdir, name)
 
     def temporary_for(self, index: int) -> str:
-        """Where change `index` is staged. The name is fixed, so that recovery can find it."""
+        """Return where change `index` is staged. The name is fixed, so recovery can find it."""
         directory = os.path.dirname(self.path_of(self.changes[index].path))
         return os.path.join(directory, f".orca-{sha256(self.patch_id.encode())[:16]}-{index}.tmp")
 
@@ -97,7 +97,7 @@ def _pruned_dir() -> str:
 
 @contextmanager
 def locked(patch_id: str, timeout: float = _WAIT_SECONDS) -> Iterator[None]:
-    """Held by whoever works under this id, and taken before the workdir's lock."""
+    """Lock a patch id. Hold this for any work under that id, and take it before the workdir's."""
     # Ids share 256 locks, because a lock file can never be removed safely.
     name = sha256(patch_id.lower().encode())[:2]
     with ExitStack() as held:
@@ -114,20 +114,20 @@ def has_backup(patch_id: str) -> bool:
 
 
 def forced_dirs(patch_id: str) -> list[str]:
-    """Where undoing this patch saved what it overwrote, oldest first."""
+    """List the directories where undoing this patch saved what it overwrote, oldest first."""
     names = sorted(durable.list_directory(backup_dir(patch_id)))
     return [f"{backup_dir(patch_id)}/{name}" for name in names if name.startswith(FORCED_PREFIX)]
 
 
 def load(patch_id: str) -> Journal | None:
-    """The journal of an id, which outlives its backup."""
+    """Read the journal of a patch id. It is kept even after the backup has been pruned."""
     if has_backup(patch_id):
         return durable.read_record(f"{backup_dir(patch_id)}/{_JOURNAL}", Journal)
     return durable.read_record(f"{_pruned_dir()}/{patch_id}.json", Journal)
 
 
 def list_backups() -> tuple[list[Summary], list[str]]:
-    """Our backups, newest first, and a warning for each that cannot be read."""
+    """Return our backups, newest first, and a warning for each that cannot be read."""
     root = backups_dir()
     names = [name for name in durable.list_directory(root) if not name.startswith(".")]
     return _summaries([f"{root}/{name}/{_JOURNAL}" for name in names])
@@ -185,14 +185,14 @@ def mark(journal: Journal, state: StoredState) -> None:
 
 
 def make_durable(journal: Journal) -> None:
-    """Its writer may have been killed between renaming the journal and syncing that."""
+    """Sync a journal's directories, in case its writer was killed between rename and sync."""
     if has_backup(journal.patch_id):
         disk.sync_directory(backup_dir(journal.patch_id))
         disk.sync_directory(backups_dir())
 
 
 def discard_backup(journal: Journal) -> None:
-    """Keep only what is needed to know the id again."""
+    """Remove a backup, keeping only enough of its journal to recognise the id later."""
     patch_id = journal.patch_id
     journal.changes, journal.new_directories = [], []
     durable.write_json(f"{_pruned_dir()}/{patch_id}.json", journal)

@@ -36,7 +36,7 @@ class Lines:
         self.count = self._numbers[-1]
 
     def blocks(self) -> Iterator[bytes]:
-        """All the lines, a few hundred at a time."""
+        """Yield all the lines, in blocks of a few hundred."""
         return (self.data[start:end] for start, end in pairwise(self._offsets))
 
     def offset_of(self, number: int) -> int:

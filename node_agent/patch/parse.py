@@ -1,4 +1,4 @@
-"""From the text of a patch to its sections."""
+"""Parsing the text of a patch into its sections."""
 
 from typing import Literal
 
@@ -69,7 +69,7 @@ def _check_count(count: int, limit: int, things: str) -> None:
 
 
 def _unwrap(text: str) -> list[str]:
-    """The lines from the begin marker to the end marker."""
+    """Return the lines from the begin marker to the end marker."""
     # Codex drops one CR from before each LF, looks for a heredoc, and then drops another.
     text = text.strip(WHITESPACE).replace("\r\n", "\n")
     lines = text.replace("\r\n", "\n").split("\n")

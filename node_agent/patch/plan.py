@@ -12,8 +12,8 @@ from node_agent.patch.edit import edit
 from node_agent.patch.lines import Lines
 from node_agent.patch.parse import Section
 from node_agent.patch.workdir import (
-    Snapshot,
-    blaming,
+    FileSnapshot,
+    as_conflict,
     confine,
     missing_directories,
     read_snapshot,
@@ -39,7 +39,7 @@ _Identity = str | tuple[int, int]
 
 class PlannedFile(Struct):
     result: FileResult
-    before: Snapshot | None
+    before: FileSnapshot | None
     after: Content | None
     splices: list[Splice]
 
@@ -48,14 +48,14 @@ class PlannedFile(Struct):
         return result.move_to is not None or result.sha256_before != result.sha256_after
 
 
-class Plan(Struct):
+class PatchPlan(Struct):
     workdir: str
     files: list[PlannedFile] = []
     conflicts: list[Conflict] = []
     warnings: list[str] = []
 
     def writes(self) -> list[Write]:
-        """Removals come last, so that a moved file is never in neither place."""
+        """List the writes. Removals come last, so that a moved file always exists somewhere."""
         writes = []
         for file in filter(PlannedFile.changes_something, self.files):
             path = os.path.join(self.workdir, file.result.path)
@@ -71,8 +71,11 @@ class Plan(Struct):
 
 def make_plan(
     workdir: str, sections: list[Section], request: Patch, held: dict[str, ConflictError]
-) -> Plan:
-    """`held` has the refusal for each real path that an interrupted patch still holds."""
+) -> PatchPlan:
+    """Plan every section, collecting the conflicts.
+
+    `held` maps each real path that an interrupted patch still holds to the error that refuses it.
+    """
     _check_total_size(workdir, [*(section.path for section in sections), *request.expected_sha256])
     planner = _Planner(workdir, request, held)
     plan = planner.plan
@@ -105,7 +108,7 @@ def _check_total_size(workdir: str, names: list[str]) -> None:
 
 class _Planner:
     def __init__(self, workdir: str, request: Patch, held: dict[str, ConflictError]) -> None:
-        self.plan = Plan(workdir)
+        self.plan = PatchPlan(workdir)
         self._request = request
         self._held = held
         self._deadline = time.monotonic() + MAX_PLANNING_SECONDS
@@ -114,11 +117,11 @@ class _Planner:
             for name, digest in request.expected_sha256.items()
         }
         # Real paths and inodes that a section has named, and directories that one will make.
-        self._claimed: set[_Identity] = set()
+        self._reserved: set[_Identity] = set()
         self._new_directories: set[str] = set()
 
     def plan_section(self, section: Section) -> PlannedFile:
-        name, before = self._claim(section.path)
+        name, before = self._reserve(section.path)
         if section.action == "add":
             return self._plan_add(name, before, section)
         if before is None:
@@ -134,7 +137,7 @@ class _Planner:
         return PlannedFile(result, before, None, [Splice(0, len(before.data), b"")])
 
     def check_other_expectations(self) -> list[Conflict]:
-        """A caller may also pin files that the patch leaves alone."""
+        """Check the expected hashes of the files that the patch does not change."""
         conflicts = []
         for path, (name, digest) in self._expected.items():
             try:
@@ -147,7 +150,7 @@ class _Planner:
                 conflicts.append(error.conflict)
         return conflicts
 
-    def _plan_add(self, name: str, before: Snapshot | None, section: Section) -> PlannedFile:
+    def _plan_add(self, name: str, before: FileSnapshot | None, section: Section) -> PlannedFile:
         after = b"\n".join([*section.lines, b""])
         if before:
             hint = "Update it, or delete it in an earlier patch."
@@ -159,11 +162,11 @@ class _Planner:
         result = FileResult(name, "add", added=len(section.lines), sha256_after=sha256(after))
         return PlannedFile(result, None, Content(after), [Splice(0, 0, after)])
 
-    def _plan_update(self, name: str, before: Snapshot, section: Section) -> PlannedFile:
+    def _plan_update(self, name: str, before: FileSnapshot, section: Section) -> PlannedFile:
         result = FileResult(name, "update")
         if section.move_to is not None:
             result.action = "move"
-            result.move_to, occupant = self._claim(section.move_to)
+            result.move_to, occupant = self._reserve(section.move_to)
             if occupant:
                 raise ConflictError(BAD_TARGET, result.move_to, "the destination exists already")
             self._require_writable(result.move_to, None, removing=False)
@@ -177,8 +180,11 @@ class _Planner:
         self.plan.warnings += done.warnings
         return PlannedFile(result, before, after, done.splices)
 
-    def _claim(self, typed: str) -> tuple[str, Snapshot | None]:
-        """The plain name of a path that no other section may use, and the file that is there."""
+    def _reserve(self, typed: str) -> tuple[str, FileSnapshot | None]:
+        """Reserve a path for one section.
+
+        Return its normalised name, and the file that is there.
+        """
         name = confine(self.plan.workdir, typed)
         path = os.path.join(self.plan.workdir, name)
         if path in self._held:
@@ -186,17 +192,17 @@ class _Planner:
         current = _read(name, path)
         self._require_as_last_seen(name, path, current)
         identities: set[_Identity] = {path, current.inode} if current else {path}
-        if not self._claimed.isdisjoint(identities):
+        if not self._reserved.isdisjoint(identities):
             hint = "Put all the changes to one file in one section."
             raise ConflictError(UNSAFE_PATH, typed, "the patch names this file twice", hint)
         directories = missing_directories(path)
-        if path in self._new_directories or not self._claimed.isdisjoint(directories):
+        if path in self._new_directories or not self._reserved.isdisjoint(directories):
             raise ConflictError(UNSAFE_PATH, typed, "one path would be a file and a directory")
-        self._claimed.update(identities)
+        self._reserved.update(identities)
         self._new_directories.update(directories)
         return name, current
 
-    def _require_as_last_seen(self, name: str, path: str, current: Snapshot | None) -> None:
+    def _require_as_last_seen(self, name: str, path: str, current: FileSnapshot | None) -> None:
         if path in self._expected:
             _, wanted = self._expected.pop(path)
         elif current and path in self._request.known_sha256:
@@ -207,8 +213,8 @@ class _Planner:
         if wanted != (current.sha256 if current else None):
             raise changed_since_read(name)
 
-    def _require_writable(self, name: str, current: Snapshot | None, removing: bool) -> None:
-        with blaming(name):
+    def _require_writable(self, name: str, current: FileSnapshot | None, removing: bool) -> None:
+        with as_conflict(name):
             require_writable(os.path.join(self.plan.workdir, name), current, removing=removing)
 
     def _is_there(self, typed: str | None) -> bool:
@@ -216,8 +222,8 @@ class _Planner:
         return typed is not None and os.path.lexists(os.path.join(workdir, confine(workdir, typed)))
 
 
-def _read(name: str, path: str) -> Snapshot | None:
-    with blaming(name):
+def _read(name: str, path: str) -> FileSnapshot | None:
+    with as_conflict(name):
         return read_snapshot(path)
 
 

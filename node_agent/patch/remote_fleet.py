@@ -28,7 +28,7 @@ class _Manifest(msgspec.Struct):
 
 
 def held_paths() -> dict[str, ConflictError]:
-    """The real paths of those patches' files, each with the reason to refuse it."""
+    """Map the real path of each file in those patches to the error that refuses it."""
     held = {}
     for patch_id in durable.list_directory(store.backups_dir()):
         manifest = _read_manifest(patch_id)
@@ -47,7 +47,7 @@ def held_paths() -> dict[str, ConflictError]:
 
 
 def _read_manifest(patch_id: str) -> _Manifest | None:
-    """None for a backup of ours, and for one that remote-fleet could not read either."""
+    """Read a backup's manifest. Return None if it is ours, or remote-fleet could not read it."""
     try:
         with open(open_regular(f"{store.backup_dir(patch_id)}/manifest.json"), "rb") as file:
             return msgspec.json.decode(file.read(), type=_Manifest)

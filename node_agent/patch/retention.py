@@ -24,7 +24,7 @@ class Pruned(Struct):
 
 
 def prune_backups(*, dry_run: bool) -> list[Pruned]:
-    """Remove, or with `dry_run` only list, the backups that the retention rules let go."""
+    """Remove, or with `dry_run` only list, the backups that have expired."""
     candidates: list[tuple[str, Summary | None, Pruned]] = []
     for summary, reason in _expired(store.list_backups()[0]):
         entry = Pruned(store.backup_dir(summary.patch_id), reason, summary.backup_bytes)
@@ -38,7 +38,10 @@ def prune_backups(*, dry_run: bool) -> list[Pruned]:
 
 
 def _expired(backups: list[Summary]) -> list[tuple[Summary, str]]:
-    """`backups` is newest first. Count and size are limits for each host that shares the home."""
+    """Pick from `backups`, which is newest first, those that have expired, each with the reason.
+
+    The limits on count and size apply separately to each host that shares the home.
+    """
     now, here = time.time(), host.identity()
     expired = []
     committed = 0
@@ -65,7 +68,7 @@ def _expired(backups: list[Summary]) -> list[tuple[Summary, str]]:
 
 
 def _prune(patch_id: str, summary: Summary | None, dry_run: bool) -> bool:
-    """False if the id is in use, or has been since it was listed."""
+    """Remove one backup. Return False if its id is in use, or was used since it was listed."""
     try:
         with store.locked(patch_id, timeout=0):
             if summary is None:

@@ -73,7 +73,7 @@ def revert(journal: Journal, force: bool, outcome: Outcome) -> bool:
 
 
 def held_paths(backups: list[Summary]) -> dict[str, ConflictError]:
-    """The files of patches that were interrupted, each with the reason to refuse it."""
+    """Map the real path of each file in an interrupted patch to the error that refuses it."""
     held = remote_fleet.held_paths()
     for summary in backups:
         if summary.state != "prepared" or not summary.is_reachable():
@@ -89,7 +89,7 @@ def held_paths(backups: list[Summary]) -> dict[str, ConflictError]:
 
 
 def _reopen(journal: Journal) -> None:
-    """From here on a crash leaves a `prepared` journal, which asks for no force."""
+    """Mark the journal `prepared`, so that after a crash the rollback can finish without force."""
     if journal.state == "prepared":
         store.make_durable(journal)
         return
@@ -129,7 +129,7 @@ def _conflicts(journal: Journal, force: bool) -> list[Conflict]:
 
 def _check(journal: Journal, change: Change, force: bool) -> None:
     path = journal.path_of(change.path)
-    with workdir.blaming(change.path):
+    with workdir.as_conflict(change.path):
         current = workdir.read_snapshot(path)
         state = state_of(change, current)
         if state == "old":

@@ -54,7 +54,7 @@ class View:
                 self._needle_bounds = bounds.last_needles(self.lines.data, long_ones)
 
     def find(self, pattern: list[bytes], first: int) -> Iterator[int]:
-        """Every line, from `first` on, where `pattern` starts."""
+        """Yield every line, from `first` on, where `pattern` starts."""
         pattern = normalise(pattern, self._level)
         data, needle = self.lines.data, _needle(pattern)
         last = self._needle_bounds.get(needle, len(data))
@@ -95,7 +95,7 @@ class Searcher:
         return self._views[level]
 
     def find(self, pattern: list[bytes], first: int, most: int = 1) -> tuple[int, list[int]]:
-        """The strictest level at which `pattern` is found, and up to `most` of its lines."""
+        """Return the strictest level at which `pattern` matches, and up to `most` of its lines."""
         if found := self.find_at(EXACT, pattern, first, most):
             return EXACT, found
         # Whatever matches at any level matches at the loosest, so a miss needs only that view.

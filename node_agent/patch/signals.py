@@ -1,4 +1,4 @@
-"""Holding off the signals that ask a process to end, so that it ends with a whole tree."""
+"""Deferring termination signals, so that a patch is never left half applied by one."""
 
 import errno
 import signal
@@ -8,7 +8,7 @@ _SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
 class HeldSignals:
-    """Within this block a signal only takes effect at `check`, and asks no more than that."""
+    """Within this block a signal only makes `check` raise. It does not end the process."""
 
     def __enter__(self) -> "HeldSignals":
         self._received: int | None = None

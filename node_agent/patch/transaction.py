@@ -14,7 +14,7 @@ from node_agent.patch import journal as store
 from node_agent.patch import stored_results
 from node_agent.patch.conflicts import changed_since_read, summarise
 from node_agent.patch.journal import Change, Journal
-from node_agent.patch.plan import Plan
+from node_agent.patch.plan import PatchPlan
 from node_agent.patch.signals import HeldSignals
 from node_agent.patch.undo import Undo, describe, files_with_states, recovery_hint
 from node_agent.patch.workdir import existing_directory, missing_directories, require_real_parent
@@ -26,7 +26,7 @@ MIN_FREE_BYTES = 256 << 20
 
 
 def require_space(writes: list[Write]) -> None:
-    """The backups' disk keeps a reserve. Any other need only hold the new files."""
+    """Raise unless each disk has room for its new files. The backups' disk keeps a reserve."""
     places: dict[int, str] = {}
     needed: Counter[int] = Counter()
     originals = sum(len(write.current.data) for write in writes if write.current)
@@ -49,7 +49,9 @@ def require_space(writes: list[Write]) -> None:
 
 
 class Transaction:
-    def __init__(self, plan: Plan, writes: list[Write], patch_id: str, patch_sha256: str) -> None:
+    def __init__(
+        self, plan: PatchPlan, writes: list[Write], patch_id: str, patch_sha256: str
+    ) -> None:
         self._writes = writes
         self._originals = {w.current.sha256: w.current.data for w in writes if w.current}
         self._journal = Journal(
@@ -123,7 +125,7 @@ class Transaction:
         else:
             result.state = "restored"
             message = f"{describe(cause)}; every file is as it was"
-            result.error = Problem(RESTORED.name, message, "Mend the cause, and try again.")
+            result.error = Problem(RESTORED.name, message, "Fix the cause, and try again.")
 
     def _retire(self, result: PatchResult) -> None:
         patch_id = self._journal.patch_id
@@ -136,7 +138,7 @@ class Transaction:
             result.warnings.append(f"{reason}. {recovery_hint(patch_id)}")
 
 
-def _changes(plan: Plan, writes: list[Write]) -> list[Change]:
+def _changes(plan: PatchPlan, writes: list[Write]) -> list[Change]:
     results = (file.result for file in plan.files)
     after = {result.move_to or result.path: result.sha256_after for result in results}
     changes = []
@@ -149,6 +151,6 @@ def _changes(plan: Plan, writes: list[Write]) -> list[Change]:
     return changes
 
 
-def _new_directories(plan: Plan, writes: list[Write]) -> list[str]:
+def _new_directories(plan: PatchPlan, writes: list[Write]) -> list[str]:
     missing = {directory for write in writes for directory in missing_directories(write.path)}
     return sorted(os.path.relpath(directory, plan.workdir) for directory in missing)

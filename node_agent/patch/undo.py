@@ -1,4 +1,4 @@
-"""Taking a tree back to what its journal says it was. Any part of this can be repeated."""
+"""Restoring a tree to the state that its journal recorded. Every step can safely be repeated."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ from node_agent.patch import journal as store
 from node_agent.patch import stored_results
 from node_agent.patch.content import Content
 from node_agent.patch.journal import Change, Journal
-from node_agent.patch.workdir import Snapshot, read_snapshot, require_real_parent, sha256
+from node_agent.patch.workdir import FileSnapshot, read_snapshot, require_real_parent, sha256
 from node_agent.patch.writes import FileChangedError, Write, sync_file, sync_parents
 from node_agent.protocol.errors import OrcaError, from_os_error
 from node_agent.protocol.patch import PARTIAL, FileResult, FileState, Problem
@@ -20,7 +20,7 @@ _NOT_OURS_TO_REMOVE = (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDI
 
 
 class Undo:
-    """One attempt. It goes on past a failure, so that as much as possible is put back."""
+    """One attempt to undo a patch. It continues after a failure, to restore as much as it can."""
 
     def __init__(self, journal: Journal, *, force: bool) -> None:
         self.saved: list[str] = []
@@ -32,7 +32,11 @@ class Undo:
         self._forced_dir = f"{store.backup_dir(journal.patch_id)}/{name}"
 
     def run(self, untouched: Collection[str] = (), torn: Collection[str] = ()) -> None:
-        """Only the process that wrote can know which paths it left `untouched` or `torn`."""
+        """Restore the files.
+
+        Only the process that applied the patch can say which paths it left `untouched`, or half
+        written (`torn`).
+        """
         journal = self._journal
         paths = [journal.path_of(change.path) for change in journal.changes]
         directories = [journal.path_of(name) for name in journal.new_directories]
@@ -50,7 +54,7 @@ class Undo:
         return Problem(
             PARTIAL.name,
             f"{cause}putting the files back failed: {self.failures[0]}{more}",
-            f"Mend the cause, then run `orca-ctl rollback {self._journal.patch_id}`.",
+            f"Fix the cause, then run `orca-ctl rollback {self._journal.patch_id}`.",
         )
 
     def _attempt(self, step: Callable[[], None]) -> None:
@@ -80,7 +84,7 @@ class Undo:
         write.stage(self._journal.temporary_for(index))
         write.perform()
 
-    def _save(self, name: str, current: Snapshot) -> None:
+    def _save(self, name: str, current: FileSnapshot) -> None:
         copy = f"{self._forced_dir}/{name}"
         durable.write_file(copy, current.data)
         self.saved.append(copy)
@@ -105,13 +109,13 @@ def read_original(journal: Journal, change: Change) -> bytes | None:
     return data
 
 
-def state_of(change: Change, current: Snapshot | None) -> FileState:
+def state_of(change: Change, current: FileSnapshot | None) -> FileState:
     digest = current.sha256 if current else None
     return "old" if digest == change.before else "new" if digest == change.after else "other"
 
 
 def files_with_states(journal: Journal) -> list[FileResult]:
-    """What each file holds now. A move that is half done is `other`."""
+    """Return each file's result with what it holds now. A move that is half done is `other`."""
     states = {change.path: look(journal, change) for change in journal.changes}
     files = stored_results.to_reply(journal.files)
     for file in files:

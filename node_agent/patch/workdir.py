@@ -22,7 +22,7 @@ _MAX_NAME_BYTES = 255
 _SEPARATORS = frozenset("\0\r\v\f\x1c\x1d\x1e\x85\u2028\u2029")
 
 
-class Snapshot:
+class FileSnapshot:
     """A regular file as it was when read."""
 
     def __init__(self, data: bytes, status: os.stat_result, attributes: Attributes) -> None:
@@ -35,7 +35,7 @@ class Snapshot:
         if len(data) < _WORTH_A_THREAD_BYTES:
             self._digest.update(data)
         else:
-            # hashlib lets go of the interpreter, so the search for hunks runs meanwhile.
+            # hashlib releases the GIL, so the search for hunks runs meanwhile.
             self._hashing = Thread(target=self._digest.update, args=(data,))
             self._hashing.start()
 
@@ -51,13 +51,16 @@ def sha256(data: bytes) -> str:
 
 
 def locked(workdir: str) -> AbstractContextManager[None]:
-    """The lock that remote-fleet takes too. `workdir` is a real path, here and throughout."""
+    """Take the workdir's lock, which remote-fleet also takes. `workdir` is always a real path."""
     name = sha256(os.fsencode(workdir))
     return locks.locked(f"{paths.remote_fleet_dir()}/locks/{name}.lock", _LOCK_SECONDS)
 
 
 def confine(workdir: str, typed: str) -> str:
-    """The path that a header names, relative to the workdir and with no link in its directories."""
+    """Resolve a header's path, relative to the workdir. Refuse one that leads outside it.
+
+    Links are resolved in the path's directories, but not in its last part.
+    """
     _check_spelling(typed)
     directory, name = os.path.split(typed)
     inside = os.path.join(workdir, "")
@@ -88,23 +91,23 @@ def _check_spelling(typed: str) -> None:
 
 
 def require_real_parent(path: str) -> None:
-    """A directory may have given way to a link since `confine` looked."""
+    """Raise if one of the path's directories has become a link since `confine` checked it."""
     parent = os.path.dirname(path)
     if os.path.realpath(parent) != parent:
         raise OSError(errno.ELOOP, "one of its directories has become a symbolic link", path)
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Turn the system's refusal into a conflict over the file `name`."""
+def as_conflict(name: str) -> Iterator[None]:
+    """Turn an OSError in the block into a conflict over the file `name`."""
     try:
         yield
     except OSError as error:
         raise ConflictError(BAD_TARGET, name, error.strerror or str(error)) from error
 
 
-def read_snapshot(path: str) -> Snapshot | None:
-    """None if nothing is there. What is neither that nor a regular file raises OSError."""
+def read_snapshot(path: str) -> FileSnapshot | None:
+    """Read a regular file. Return None if nothing is there, and raise OSError for anything else."""
     require_real_parent(path)
     try:
         fd = open_regular(path, follow_symlinks=False)
@@ -114,11 +117,11 @@ def read_snapshot(path: str) -> Snapshot | None:
         status = os.fstat(fd)
         if status.st_size > MAX_FILE_BYTES:
             raise TOO_LARGE(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB")
-        return Snapshot(file.read(), status, read_attributes(fd))
+        return FileSnapshot(file.read(), status, read_attributes(fd))
 
 
 def missing_directories(path: str) -> list[str]:
-    """Those above `path` that do not exist, outermost first."""
+    """List the directories above `path` that do not exist, outermost first."""
     missing: list[str] = []
     while not os.path.lexists(path := os.path.dirname(path)):
         missing.insert(0, path)
@@ -126,11 +129,11 @@ def missing_directories(path: str) -> list[str]:
 
 
 def existing_directory(path: str) -> str:
-    """The nearest one above `path`."""
+    """Return the nearest directory above `path` that exists."""
     return os.path.dirname([*missing_directories(path), path][0])
 
 
-def must_write_in_place(path: str, current: Snapshot) -> bool:
+def must_write_in_place(path: str, current: FileSnapshot) -> bool:
     return (
         current.links > 1
         or not _is_writable(os.path.dirname(path))
@@ -138,7 +141,7 @@ def must_write_in_place(path: str, current: Snapshot) -> bool:
     )
 
 
-def require_writable(path: str, current: Snapshot | None, *, removing: bool) -> None:
+def require_writable(path: str, current: FileSnapshot | None, *, removing: bool) -> None:
     if current and not removing:
         if not _is_writable(path):
             raise OSError(errno.EACCES, "the file is read-only", path)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from node_agent.patch import workdir
 from node_agent.patch.attributes import Attributes, give_attributes
 from node_agent.patch.content import Content
-from node_agent.patch.workdir import Snapshot
+from node_agent.patch.workdir import FileSnapshot
 from node_agent.system.store import disk
 from node_agent.system.store.regular import open_regular
 
@@ -22,7 +22,7 @@ class FileChangedError(OSError):
 
 
 class Write:
-    """Takes the file at `path` from `current` to `data`; None stands for no file.
+    """Changes the file at `path` from `current` to `data`. None stands for no file.
 
     Its directory is left for the caller to sync, once for all the files in it.
     """
@@ -30,7 +30,7 @@ class Write:
     def __init__(
         self,
         path: str,
-        current: Snapshot | None,
+        current: FileSnapshot | None,
         data: Content | None,
         attributes: Attributes | None,
     ) -> None:
@@ -38,7 +38,7 @@ class Write:
         self.current = current
         self.data = data
         self.attributes = attributes
-        # Whether the file may differ from `current` through our doing, and be half written.
+        # Whether we may have changed the file, and whether it may be half written.
         self.touched = False
         self.torn = False
         self._staged: str | None = None
@@ -58,7 +58,10 @@ class Write:
         self._staged = temporary
 
     def perform(self) -> None:
-        """Raises FileChangedError, having done nothing, if the file is no longer `current`."""
+        """Make the change.
+
+        If the file is no longer `current`, do nothing but raise FileChangedError.
+        """
         workdir.require_real_parent(self.path)
         if self.current is None:
             if self._staged:
@@ -80,7 +83,10 @@ class Write:
                 self._overwrite(self.data)
 
     def _is_at_path(self, fd: int) -> bool:
-        """An editor may have renamed its new version into place while we compared the old."""
+        """Return whether `fd` is still the file at the path.
+
+        An editor may just have replaced it.
+        """
         return os.path.samestat(os.fstat(fd), os.lstat(self.path))
 
     def _create(self, staged: str) -> None:

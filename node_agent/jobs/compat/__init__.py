@@ -1,1 +1,1 @@
-"""Living beside remote-fleet: its jobs, and the files that let it see ours."""
+"""Running beside remote-fleet: its jobs, and the files that let it see ours."""

@@ -50,7 +50,7 @@ def status_path(log_path: str) -> str:
 
 
 def displaced_outcome_path(job_id: str) -> str:
-    """Where we keep the exit record of a job of remote-fleet's whose log we appended to."""
+    """Return where we keep the exit record of a remote-fleet job whose log we appended to."""
     return f"{paths.state_dir()}/displaced-exits/{job_id}.json"
 
 
@@ -78,7 +78,10 @@ def read_listed(job_id: str) -> Listed | None:
 
 
 def displace_outcome(log_path: str) -> None:
-    """An exit record is never there in advance, and an earlier job keeps its result."""
+    """Remove an earlier job's exit record from beside the log, where it would pass for ours.
+
+    If that job was remote-fleet's, keep a copy, because it has no other record of its result.
+    """
     earlier = read_outcome(status_path(log_path))
     if earlier and (listed := read_listed(earlier.job_id)) and listed.host is None:
         durable.write_json(displaced_outcome_path(listed.job_id), earlier)
@@ -86,6 +89,7 @@ def displace_outcome(log_path: str) -> None:
 
 
 def announce(job: Job, command: str, git_sha: str | None) -> None:
+    """Write the files through which remote-fleet sees a job of ours that is starting."""
     import hashlib
 
     record = job.record

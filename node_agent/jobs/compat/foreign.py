@@ -20,13 +20,13 @@ from node_agent.system.tools.tmux import Pane, Tmux
 
 
 class ForeignJobs:
-    """One look at them: tmux is asked once at most, and only if it has to be."""
+    """remote-fleet's jobs at one moment. tmux is asked at most once, and only if needed."""
 
     def __init__(self, settings: NodeSettings) -> None:
         self._settings = settings
 
     def newest(self, session: str | None, limit: int, ours: Collection[str] = ()) -> list[Listed]:
-        """The newest `limit`, and any older one that runs. `session` may be a job id."""
+        """List the newest `limit` jobs, and any older one that runs. `session` may be a job id."""
         names = durable.list_directory(exports.records_dir())
         ids = [name[:-5] for name in names if name.endswith(".json") and name[:-5] not in ours]
         if session:
@@ -69,7 +69,7 @@ class ForeignJobs:
         return job
 
     def stop(self, job: JobStatus, grace: float, signal_number: int) -> Swept:
-        """Raises rather than guess whose a session is."""
+        """Stop one of remote-fleet's jobs. Raise if no tmux session is provably that job's."""
         listed = exports.read_listed(job.job_id)
         pane = self._pane_of(job.job_id) if job.exit_code is None else None
         if listed is None or pane is None:

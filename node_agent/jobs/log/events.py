@@ -51,7 +51,7 @@ class EventWriter:
         try:
             disk.write(fd, b"".join(lines))
         except OSError:
-            disk.truncate(fd, size)  # Half a line would spoil the next one too.
+            disk.truncate(fd, size)  # Half a line would corrupt the next one too.
             raise
         self._size = start + sum(map(len, lines))
         if events:

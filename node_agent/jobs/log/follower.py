@@ -18,7 +18,7 @@ DRAIN_SECONDS = 2.0
 
 
 class Follower:
-    """Events are taken from `start_offset` on. The ring also has the lines before it."""
+    """Follows one log. Events start at `start_offset`, and the ring also has earlier lines."""
 
     def __init__(self, log_path: str, start_offset: int) -> None:
         # There may be more to read already, so poll again without sleeping.
@@ -38,18 +38,18 @@ class Follower:
             self._events.record([])
 
     def poll(self) -> bytes:
-        """Take in what is new, and return the newest of it. A failing disk never raises."""
-        chunk = self._take_in()
-        # Only a read that finds nothing proves that the ring is the whole story.
+        """Read new output, and return the end of it. A disk error is never raised."""
+        chunk = self._read_more()
+        # Only a read that finds nothing proves that the ring is up to date.
         if 0 < len(chunk) < CHUNK_BYTES:
-            chunk = chunk[-MIRROR_BYTES:] + self._take_in()
+            chunk = chunk[-MIRROR_BYTES:] + self._read_more()
         if self._ring_changed and time.monotonic() >= self._ring_due:
             self._write_ring()
         return chunk[-MIRROR_BYTES:]
 
     def close(self) -> None:
         deadline = time.monotonic() + DRAIN_SECONDS
-        while self._take_in():
+        while self._read_more():
             if time.monotonic() >= deadline:
                 self._skip_to_the_end()
                 break
@@ -57,7 +57,7 @@ class Follower:
         self._write_ring()
         self._source.close()
 
-    def _take_in(self) -> bytes:
+    def _read_more(self) -> bytes:
         seen = self._source.seen
         try:
             chunk = self._source.read(CHUNK_BYTES)
@@ -72,7 +72,7 @@ class Follower:
         return chunk
 
     def _skip_to_the_end(self) -> None:
-        """How the job ended matters more than what we are too far behind to read."""
+        """Skip what we are too far behind to read, because the job's last lines matter more."""
         with suppress(OSError):
             for cursor in self._source.cursors:
                 skipped = os.fstat(cursor.fd).st_size - CHUNK_BYTES - cursor.offset
@@ -81,8 +81,8 @@ class Follower:
                     text = f"[{skipped:,} bytes came too fast to examine; they are in the log]"
                     self._ring.feed(f"\n{text}\n".encode())
                     self._record([Finding("warning", text, text)])
-                self._take_in()
-        self._take_in()
+                self._read_more()
+        self._read_more()
 
     def _record(self, findings: list[Finding]) -> None:
         if findings:
@@ -114,7 +114,7 @@ class Follower:
 
 
 def catch_up(log_path: str) -> None:
-    """Take in what was written after a follower was killed. Its last events may come twice."""
+    """Process what was written after a follower was killed. Its last events may be repeated."""
     with suppress(OSError):
         log, state = os.stat(log_path), reading.ring_state(log_path)
         offset = state.size if state and state.inode == log.st_ino else log.st_size - CHUNK_BYTES

@@ -1,4 +1,4 @@
-"""What lies in `<log>.orca/`, beside the supervisor's meta.json."""
+"""The files in `<log>.orca/`, other than the supervisor's meta.json."""
 
 import os
 from contextlib import suppress
@@ -60,7 +60,7 @@ def archive_path(log_path: str, number: int) -> str:
 
 
 def archive_numbers(log_path: str) -> list[int]:
-    """The rotated files of events, oldest first."""
+    """List the numbers of the rotated event files, oldest first."""
     names = list_directory(directory(log_path))
     numbers = (name.removeprefix("events-").removesuffix(".ndjson.gz") for name in names)
     return sorted(int(number) for number in numbers if number.isdecimal())

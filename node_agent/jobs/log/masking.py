@@ -12,7 +12,10 @@ class Mask:
         self._held = b""
 
     def feed(self, chunk: bytes) -> bytes:
-        """What can be shown now. An ending that may be the start of a key waits for the rest."""
+        """Return the masked output.
+
+        An ending that may be the start of a key is held for the rest.
+        """
         text = self._held + chunk
         cut = self._safe_length(text)
         self._held = text[cut:]
@@ -36,7 +39,7 @@ class Mask:
 
 
 def _spanning(text: bytes, key: bytes, cut: int) -> int | None:
-    """Where `key` starts before `cut` and ends after it, perhaps in a chunk yet to come."""
+    """Return where `key` starts if it spans `cut`. It may end in a chunk that is yet to come."""
     at = max(cut - len(key) + 1, 0)
     while (at := text.find(key[:1], at, cut)) >= 0:
         if key.startswith(text[at : at + len(key)]):

@@ -32,7 +32,7 @@ def find(lines: list[str]) -> Progress | None:
 
 
 def part_measured(lines: list[str]) -> str | None:
-    """The part of the run that `find`'s figures are for, or None if they count the whole run.
+    """Name the part of the run that `find`'s figures measure. None means the whole run.
 
     Nothing tells a bar for one epoch from a bar for all of them, so a bar is always named. Nor is
     the run's figure worked out from an epoch's, because epochs are numbered from 0 or from 1.
@@ -72,7 +72,7 @@ def _seconds_left(line: str) -> int | None:
 
 
 class Pace:
-    """Times the steps. The job's age would mislead: it may have resumed from a checkpoint."""
+    """Measures seconds per step. The job's age would mislead if it resumed from a checkpoint."""
 
     def __init__(self) -> None:
         self.seconds_per_step: float | None = None

@@ -1,4 +1,4 @@
-"""Looks at a log and its `.orca/`, at a cost that does not grow with the log."""
+"""Reads a log and its `.orca/` directory, at a cost that does not grow with the log."""
 
 import os
 from collections import deque
@@ -25,12 +25,12 @@ _MAX_LATEST_BYTES = 64 << 10
 
 
 def tail(log_path: str, lines: int) -> tuple[list[str], Literal["ring", "log"]]:
-    """The last cleaned lines, 2,000 at most, and where they came from. No log gives no lines."""
+    """Return the last cleaned lines (2,000 at most) and their source. A missing log has none."""
     return _tail(log_path, min(lines, RING_LINES), _MAX_WINDOW_BYTES)
 
 
 def tail_page(log_path: str, count: int) -> tuple[list[str], Literal["ring", "log"], bool]:
-    """As `tail`, and whether there may be earlier lines."""
+    """Return what `tail` does, and whether there may be earlier lines."""
     lines, source = tail(log_path, count + 1)
     if not lines:
         os.stat(log_path)  # A log that has gone is not an empty one.
@@ -41,7 +41,7 @@ def tail_page(log_path: str, count: int) -> tuple[list[str], Literal["ring", "lo
 
 
 def events_page(log_path: str, limit: int) -> tuple[list[LogEvent], bool]:
-    """As `events`, and whether there may be earlier ones."""
+    """Return what `events` does, and whether there may be earlier ones."""
     if os.path.exists(layout.events_path(log_path)):
         found, whole = events(log_path, limit + 1), True
     else:
@@ -50,7 +50,7 @@ def events_page(log_path: str, limit: int) -> tuple[list[LogEvent], bool]:
 
 
 def latest(log_path: str) -> Latest | None:
-    """None if the job has written nothing, or its log cannot be read."""
+    """Return the job's last line and progress, or None if its log is empty or unreadable."""
     lines = latest_lines(log_path)
     if not lines:
         return None
@@ -63,7 +63,7 @@ def latest(log_path: str) -> Latest | None:
 
 
 def latest_lines(log_path: str) -> list[str]:
-    """The few lines in which progress is sought."""
+    """Return the last few lines, which are searched for progress."""
     try:
         return _own_lines(_tail(log_path, progress.LINES_EXAMINED + 1, _MAX_LATEST_BYTES)[0])
     except OSError:
@@ -71,7 +71,7 @@ def latest_lines(log_path: str) -> list[str]:
 
 
 def events(log_path: str, limit: int) -> list[LogEvent]:
-    """The newest events, oldest first."""
+    """Return the newest `limit` events, oldest first."""
     found: list[LogEvent] = []
     with suppress(FileNotFoundError):
         data, _ = _read_end(layout.events_path(log_path), min(limit << 12, _MAX_WINDOW_BYTES))
@@ -126,7 +126,7 @@ def _last_lines(path: str, count: int, max_bytes: int, *, clean: bool) -> list[s
 
 
 def _read_end(path: str, size: int) -> tuple[bytes, bool]:
-    """The last bytes of a file, and whether they are all of it."""
+    """Return the last `size` bytes of a file, and whether they are all of it."""
     fd = open_regular(path)
     try:
         start = max(os.fstat(fd).st_size - size, 0)
@@ -136,7 +136,7 @@ def _read_end(path: str, size: int) -> tuple[bytes, bool]:
 
 
 def _own_lines(lines: list[str]) -> list[str]:
-    """Without the supervisor's lines, or those of an earlier job that shares the log."""
+    """Drop the supervisor's lines, and those of an earlier job that shares the log."""
     own: list[str] = []
     for line in lines:
         if _STARTED in line:
@@ -147,7 +147,7 @@ def _own_lines(lines: list[str]) -> list[str]:
 
 
 def _events_in_log(log_path: str) -> tuple[list[LogEvent], bool]:
-    """For a log that nobody followed. When each line was written is not known."""
+    """Scan the end of a log that no supervisor followed. These events have no times."""
     from node_agent.jobs.log.scan import Scanner
 
     data, whole = _read_end(log_path, _MAX_WINDOW_BYTES)

@@ -1,4 +1,4 @@
-"""From raw output to the last lines that a person would have seen."""
+"""Turning raw output into the last lines that a person would have seen on a terminal."""
 
 import re
 from collections import deque
@@ -43,7 +43,7 @@ class Ring:
             self._lines.append((text, count))
 
     def lines(self) -> list[str]:
-        """Oldest first. The last may be a line that has no newline yet."""
+        """Return the lines, oldest first. The last may have no newline yet."""
         lines = [
             text if count == 1 else f"{text} [repeated {count} times]"
             for text, count in self._lines
@@ -54,12 +54,12 @@ class Ring:
 
 
 def clean_line(raw: bytes) -> str:
-    """The latest state of a line, which carriage returns may have redrawn many times."""
+    """Return the latest state of a line, which carriage returns may have redrawn many times."""
     return _clean_drawing(raw) if b"\r" not in raw else _clean_drawing(_latest_drawing(raw))
 
 
 def whole_lines(raw: bytes) -> list[str]:
-    """Each line that ends in `raw`, cleaned, but neither folded nor cut."""
+    """Return each line that ends in `raw`, cleaned, without folding repeats or cutting."""
     return [
         as_displayed(_latest_drawing(line).lstrip(b"\0").decode(errors="replace"))
         for line in _plain_line_ends(raw).split(b"\n")[:-1]
@@ -88,7 +88,7 @@ def _clean_drawing(raw: bytes) -> str:
 
 
 def _latest_drawing(raw: bytes) -> bytes:
-    """A bar that wipes itself leaves blank drawings after its last real one."""
+    """Return a line's last redraw that is not blank. A bar that erases itself ends with blanks."""
     for _attempt in range(_REDRAWS_EXAMINED):
         raw, _, drawing = raw.rstrip(b"\r").rpartition(b"\r")
         if not raw or _clean_drawing(drawing):
@@ -120,7 +120,7 @@ def _shorten(unfinished: bytes) -> bytes:
 
 
 def _newest_runs(data: bytes, end: int, wanted: int) -> list[tuple[str, int]]:
-    """Lines and how often each repeats, newest first. Older ones are never even cleaned."""
+    """Return lines with their repeat counts, newest first. Older lines are not even cleaned."""
     runs: list[tuple[str, int]] = []
     for block in _blocks_backwards(data, end, b"\n"):
         for raw, same in groupby(reversed(block.split(b"\n"))):

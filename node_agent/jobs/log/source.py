@@ -47,7 +47,7 @@ class Source:
             self.cursors.append(Cursor(path, offset))
 
     def read(self, limit: int) -> bytes:
-        """Up to `limit` new bytes, all from one file. No bytes means that all has been read."""
+        """Return up to `limit` new bytes, all from one file, or none once all has been read."""
         try:
             status = os.stat(self._path)
         except OSError:
@@ -64,7 +64,7 @@ class Source:
         return b""
 
     def adopt(self, at_path: os.stat_result) -> bool:
-        """Begin on the file that is at the path, if it is new to us."""
+        """Start reading the file that is now at the path. Return False if we already are."""
         if any(cursor.inode == at_path.st_ino for cursor in self.cursors):
             return False
         replacement = Cursor(self._path, 0)

@@ -1,6 +1,6 @@
-"""A log's lines as they come, from a place that a later connection can go on from.
+"""Streaming a log's lines, from a position at which a later connection can resume.
 
-Nothing is held back in memory: a place only moves past bytes whose lines have been handed out.
+Nothing is held back in memory: a position only moves past bytes whose lines have been returned.
 """
 
 import codecs
@@ -34,7 +34,10 @@ class Stream:
             cursor.seek(_start_of_last_lines(cursor.fd, lines))
 
     def resume(self, places: list[Place]) -> bool:
-        """False if a file has gone, and with it whatever it held after its place."""
+        """Continue from `places`.
+
+        Return False if a file has gone, so that some lines may be lost.
+        """
         self._source.close()
         for place in places:
             with suppress(OSError):
@@ -47,7 +50,7 @@ class Stream:
         return [Place(c.inode, c.offset, c.mark) for c in self._source.cursors]
 
     def read(self) -> list[str] | None:
-        """The next lines; None once all that have ended are read."""
+        """Return the next lines, or None once every complete line has been read."""
         self.unfinished = ""
         for cursor in self._source.cursors:
             if (lines := self._read(cursor, final=False)) is not None:
@@ -58,7 +61,7 @@ class Stream:
         return None
 
     def rest(self) -> Iterator[list[str]]:
-        """All that is there now, and no more: what a job left running may write on for ever."""
+        """Yield what is in the log now and no more, since a leftover process may write for ever."""
         with suppress(FileNotFoundError):
             self._source.adopt(os.stat(self._path))
         self.unfinished = ""
@@ -86,7 +89,7 @@ class Stream:
 
 
 def _take(data: bytes, final: bool) -> tuple[int, bytes]:
-    """How many bytes can be handed out, and those bytes with any newline that they need."""
+    """Return how many bytes can be handed out, and those bytes with any newline that they need."""
     if end := ring.end_of_last_line(data):
         return end, data[:end]
     if (end := data.rfind(b"\r", 0, -_MAX_DRAWINGS_BYTES)) > 0:
@@ -114,7 +117,7 @@ def _start_of_last_lines(fd: int, count: int) -> int:
 
 
 def _current_name(path: str, inode: int) -> str:
-    """A log that was rotated while nobody followed it is still beside its successor."""
+    """Find the file with this inode, which may have been rotated to a name beside `path`."""
     with suppress(FileNotFoundError):
         if os.stat(path).st_ino == inode:
             return path

@@ -16,8 +16,8 @@ _MAX_UNSHOWN_BYTES = 1 << 20
 _MAX_CHUNKS_AT_EXIT = 256
 
 
-class Pane:
-    """With `terminal_fd`, the job's own terminal is relayed both ways, and copied to the log."""
+class PaneRelay:
+    """Shows output in the pane. A `terminal_fd` is relayed both ways, and copied to the log."""
 
     def __init__(self, log_fd: int, terminal_fd: int | None, hidden: Sequence[bytes]) -> None:
         self._log_fd = log_fd
@@ -38,7 +38,10 @@ class Pane:
             del self._unshown[:-_MAX_UNSHOWN_BYTES]
 
     def relay(self, timeout: float, wake_on: int) -> bool:
-        """Wait for something to do, and do it. True if the job wrote to its terminal."""
+        """Wait for input or output, and pass it on.
+
+        Return whether the job wrote to its terminal.
+        """
         readers, writers = [wake_on], [_DISPLAY] if self._unshown else []
         if (terminal := self._terminal_fd) is not None:
             readers.append(terminal)
@@ -65,7 +68,7 @@ class Pane:
         return terminal in readable and self._take_output()
 
     def drain(self) -> None:
-        """Take in the job's last words. One that it left behind may never stop writing."""
+        """Read the job's last output, up to a limit, since a leftover process may never stop."""
         for _ in range(_MAX_CHUNKS_AT_EXIT):
             if not self._take_output():
                 break

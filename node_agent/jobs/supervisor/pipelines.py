@@ -84,13 +84,16 @@ def failed_stage(command: Command | None, report_path: str) -> StoredStage | Non
 
 
 def _is_failure(code: int, stage: str | None) -> bool:
-    """`yes | head` ends by SIGPIPE, and grep exits 1 when no line matches."""
+    """Return whether a stage failed. `yes | head` ends by SIGPIPE, and grep exits 1 on no match."""
     found_nothing = code == 1 and stage is not None and _SEARCHES.match(stage)
     return code not in (0, 128 + signal.SIGPIPE) and not found_nothing
 
 
 def _is_complete(command: str) -> bool:
-    """Whether a line can follow it. An open here-document, `|` or quote would take that in."""
+    """Return whether a line can be appended.
+
+    An open here-document, `|` or quote would absorb it.
+    """
     with suppress(OrcaError):
         bash = programs.require("bash")
         checked = programs.run([bash, "-n"], timeout=_CHECK_SECONDS, stdin=os.fsencode(command))
@@ -99,7 +102,7 @@ def _is_complete(command: str) -> bool:
 
 
 def _stages(command: str, count: int, *, is_last: bool) -> list[str | None]:
-    """The text of each stage of the pipeline that was reported. None where that is not certain."""
+    """Return the text of each stage of the reported pipeline, or None where that is uncertain."""
     candidates = [
         stages
         for stages in _pipelines(command)

@@ -33,7 +33,7 @@ class Started(Struct):
 
 
 def start(job: Job, spec: Spec, watcher: Watcher | None, term: str) -> Started:
-    """Raises with nothing left behind."""
+    """Open the log and start the job's first process. A failure leaves nothing behind."""
     record = job.record
     Limits(spec.umask).apply()
     user = login.fresh(spec.shell_init if watcher else None)
@@ -79,7 +79,10 @@ def start(job: Job, spec: Spec, watcher: Watcher | None, term: str) -> Started:
 
 @contextmanager
 def _opened_log(job: Job, appending: bool) -> Iterator[tuple[int, int]]:
-    """The log, with its first line, and where that starts. A failure removes what was made."""
+    """Open the log and write its first line. Yield its descriptor and that line's offset.
+
+    If the block fails, remove whatever was created.
+    """
     path = job.record.log_path
     made = [p for p in (layout.directory(path), path, *_parents(path)) if not os.path.lexists(p)]
     try:

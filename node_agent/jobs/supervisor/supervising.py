@@ -1,6 +1,6 @@
-"""One process a job, in its tmux pane: it starts the job, follows it, and records its end.
+"""The supervisor: one process for each job, which starts it, follows it and records its end.
 
-The job has a session of its own, so neither the death of tmux nor ours harms it.
+The job has a process session of its own, so it survives the death of tmux or of the supervisor.
 """
 
 import os
@@ -16,7 +16,7 @@ from node_agent.jobs.log.follower import Follower
 from node_agent.jobs.registry import Job
 from node_agent.jobs.supervisor import exit_detail, starting
 from node_agent.jobs.supervisor.children import Children
-from node_agent.jobs.supervisor.pane import Pane
+from node_agent.jobs.supervisor.pane import PaneRelay
 from node_agent.jobs.supervisor.tracker import Tracker
 from node_agent.jobs.supervisor.watcher import Watcher
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
@@ -41,7 +41,7 @@ def supervise(spec_path: str, watcher_for: Callable[[Job], Watcher]) -> None:
     tmux_socket = os.environ.get("TMUX", "").rsplit(",", 2)[0]
     term = os.environ.get("TERM", "screen")
     supervisor = _Supervisor(job)
-    if not _claim(job, records.SupervisorRecord(supervisor.pin, tmux_socket or None)):
+    if not _register(job, records.SupervisorRecord(supervisor.pin, tmux_socket or None)):
         return
     try:
         spec = job.read(records.SPEC, records.Spec)
@@ -54,19 +54,20 @@ def supervise(spec_path: str, watcher_for: Callable[[Job], Watcher]) -> None:
         started = starting.start(job, spec, watcher, term)
     except Exception as error:
         if not _report_start(job, records.StartRecord(None, failures.explain(error).message)):
-            # Withdrawing the claim needs no room, and also says that nothing was started.
+            # Removing our record needs no disk space, and also says that nothing was started.
             with suppress(OSError):
                 durable.remove_file(job.path(records.SUPERVISOR))
         return
     supervisor.run(started, watcher, spec.command)
 
 
-def _claim(job: Job, record: records.SupervisorRecord) -> bool:
+def _register(job: Job, record: records.SupervisorRecord) -> bool:
+    """Create supervisor.json. Return whether that gave us the right to start the job."""
     try:
         durable.write_json(job.path(records.SUPERVISOR), record, exclusive=True)
     except OSError:
         return False
-    # An undo may have come and gone, and our write have made the directory anew.
+    # The launch may already have been undone, and our write may have recreated the directory.
     return job.has(records.JOB)
 
 
@@ -127,7 +128,9 @@ class _Supervisor:
         if not self._start_is_recorded:
             with suppress(OSError, OrcaError):
                 self._held.enter_context(locks.locked(self._job.path(records.SUPERVISOR), 5))
-        self._pane = Pane(started.log_fd, started.terminal_fd, watcher.hidden() if watcher else ())
+        self._pane = PaneRelay(
+            started.log_fd, started.terminal_fd, watcher.hidden() if watcher else ()
+        )
         self._follower = Follower(self._job.record.log_path, started.log_offset)
         if watcher:
             threading.Thread(target=self._watch, args=(watcher,), daemon=True).start()
@@ -168,7 +171,7 @@ class _Supervisor:
 
     def _sweep(self) -> records.ExitRecord:
         if self._failure_code is not None:
-            signalling.end_remains(self._job, DEFAULT_GRACE_SECONDS, self._pause)
+            signalling.end_leftovers(self._job, DEFAULT_GRACE_SECONDS, self._pause)
             return ending.exited(self._failure_code, self._remaining())
         request = self._job.try_read(records.STOP, records.StopRecord)
         grace = request.grace_seconds if request else DEFAULT_GRACE_SECONDS
@@ -177,7 +180,7 @@ class _Supervisor:
         return ending.stopped(self._remaining() if swept.survivors else [])
 
     def _result(self, exit_code: int) -> records.ExitRecord | None:
-        """None while a stop is still giving the rest of the job its time."""
+        """Return the exit record, or None while a stop waits for the job's other processes."""
         if not self._is_being_stopped():
             return ending.exited(exit_code, self._remaining())
         quiet = time.monotonic() - self._reaped_at > _QUIET_AFTER_STOP_SECONDS
@@ -194,7 +197,7 @@ class _Supervisor:
             return [process.pin for process in job_processes.of(self._job).look().owned]
 
     def _pause(self, seconds: float) -> None:
-        """Sleep for at most so long, keeping the pane and the ring up to date."""
+        """Sleep for at most `seconds`, keeping the pane and the ring up to date."""
         now = time.monotonic()
         if self._pane.relay(max(min(seconds, self._follow_at - now), 0), self._signals):
             self._follow_at = min(self._follow_at, now + _BUSY_SECONDS)
@@ -282,7 +285,7 @@ class _Supervisor:
             time.sleep(_IDLE_SECONDS)
 
     def _record(self, result: records.ExitRecord) -> None:
-        """On a full disk we are the only one who knows the exit code, so we stay and try again."""
+        """Write the exit record. Retry on a full disk, because only we know the exit code."""
         while os.path.isdir(self._job.directory):
             try:
                 ending.finish(self._job, result, self._follower.close)

@@ -5,10 +5,13 @@ from typing import Protocol
 
 class Watcher(Protocol):
     def invocation(self, login_env: dict[str, str], /) -> tuple[list[str], dict[str, str]]:
-        """The argv and the environment to start, given a fresh login's after `shell_init`."""
+        """Return the argv and environment to start.
+
+        `login_env` is a login's, after `shell_init`.
+        """
 
     def hidden(self) -> list[bytes]:
-        """The keys in that environment, which the log must not hold."""
+        """Return the API keys in that environment, which must be masked in the log."""
 
     def tick(self) -> None:
-        """Called about once a second, in a thread that ends with the supervisor."""
+        """Check on the worker. Called about once a second, in a thread of the supervisor."""

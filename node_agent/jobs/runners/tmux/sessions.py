@@ -18,7 +18,7 @@ def start_supervisor(job: Job, tmux: Tmux) -> bool:
     """Start the supervisor in tmux, and return whether it reported on the job's start.
 
     A tmux.conf can crash its server, hang it, or end the pane. Then a server with no config is
-    used, which is safe because only one supervisor can ever claim the job.
+    used, which is safe because only one supervisor can ever start the job.
     """
     try:
         reported = _await_report(job, _open_session(job, tmux))

@@ -17,14 +17,14 @@ _LAUNCH_SECONDS = 15
 
 
 def stop(job: Job, grace: float, signal_number: int) -> Swept:
-    """End whatever is left of the job, ended or not. With no `survivors`, it has an exit record."""
+    """End whatever is left of the job. Unless there are `survivors`, write its exit record."""
     swept = _interrupt_launch(job, grace)
     if judging.judge(job).abandoned or not job.has(records.JOB):
         return swept
     swept = swept.followed_by(signalling.end_processes(job, grace, signal_number))
     supervisor = job_processes.supervisor_pin(job)
     deadline = time.monotonic() + _SUPERVISOR_SECONDS
-    # It stays while it has children, and so sees one that is too quick for a scan.
+    # The supervisor stays while it has children, so it knows of any that our scan missed.
     while supervisor and not swept.survivors and not processes.await_end(supervisor, 0.3):
         if time.monotonic() >= deadline:
             break
@@ -39,7 +39,7 @@ def stop(job: Job, grace: float, signal_number: int) -> Swept:
 
 
 def _interrupt_launch(job: Job, grace: float) -> Swept:
-    """Wait for a launch in progress. One whose setup command is ended fails, and undoes itself."""
+    """Wait for a launch in progress. Ending its setup command makes it fail and undo itself."""
     swept = Swept()
     seconds_left = float(_LAUNCH_SECONDS)
     while _is_being_prepared(job) or judging.judge(Job(job.directory)).starting:
