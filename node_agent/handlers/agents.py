@@ -1,7 +1,6 @@
 """Talking to a worker's agent."""
 
-from node_agent.jobs import lookup
-from node_agent.jobs.terminal import Terminal
+from node_agent.jobs import lookup, runners
 from node_agent.protocol.agents import Attach, Attachment, Send, Sent, check_message
 from node_agent.system.context import Context
 from node_agent.workers.agents import send as sending
@@ -14,5 +13,5 @@ def send(request: Send, context: Context) -> Sent:
 
 def attach(request: Attach, context: Context) -> Attachment:
     return Attachment(
-        Terminal(lookup.require_ours(request.session, context.settings)).attach_argv()
+        runners.terminal_of(lookup.require_ours(request.session, context.settings)).attach_argv()
     )

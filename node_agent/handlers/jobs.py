@@ -57,14 +57,14 @@ class _LaunchSteps:
         self._request = request
         self._context = context
 
-    def admit(self, _job: Job) -> launching.Plan:
+    def admit(self, _job: Job) -> launching.AdmittedJob:
         request = self._request
         workdir = self._context.path(request.options.workdir)
         oneoff.require_directory(workdir)
         allocation = gpus.allocate(
             request.options.gpus, request.options.env, self._context.settings
         )
-        return launching.Plan(
+        return launching.AdmittedJob(
             workdir=workdir,
             command=request.command,
             log_path=self._context.path(request.options.log_path)
@@ -84,7 +84,7 @@ def stop(request: Stop, context: Context) -> Stopped:
     grace, number = request.grace_seconds, signal.Signals[f"SIG{signal_name(request.signal)}"]
     job, foreign = lookup.find(request.session, context.settings), ForeignJobs(context.settings)
     if job is None:
-        foreign.refuse_stranger(request.session)
+        foreign.refuse_unowned_session(request.session)
         raise lookup.not_found(request.session, context.settings)
     if not isinstance(job, Job):
         theirs = foreign.describe(job)

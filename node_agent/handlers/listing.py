@@ -63,7 +63,7 @@ def listing(request: Status, settings: NodeSettings) -> Listing:
 def summarise(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | None) -> JobStatus:
     """All that decides whether a job needs the user. It reads no log, and does not ask gh."""
     found = describe.describe(job, verdict, node, snapshot)
-    record = state.readable(job, records.JOB, records.JobRecord)
+    record = job.try_read(records.JOB, records.JobRecord)
     if record is None or record.kind != "worker":
         return found
     from node_agent.workers import status as worker_status

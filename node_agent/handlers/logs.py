@@ -43,11 +43,11 @@ def errors(request: Errors, context: Context) -> LogEvents:
 
 
 def screen(request: Screen, context: Context) -> LogTail:
-    from node_agent.jobs.terminal import Terminal
+    from node_agent.jobs import runners
     from node_agent.workers.agents.secrets import without_keys
 
     job = lookup.require_ours(request.session, context.settings)
-    lines = printable(without_keys(job, Terminal(job).screen())).splitlines()
+    lines = printable(without_keys(job, runners.terminal_of(job).screen())).splitlines()
     return LogTail(job.session, "running", job.record.log_path, lines, "screen", False)
 
 
@@ -69,7 +69,7 @@ def _send_until_ended(writer: LogWriter, stream: Stream, peer: Peer) -> LogEnd:
 
     # Even a silent job gives the controller a position to come back to.
     send([])
-    while (standing := writer.look()).may_write:
+    while (now := writer.look()).may_write:
         judge_at = time.monotonic() + _JUDGE_SECONDS
         while time.monotonic() < judge_at:
             shown = stream.unfinished
@@ -79,4 +79,4 @@ def _send_until_ended(writer: LogWriter, stream: Stream, peer: Peer) -> LogEnd:
             peer.receive(_POLL_SECONDS if lines is None else 0)
     for lines in stream.rest():
         send(lines)
-    return LogEnd(standing.state, standing.exit_code)
+    return LogEnd(now.state, now.exit_code)

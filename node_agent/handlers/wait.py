@@ -2,8 +2,8 @@
 
 from node_agent.handlers import listing
 from node_agent.handlers.status import job_status
-from node_agent.jobs import lookup, records, registry, state, undone
-from node_agent.jobs.compat.exports import Listed
+from node_agent.jobs import lookup, records, state, undone
+from node_agent.jobs.compat.exports import RemoteFleetRecord
 from node_agent.jobs.compat.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
 from node_agent.jobs.undone import UndoneLaunch
@@ -18,12 +18,12 @@ from node_agent.system.context import Context
 _POLL_SECONDS = 0.25
 _LAST_LINES = 10
 
-Followed = Job | Listed | UndoneLaunch
+Followed = Job | RemoteFleetRecord | UndoneLaunch
 
 
 def await_change(request: AwaitChange, context: Context) -> list[Change]:
     followed = {
-        name: _find(seen.job_id if seen else name, context)
+        name: lookup.require_job_or_undone(seen.job_id if seen else name, context.settings)
         for name, seen in request.sessions.items()
     }
     while True:
@@ -42,16 +42,6 @@ def await_change(request: AwaitChange, context: Context) -> list[Change]:
         context.peer.receive(_POLL_SECONDS)
 
 
-def _find(name: str, context: Context) -> Followed:
-    job, launch = lookup.find(name, context.settings), undone.find(name)
-    job_id = job.id if isinstance(job, Job) else job and job.job_id
-    if launch and (not job_id or registry.stamp_of(job_id) < registry.stamp_of(launch.job_id)):
-        return launch
-    if job is None:
-        raise lookup.not_found(name, context.settings)
-    return job
-
-
 def _after_any_undo(job: Followed, context: Context) -> Followed:
     """Nobody else may come to undo an interrupted launch, so the wait does that itself."""
     if not isinstance(job, Job):
@@ -68,10 +58,10 @@ def _after_any_undo(job: Followed, context: Context) -> Followed:
 def _mark(job: Followed, foreign: ForeignJobs) -> str:
     if isinstance(job, UndoneLaunch):
         return "undone"
-    if isinstance(job, Listed):
+    if isinstance(job, RemoteFleetRecord):
         return foreign.describe(job).state
     verdict = state.judge(job)
-    record = state.readable(job, records.JOB, records.JobRecord)
+    record = job.try_read(records.JOB, records.JobRecord)
     if record is None or record.kind != "worker":
         return verdict.state
     worker = listing.summarise(job, verdict, "", None)
@@ -84,7 +74,9 @@ def _describe(job: Followed, foreign: ForeignJobs, context: Context) -> JobStatu
     if isinstance(job, Job):
         return job_status(job, Status(log_tail_lines=_LAST_LINES), context)
     found = (
-        foreign.describe(job) if isinstance(job, Listed) else job.describe(context.settings.name)
+        foreign.describe(job)
+        if isinstance(job, RemoteFleetRecord)
+        else job.describe(context.settings.name)
     )
     listing.assess(found)
     return listing.with_details(found, None, Status(), _LAST_LINES)

@@ -3,20 +3,20 @@
 from node_agent.jobs import records, registry
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
-from node_agent.system.process.ownership import Claim
+from node_agent.system.process.ownership import Ownership
 from node_agent.system.process.processes import Pin
 from node_agent.system.store import host
 
 
-def of(job: Job) -> Claim:
+def of(job: Job) -> Ownership:
     """Return all that the job's readable records say of its processes."""
     if _began_in_an_earlier_boot(job):
-        return Claim(job.id)
+        return Ownership(job.id)
     start = job.try_read(records.START, records.StartRecord)
     setup = job.try_read(records.SETUP, records.SetupRecord)
     seen = job.try_read(records.SEEN, records.SeenRecord)
     ended = job.try_read(records.EXIT, records.ExitRecord)
-    known = Claim(
+    known = Ownership(
         job.id,
         main=start.main if start else None,
         reaper=supervisor_pin(job),

@@ -31,8 +31,11 @@ from node_agent.system.store import build, durable, host, locks
 _SHOWN_COMMAND_CHARS = 1000
 
 
-class Plan(msgspec.Struct, kw_only=True):
-    """What was admitted. A worker has no `command`: its watcher gives one, which `title` names."""
+class AdmittedJob(msgspec.Struct, kw_only=True):
+    """What to run, as admission decided it.
+
+    A worker has no `command`. Its watcher supplies one, and `title` is shown in its place.
+    """
 
     workdir: str
     command: Command | None = None
@@ -45,7 +48,7 @@ class Plan(msgspec.Struct, kw_only=True):
 
 
 class Steps(Protocol):
-    def admit(self, job: Job, /) -> Plan:
+    def admit(self, job: Job, /) -> AdmittedJob:
         """Decide what to run, or refuse by raising.
 
         This runs under the admission lock, when `job` has a directory but no record yet.
@@ -81,12 +84,12 @@ def launch(
                     job = Job(f"{runner.jobs_dir()}/{registry.new_id(session)}")
                     launching.enter_context(locks.locked(job.path(records.LAUNCH_LOCK), 10))
                     with undo.on_failure(job, undo_steps):
-                        plan = steps.admit(job)
-                        _reserve(job, plan, operation_id, fingerprint, program)
+                        admitted = steps.admit(job)
+                        _reserve(job, admitted, operation_id, fingerprint, program)
             if earlier is None:
                 with undo.on_failure(job, undo_steps):
                     steps.prepare(job)
-                    _start(job, plan, settings, runner)
+                    _start(job, admitted, settings, runner)
                 return job, False
         if has_started(earlier):
             return earlier, True
@@ -123,22 +126,24 @@ def _require_free_name(session: str) -> None:
             )
 
 
-def _reserve(job: Job, plan: Plan, operation_id: str, fingerprint: str, program: str) -> None:
-    if plan.log_path:
-        _require_free_log(plan.log_path, plan.append_log)
-    shown = plan.title if plan.command is None else login.as_typed(plan.command)
+def _reserve(
+    job: Job, admitted: AdmittedJob, operation_id: str, fingerprint: str, program: str
+) -> None:
+    if admitted.log_path:
+        _require_free_log(admitted.log_path, admitted.append_log)
+    shown = admitted.title if admitted.command is None else login.as_typed(admitted.command)
     record = records.JobRecord(
-        kind="worker" if plan.command is None else "job",
+        kind="worker" if admitted.command is None else "job",
         operation_id=operation_id,
         fingerprint=fingerprint,
         started_at=time.time(),
         boot_id=host.boot_id(),
         build_directory=build.DIRECTORY,
         command=shown[:_SHOWN_COMMAND_CHARS],
-        workdir=plan.workdir,
-        log_path=plan.log_path or registry.default_log_path(job.id),
-        tty=plan.tty or plan.command is None,
-        gpus=plan.gpus,
+        workdir=admitted.workdir,
+        log_path=admitted.log_path or registry.default_log_path(job.id),
+        tty=admitted.tty or admitted.command is None,
+        gpus=admitted.gpus,
         runner_program=program,
     )
     durable.write_json(job.path(records.JOB), record)
@@ -154,14 +159,14 @@ def _require_free_log(path: str, appending: bool) -> None:
             raise LOG_EXISTS(f"{other.session} is writing to {path}", "Name another file.")
 
 
-def _start(job: Job, plan: Plan, settings: NodeSettings, runner: Runner) -> None:
+def _start(job: Job, admitted: AdmittedJob, settings: NodeSettings, runner: Runner) -> None:
     spec = records.Spec(
         seed=login.seed(),
-        command=plan.command,
-        env=plan.env,
+        command=admitted.command,
+        env=admitted.env,
         shell_init=settings.shell_init,
         umask=login.own_umask(),
-        append_log=plan.append_log,
+        append_log=admitted.append_log,
     )
     durable.write_json(job.path(records.SPEC), spec, sync=False)
     reported = runner.start(job, settings)

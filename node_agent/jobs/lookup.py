@@ -1,15 +1,16 @@
 """The one answer to "which job does this name or job id mean?": ours, or remote-fleet's."""
 
 from node_agent.jobs import registry, restore, state, undone
-from node_agent.jobs.compat.exports import Listed
+from node_agent.jobs.compat.exports import RemoteFleetRecord
 from node_agent.jobs.compat.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
+from node_agent.jobs.undone import UndoneLaunch
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import NO_SUCH_SESSION
 
 
-def find(name: str, settings: NodeSettings) -> Job | Listed | None:
+def find(name: str, settings: NodeSettings) -> Job | RemoteFleetRecord | None:
     """Return the live job of that name, ours before remote-fleet's, or else the newest."""
     jobs = named(name)
     ours = jobs[0] if jobs else None
@@ -25,11 +26,24 @@ def find(name: str, settings: NodeSettings) -> Job | Listed | None:
     return ours or next(iter(theirs), None)
 
 
-def require(name: str, settings: NodeSettings) -> Job | Listed:
+def require(name: str, settings: NodeSettings) -> Job | RemoteFleetRecord:
     found = find(name, settings)
     if found is None:
         raise not_found(name, settings)
     return found
+
+
+def require_job_or_undone(
+    name: str, settings: NodeSettings
+) -> Job | RemoteFleetRecord | UndoneLaunch:
+    """Like `require`, but return an undone launch of that name if it is newer than any job."""
+    job, launch = find(name, settings), undone.find(name)
+    job_id = job.id if isinstance(job, Job) else job and job.job_id
+    if launch and (not job_id or registry.stamp_of(job_id) < registry.stamp_of(launch.job_id)):
+        return launch
+    if job is None:
+        raise not_found(name, settings)
+    return job
 
 
 def require_ours(name: str, settings: NodeSettings) -> Job:
@@ -46,12 +60,12 @@ def named(name: str) -> list[Job]:
     return registry.named(name) if not jobs and restore.lost_jobs() else jobs
 
 
-def not_found(name: str, settings: NodeSettings) -> OrcaError:
+def not_found(name: str, settings: NodeSettings | None = None) -> OrcaError:
+    """Build the error for a name that no job has. With `settings`, it names the node."""
+    where = f" on {settings.name}" if settings else ""
     if launch := undone.find(name):
         return NO_SUCH_SESSION(
-            f"{name} never started on {settings.name}: {launch.note}",
+            f"{name} never started{where}: {launch.note}",
             f"Start it again, or clear it with: orca-ctl status {name} --dismiss",
         )
-    return NO_SUCH_SESSION(
-        f"no job is named {name} on {settings.name}", "List them with: orca-ctl status"
-    )
+    return NO_SUCH_SESSION(f"no job is named {name}{where}", "List them with: orca-ctl status")

@@ -21,7 +21,7 @@ from node_agent.protocol.frames import Data
 from node_agent.protocol.jobs import Command, Ran
 from node_agent.system.context import Context
 from node_agent.system.process import login, processes
-from node_agent.system.process.ownership import RUN_TAG_PREFIX, TAG, Claim
+from node_agent.system.process.ownership import RUN_TAG_PREFIX, TAG, Ownership
 from node_agent.system.process.shell.capture import Login
 from node_agent.system.process.sweep import sweep
 from node_agent.system.store import disk, durable
@@ -81,7 +81,7 @@ def run(
         _relay({out: "stdout", err: "stderr"}, result, context, None if stream else captures)
         report = os.read(result, _CHUNK_BYTES)
     if not report:
-        sweep(Claim(tag), _GRACE_SECONDS)
+        sweep(Ownership(tag), _GRACE_SECONDS)
         raise INTERNAL("the process that monitored the command died, so how it ended is not known")
     ran = msgspec.msgpack.decode(report, type=Ran)
     ran.stdout, ran.stderr = captures[out].text(), captures[err].text()
@@ -141,31 +141,31 @@ def _monitor(
         preexec_fn=user.limits.apply,
     )
     tag = user.variables[TAG]
-    claim = Claim(tag, main=processes.pin_of(child.pid), reaper=processes.pin_of(os.getpid()))
-    claim.sessions.add(child.pid)  # It may be gone before the first look finds its session.
-    _record_for_job(claim)
+    known = Ownership(tag, main=processes.pin_of(child.pid), reaper=processes.pin_of(os.getpid()))
+    known.sessions.add(child.pid)  # It may be gone before the first look finds its session.
+    _record_for_job(known)
     deadline = time.monotonic() + (timeout or float("inf"))
     while (left := deadline - time.monotonic()) > 0:
         ready = select.select([signals, cancel], [], [], min(left, 3600))[0]
         if cancel in ready or (ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
             break
         if (exit_code := processes.reap().get(child.pid)) is not None:
-            _record_for_job(claim)
+            _record_for_job(known)
             return Ran(exit_code)
-    survivors = sweep(claim, _GRACE_SECONDS).survivors
+    survivors = sweep(known, _GRACE_SECONDS).survivors
     processes.reap()
     exit_code = TIMED_OUT_EXIT_CODE if left <= 0 else 128 + signal.SIGTERM
     return Ran(exit_code, timed_out=left <= 0, survivors=survivors)
 
 
-def _record_for_job(claim: Claim) -> None:
+def _record_for_job(known: Ownership) -> None:
     """Record a setup command's processes, because macOS hides the tag of Apple's own programs."""
-    if claim.tag is None or claim.tag.startswith(RUN_TAG_PREFIX):
+    if known.tag is None or known.tag.startswith(RUN_TAG_PREFIX):
         return
-    job = registry.Job(f"{registry.jobs_dir()}/{claim.tag}")
+    job = registry.Job(f"{registry.jobs_dir()}/{known.tag}")
     with suppress(OSError, OrcaError):
         earlier = job.try_read(records.SETUP, records.SetupRecord)
-        pins = {process.pin for process in claim.look().owned}.union(
+        pins = {process.pin for process in known.look().owned}.union(
             earlier.pins if earlier else []
         )
         if job.has(records.JOB):

@@ -13,7 +13,7 @@ from node_agent.jobs import job_processes, records
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import processes
-from node_agent.system.process.ownership import Claim
+from node_agent.system.process.ownership import Ownership
 from node_agent.system.process.signal_order import SignalOrder
 from node_agent.system.process.sweep import Swept, sweep
 from node_agent.system.store import durable
@@ -33,12 +33,12 @@ def end_processes(
     With no `signal_number`, finish the stop that is already on record.
     """
     is_first = record_stop(job, grace)
-    claim = processes_to_end(job)
-    if claim.reaper:
+    known = processes_to_end(job)
+    if known.reaper:
         for number in (NOTICE, signal.SIGCONT):
-            processes.send(claim.reaper, number)
+            processes.send(known.reaper, number)
     if job.has(records.EXIT):
-        return sweep(claim, grace, order=SignalOrder(signal_number or signal.SIGTERM), pause=pause)
+        return sweep(known, grace, order=SignalOrder(signal_number or signal.SIGTERM), pause=pause)
     grace_ends_at = time.time() + grace
 
     def record_progress(order: SignalOrder) -> None:
@@ -48,8 +48,8 @@ def end_processes(
 
     order = _order_to_follow(job, signal_number, is_first)
     if order is None:
-        return sweep(claim, grace, send_term=False, pause=pause)
-    return sweep(claim, grace, order=order, on_progress=record_progress, pause=pause)
+        return sweep(known, grace, send_term=False, pause=pause)
+    return sweep(known, grace, order=order, on_progress=record_progress, pause=pause)
 
 
 def end_leftovers(job: Job, grace: float, pause: Callable[[float], object]) -> Swept:
@@ -90,8 +90,8 @@ def _order_to_follow(job: Job, signal_number: int | None, is_first: bool) -> Sig
     return SignalOrder(signal_number or signal.SIGTERM)
 
 
-def processes_to_end(job: Job) -> Claim:
+def processes_to_end(job: Job) -> Ownership:
     """Return the job's processes, without those that other jobs have recorded."""
-    claim = job_processes.of(job)
-    claim.foreign = job_processes.pins_of_others(job)
-    return claim
+    known = job_processes.of(job)
+    known.foreign = job_processes.pins_of_others(job)
+    return known

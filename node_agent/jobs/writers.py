@@ -38,7 +38,7 @@ def _ours(job: registry.Job) -> LogWriter:
     return LogWriter(job.id, job.record.log_path, look)
 
 
-def _theirs(listed: exports.Listed, settings: NodeSettings) -> LogWriter:
+def _theirs(listed: exports.RemoteFleetRecord, settings: NodeSettings) -> LogWriter:
     def look() -> WriterState:
         status = ForeignJobs(settings).describe(listed)
         # remote-fleet's job may stay `unknown` for ever, so nobody should wait for its output.

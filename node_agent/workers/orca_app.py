@@ -94,9 +94,9 @@ def open_terminal(job: Job, record: WorkerRecord, context: Context) -> None:
     """Show the worker's tmux session in the app."""
     with _at_most_a_warning("open a terminal", context):
         if is_installed():
-            from node_agent.jobs.terminal import Terminal
+            from node_agent.jobs import runners
 
-            attach = f"exec {shlex.join(Terminal(job).attach_argv())}"
+            attach = f"exec {shlex.join(runners.terminal_of(job).attach_argv())}"
             title, worktree = f"{job.session} (orca-fleet)", f"path:{record.worktree.path}"
             options = ["--worktree", worktree, "--title", title, "--command", attach]
             made = _ask(_Created, "terminal", "create", *options).terminal

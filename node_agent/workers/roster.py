@@ -16,7 +16,7 @@ class Worker:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.record = state.readable(job, record.FILE, record.WorkerRecord)
+        self.record = job.try_read(record.FILE, record.WorkerRecord)
 
     @cached_property
     def verdict(self) -> state.Verdict:

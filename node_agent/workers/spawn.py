@@ -89,7 +89,7 @@ class _Steps:
         self.limits.quota.check(self.provider)
         self.budget = memory.budget(request, self.limits.concurrency.worker_memory_bytes)
 
-    def admit(self, job: Job) -> launch.Plan:
+    def admit(self, job: Job) -> launch.AdmittedJob:
         request, node = self.request, self.context.settings.name
         self.previous = roster.named(request.session)
         worktree = self._resumed_worktree() if request.options.resume else self._new_worktree(job)
@@ -104,7 +104,7 @@ class _Steps:
             self.journal = self._new_record(worktree)
             record.write(job, self.journal)
             self.files.take(job.id, self.journal, self.limits.limit(self.options.backend))
-        return launch.Plan(workdir=worktree.path, title=self.options.backend)
+        return launch.AdmittedJob(workdir=worktree.path, title=self.options.backend)
 
     def prepare(self, job: Job) -> None:
         worktree = self.journal.worktree

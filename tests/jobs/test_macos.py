@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from node_agent.system.process import processes
-from node_agent.system.process.ownership import Claim
+from node_agent.system.process.ownership import Ownership
 from node_agent.system.process.sweep import sweep
 from tests.jobs.conftest import Jobs
 from tests.support.macos import imitate_macos, recorded_signals
@@ -77,8 +77,8 @@ def test_init_and_the_wildcard_pids_are_never_claimed_or_signalled(monkeypatch, 
         monkeypatch.setattr(os, name, lambda *arguments: sent.append(arguments))
     pin = processes.pin_of(pid)
 
-    assert Claim(None, main=pin).look().owned == []
-    sweep(Claim(None, main=pin), 0)
+    assert Ownership(None, main=pin).look().owned == []
+    sweep(Ownership(None, main=pin), 0)
     processes.send(pin, signal.SIGTERM)
     processes.send_to_group(pid, signal.SIGTERM)
     assert sent == []

@@ -13,7 +13,7 @@ from node_agent.system.store import durable, host, paths
 STOPPED_EXIT_CODE = 143
 
 
-class Listed(msgspec.Struct):
+class RemoteFleetRecord(msgspec.Struct):
     """`jobs/<job_id>.json`. Only ours name a `host`."""
 
     job_id: str
@@ -71,9 +71,9 @@ def read_outcome(path: str) -> Outcome | None:
     return None
 
 
-def read_listed(job_id: str) -> Listed | None:
+def read_listed(job_id: str) -> RemoteFleetRecord | None:
     with suppress(OSError, ValueError), open(record_path(job_id), "rb") as file:
-        return msgspec.json.decode(file.read(), type=Listed)
+        return msgspec.json.decode(file.read(), type=RemoteFleetRecord)
     return None
 
 
@@ -94,7 +94,7 @@ def announce(job: Job, command: str, git_sha: str | None) -> None:
 
     record = job.record
     started_at = iso(record.started_at, "+00:00")
-    listed = Listed(
+    listed = RemoteFleetRecord(
         job.id,
         job.session,
         record.workdir,

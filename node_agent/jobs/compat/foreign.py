@@ -7,12 +7,12 @@ from functools import cached_property
 
 from node_agent.jobs import registry
 from node_agent.jobs.compat import exports
-from node_agent.jobs.compat.exports import Listed, Outcome
+from node_agent.jobs.compat.exports import Outcome, RemoteFleetRecord
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import NOT_OUR_SESSION, JobStatus
 from node_agent.system.process import processes
-from node_agent.system.process.ownership import Claim
+from node_agent.system.process.ownership import Ownership
 from node_agent.system.process.signal_order import SignalOrder
 from node_agent.system.process.sweep import Swept, sweep
 from node_agent.system.store import durable
@@ -25,14 +25,16 @@ class ForeignJobs:
     def __init__(self, settings: NodeSettings) -> None:
         self._settings = settings
 
-    def newest(self, session: str | None, limit: int, ours: Collection[str] = ()) -> list[Listed]:
+    def newest(
+        self, session: str | None, limit: int, ours: Collection[str] = ()
+    ) -> list[RemoteFleetRecord]:
         """List the newest `limit` jobs, and any older one that runs. `session` may be a job id."""
         names = durable.list_directory(exports.records_dir())
         ids = [name[:-5] for name in names if name.endswith(".json") and name[:-5] not in ours]
         if session:
             ids = [job_id for job_id in ids if session in (job_id, registry.session_of(job_id))]
         ids.sort(key=registry.stamp_of, reverse=True)
-        found: list[Listed] = []
+        found: list[RemoteFleetRecord] = []
         while ids and len(found) < limit:
             found += _foreign(ids.pop(0))
         if ids:
@@ -41,7 +43,7 @@ class ForeignJobs:
                     found += _foreign(job_id)
         return found
 
-    def describe(self, listed: Listed) -> JobStatus:
+    def describe(self, listed: RemoteFleetRecord) -> JobStatus:
         job = JobStatus(
             node=self._settings.name,
             session=listed.session,
@@ -74,10 +76,10 @@ class ForeignJobs:
         pane = self._pane_of(job.job_id) if job.exit_code is None else None
         if listed is None or pane is None:
             if job.exit_code is None:
-                self.refuse_stranger(job.session)
+                self.refuse_unowned_session(job.session)
             return Swept()
-        claim = Claim(None, main=processes.pin_of(pane.pid))
-        swept = sweep(claim, grace, order=SignalOrder(signal_number))
+        known = Ownership(None, main=processes.pin_of(pane.pid))
+        swept = sweep(known, grace, order=SignalOrder(signal_number))
         if not swept.survivors:
             with suppress(OrcaError):  # As a rule it has closed by now, unless `remain-on-exit`.
                 tmux = Tmux(self._settings.tmux)
@@ -86,7 +88,8 @@ class ForeignJobs:
             _record_stop(listed)
         return swept
 
-    def refuse_stranger(self, session: str) -> None:
+    def refuse_unowned_session(self, session: str) -> None:
+        """Raise if a tmux session has this name, since nothing proves that it is a job's."""
         if any(pane.session == session for pane in self._panes):
             raise NOT_OUR_SESSION(
                 f"the tmux session {session} does not carry the id of a job of that name",
@@ -104,19 +107,19 @@ class ForeignJobs:
         return first if first and not first.is_dead else None
 
 
-def _foreign(job_id: str) -> list[Listed]:
+def _foreign(job_id: str) -> list[RemoteFleetRecord]:
     listed = exports.read_listed(job_id)
     return [listed] if listed and listed.host is None and listed.job_id == job_id else []
 
 
-def _outcome(listed: Listed) -> Outcome | None:
+def _outcome(listed: RemoteFleetRecord) -> Outcome | None:
     for path in (listed.status_path, exports.displaced_outcome_path(listed.job_id)):
         if (outcome := exports.read_outcome(path)) and outcome.job_id == listed.job_id:
             return outcome
     return None
 
 
-def _record_stop(listed: Listed) -> None:
+def _record_stop(listed: RemoteFleetRecord) -> None:
     if _outcome(listed) is None:
         now = exports.iso(time.time())
         outcome = Outcome(exports.STOPPED_EXIT_CODE, now, listed.job_id, listed.session, True)

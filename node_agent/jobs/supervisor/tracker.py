@@ -5,7 +5,7 @@ from contextlib import suppress
 from node_agent.jobs import records
 from node_agent.jobs.registry import Job
 from node_agent.system.process import processes
-from node_agent.system.process.ownership import Claim, Snapshot
+from node_agent.system.process.ownership import Ownership, Snapshot
 from node_agent.system.process.processes import Pin
 from node_agent.system.store import durable
 
@@ -36,10 +36,10 @@ class Tracker:
 
     def _record(self) -> None:
         table = processes.look_at_all(self._family)
-        claim = Claim(
+        known = Ownership(
             self._job.id, main=self._main, reaper=self._supervisor, recorded=self._recorded
         )
-        self._recorded = {process.pin for process in claim.look(Snapshot(table)).owned}
+        self._recorded = {process.pin for process in known.look(Snapshot(table)).owned}
         with suppress(OSError):
             if self._recorded - self._saved:
                 seen = records.SeenRecord(list(self._recorded))

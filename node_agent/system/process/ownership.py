@@ -17,7 +17,7 @@ _DAEMONS = {"tmux", "tmux: server", "screen", "SCREEN", "ssh-agent", "gpg-agent"
 
 
 class Snapshot:
-    """The processes at one moment. Several claims can share one."""
+    """The processes at one moment. Several `Ownership`s can share one."""
 
     def __init__(self, table: dict[int, Process] | None = None) -> None:
         self.table = processes.table() if table is None else table
@@ -40,7 +40,7 @@ class Members(Struct):
     spared: list[Process]
 
 
-class Claim:
+class Ownership:
     """What is known of a job's processes. It learns from each look, and so keeps hold of orphans.
 
     A process is the job's if it was recorded, carries the tag, descends from one of the job's

@@ -1,4 +1,4 @@
-"""Ending all that a claim covers: a signal, the grace period, then SIGKILL until none is left."""
+"""Ending the owned processes: a signal, the grace period, then SIGKILL until none is left."""
 
 import signal
 import time
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from node_agent.protocol.jobs import ProcessInfo
 from node_agent.system.process import processes, signal_order
-from node_agent.system.process.ownership import Claim, Members, Snapshot
+from node_agent.system.process.ownership import Members, Ownership, Snapshot
 from node_agent.system.process.processes import Pin, Process
 from node_agent.system.process.signal_order import SignalOrder
 
@@ -38,7 +38,7 @@ class Swept(Struct):
 
 
 def sweep(
-    claim: Claim,
+    known: Ownership,
     grace: float,
     *,
     send_term: bool = True,
@@ -46,18 +46,18 @@ def sweep(
     on_progress: Callable[[SignalOrder], object] = lambda _: None,
     pause: Callable[[float], object] = time.sleep,
 ) -> Swept:
-    """End the claim's processes. Without `send_term`, only wait and then kill.
+    """End the processes of `known`. Without `send_term`, only wait and then kill.
 
     `order` gives the signal, and may be one that an interrupted sweep passed to `on_progress`.
     """
     grace_ends = time.monotonic() + grace
     sender = _Sender(order or SignalOrder(), grace, on_progress)
     snapshot = Snapshot()
-    members = claim.look(snapshot)
+    members = known.look(snapshot)
     seen = {process.pin for process in members.owned}
     if send_term:
         # Only once, and not to what starts later: that may be the checkpoint being written.
-        sender.begin(claim, members, snapshot)
+        sender.begin(known, members, snapshot)
     killed: set[int] = set()
     empty_looks = 0 if members.owned else 1
     nap = 0.002
@@ -65,16 +65,16 @@ def sweep(
         pause(nap)
         nap = min(nap * 1.5, _LONGEST_PAUSE) if members.owned else 0.005
         snapshot = Snapshot()
-        members = claim.look(snapshot)
+        members = known.look(snapshot)
         seen.update(process.pin for process in members.owned)
         empty_looks = 0 if members.owned else empty_looks + 1
         sender.release(members)
         if time.monotonic() >= grace_ends:
-            _signal(claim, members, snapshot, signal.SIGKILL)
+            _signal(known, members, snapshot, signal.SIGKILL)
             killed.update(process.group for process in members.owned)
             nap = 0.002 if time.monotonic() < grace_ends + 2 else _LONGEST_PAUSE
     # For one that hops from pid to pid faster than a scan can see.
-    _signal(claim, members, snapshot, signal.SIGKILL)
+    _signal(known, members, snapshot, signal.SIGKILL)
     ended = len(seen) - len(members.owned)
     return Swept(ended, sorted(killed), describe(members.owned), describe(members.spared))
 
@@ -91,7 +91,7 @@ class _Sender:
         self._hold_ends = time.monotonic() + grace * _LONGEST_HOLD
         self._output_seen_at = time.monotonic()
 
-    def begin(self, claim: Claim, members: Members, snapshot: Snapshot) -> None:
+    def begin(self, known: Ownership, members: Members, snapshot: Snapshot) -> None:
         order = self._order
         if order.has_begun:
             return
@@ -99,11 +99,11 @@ class _Sender:
         self._on_progress(order)
         is_uniform = all(number == order.number for _, number in signals)
         if is_uniform and not (order.helpers or order.readers):
-            _signal(claim, members, snapshot, order.number)
+            _signal(known, members, snapshot, order.number)
         else:
             for pin, number in signals:
                 processes.send(pin, number)
-        _signal(claim, members, snapshot, signal.SIGCONT)
+        _signal(known, members, snapshot, signal.SIGCONT)
         order.has_begun = True
         self._on_progress(order)
 
@@ -132,12 +132,12 @@ def describe(found: list[Process]) -> list[ProcessInfo]:
     return [ProcessInfo(process.pid, process.name) for process in found[:100]]
 
 
-def _signal(claim: Claim, members: Members, snapshot: Snapshot, *numbers: int) -> None:
+def _signal(known: Ownership, members: Members, snapshot: Snapshot, *numbers: int) -> None:
     """By group where a group is wholly the job's, since no fork can outrun that."""
     owned = {process.pid for process in members.owned}
     mixed = {p.group for p in snapshot.table.values() if p.pid not in owned and not p.is_zombie}
-    proven = [process.group for process in members.owned if process.session in claim.sessions]
-    groups = [group for group in dict.fromkeys([*proven, *claim.sessions]) if group not in mixed]
+    proven = [process.group for process in members.owned if process.session in known.sessions]
+    groups = [group for group in dict.fromkeys([*proven, *known.sessions]) if group not in mixed]
     for number in numbers:
         for group in groups:
             processes.send_to_group(group, number)

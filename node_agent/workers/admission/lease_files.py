@@ -10,7 +10,7 @@ import time
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 
-from node_agent.jobs import records, registry, state
+from node_agent.jobs import records, registry
 from node_agent.protocol.dispatch import LeaseHolder
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import processes
@@ -156,7 +156,7 @@ class LeaseFiles:
 
     def _was_ours(self, path: str) -> bool:
         """Return whether a damaged file is named after a worker of ours, whose job then decides."""
-        known = (state.readable(job, FILE, WorkerRecord) for job in registry.current())
+        known = (job.try_read(FILE, WorkerRecord) for job in registry.current())
         return any(worker and path in self._possible_paths(worker) for worker in known)
 
     def _is_alive(self, lease: Lease, path: str) -> bool | None:

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 
-from node_agent.jobs import state
+from node_agent.jobs import job_processes
 from node_agent.protocol.dispatch import MEMORY_BUDGET_VARIABLE, NO_MEMORY, Spawn
 from node_agent.protocol.errors import USAGE
 from node_agent.system.process import processes, resources
@@ -70,7 +70,7 @@ def resident(worker: Worker, snapshot: Snapshot | None = None) -> int:
     import psutil
 
     size = 0
-    for process in state.claim(worker.job).look(snapshot or Snapshot()).owned:
+    for process in job_processes.of(worker.job).look(snapshot or Snapshot()).owned:
         with processes.unless_unreadable():
             size += psutil.Process(process.pid).memory_info().rss
     return size

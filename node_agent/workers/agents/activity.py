@@ -26,7 +26,7 @@ def read(job: Job) -> AgentActivity:
         found.background_tasks = known.background_tasks
         found.question = None if known.background_tasks else known.closing_question
     if known.activity == "unknown":
-        from node_agent.jobs.terminal import Terminal
+        from node_agent.jobs import runners
 
-        found.seconds_since_output = Terminal(job).idle_seconds()
+        found.seconds_since_output = runners.terminal_of(job).idle_seconds()
     return found

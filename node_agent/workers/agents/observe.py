@@ -3,8 +3,8 @@
 import copy
 import time
 
+from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
-from node_agent.jobs.terminal import Terminal
 from node_agent.workers.agents import screens, secrets, state, tmux_faults
 from node_agent.workers.agents.backends.base import Backend
 from node_agent.workers.agents.state import State
@@ -37,7 +37,7 @@ def refresh(job: Job, backend: Backend) -> State:
 
 def watch_for_dialog(job: Job, backend: Backend, seen: State) -> None:
     """Report the dialogs of an agent that has its task and no hooks, from its screen alone."""
-    terminal = Terminal(job)
+    terminal = runners.terminal_of(job)
     quiet = terminal.idle_seconds() or 0
     is_asking = seen.activity == "needs_input"
     if quiet > _STILL_SECONDS or (quiet < 1 and not is_asking):
@@ -61,7 +61,7 @@ def question_on(job: Job, screen: str) -> str:
 
 
 def _keep_dialog(job: Job, backend: Backend, known: State) -> None:
-    screen = Terminal(job).screen()
+    screen = runners.terminal_of(job).screen()
     if backend.shows_dialog(screen) or known.age() > _STUCK_SECONDS:
         known.screen = _fit(job, screen)
         if known.question is None:
@@ -72,7 +72,7 @@ def _watch_start(job: Job, backend: Backend, known: State) -> None:
     """Watch for trust, login and first-run screens. No hook fires until they are answered."""
     if tmux_faults.is_reported(known):
         return
-    terminal = Terminal(job)
+    terminal = runners.terminal_of(job)
     quiet = terminal.idle_seconds() or 0
     if known.screen and min(quiet, known.age()) > _STILL_SECONDS:
         return

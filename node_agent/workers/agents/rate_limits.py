@@ -3,8 +3,8 @@
 import re
 import time
 
+from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
-from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.store import durable, host, locks
 from node_agent.workers.agents import failures, state
@@ -38,7 +38,7 @@ def recover(job: Job, typist: Typist) -> None:
                 return
             # Should this go wrong, the next try waits; if not, the agent's hook clears the time.
             known.retry_at = failures.retry_time(known.stalls + 1, None, time.time())
-        terminal = Terminal(job)
+        terminal = runners.terminal_of(job)
         screen = terminal.screen()
         offer = typist.backend.spec.limit_dialog
         if offer and typist.backend.shows_dialog(screen) and re.search(offer, screen):

@@ -5,9 +5,9 @@ import time
 
 from msgspec import Struct
 
+from node_agent.jobs import runners
 from node_agent.jobs import state as job_state
 from node_agent.jobs.registry import Job
-from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.agents import AGENT_NOT_LISTENING, Send, Sent
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import NO_TERMINAL
@@ -104,7 +104,7 @@ def _await_confirmation(job: Job, typist: Typist, request: Send, message: str) -
 
 
 def _press(job: Job, typist: Typist, request: Send) -> Sent:
-    terminal = Terminal(job)
+    terminal = runners.terminal_of(job)
     with typist.at_keyboard():
         terminal.screen()  # With no terminal, fail before the keys count as pressed.
         known = observe.refresh(job, typist.backend)
@@ -133,7 +133,7 @@ def _open_question(job: Job, typist: Typist) -> _Question | None:
     known = observe.refresh(job, typist.backend)
     if known.activity == "needs_input" and known.question:
         return _Question(known.question, known.since)
-    screen = Terminal(job).screen()
+    screen = runners.terminal_of(job).screen()
     is_asking = typist.backend.shows_dialog(screen)
     return _Question(observe.question_on(job, screen), None) if is_asking else None
 

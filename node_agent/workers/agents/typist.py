@@ -6,9 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from node_agent.jobs import records
+from node_agent.jobs import records, runners
 from node_agent.jobs.registry import Job
-from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.agents import AGENT_NOT_LISTENING
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import processes
@@ -46,7 +45,7 @@ class Typist:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._terminal = Terminal(job)
+        self._terminal = runners.terminal_of(job)
         self._plan = read_plan(job)
         self.backend = backends.of(self._plan.options)
         self._uses_editor = self.backend.spec.input_by == "editor"

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 
-from node_agent.jobs import registry, state
+from node_agent.jobs import job_processes, registry, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import WORKTREE_IN_USE
 from node_agent.protocol.errors import OrcaError
@@ -60,7 +60,7 @@ def _runs_in(job: Job, worktree: Worktree) -> bool:
         workdir = job.record.workdir
     except OrcaError as error:
         # Where it runs is unknown, which matters only while something of it is left.
-        if not state.claim(job).look().owned:
+        if not job_processes.of(job).look().owned:
             return False
         error.hint = (
             f"{job.session} may be using {worktree.path}. "
@@ -77,7 +77,7 @@ def _bystanders(worktree: Worktree, session: str) -> list[Process]:
         return []
     ours = {os.getpid()}
     for job in registry.named(session):
-        members = state.claim(job).look(snapshot)
+        members = job_processes.of(job).look(snapshot)
         ours |= {process.pid for process in members.owned}
         # An ssh master or key agent that the worker started stays, but does no work there.
         ours |= {process.pid for process in members.spared if process.name.startswith(_DAEMONS)}

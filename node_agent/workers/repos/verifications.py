@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from node_agent.jobs import state
 from node_agent.jobs.registry import Job
 from node_agent.system.store import durable
 
@@ -27,7 +26,7 @@ def _file_name(commit: str) -> str:
 
 def read(job: Job, commit: str) -> VerificationRecord | None:
     """Return None if the commit has not been verified, or if its record is damaged."""
-    return state.readable(job, _file_name(commit), VerificationRecord)
+    return job.try_read(_file_name(commit), VerificationRecord)
 
 
 def store(job: Job, verified: Verified) -> None:

@@ -74,11 +74,11 @@ def _cancel_launch(job: Job, grace: float) -> Swept:
             f"It tidies up when it continues. If it is stuck, {way_out}, and repeat the stop.",
         )
     signalling.record_stop(job, grace)
-    claim = signalling.processes_to_end(job)
-    claim.look()  # Its login shell is known only as its child.
-    if claim.reaper:
-        processes.send(claim.reaper, signal.SIGKILL)
-    return sweep(claim, grace)
+    known = signalling.processes_to_end(job)
+    known.look()  # Its login shell can be found only as its child.
+    if known.reaper:
+        processes.send(known.reaper, signal.SIGKILL)
+    return sweep(known, grace)
 
 
 def _set_aside_damaged_exit(job: Job) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
-from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.errors import BAD_CONFIG
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.store import durable
@@ -112,12 +112,12 @@ class Driver(Backend):
             state.become("idle")
         elif state.activity == "working":
             # The title spares us a look at the screen, unless the user has turned it off.
-            if (asks or title is None) and self.shows_dialog(Terminal(job).screen()):
+            if (asks or title is None) and self.shows_dialog(runners.terminal_of(job).screen()):
                 state.become("needs_input")
         elif not asks:
             # The hook runs before the dialog is drawn, and one of the user's may answer instead.
             drawn = state.screen is not None or state.age() > _DRAW_SECONDS
-            if drawn and not self.shows_dialog(Terminal(job).screen()):
+            if drawn and not self.shows_dialog(runners.terminal_of(job).screen()):
                 state.become("working")
 
     def find_conversation(
@@ -196,4 +196,4 @@ def _has_gone_quiet(job: Job, state: State) -> bool:
     """Return whether to believe the Stop hook although the transcript has not closed the turn."""
     if not os.path.isfile(state.transcript or ""):
         return True
-    return min(state.age(), Terminal(job).idle_seconds() or 0) > _STILL_SECONDS
+    return min(state.age(), runners.terminal_of(job).idle_seconds() or 0) > _STILL_SECONDS
