@@ -62,6 +62,8 @@ def _describe_launch(reply: Launched) -> str:
     lines = [f"{job.session} {verb} on {job.node}; its log is {job.log_path}"]
     if job.gpus:
         lines.append(f"GPUs: {', '.join(job.gpus)}")
+    if job.note:
+        lines.append(f"note: {job.note}")
     if job.state != "running":
         code = "" if job.exit_code is None else f" with exit code {job.exit_code}"
         stage = f"; {job.failed_stage}" if job.failed_stage else ""

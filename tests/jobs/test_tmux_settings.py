@@ -47,7 +47,8 @@ def test_no_tmux_conf_keeps_a_worker_from_starting_or_listening(site, local_clie
 def test_a_server_that_a_new_session_could_crash_is_left_alone(jobs):
     jobs.machine.tmux("new-session", "-d", "-s", "mine", "sleep 600")
     jobs.machine.tmux("set-option", "-g", "window-size", "manual")
-    jobs.launch("job", "sleep 600")
+    launched = jobs.machine.ctl("launch", "-n", "local", "job", "--", "sleep 600")
+    assert "tmux -L orca-fleet" in launched.stdout
     assert jobs.sessions() == ["mine"]
     assert "tmux -L orca-fleet" in jobs.status("job").note
 
