@@ -1,6 +1,10 @@
-"""The public names of the package: the client, its exception, and what its methods give back."""
+"""The public names of the package: the two clients, their exception, and their replies."""
 
 from controller.client.node import Node
+from controller.fleet.fleet import Fleet
+from controller.fleet.locate import Location
+from controller.fleet.placement import Placed
+from controller.fleet.survey import FleetStatus, NodeView
 from controller.nodes.provision import Provisioned
 from controller.workers.collect import Collected
 from node_agent.protocol.agents import Sent
@@ -25,6 +29,8 @@ __all__ = [
     "CopyResult",
     "Exit",
     "Finding",
+    "Fleet",
+    "FleetStatus",
     "Gpu",
     "GrepResult",
     "History",
@@ -32,6 +38,7 @@ __all__ = [
     "Launched",
     "LeaseList",
     "Listing",
+    "Location",
     "LogEnd",
     "LogEvents",
     "LogLines",
@@ -39,8 +46,10 @@ __all__ = [
     "Machine",
     "Node",
     "NodeStatus",
+    "NodeView",
     "OrcaError",
     "PatchResult",
+    "Placed",
     "ProbeReport",
     "Provisioned",
     "Ran",

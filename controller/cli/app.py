@@ -17,7 +17,7 @@ COMMANDS = {
     "Nodes": {
         "provision": ("provision", "Make a machine ready for jobs and workers."),
         "probe": ("probe", "Check whether a node can take a worker now."),
-        "doctor": ("doctor", "Find what is wrong with a node, and say how to mend it."),
+        "doctor": ("doctor", "Find what is wrong with a node, and say how to fix it."),
         "config": ("config", "Read or change a setting."),
         "gc": ("gc", "Clear away old records, backups and builds."),
     },
@@ -121,7 +121,7 @@ def run(argv: list[str], head_start: Process | None = None) -> int:
     except (KeyboardInterrupt, click.Abort):
         return 128 + signal.SIGINT
     finally:
-        cli.close()
+        cli.clients.close()
 
 
 def _run_reporting_failures(cli: Cli, argv: list[str]) -> int:
@@ -133,7 +133,7 @@ def _run_reporting_failures(cli: Cli, argv: list[str]) -> int:
         with root.make_context("orca-ctl", _command_first(argv), obj=cli) as context:
             code = int(root.invoke(context) or 0)
         output.flush()
-        cli.mark_answer_shown()
+        cli.clients.mark_answer_shown()
         return code
     except click.exceptions.Exit as done:
         return done.exit_code
@@ -144,7 +144,7 @@ def _run_reporting_failures(cli: Cli, argv: list[str]) -> int:
         raise
     except Exception as error:
         if isinstance(error, output.OutputError):
-            failure = _unwritten_output(error, cli.may_have_changed())
+            failure = _unwritten_output(error, cli.clients.may_have_changed())
         else:
             failure = _explain(error)
         output.failure(failure, as_json=cli.json)

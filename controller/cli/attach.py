@@ -29,5 +29,5 @@ def attach(cli: Cli, session: str) -> None:
         env = dict(os.environ)
     elif own_server:
         output.aside("This is tmux inside tmux: leave with Ctrl-b Ctrl-b d.")
-    cli.close()
+    cli.clients.close()
     os.execvpe(argv[0], argv, env)

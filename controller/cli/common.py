@@ -10,21 +10,24 @@
         cli.show(reply, f"stopped {session}")
         cli.suggest("logs", session, "-n", node.name)
 
-It gets `--node`, `--json` and `-v` unasked, and `--session` if it has an argument called
+It gets `--node`, `--json` and `-v` automatically, and `--session` if it has an argument called
 `session` or `sessions`. It returns its exit code (None is 0), or raises OrcaError.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from controller import config
 from controller.cli import output
 from controller.client.base import Client
+from controller.client.opener import CommandOpener
 from controller.ssh import Process
 from node_agent.protocol.errors import USAGE
+
+if TYPE_CHECKING:
+    from controller.fleet.fleet import Fleet
 
 C = TypeVar("C", bound=Client)
 
@@ -37,34 +40,42 @@ class Cli:
     def __init__(self, head_start: Process | None = None) -> None:
         self.node: str | None = None
         self.json = False
-        self.verbose = False
-        self._head_start = head_start
-        self._clients: list[Client] = []
-        self._once_shown = ExitStack()
+        self.clients = CommandOpener(output.note, head_start)
 
-    def open(self, kind: type[C], session: str | None = None, *, node: str | None = None) -> C:
-        """A client that is closed when the command ends.
+    def open(
+        self,
+        kind: type[C],
+        session: str | None = None,
+        *,
+        node: str | None = None,
+        notify: Callable[[str], None] | None = None,
+    ) -> C:
+        """Return a client that is closed when the command ends.
 
         It is for `node`, else the node named by the user, else the one that has `session`, else
         the only one configured.
         """
-        client = kind(node or self.node_name(session), notify=output.note)
-        self._clients.append(client)
-        client._once_shown = self._once_shown
-        if self.verbose:
-            client._connection.trace = output.aside
-        # The connection uses it only if it is the very command that it would have run.
-        client._connection.head_start, self._head_start = self._head_start, None
-        return client
+        return self.clients.open(kind, node or self.node_name(session), notify=notify)
+
+    def fleet(self, nodes: Sequence[str] | None = None) -> "Fleet":
+        """Return the fleet of `nodes`, or of all nodes. Its clients belong to this command."""
+        from controller.fleet.fleet import Fleet
+
+        return Fleet(nodes, _opener=self.clients)
 
     def node_name(self, session: str | None = None) -> str:
         if self.node is not None:
             return self.node
-        if session is None:
-            return config.only_node()
-        from controller.fleet.locate import node_of
+        return config.only_node() if session is None else self.fleet().locate(session)[0].node
 
-        return node_of(session)
+    def node_names(self) -> list[str] | None:
+        """Return the names in `-n a,b,c`, each once, or None if no node was named."""
+        if self.node is None:
+            return None
+        names = list(dict.fromkeys(filter(None, map(str.strip, self.node.split(",")))))
+        if not names:
+            raise USAGE(f"{self.node!r} names no node", "Write them as: -n gpu1,gpu2")
+        return names
 
     def show(self, reply: object, text: str) -> None:
         """Print `reply` under `--json`, and otherwise `text` unless it is empty."""
@@ -74,24 +85,11 @@ class Cli:
             output.text(text)
 
     def suggest(self, *words: str) -> None:
-        """Name the orca-ctl command that usually comes next. Programs are spared it."""
+        """Print the orca-ctl command that usually comes next, except under `--json`."""
         if not self.json:
             import shlex
 
             output.aside(f"next: orca-ctl {shlex.join(words)}")
-
-    def mark_answer_shown(self) -> None:
-        """Forget the operation ids: the same command is from now on a new one."""
-        self._once_shown.close()
-
-    def may_have_changed(self) -> bool:
-        return any(client._connection.may_have_changed for client in self._clients)
-
-    def close(self) -> None:
-        for client in self._clients:
-            # A thread that was not waited for must not report this as a lost link.
-            client._connection.cancelled.set()
-            client.close()
 
 
 def command(
@@ -123,7 +121,8 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         cli = ctx.ensure_object(Cli)
-        cli.node, cli.json, cli.verbose = map(ctx.params.pop, ("node", "as_json", "verbose"))
+        cli.node, cli.json, verbose = map(ctx.params.pop, ("node", "as_json", "verbose"))
+        cli.clients.trace = output.aside if verbose else None
         assert self.callback is not None
         return ctx.invoke(self.callback, cli, **ctx.params)
 
@@ -162,8 +161,8 @@ def _shared_options() -> list[click.Option]:
 
 def _completer(kind: str) -> Callable[..., Any]:
     def complete(ctx: click.Context, *rest: Any) -> Any:
-        from controller.cli import completion
+        from controller.cli.candidates import candidates
 
-        return completion.candidates(kind, ctx.params.get("node"), rest[-1])
+        return candidates(kind, ctx.params.get("node"), rest[-1])
 
     return complete

@@ -5,10 +5,9 @@ from contextlib import suppress
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.cli.tables.layout import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, Page, count
-from controller.client.fleet import FleetClient
-from controller.fleet import fan
+from controller.client.doctor import DoctorClient
+from controller.link.fan import Fan
 from controller.nodes.doctor import examine_pm
-from controller.state import last_seen
 from node_agent.protocol.doctor import Finding
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.system.failures import PREFIXES
@@ -18,15 +17,15 @@ _MARKS = {"ok": ("  ok    ", GREEN), "warning": ("  warn  ", YELLOW), "problem":
 
 @command(examples=["orca-ctl doctor", "orca-ctl doctor -n gpu1 --json"])
 def doctor(cli: Cli) -> int:
-    """Check this machine and every node, and give the fix for each finding. It mends nothing.
+    """Check this machine and every node, and give the fix for each finding. It changes nothing.
 
     It exits 0 if there are only warnings, 3 if something must be fixed, and 65 if all that is
     wrong is that a node does not answer.
     """
-    names = [] if cli.node is None else fan.split(cli.node)
+    names = cli.node_names() or []
     with suppress(OrcaError):  # The PM's own findings say what is wrong with its config.
-        names = names or last_seen.fleet()
-    examinations = fan.Fan(names, lambda name: cli.open(FleetClient, node=name).doctor())
+        names = names or cli.fleet().nodes()
+    examinations = Fan(names, lambda name: cli.open(DoctorClient, node=name).doctor())
     own = _shown(cli, "this machine (the PM)", examine_pm())
     nodes = {name: _shown(cli, name, _as_findings(found)) for name, found in examinations}
     findings = [*own, *(finding for name in names for finding in nodes[name])]

@@ -3,8 +3,8 @@
 import click
 
 from controller.cli.common import Cli, command
-from controller.client.base import Client
-from node_agent.protocol.gc import DEFAULT_DAYS, Gc
+from controller.client.gc import GcClient
+from node_agent.protocol.gc import DEFAULT_DAYS
 
 
 @command(examples=["orca-ctl gc -n gpu1", "orca-ctl gc -n gpu1 --older-than 7 --execute"])
@@ -22,8 +22,8 @@ def gc(cli: Cli, execute: bool, older_than: float) -> None:
 
     A log that you named with --log is never removed, nor a worker that is not cleaned up.
     """
-    node = cli.open(Client)
-    reply = node._call(Gc(execute=execute, older_than_days=older_than))
+    node = cli.open(GcClient)
+    reply = node.gc(execute=execute, older_than_days=older_than)
     lines = [f"{item.kind:<8} {item.path}" for item in reply.items]
     if reply.count > len(reply.items):
         lines.append(f"and {reply.count - len(reply.items):,} more")

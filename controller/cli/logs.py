@@ -39,10 +39,10 @@ def logs(cli: Cli, session: str, tail: int, follow: bool, errors: bool, screen: 
             "--screen cannot be combined with --follow or --errors",
             "To watch a terminal, use `orca-ctl attach`.",
         )
-    node = cli.open(FileClient, session)
     if follow and not cli.json:
-        _follow(node, session, tail, errors)
+        _follow(cli, session, tail, errors)
         return
+    node = cli.open(FileClient, session)
     if follow:
         # One object is all that --json prints, so it is the one that the job's end leaves.
         node.follow(session, lambda _: None, lines=0)
@@ -69,7 +69,7 @@ def _event_line(event: LogEvent) -> str:
     return f"{event.ts} {event.level:7} {event.msg}{repeats}".lstrip()
 
 
-def _follow(node: FileClient, session: str, tail: int, only_errors: bool) -> None:
+def _follow(cli: Cli, session: str, tail: int, only_errors: bool) -> None:
     bar = LiveLine(sys.stdout)
 
     def show(update: LogLines) -> None:
@@ -83,7 +83,7 @@ def _follow(node: FileClient, session: str, tail: int, only_errors: bool) -> Non
         bar.clear()
         output.note(line)
 
-    node._connection.notify = note
+    node = cli.open(FileClient, session, notify=note)
     try:
         end = node.follow(session, show, lines=tail, only_errors=only_errors)
     finally:

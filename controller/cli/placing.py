@@ -5,7 +5,7 @@ from typing import Any
 import click
 from msgspec import structs
 
-from controller.fleet.placement.placer import Placed
+from controller.fleet.placement import Placed
 
 queue_option = click.option(
     "--queue",
@@ -13,7 +13,7 @@ queue_option = click.option(
     type=click.FloatRange(0),
     default=0,
     metavar="SECONDS",
-    help="Keep trying for so long while there is no room.",
+    help="If the node is full, retry for up to SECONDS.",
 )
 
 

@@ -13,7 +13,7 @@ from controller.cli import output
 from controller.cli.common import Cli
 from controller.cli.live_line import LiveLine
 from controller.client.base import Client
-from controller.fleet.fan import Fan, split
+from controller.link.fan import Fan
 from node_agent.protocol.errors import OrcaError
 from node_agent.system import failures
 
@@ -23,7 +23,7 @@ R = TypeVar("R", bound=Struct)
 
 class Several:
     def __init__(self, cli: Cli) -> None:
-        self.names = split(cli.node or "")
+        self.names = cli.node_names() or []
         for name in self.names:  # A bad name must not leave the command done on only some.
             config.entry(name)
         self._cli = cli
@@ -64,8 +64,7 @@ class Several:
                 self._line.draw(f"{done}; waiting for {', '.join(self._pending)}")
 
     def _work(self, kind: type[C], name: str, work: Callable[[C], R]) -> R:
-        with self._cli.open(kind, node=name) as client:
-            client._connection.notify = self._note
+        with self._cli.open(kind, node=name, notify=self._note) as client:
             return work(client)
 
     def _note(self, text: str) -> None:

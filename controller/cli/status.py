@@ -7,9 +7,7 @@ import click
 from controller import config
 from controller.cli import output
 from controller.cli.common import Cli, command
-from controller.client.jobs import JobClient
-from controller.fleet import fan
-from controller.fleet.survey import Survey, survey
+from controller.fleet.survey import FleetStatus
 from controller.state import last_seen, ledger
 from node_agent.protocol.errors import USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import check_session
@@ -66,9 +64,10 @@ def status(
             "--dismiss needs a session, and no --watch", "orca-ctl status SESSION --dismiss"
         )
     _enrol(local_project)
-    names = last_seen.fleet() if cli.node is None else fan.split(cli.node)
+    names = cli.node_names() or cli.fleet().nodes()
+    fleet = cli.fleet(names or None)
     if not names and session is None:
-        cli.show(Survey([]).as_reply(), "There are no nodes yet.")
+        cli.show(FleetStatus([]).as_reply(), "There are no nodes yet.")
         cli.suggest("provision", "-n", "HOST")
         return None
     is_brief = len(names) > 1 and not cli.json
@@ -82,10 +81,10 @@ def status(
     if watch and names:
         from controller.cli.tables.watch import watch as keep_showing
 
-        keep_showing(cli, names, session, interval, **options)
+        keep_showing(cli, fleet, session, interval, **options)
         return None
-    found = survey(names, session, connect=lambda name: cli.open(JobClient, node=name), **options)
-    for view in found.views if dismiss else []:
+    found = fleet.status(session, **options)
+    for view in found.nodes if dismiss else []:
         if view.error and (view.jobs or view.status == "failed"):
             raise view.error
     return _show(cli, found, session)
@@ -101,13 +100,11 @@ def _enrol(local_project: str | None) -> None:
         ledger.enrol(repository.require(local_project).common_dir)
 
 
-def _show(cli: Cli, found: Survey, session: str | None) -> int | None:
-    errors = [view.error for view in found.views if view.error]
-    nobody_answered = bool(errors) and len(errors) == len(found.views)
-    if nobody_answered and len(errors) == 1 and not found.jobs:
-        raise errors[0]
+def _show(cli: Cli, found: FleetStatus, session: str | None) -> int | None:
+    if found.error and len(found.nodes) == 1 and not found.jobs:
+        raise found.error
     if cli.json:
-        error = {"error": _as_fields(errors[0])} if nobody_answered else {}
+        error = {"error": _as_fields(found.error)} if found.error else {}
         output.json(found.as_reply() | error)
     elif session and not found.jobs:
         from controller.fleet.locate import not_found
@@ -115,12 +112,12 @@ def _show(cli: Cli, found: Survey, session: str | None) -> int | None:
         raise not_found(session, found)
     else:
         _draw(found, session)
-    if nobody_answered:
-        output.failure(errors[0])
-    return errors[0].exit_code if nobody_answered else Exit.OK
+    if found.error:
+        output.failure(found.error)
+    return found.exit_code()
 
 
-def _draw(found: Survey, session: str | None) -> None:
+def _draw(found: FleetStatus, session: str | None) -> None:
     from controller.cli.tables import layout, overview
 
     page = layout.Page()

@@ -1,4 +1,4 @@
-"""wait."""
+"""`orca-ctl wait`."""
 
 import sys
 
@@ -9,8 +9,6 @@ from controller.cli.common import Cli, command
 from controller.cli.live_line import LiveLine
 from controller.cli.tables import jobs
 from controller.cli.tables.layout import count
-from controller.client.jobs import JobClient
-from controller.fleet import fan, waiting
 from node_agent.protocol.wait import Until, Waited
 from node_agent.protocol.workers import WorkerStatus
 
@@ -23,7 +21,9 @@ from node_agent.protocol.workers import WorkerStatus
     ]
 )
 @click.argument("sessions", metavar="SESSION...", nargs=-1, required=True)
-@click.option("--any", "any_one", is_flag=True, help="Return when the first comes to rest.")
+@click.option(
+    "--any", "any_one", is_flag=True, help="Return as soon as one session finishes or needs you."
+)
 @click.option(
     "--for",
     "until",
@@ -35,7 +35,7 @@ from node_agent.protocol.workers import WorkerStatus
     "--timeout",
     type=click.FloatRange(0),
     metavar="SECONDS",
-    help="Give up waiting after so long, and exit 124. The work goes on.",
+    help="Stop waiting after SECONDS, and exit 124. The work keeps running.",
 )
 def wait(
     cli: Cli, sessions: tuple[str, ...], any_one: bool, until: Until, timeout: float | None
@@ -43,18 +43,16 @@ def wait(
     """Wait until jobs and workers, on any nodes, are done or need you.
 
     It exits 0 if they are done; 2 if one has failed, crashed, was stopped, is blocked or needs
-    input; and 124 on --timeout. It rides out dropped links, and never stops the work.
+    input; and 124 on --timeout. It reconnects when a link drops, and never stops the work.
     """
     progress = _Progress(quiet=cli.json)
     try:
-        result = waiting.wait(
+        result = cli.fleet(cli.node_names()).wait(
             sessions,
-            None if cli.node is None else fan.split(cli.node),
             any_one=any_one,
             until=until,
             timeout_seconds=timeout,
             on_change=progress.show,
-            connect=lambda name: cli.open(JobClient, node=name),
         )
     finally:
         progress.line.clear()
@@ -67,7 +65,7 @@ def wait(
 
 
 class _Progress:
-    """Each outcome is printed as it comes; what is still awaited is on a terminal's last line."""
+    """Prints each outcome as it comes, and lists the rest on the terminal's last line."""
 
     def __init__(self, quiet: bool) -> None:
         self.line = LiveLine(sys.stderr)

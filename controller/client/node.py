@@ -2,15 +2,23 @@
 
 from controller.client.agents import AgentClient
 from controller.client.delivery import DeliveryClient
+from controller.client.doctor import DoctorClient
 from controller.client.files import FileClient
-from controller.client.fleet import FleetClient
 from controller.client.jobs import JobClient
 from controller.client.patches import PatchClient
+from controller.client.waiting import WaitClient
 from controller.client.workers import WorkerClient
 
 
 class Node(
-    AgentClient, DeliveryClient, FileClient, FleetClient, JobClient, PatchClient, WorkerClient
+    AgentClient,
+    DeliveryClient,
+    DoctorClient,
+    FileClient,
+    JobClient,
+    PatchClient,
+    WaitClient,
+    WorkerClient,
 ):
     """One machine: `local`, a configured name or an ssh alias.
 

@@ -1,1 +1,1 @@
-"""Questions that span several nodes."""
+"""Work that spans several nodes. `fleet.Fleet` is the public face of this package."""

@@ -2,49 +2,54 @@
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from controller import config
 from controller.client.jobs import JobClient
-from controller.fleet import survey
-from controller.fleet.fan import Connect, Fan
-from controller.fleet.survey import NodeView, Survey
-from controller.state import last_seen
+from controller.fleet.survey import FleetStatus, NodeView
+from controller.jobs.last_known import last_known_jobs
+from controller.link.fan import Connect, Fan
 from node_agent.protocol.errors import UNREACHABLE, USAGE, OrcaError
 from node_agent.protocol.jobs import NO_SUCH_SESSION, JobStatus, check_session
 from node_agent.protocol.workers import WorkerStatus
 
-# Once the session is found, a node that is not known to have it is given only so much longer.
+# Once every session is found, nodes that are not known to have one get this long to answer.
 _STRAGGLER_SECONDS = 2
 
 
-def node_of(session: str) -> str:
-    return nodes_of([session])[session]
+class Location(NamedTuple):
+    """Where a job or worker is. `session` is the name, or the job id, to give that node."""
+
+    node: str
+    session: str
 
 
-def nodes_of(
-    sessions: Sequence[str],
-    among: Sequence[str] | None = None,
-    connect: Connect[JobClient] = JobClient,
-) -> dict[str, str]:
-    """Each session's node. A name that has ended on some nodes and lives on one means that one."""
+def locate(
+    sessions: Sequence[str], nodes: Sequence[str], connect: Connect[JobClient]
+) -> list[Location]:
+    """Find each session among `nodes`. With only one node, nothing is asked."""
+    sessions = list(dict.fromkeys(sessions))
     for session in sessions:
         check_session(session, new=False)
-    names = last_seen.fleet() if among is None else among
-    if len(names) <= 1:
-        only = names[0] if names else config.only_node(f"say which node has {sessions[0]}")
-        return dict.fromkeys(sessions, only)
-    found = _search(sessions, names, connect)
-    return {session: _choose(session, found) for session in sessions}
+    if not sessions:
+        return []
+    if len(nodes) <= 1:
+        only = nodes[0] if nodes else config.only_node(f"say which node has {sessions[0]}")
+        return [Location(only, session) for session in sessions]
+    found = _search(sessions, nodes, connect)
+    return [Location(_choose(session, found), session) for session in sessions]
 
 
-def _search(sessions: Sequence[str], names: Sequence[str], connect: Connect[JobClient]) -> Survey:
+def _search(
+    sessions: Sequence[str], names: Sequence[str], connect: Connect[JobClient]
+) -> FleetStatus:
     def ask(name: str) -> list[JobStatus]:
         with connect(name) as client:
             replies = (client.status(s, job_limit=1, include_gpus=False) for s in sessions)
             return [job for reply in replies for job in reply.jobs]
 
     recalled = {
-        name: [job for job in survey.last_known_jobs(name, None) if _names([job]) & set(sessions)]
+        name: [job for job in last_known_jobs(name, None) if _names([job]) & set(sessions)]
         for name in names
     }
     fan, views = Fan(names, ask), []
@@ -65,15 +70,16 @@ def _search(sessions: Sequence[str], names: Sequence[str], connect: Connect[JobC
         missing -= _names(views[-1].jobs)
         if not (deadline or missing or any(recalled[other] for other in fan.pending)):
             deadline = time.monotonic() + _STRAGGLER_SECONDS
-    return Survey(sorted(views, key=lambda view: names.index(view.node)))
+    return FleetStatus(sorted(views, key=lambda view: names.index(view.node)))
 
 
 def _names(jobs: list[JobStatus]) -> set[str]:
-    """Every name by which these jobs can be asked for."""
+    """Return the names and ids of these jobs."""
     return {name for job in jobs for name in (job.session, job.job_id)}
 
 
-def _choose(session: str, found: Survey) -> str:
+def _choose(session: str, found: FleetStatus) -> str:
+    """Return the session's node. A job that is still in use wins over ended ones of its name."""
     jobs = [job for job in found.jobs if session in _names([job])]
     nodes = list(dict.fromkeys(job.node for job in list(filter(_is_in_use, jobs)) or jobs))
     if len(nodes) == 1:
@@ -83,13 +89,13 @@ def _choose(session: str, found: Survey) -> str:
     raise not_found(session, found)
 
 
-def not_found(session: str, found: Survey) -> OrcaError:
-    if silent := [view.error.message for view in found.views if view.error]:
+def not_found(session: str, found: FleetStatus) -> OrcaError:
+    if silent := [view.error.message for view in found.nodes if view.error]:
         return UNREACHABLE(
             f"no node that answered has {session}; {'; '.join(silent)}",
             "Try again when they answer, or see: orca-ctl doctor",
         )
-    asked = ", ".join(view.node for view in found.views) or "any node"
+    asked = ", ".join(view.node for view in found.nodes) or "any node"
     return NO_SUCH_SESSION(f"no job is named {session} on {asked}", "List them: orca-ctl status")
 
 

@@ -1,6 +1,5 @@
-"""The status of many nodes as one answer, in which a dead node hides nothing."""
+"""Gathers the status of many nodes. For a node that is down, it gives the last known jobs."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 from msgspec import Struct, structs
 
 from controller.client.jobs import JobClient
-from controller.fleet.fan import Connect, Fan
-from controller.state import last_seen, ledger
+from controller.jobs.last_known import last_known_jobs
+from controller.link.fan import Connect, Fan
+from controller.state import last_seen
 from node_agent.protocol import attention
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.jobs import JobStatus
@@ -19,7 +19,7 @@ from node_agent.protocol.workers import WorkerStatus
 
 
 class NodeView(Struct, kw_only=True):
-    """One node's answer; or its `error`, and the jobs that it had at `last_seen_at`."""
+    """One node's status. If it did not answer: the `error`, and its jobs at `last_seen_at`."""
 
     node: str
     jobs: list[JobStatus]
@@ -36,28 +36,43 @@ class NodeView(Struct, kw_only=True):
         return "unreachable" if self.error.exit_code == Exit.UNREACHABLE else "failed"
 
 
-class Survey:
-    """`jobs` has each job once. `same_as` maps a machine's other names to its first."""
+class FleetStatus:
+    """The status of several nodes.
+
+    `nodes` has each node's own answer, and `jobs` has every job once. If one machine is known by
+    several names, `same_as` maps the later names to the first.
+    """
 
     def __init__(self, views: Iterable[NodeView]) -> None:
-        self.views = list(views)
-        self.jobs = _each_once(self.views)
+        self.nodes = list(views)
+        self.jobs = _each_once(self.nodes)
         self.same_as: dict[str, str] = {}
         first_names: dict[str, str] = {}
-        for view in self.views:
+        for view in self.nodes:
             if view.machine and first_names.setdefault(view.machine.host, view.node) != view.node:
                 self.same_as[view.node] = first_names[view.machine.host]
 
+    @property
+    def error(self) -> OrcaError | None:
+        """The first node's error, if no node answered at all."""
+        has_answer = any(view.error is None for view in self.nodes)
+        return None if has_answer or not self.nodes else self.nodes[0].error
+
+    def exit_code(self) -> int:
+        """Return 0 if any node answered, and otherwise the exit code of `error`."""
+        return self.error.exit_code if self.error else Exit.OK
+
     def counts(self) -> Counter[attention.Group]:
-        """How many jobs each group has, including those that a limit left out."""
+        """Count the jobs in each group, including those that a limit left out."""
         counts = Counter(map(attention.group_of, self.jobs))
-        for view in self.views:
+        for view in self.nodes:
             if view.node not in self.same_as:
                 counts.update(view.left_out)
         return counts
 
     def as_reply(self) -> dict[str, Any]:
-        return {"nodes": [self._as_fields(view) for view in self.views], "jobs": self.jobs}
+        """Return the object that `orca-ctl status --json` prints, for `msgspec.json.encode`."""
+        return {"nodes": [self._as_fields(view) for view in self.nodes], "jobs": self.jobs}
 
     def _as_fields(self, view: NodeView) -> dict[str, Any]:
         fields: dict[str, Any] = {"node": view.node, "status": view.status}
@@ -77,15 +92,16 @@ class Survey:
         }
 
 
+Survey = FleetStatus
+
+
 def survey(
-    nodes: Sequence[str] | None = None,
-    session: str | None = None,
-    *,
-    connect: Connect[JobClient] = JobClient,
+    names: Sequence[str],
+    session: str | None,
+    connect: Connect[JobClient],
     **options: Any,
-) -> Survey:
-    """Ask `nodes`, by default the whole fleet, at once. `options` are those of `Node.status`."""
-    names = last_seen.fleet() if nodes is None else nodes
+) -> FleetStatus:
+    """Ask all the named nodes at once. `options` are those of `Node.status`."""
 
     def ask(name: str) -> NodeView:
         try:
@@ -95,22 +111,21 @@ def survey(
             return recall(name, error, session)
 
     if len(names) == 1:
-        return Survey([ask(names[0])])
+        return FleetStatus([ask(names[0])])
     views = {
         name: recall(name, view, session) if isinstance(view, OrcaError) else view
         for name, view in Fan(names, ask)
     }
-    return Survey(views[name] for name in names)
+    return FleetStatus(views[name] for name in names)
 
 
 def look(client: JobClient, session: str | None, **options: Any) -> NodeView:
-    """Ask one node, remember its answer, and settle the ledger by it."""
+    """Ask one node for its status, and remember the answer in case the node goes down."""
     reply = client.status(session, **options)
     # The answer for a job id says nothing about the other jobs of its name.
     if not (session and is_job_id(session)):
         # The older scripts' workers have no job id, and the ledger remembers them.
         last_seen.note_jobs(client.name, [job for job in reply.jobs if job.job_id], session)
-    ledger.settle(client._connection)
     return NodeView(
         node=client.name,
         jobs=reply.jobs,
@@ -121,7 +136,7 @@ def look(client: JobClient, session: str | None, **options: Any) -> NodeView:
 
 
 def recall(node: str, error: OrcaError, session: str | None) -> NodeView:
-    """A node that gave no answer."""
+    """Describe a node that did not answer, from what is remembered of it."""
     return NodeView(
         node=node,
         jobs=last_known_jobs(node, session),
@@ -130,46 +145,18 @@ def recall(node: str, error: OrcaError, session: str | None) -> NodeView:
     )
 
 
-def last_known_jobs(node: str, session: str | None) -> list[JobStatus]:
-    """From the last status and the ledger. Whatever had not ended then is `unknown` now."""
-    jobs = [job for job in last_seen.read(node).jobs if session in (None, job.session, job.job_id)]
-    for job in jobs:
-        if job.state == "running":
-            job.state, job.seconds_left = "unknown", None
-            job.note = f"running when {node} was last heard from"
-            if isinstance(job, WorkerStatus):
-                job.retry_at = None
-    listed = {job.job_id for job in jobs}
-    entries = [entry for entry in ledger.entries(node, session) if entry.job_id not in listed]
-    jobs = [*map(_from_ledger, entries), *jobs]
-    for job in jobs:
-        attention.assess(job)
-    return jobs
-
-
-def _from_ledger(entry: ledger.Entry) -> WorkerStatus:
-    return WorkerStatus(
-        node=entry.node,
-        session=entry.session,
-        job_id=entry.job_id or "",
-        state="unknown",
-        note=f"its spawn is {entry.state} in the ledger",
-        started_at=time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(entry.spawned_at_epoch)),
-        backend=entry.worker_backend,
-        branch=entry.branch,
-        remote_branch=entry.remote_branch,
-    )
-
-
 def _each_once(views: list[NodeView]) -> list[JobStatus]:
-    """One host may have two names, and hosts that share a home all list remote-fleet's jobs."""
+    """Merge the nodes' jobs, and keep the best report of any job that is listed twice.
+
+    One machine may have two names, and machines that share a home all list remote-fleet's jobs.
+    """
     best: dict[str, tuple[tuple[bool, ...], JobStatus]] = {}
     for view in views:
         for job in view.jobs:
             branch = job.remote_branch if isinstance(job, WorkerStatus) else None
             was_sent_here = (branch or "").startswith(f"node-{view.node}/")
-            merit = (view.error is None, job.state != "unknown", was_sent_here)
+            rank = (view.error is None, job.state != "unknown", was_sent_here)
             key = job.job_id or f"{view.node}/{job.session}"
-            if key not in best or merit > best[key][0]:
-                best[key] = merit, job
+            if key not in best or rank > best[key][0]:
+                best[key] = rank, job
     return [job for _, job in best.values()]

@@ -13,9 +13,10 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from controller import __version__
+from controller.client.pool import Pool
 from controller.link.connection import Cancelled
 from controller.mcp import file_tools, job_tools, worker_tools
-from controller.mcp.pool import Pool
+from controller.mcp.pool import require_offered
 from controller.mcp.tool import Effect, Tool
 from node_agent.protocol.errors import USAGE
 from node_agent.system import failures
@@ -101,9 +102,9 @@ class _Handlers:
         arguments = tool.check(given)
         if not tool.needs_node:
             return tool.function(**arguments)
-        with self._pool.lend(
-            arguments.pop("host"), call.notes.append, call.cancelled, call.once_shown
-        ) as node:
+        host = arguments.pop("host")
+        require_offered(host)
+        with self._pool.lend(host, call.notes.append, call.cancelled, call.once_shown) as node:
             return tool.function(node, **arguments)
 
 

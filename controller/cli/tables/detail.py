@@ -4,7 +4,7 @@ import time
 
 from controller.cli.tables import jobs, overview
 from controller.cli.tables.layout import BOLD, DIM, PLAIN, RED, YELLOW, Page, count, duration
-from controller.fleet.survey import Survey
+from controller.fleet.survey import FleetStatus
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.workers import WorkerStatus
 
@@ -13,7 +13,7 @@ _LABEL_WIDTH = 12
 Fact = tuple[str, str | None, str]
 
 
-def draw(page: Page, found: Survey) -> None:
+def draw(page: Page, found: FleetStatus) -> None:
     """Each node's latest job of the name in full, and the earlier ones as a table."""
     overview.add_failures(page, found)
     latest: dict[str, JobStatus] = {}
@@ -23,7 +23,7 @@ def draw(page: Page, found: Survey) -> None:
             _add_job(page, job)
     if earlier := [(jobs.HISTORY, job) for job in found.jobs if latest[job.node] is not job]:
         page.gap()
-        cut = " (the latest; --all shows more)" * any(view.more_jobs for view in found.views)
+        cut = " (the latest; --all shows more)" * any(view.more_jobs for view in found.nodes)
         page.line((f"Earlier jobs of this name{cut}:", PLAIN))
         jobs.add_table(page, earlier, with_nodes=len(latest) > 1)
 

@@ -15,12 +15,12 @@ from controller.cli.tables.layout import (
     duration,
     size,
 )
-from controller.fleet.survey import NodeView, Survey
+from controller.fleet.survey import FleetStatus, NodeView
 from node_agent.protocol.jobs import Gpu
 from node_agent.protocol.status import Machine
 
 
-def draw(page: Page, found: Survey, *, awaited: list[str] | None = None) -> None:
+def draw(page: Page, found: FleetStatus, *, awaited: list[str] | None = None) -> None:
     """`awaited` are nodes that have yet to answer for the first time."""
     ranked = jobs.ranked(found.jobs)
     parts = jobs.headline(found.counts())
@@ -30,11 +30,11 @@ def draw(page: Page, found: Survey, *, awaited: list[str] | None = None) -> None
     add_failures(page, found)
     if ranked:
         page.gap()
-        jobs.add_table(page, ranked, with_nodes=len(found.views) + len(awaited or []) > 1)
-    if cut := [view.node for view in found.views if view.more_jobs]:
+        jobs.add_table(page, ranked, with_nodes=len(found.nodes) + len(awaited or []) > 1)
+    if cut := [view.node for view in found.nodes if view.more_jobs]:
         more = f"Older jobs on {', '.join(cut)} are left out: add --all, or name one."
         page.wrapped([], more, DIM)
-    machines = [view.machine for view in found.views if view.machine]
+    machines = [view.machine for view in found.nodes if view.machine]
     if machines:
         page.gap()
         header = ("NODE", "LOAD/CORES", "FREE MEMORY", "FREE DISK", "FREE GPUS", "")
@@ -45,8 +45,8 @@ def draw(page: Page, found: Survey, *, awaited: list[str] | None = None) -> None
         page.table(("GPU", "MODEL", "MEMORY", "BUSY", "HELD BY"), rows, spill=len(rows))
 
 
-def add_failures(page: Page, found: Survey) -> None:
-    for view in found.views:
+def add_failures(page: Page, found: FleetStatus) -> None:
+    for view in found.nodes:
         if view.error:
             reason = view.error.message.removeprefix(f"{view.node}: ")
             page.wrapped([(_failure(view), RED), (": ", PLAIN)], reason)

@@ -1,9 +1,7 @@
-"""`status --watch`. Each node is asked at its own pace, so that a dead one stalls no other."""
+"""Draws `status --watch`."""
 
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
 from typing import Any
 
 from controller.cli import output
@@ -11,43 +9,41 @@ from controller.cli.common import Cli
 from controller.cli.live_line import LiveLine
 from controller.cli.tables import detail, overview
 from controller.cli.tables.layout import DIM, Page
-from controller.client.jobs import JobClient
-from controller.fleet import survey
-from controller.fleet.fan import Fan
-from controller.fleet.survey import NodeView, Survey
-from node_agent.protocol.errors import TIMED_OUT, OrcaError
+from controller.fleet.fleet import Fleet
+from controller.fleet.survey import FleetStatus
 
-# A link that falls silent is given up only after 45 s. Until then its last answer is not news.
-_STALE_SECONDS = 15
+_REDRAW_SECONDS = 0.5
 
 
-def watch(cli: Cli, names: list[str], session: str | None, every: float, **options: Any) -> None:
-    """Until Ctrl-C. Without a terminal, it prints one status after another."""
-    watcher = _Watcher(names, session, every, options)
+def watch(cli: Cli, fleet: Fleet, session: str | None, every: float, **options: Any) -> None:
+    """Show the status until Ctrl-C. Without a terminal, print one status after another."""
+    names = fleet.nodes()
     if cli.json or not LiveLine(sys.stdout).is_live:
-        for found, awaited in watcher.frames(every):
-            if found.views and cli.json:
+        for found in fleet.watch(session, interval_seconds=every, **options):
+            if found.nodes and cli.json:
                 output.json(found.as_reply())
-            elif found.views:
-                print(_page(found, session, awaited).text(), end="\n\n", flush=True)
+            elif found.nodes:
+                print(_page(found, session, names).text(), end="\n\n", flush=True)
         return
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text
 
     with Live(console=Console(), screen=True, auto_refresh=False) as live:
-        for found, awaited in watcher.frames(min(every, 0.5)):
-            page = _page(found, session, awaited)
+        pace = min(every, _REDRAW_SECONDS)
+        for found in fleet.watch(session, interval_seconds=every, yield_seconds=pace, **options):
+            page = _page(found, session, names)
             _fit_to_screen(page, every)
             live.update(Text.from_ansi(page.text(), no_wrap=True), refresh=True)
 
 
-def _page(found: Survey, session: str | None, awaited: list[str]) -> Page:
+def _page(found: FleetStatus, session: str | None, names: list[str]) -> Page:
     page = Page()
     if session and found.jobs:
         detail.draw(page, found)
     else:
-        overview.draw(page, found, awaited=awaited)
+        answered = {view.node for view in found.nodes}
+        overview.draw(page, found, awaited=[name for name in names if name not in answered])
     return page
 
 
@@ -59,45 +55,3 @@ def _fit_to_screen(page: Page, every: float) -> None:
         page.lines += [""] * -hidden
     cut = f"{hidden} more lines do not fit. " if hidden > 0 else ""
     page.line((f"{cut}{time.strftime('%H:%M:%S')}, every {every:g} s. Ctrl-C ends it.", DIM))
-
-
-class _Watcher:
-    def __init__(
-        self, names: list[str], session: str | None, every: float, options: dict[str, Any]
-    ) -> None:
-        self._names = names
-        self._session = session
-        self._every = every
-        self._patience = every + _STALE_SECONDS + (60 if options["detail"] == "full" else 0)
-        self._look: Callable[[JobClient], NodeView] = lambda c: survey.look(c, session, **options)
-        self._latest: dict[str, tuple[float, NodeView]] = {}
-        self._first_answers = threading.Event()
-
-    def frames(self, pause: float) -> Iterator[tuple[Survey, list[str]]]:
-        fan = Fan(self._names, self._follow)
-        self._first_answers.wait(1)
-        while True:
-            views = [self._view(name) for name in self._names if name in self._latest]
-            yield Survey(views), [name for name in self._names if name not in self._latest]
-            if (ended := fan.next(pause)) and isinstance(ended[1], OrcaError):
-                raise ended[1]
-
-    def _view(self, name: str) -> NodeView:
-        heard_at, view = self._latest[name]
-        silence = time.monotonic() - heard_at
-        if view.error or silence < self._patience:
-            return view
-        return survey.recall(name, TIMED_OUT(f"no answer for {silence:.0f} s"), self._session)
-
-    def _follow(self, name: str) -> None:
-        with JobClient(name) as client:
-            while True:
-                try:
-                    view = self._look(client)
-                except OrcaError as error:
-                    view = survey.recall(name, error, self._session)
-                self._latest[name] = time.monotonic(), view
-                if len(self._latest) == len(self._names):
-                    self._first_answers.set()
-                # Servers ban an address that fails to log in too often.
-                time.sleep(max(self._every, 10) if view.error else self._every)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from controller.client.jobs import JobClient
-from controller.fleet.fan import Connect
-from controller.fleet.placement import AUTO
-from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes, placing
+from controller.fleet.placement import AUTO, Placed
+from controller.fleet.placement.placer import Choice, Placer, enabled_nodes, placing
 from controller.link.connection import Notify
+from controller.link.fan import Connect
 from controller.link.queueing import queued
 from controller.state import last_seen, operation_ids
 from controller.state.operation_ids import Topic
@@ -37,6 +37,7 @@ def launch(
     session: str,
     command: str | Sequence[str],
     *,
+    among: Sequence[str] | None = None,
     queue_seconds: float = 0,
     connect: Connect[JobClient] = JobClient,
     notify: Notify | None = None,
@@ -44,7 +45,7 @@ def launch(
 ) -> Placed[Launched]:
     """Launch on `node`, which may be `auto`. `options` are those of `Node.launch`."""
     check_session(session, new=True)
-    with Placer(connect, notify) as placer:
+    with Placer(connect, notify, among) as placer:
         launcher = _Launcher(placer, session, {"command": command, **options})
         if node == AUTO:
             return queued(launcher.anywhere, queue_seconds, placer.say)
@@ -74,7 +75,7 @@ class _Launcher:
         return operation_ids.unanswered_node(Topic("launch", self._session))
 
     def _choose(self) -> Placed[Launched]:
-        nodes = enabled_nodes()
+        nodes = enabled_nodes(self._placer.among)
         answers = self._placer.ask_all(nodes, lambda node: node.status(self._session, job_limit=1))
         for name in nodes:
             jobs = answers[name].jobs if name in answers else last_seen.read(name).jobs

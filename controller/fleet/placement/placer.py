@@ -1,6 +1,6 @@
 """What placing a worker and placing a job have in common."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Generic, TypeVar
 
@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from controller import config
 from controller.client.base import Client
-from controller.fleet.fan import Connect, Fan
+from controller.fleet.placement import Placed as Placed
 from controller.link.connection import Notify
+from controller.link.fan import Connect, Fan
 from controller.state import outages
 from node_agent.protocol.errors import UNREACHABLE, Exit, OrcaError
 from node_agent.protocol.placement import NO_CANDIDATE
@@ -32,13 +33,6 @@ _REFUSALS = (
 )
 
 
-class Placed(Struct, Generic[R]):
-    """`because` says why the node was chosen, unless it is the one that was named."""
-
-    reply: R
-    because: str | None = None
-
-
 class Choice(Struct):
     node: str
     because: str
@@ -48,7 +42,10 @@ class Choice(Struct):
 class Placer(Generic[C]):
     """One placement. It keeps one channel to each node, for both the asking and the starting."""
 
-    def __init__(self, connect: Connect[C], notify: Notify | None) -> None:
+    def __init__(
+        self, connect: Connect[C], notify: Notify | None, among: Sequence[str] | None
+    ) -> None:
+        self.among = among
         self._connect = connect
         self.say: Notify = notify or (lambda _text: None)
         self._clients: dict[str, C] = {}
@@ -140,8 +137,10 @@ def placing(session: str) -> AbstractContextManager[None]:
     return locks.locked(path, _PLACING_SECONDS, temporary=True)
 
 
-def enabled_nodes() -> list[str]:
-    return [name for name, entry in config.nodes().items() if entry.enabled]
+def enabled_nodes(among: Sequence[str] | None) -> list[str]:
+    """Return the nodes that `auto` may choose: those given, or else the configured ones."""
+    entries = config.nodes() if among is None else {name: config.entry(name) for name in among}
+    return [name for name, entry in entries.items() if entry.enabled]
 
 
 def _left_out(node: str) -> str:

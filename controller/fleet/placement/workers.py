@@ -2,16 +2,17 @@
 
 import sys
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from controller import config, repository
 from controller.client.workers import WorkerClient
-from controller.fleet.fan import Connect
-from controller.fleet.placement import AUTO
-from controller.fleet.placement.placer import Choice, Placed, Placer, enabled_nodes, placing
+from controller.fleet.placement import AUTO, Placed
+from controller.fleet.placement.placer import Choice, Placer, enabled_nodes, placing
 from controller.link.connection import Notify
+from controller.link.fan import Connect
 from controller.link.queueing import queued
 from controller.nodes import probe
 from controller.ssh import LOCAL
@@ -36,6 +37,7 @@ def spawn(
     node: str,
     session: str,
     *,
+    among: Sequence[str] | None = None,
     queue_seconds: float = 0,
     fallback_local: bool = False,
     connect: Connect[WorkerClient] = WorkerClient,
@@ -45,7 +47,7 @@ def spawn(
     """Spawn on `node`, which may be `auto`. `options` are those of `Node.spawn`."""
     check_session(session, new=not options.get("resume"))
     deadline = time.monotonic() + queue_seconds
-    with Placer(connect, notify) as placer:
+    with Placer(connect, notify, among) as placer:
         spawner = _Spawner(placer, session, options)
         if fallback_local and node != AUTO and ledger.entries(LOCAL, session):
             node = LOCAL  # This is the repeat of a fallback.
@@ -87,7 +89,7 @@ class _Spawner:
             return Placed(self._start(earlier), earlier.because)
         if self._options.get("resume"):
             raise USAGE(f"the ledger has no worker {self._session}", "Name its node with -n.")
-        entries = {name: config.entry(name) for name in enabled_nodes()}
+        entries = {name: config.entry(name) for name in enabled_nodes(self._placer.among)}
         offers = self._placer.ask_all(
             [name for name, entry in entries.items() if self._allows(name, entry)],
             lambda client: self._ask(client, entries[client.name], project),

@@ -1,24 +1,25 @@
-"""Doing one thing on many nodes at once. Each has a thread, which sleeps on its own ssh."""
+"""Runs one function for many nodes at once, with a thread for each node."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Generic, TypeVar
 
-from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.errors import OrcaError
 
 C = TypeVar("C")
 R = TypeVar("R")
-# Makes, or lends, the client of a named node. A client's class is one.
+# Opens a client for the named node. A client's class is such a function.
 Connect = Callable[[str], AbstractContextManager[C]]
 
 _DESCRIPTORS_PER_NODE = 8
 
 
 class Fan(Generic[R]):
-    """Starts `work` for every name. Iterating gives each name and its outcome, as they end.
+    """Starts `work` for every name. Iterating yields each name with its result or its error.
 
-    One that is not waited for is abandoned: its thread does not keep the process alive.
+    Results come in the order in which they finish. The threads are daemons, so work that nobody
+    waits for does not keep the process alive.
     """
 
     def __init__(self, names: Sequence[str], work: Callable[[str], R]) -> None:
@@ -35,7 +36,7 @@ class Fan(Generic[R]):
             yield ended
 
     def next(self, timeout: float | None = None) -> tuple[str, R | OrcaError] | None:
-        """None once all have ended, or after `timeout`."""
+        """Return the next name and result, or None if all have finished or `timeout` passes."""
         from queue import Empty
 
         if not self.pending:
@@ -60,16 +61,8 @@ class Fan(Generic[R]):
             self._ended.put((name, error))
 
 
-def split(nodes: str) -> list[str]:
-    """The names in `a,b,c`, each once."""
-    names = list(dict.fromkeys(filter(None, (name.strip() for name in nodes.split(",")))))
-    if not names:
-        raise USAGE(f"{nodes!r} names no node", "Write them as: -n gpu1,gpu2")
-    return names
-
-
 def _allow_descriptors(count: int) -> None:
-    """macOS starts a shell with 256, which fifty channels would use up."""
+    """Raise the limit on open files. macOS starts with 256, which fifty nodes would use up."""
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -1,15 +1,16 @@
-"""Waiting for jobs on any number of nodes, over one channel each."""
+"""Waits for jobs to finish, over one connection to each of their nodes."""
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from queue import Empty, SimpleQueue
 
-from controller.client.jobs import JobClient
-from controller.fleet import locate, survey
-from controller.fleet.fan import Connect, Fan
+from controller.jobs.last_known import last_known_jobs
 from controller.link.connection import Cancelled, Connection
+from controller.link.fan import Fan
 from node_agent.protocol.errors import TOO_LARGE, UNREACHABLE, USAGE, OrcaError
+from node_agent.protocol.jobs import check_session
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import (
     MAX_SESSIONS,
@@ -23,56 +24,59 @@ from node_agent.protocol.wait import (
 )
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 5
-# However short the timeout, each node is given so long to say how things stand.
+# However short the timeout, each node gets this long for its first answer.
 _FIRST_ANSWER_SECONDS = 10
-# So that `any_one` also names what had ended already on a slightly slower node.
+# `any_one` waits this much longer, to include jobs that had already ended on a slower node.
 _STRAGGLER_SECONDS = 0.5
 _TICK_SECONDS = 0.2
 
 
+# Opens a connection to a node. Setting the event must end the call that is in progress on it.
+Connect = Callable[[str, threading.Event], AbstractContextManager[Connection]]
+
+
 def wait(
     sessions: Sequence[str],
-    nodes: Sequence[str] | None = None,
     *,
-    any_one: bool = False,
-    until: Until = "done",
-    timeout_seconds: float | None = None,
+    locate: Callable[[Sequence[str]], Iterable[tuple[str, str]]],
+    connect: Connect,
+    any_one: bool,
+    until: Until,
+    timeout_seconds: float | None,
     on_change: Callable[[Waited], None] | None = None,
-    connect: Connect[JobClient] = JobClient,
     cancelled: threading.Event | None = None,
 ) -> WaitResult:
-    """Wait for `sessions`, which are sought on `nodes` or else on the whole fleet.
+    """Wait for `sessions`, whose (node, session) pairs `locate` gives.
 
-    It only looks: whatever ends the wait, the jobs go on.
+    It only reads: however the wait ends, the jobs keep running.
     """
     began = time.monotonic()
     _check(sessions, until, timeout_seconds)
-    homes = locate.nodes_of(list(dict.fromkeys(sessions)), nodes, connect)
-    pending = {session: Waited(node, session, "pending") for session, node in homes.items()}
-    rested: list[Waited] = []
+    pending = {(node, name): Waited(node, name, "pending") for node, name in locate(sessions)}
+    finished: list[Waited] = []
     deadline = float("inf") if timeout_seconds is None else began + timeout_seconds
-    patience = time.monotonic() + _FIRST_ANSWER_SECONDS
-    with _Followers(homes, until, connect) as news:
+    answers_due = time.monotonic() + _FIRST_ANSWER_SECONDS
+    with _Followers(list(pending), until, connect) as followers:
         while pending:
             if cancelled and cancelled.is_set():
                 raise Cancelled
-            if any_one and rested:
-                deadline, patience = 0, min(patience, time.monotonic() + _STRAGGLER_SECONDS)
+            if any_one and finished:
+                deadline, answers_due = 0, min(answers_due, time.monotonic() + _STRAGGLER_SECONDS)
             has_heard_all = all(waited.job for waited in pending.values())
-            left = (deadline if has_heard_all else max(deadline, patience)) - time.monotonic()
+            left = (deadline if has_heard_all else max(deadline, answers_due)) - time.monotonic()
             if left <= 0:
                 break
-            for change in news.take(min(left, _TICK_SECONDS)):
-                waited = pending[change.name]
+            for node, change in followers.take(min(left, _TICK_SECONDS)):
+                waited = pending[node, change.name]
                 waited.job, waited.outcome = change.job, ending_of(change.job, until) or "pending"
                 if waited.outcome != "pending":
-                    rested.append(pending.pop(change.name))
+                    finished.append(pending.pop((node, change.name)))
                 if on_change:
                     on_change(waited)
-    timed_out = bool(pending) and not (any_one and rested)
+    timed_out = bool(pending) and not (any_one and finished)
     for waited in pending.values() if timed_out else []:
         waited.outcome = "timed_out"
-    return WaitResult(timed_out, [*rested, *pending.values()])
+    return WaitResult(timed_out, [*finished, *pending.values()])
 
 
 def _check(sessions: Sequence[str], until: str, timeout_seconds: float | None) -> None:
@@ -80,6 +84,8 @@ def _check(sessions: Sequence[str], until: str, timeout_seconds: float | None) -
         raise USAGE("name at least one session to wait for")
     if len(sessions) > MAX_SESSIONS:
         raise TOO_LARGE(f"{len(sessions)} sessions were named; the limit is {MAX_SESSIONS}")
+    for session in sessions:
+        check_session(session, new=False)
     if until not in ("done", "idle"):
         raise USAGE(f"a wait is for `done` or `idle`, not {until!r}")
     if timeout_seconds is not None and not timeout_seconds >= 0:
@@ -89,36 +95,36 @@ def _check(sessions: Sequence[str], until: str, timeout_seconds: float | None) -
 class _Followers:
     """One thread for each node, which passes on every change until its sessions have ended."""
 
-    def __init__(self, homes: dict[str, str], until: Until, connect: Connect[JobClient]) -> None:
-        self._homes = homes
+    def __init__(self, jobs: list[tuple[str, str]], until: Until, connect: Connect) -> None:
+        self._jobs = jobs
         self._until = until
         self._connect = connect
-        self._news: SimpleQueue[list[Change]] = SimpleQueue()
+        self._changes: SimpleQueue[list[tuple[str, Change]]] = SimpleQueue()
         self._over = threading.Event()
 
     def __enter__(self) -> "_Followers":
-        self._fan = Fan(list(dict.fromkeys(self._homes.values())), self._follow)
+        self._fan = Fan(list(dict.fromkeys(node for node, _ in self._jobs)), self._follow)
         return self
 
     def __exit__(self, *_exception: object) -> None:
         self._over.set()
 
-    def take(self, timeout: float) -> list[Change]:
+    def take(self, timeout: float) -> list[tuple[str, Change]]:
+        """Return the next changes, each with its node, or nothing if `timeout` passes."""
         while ended := self._fan.next(0):
             if isinstance(ended[1], OrcaError):
                 raise ended[1]
         try:
-            return self._news.get(timeout=timeout)
+            return self._changes.get(timeout=timeout)
         except Empty:
             return []
 
     def _follow(self, node: str) -> None:
-        request = AwaitChange({name: None for name, home in self._homes.items() if home == node})
-        with self._connect(node) as client:
-            client._connection.cancelled = self._over
+        request = AwaitChange({name: None for home, name in self._jobs if home == node})
+        with self._connect(node, self._over) as connection:
             while request.sessions:
-                changes = self._ask(client._connection, request)
-                self._news.put(changes)
+                changes = self._ask(connection, request)
+                self._changes.put([(node, change) for change in changes])
                 for change in changes:
                     request.sessions[change.name] = Seen(change.job.job_id, change.mark)
                     if ending_of(change.job, self._until):
@@ -144,7 +150,5 @@ class _Followers:
 
 
 def _is_known_to_have(node: str, request: AwaitChange) -> bool:
-    """Otherwise the node's name may be mistyped, which no patience would mend."""
-    return any(
-        seen or survey.last_known_jobs(node, session) for session, seen in request.sessions.items()
-    )
+    """Return whether the node ever listed one of the jobs. If not, its name may be mistyped."""
+    return any(seen or last_known_jobs(node, session) for session, seen in request.sessions.items())

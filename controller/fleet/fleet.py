@@ -1,0 +1,194 @@
+"""The public client for many nodes.
+
+Short commands load this module, so each method imports only what it needs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+from controller import config
+from controller.client.opener import Opener
+from node_agent.protocol.errors import USAGE
+
+if TYPE_CHECKING:
+    from controller.client.node import Node
+    from controller.fleet.locate import Location
+    from controller.fleet.placement import Placed
+    from controller.fleet.survey import FleetStatus
+    from node_agent.protocol.dispatch import Spawned
+    from node_agent.protocol.jobs import Launched
+    from node_agent.protocol.wait import Waited, WaitResult
+
+
+class Fleet:
+    """Several nodes, used as one: it chooses where work runs, finds it again and waits for it.
+
+    `nodes` limits it to those names. `notify` is given each line of progress and each warning.
+    It keeps no connection open between calls, so it needs no closing, and threads may share it.
+    """
+
+    def __init__(
+        self,
+        nodes: Sequence[str] | None = None,
+        *,
+        notify: Callable[[str], None] | None = None,
+        _opener: Opener | None = None,
+    ) -> None:
+        names = [nodes] if isinstance(nodes, str) else nodes
+        self._named = None if names is None else list(dict.fromkeys(names))
+        if self._named == []:
+            raise USAGE("a fleet needs at least one node", "Leave `nodes` out to use them all.")
+        self._opener = _opener or Opener(notify)
+
+    def __repr__(self) -> str:
+        return f"Fleet({self._named or ''})"
+
+    def nodes(self) -> list[str]:
+        """Return the nodes' names: by default those configured, then any that were given work."""
+        from controller.state import last_seen
+
+        return list(self._named or last_seen.fleet())
+
+    def node(self, name: str) -> Node:
+        """Return a client of one node, for everything else that can be done there."""
+        from controller.client.node import Node
+
+        return self._opener.open(Node, name)
+
+    def locate(self, *sessions: str) -> list[Location]:
+        """Return the (node, session) of each session name or job id, in order and without repeats.
+
+        A job that is still in use wins over ended ones of the same name. A name that is in use on
+        two nodes is an error, and so is one that no node has. A fleet of one node is not asked.
+        """
+        from controller.client.jobs import JobClient
+        from controller.fleet.locate import locate
+
+        return locate(sessions, self.nodes(), partial(self._opener.open, JobClient))
+
+    def launch(
+        self,
+        session: str,
+        command: str | Sequence[str],
+        *,
+        node: str | None = "auto",
+        queue_seconds: float = 0,
+        **options: Any,
+    ) -> Placed[Launched]:
+        """Start a job on `node`. `options` are those of `Node.launch`.
+
+        "auto" picks the node with the most free GPUs, then the lowest load. None means the only
+        node. If no node has room, it retries for up to `queue_seconds`.
+        """
+        from controller.client.jobs import JobClient
+        from controller.fleet.placement import jobs
+
+        return jobs.launch(
+            self._only_node() if node is None else node,
+            session,
+            command,
+            among=self._named,
+            queue_seconds=queue_seconds,
+            connect=partial(self._opener.open, JobClient),
+            notify=self._opener.notify,
+            **options,
+        )
+
+    def spawn(
+        self,
+        session: str,
+        *,
+        node: str | None = "auto",
+        queue_seconds: float = 0,
+        fallback_local: bool = False,
+        **options: Any,
+    ) -> Placed[Spawned]:
+        """Start a worker on `node`. `options` are those of `Node.spawn`.
+
+        "auto" picks the node, and the provider if none is named, by free leases, quota and load.
+        None means the only node. If no node has room, it retries for up to `queue_seconds`.
+        `fallback_local` uses this machine if the node is unreachable. With `resume=True`, the
+        node, branch, backend and repository default to those that the worker had.
+        """
+        from controller.client.workers import WorkerClient
+        from controller.fleet.placement import workers
+        from controller.state import ledger
+
+        if options.get("resume") and (before := ledger.find(session)):
+            node = node or before.node
+            options["branch"] = options.get("branch") or before.branch
+            options["backend"] = options.get("backend") or before.worker_backend
+            options["local_project"] = options.get("local_project") or before.project
+        for name, flag in (("branch", "--branch"), ("backend", "--worker-backend")):
+            if options.get(name) is None:
+                raise USAGE(f"Missing option '{flag}'.", "See `orca-ctl spawn --help`.")
+        return workers.spawn(
+            self._only_node() if node is None else node,
+            session,
+            among=self._named,
+            queue_seconds=queue_seconds,
+            fallback_local=fallback_local,
+            connect=partial(self._opener.open, WorkerClient),
+            notify=self._opener.notify,
+            **options,
+        )
+
+    def status(self, session: str | None = None, **options: Any) -> FleetStatus:
+        """Ask every node at once. `options` are those of `Node.status`.
+
+        A node that does not answer raises nothing: it has an `error`, and its last known jobs.
+        """
+        from controller.client.jobs import JobClient
+        from controller.fleet.survey import survey
+
+        return survey(self.nodes(), session, partial(self._opener.open, JobClient), **options)
+
+    def watch(
+        self,
+        session: str | None = None,
+        *,
+        interval_seconds: float = 2,
+        yield_seconds: float | None = None,
+        **options: Any,
+    ) -> Generator[FleetStatus, None, None]:
+        """Yield the `status` again and again, until the generator is closed.
+
+        Each node is asked every `interval_seconds` over a connection that stays open, and is left
+        out until its first answer. `yield_seconds` sets another pace for yielding.
+        """
+        from controller.fleet.watching import Watcher
+
+        watcher = Watcher(self.nodes(), session, interval_seconds, options)
+        return watcher.statuses(yield_seconds or interval_seconds)
+
+    def wait(
+        self,
+        sessions: str | Sequence[str],
+        *,
+        any_one: bool = False,
+        until: Literal["done", "idle"] = "done",
+        timeout_seconds: float | None = None,
+        on_change: Callable[[Waited], None] | None = None,
+    ) -> WaitResult:
+        """Wait as `Node.wait` does, for sessions on any nodes. `on_change` sees each new state."""
+        from controller.jobs import waiting
+
+        return waiting.wait(
+            [sessions] if isinstance(sessions, str) else sessions,
+            locate=lambda names: self.locate(*names),
+            connect=self._opener.connection,
+            any_one=any_one,
+            until=until,
+            timeout_seconds=timeout_seconds,
+            on_change=on_change,
+        )
+
+    def _only_node(self) -> str:
+        if self._named is None:
+            return config.only_node()
+        if len(self._named) > 1:
+            raise USAGE(f"say which node: {', '.join(self._named)}", 'Name one, or use "auto".')
+        return self._named[0]
