@@ -72,17 +72,19 @@ class DeliveryClient(Client):
         *,
         dry_run: bool = False,
         force_with_reason: str | None = None,
+        discard_ignored: bool = False,
         local_project: str | None = None,
     ) -> Cleanup:
         """Stop a finished worker, fetch whatever exists only in its worktree, and remove it.
 
         Nothing is deleted unless all of that has worked, and a repeat finishes an interrupted call.
+        Ignored files stay on the node for 14 days, unless `discard_ignored` deletes them now.
         """
         from controller.workers.cleanup import cleanup
         from controller.workers.handle import WorkerHandle
 
         worker = WorkerHandle(self._connection, session, local_project)
-        return cleanup(worker, dry_run, force_with_reason)
+        return cleanup(worker, dry_run, force_with_reason, discard_ignored=discard_ignored)
 
     def get_config(self, key: str = "") -> Setting:
         """The value in effect of one of this node's settings, or with no `key` of all of them."""

@@ -2,6 +2,7 @@
 
 import shlex
 
+from controller.repository.snapshot_base import snapshots_in
 from node_agent.system.tools.git import Checkout
 
 
@@ -19,6 +20,9 @@ def merge_command(home: Checkout, ref: str, base_sha: str) -> str:
     is_linear = settings.get("merge.ff") == "only" or "--ff-only" in options
     if is_linear and git.attempt("merge-base", "--is-ancestor", "HEAD", ref).exit_code == 1:
         words, name = ["git", "cherry-pick"], f"HEAD..{name}"
+    # A merge would also bring in the snapshot of uncommitted files that the worker started from.
+    if snapshots := snapshots_in(git, "--ignore-missing", ref, "--not", "HEAD"):
+        words, name = ["git", "cherry-pick"], f"{snapshots[0][:12]}..{name.removeprefix('HEAD..')}"
     command = shlex.join([*words, name])
     changes = git("diff-tree", "-r", "--ignore-submodules=none", base_sha, ref).splitlines()
     if any(line.split()[1] == "160000" for line in changes):

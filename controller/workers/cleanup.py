@@ -5,6 +5,7 @@ import time
 from msgspec.structs import replace
 
 from controller.link.retry import retry
+from controller.repository import merged
 from controller.repository.fetching import Fetcher
 from controller.state import ledger
 from controller.workers.collect import collected_ref
@@ -25,6 +26,8 @@ from node_agent.protocol.jobs import NO_SUCH_SESSION
 from node_agent.protocol.repos import NO_REPOSITORY
 from node_agent.system import failures
 from node_agent.system.store import durable
+from node_agent.system.store.text import path_as_text
+from node_agent.system.tools.git import NO_HOOKS, Git
 
 
 class _Forced(durable.Record, kw_only=True):
@@ -34,7 +37,9 @@ class _Forced(durable.Record, kw_only=True):
     cleanup: Cleanup
 
 
-def cleanup(worker: WorkerHandle, dry_run: bool, forced_reason: str | None) -> Cleanup:
+def cleanup(
+    worker: WorkerHandle, dry_run: bool, forced_reason: str | None, *, discard_ignored: bool = False
+) -> Cleanup:
     """Stop the worker, fetch its rescue refs, remove its worktree and drop its ledger entry."""
     if forced_reason is not None and not forced_reason.strip():
         raise USAGE("--force-with-reason needs a reason")
@@ -45,20 +50,52 @@ def cleanup(worker: WorkerHandle, dry_run: bool, forced_reason: str | None) -> C
         return _drop_entry_only(worker, error, dry_run, forced_reason)
     work = _switch_to_name(worker, work)
     request = Rescue(
-        session=worker.session, job_id=work.job_id, dry_run=dry_run, forced_reason=forced_reason
+        session=worker.session,
+        job_id=work.job_id,
+        dry_run=dry_run,
+        forced_reason=forced_reason,
+        discard_ignored=discard_ignored,
     )
     outcome = _rescue(worker, work, request)
     if dry_run:
         return outcome
+    fetched = [rescued.sha for rescued in outcome.rescue_refs if rescued.sha]
+    removal = Remove(worker.session, work.job_id, fetched, discard_ignored)
     if outcome.state != "already_cleaned":
         warnings = _fetch_rescued(worker, work, outcome)
-        fetched = [rescued.sha for rescued in outcome.rescue_refs if rescued.sha]
-        outcome = worker.connection.call(Remove(worker.session, work.job_id, fetched))
+        outcome = worker.connection.call(removal)
         outcome.warnings += warnings
-    elif worker.entry:  # Another controller cleaned it up, so only that one has the rescue refs.
-        _fetch_rescued(worker, work, outcome)
+        outcome.removed_ref = _remove_merged_ref(worker, work)
+    else:
+        if worker.entry:  # We were cut off, or another controller has the rescue refs.
+            _fetch_rescued(worker, work, outcome)
+            outcome.removed_ref = _remove_merged_ref(worker, work)
+        if discard_ignored:
+            done = worker.connection.call(removal)
+            outcome = replace(done, state="already_cleaned", removed_ref=outcome.removed_ref)
     _close_entry(worker, outcome)
     return outcome
+
+
+def _merged_into(git: Git, work: Work, tip: str) -> str | None:
+    return merged.merged_into(git, work.node, work.session, work.base_sha, tip)
+
+
+def _remove_merged_ref(worker: WorkerHandle, work: Work) -> str | None:
+    """Delete the PM's copy of the worker's branch if its work is merged, and return its name."""
+    try:
+        git = worker.checkout(work).git
+    except OrcaError as error:
+        if not NO_REPOSITORY.matches(error):
+            raise
+        return None
+    ref = collected_ref(work)
+    tip = git.commit(ref)
+    if tip is None or not _merged_into(git, work, tip):
+        return None
+    git(*NO_HOOKS, "update-ref", "-d", ref, tip)
+    merged.forget_landings(git, work.node, work.session)
+    return ref
 
 
 def _switch_to_name(worker: WorkerHandle, work: Work) -> Work:
@@ -86,6 +123,9 @@ def _rescue(worker: WorkerHandle, work: Work, request: Rescue) -> Cleanup:
             raise
         return call(request)
     request.holds = list(filter(None, [checkout.git.commit(collected_ref(work))]))
+    is_collected = work.commits_ahead and request.holds == [work.tip]
+    if is_collected and (branch := _merged_into(checkout.git, work, request.holds[0])):
+        request.merged_into = path_as_text(branch)
     try:
         return call(request)
     except OrcaError as error:

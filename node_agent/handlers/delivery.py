@@ -92,7 +92,7 @@ def remove(request: Remove, context: Context) -> Cleanup:
         _only_cleanup(request) as (_, record),
         slow_steps.on_node(context, f"removing {record.worktree.path}"),
     ):
-        return removal.remove(record, request.fetched)
+        return removal.remove(record, request.fetched, discard_ignored=request.discard_ignored)
 
 
 def _send_bundle(repository: Checkout, refs: list[str], have: list[str], context: Context) -> None:
@@ -124,6 +124,6 @@ def _only_cleanup(request: Rescue | Remove) -> Iterator[tuple[Job, WorkerRecord]
         if locks.is_locked(cleanups.verify_lock(record.session)):
             raise WORKTREE_IN_USE(
                 f"{record.session}'s verify commands are running",
-                "Wait for that `orca-ctl collect --verify`, or interrupt it.",
+                "Wait for that `orca-ctl land` or `collect --verify`, or interrupt it.",
             )
         yield job, record

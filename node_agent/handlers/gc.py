@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from node_agent.jobs import builds, records, registry, retention
 from node_agent.jobs.registry import Job
 from node_agent.patch.retention import prune_backups
+from node_agent.protocol.delivery import KEPT_DAYS
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.gc import MAX_LISTED, Collected, Garbage, Gc, Kind, Skipped
+from node_agent.protocol.gc import DEFAULT_DAYS, MAX_LISTED, Collected, Garbage, Gc, Kind, Skipped
 from node_agent.system.context import Context
 from node_agent.system.store.removing import skipping_failure
 from node_agent.system.store.text import path_as_text
@@ -27,7 +28,9 @@ def gc(request: Gc, context: Context) -> Collected:
     def removed(kind: Kind, paths: Iterable[str]) -> None:
         items.extend(Garbage(kind, path_as_text(path)) for path in paths)
 
-    for job in retention.ended_before(time.time() - request.older_than_days * 86400):
+    days = request.older_than_days
+    job_days, kept_days = (DEFAULT_DAYS, KEPT_DAYS) if days is None else (days, days)
+    for job in retention.ended_before(time.time() - job_days * 86400):
         with skipping_failure(job.directory, on_skip):
             removed("job", _clear(job, dry_run))
     with skipping_failure("builds", on_skip):
@@ -36,7 +39,7 @@ def gc(request: Gc, context: Context) -> Collected:
         removed("backup", (pruned.path for pruned in prune_backups(dry_run=dry_run)))
     with skipping_failure("receipts", on_skip):
         removed("receipt", receipts.prune(dry_run=dry_run))
-    removed("rescued", cleanups.remove_expired(request.execute, on_skip))
+    removed("rescued", cleanups.remove_expired(request.execute, on_skip, kept_days))
     node = context.settings.name
     return Collected(node, request.execute, len(items), items[:MAX_LISTED], skipped[:MAX_LISTED])
 

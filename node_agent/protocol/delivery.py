@@ -54,6 +54,9 @@ class Work(Struct, kw_only=True):
     worktree: str
     base_sha: Sha
     started_at: float
+    # The node's clone, to which the worktree belongs.
+    clone: str = ""
+    verify_cmds: list[str] = []
     # None once the branch is gone.
     tip: Sha | None = None
     commits_ahead: int = 0
@@ -209,6 +212,11 @@ class Cleanup(Struct, kw_only=True):
     kept: list[str] = []
     # git could not read the worktree, so its files and branch stay until the user deletes them.
     kept_whole: bool = False
+    # The PM's branch that has the worker's commits.
+    merged_into: str | None = None
+    # The PM's copy of the branch, if it was deleted because it is merged.
+    removed_ref: str | None = None
+    discarded_ignored: bool = False
     warnings: list[str] = []
 
 
@@ -224,6 +232,10 @@ class Rescue(Request[Cleanup], tag="delivery.rescue", kw_only=True):
     forced_reason: str | None = None
     holds: list[Sha] = []
     pull_request: PullRequest | None = None
+    # The PM's branch that has all the worker's commits, as the PM last saw them.
+    merged_into: str | None = None
+    # For a dry run's plan. It is `Remove` that discards.
+    discard_ignored: bool = False
 
     def deadline_seconds(self) -> float:
         return TRANSFER_SECONDS
@@ -235,6 +247,7 @@ class Remove(Request[Cleanup], tag="delivery.remove"):
     session: str
     job_id: str
     fetched: list[Sha]
+    discard_ignored: bool = False
 
     def deadline_seconds(self) -> float:
         return TRANSFER_SECONDS

@@ -9,7 +9,7 @@ from node_agent.protocol.frames import Request
 DEFAULT_DAYS = 30
 MAX_LISTED = 1000
 
-Kind = Literal["job", "build", "backup", "receipt", "rescued"]
+Kind = Literal["job", "build", "backup", "receipt", "rescued", "ref"]
 
 
 class Garbage(Struct):
@@ -34,8 +34,8 @@ class Collected(Struct):
 
 class Gc(Request[Collected], tag="gc.gc", kw_only=True):
     execute: bool = False
-    # For jobs. The other kinds have their own terms.
-    older_than_days: Annotated[float, Meta(ge=0)] = DEFAULT_DAYS
+    # For jobs and for the files that cleanups kept. With None, each has its own usual term.
+    older_than_days: Annotated[float, Meta(ge=0)] | None = None
 
     def deadline_seconds(self) -> float:
         return 1800

@@ -27,6 +27,8 @@ class CleanupRecord(durable.Record, kw_only=True):
     # The files that it captured, and when. Only these are ever deleted.
     tree: str | None = None
     captured_at: float = 0
+    # The paths that git ignored then, which `--discard-ignored` may delete, now or later.
+    ignored: list[str] = []
     finished_at: float | None = None
 
 
@@ -60,9 +62,9 @@ def kept_directory(worktree: Worktree) -> str:
     return f"{parent}/rescued/{name}"
 
 
-def expired_directories() -> list[str]:
+def expired_directories(days: float = KEPT_DAYS) -> list[str]:
     """What finished cleanups kept, and have now kept for long enough."""
-    oldest = time.time() - KEPT_DAYS * 86400
+    oldest = time.time() - days * 86400
     found = []
     for name in sorted(durable.list_directory(_directory())):
         with suppress(OrcaError):  # What cannot be judged stays.
@@ -74,9 +76,11 @@ def expired_directories() -> list[str]:
     return [path for path in found if path and os.path.isdir(path) and not os.path.islink(path)]
 
 
-def remove_expired(execute: bool, on_skip: OnSkip = lambda _path, _reason: None) -> list[str]:
+def remove_expired(
+    execute: bool, on_skip: OnSkip = lambda _path, _reason: None, days: float = KEPT_DAYS
+) -> list[str]:
     """For `gc`: the kept directories past their time, which are removed if `execute`."""
-    expired = expired_directories()
+    expired = expired_directories(days)
     return [path for path in expired if not execute or remove_what_we_can(path, on_skip)]
 
 

@@ -23,6 +23,8 @@ from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import (
     cleanups,
     clones,
+    ignored_files,
+    landing_refs,
     leftovers,
     occupants,
     rescue,
@@ -39,14 +41,21 @@ _GIT_DIR = ".git-worktree"
 _NAMED_UNDELETABLE = 10
 
 
-def remove(record: WorkerRecord, fetched: list[str]) -> Cleanup:
+def remove(record: WorkerRecord, fetched: list[str], *, discard_ignored: bool = False) -> Cleanup:
+    """Remove the worker, unless that is done already, and then its ignored files if asked."""
     worktree = record.worktree
     journal = cleanups.read(worktree)
     if journal is None or any(ref.sha not in fetched for ref in journal.outcome.rescue_refs):
         raise RESCUE_FAILED("not every rescue ref has been fetched", "Repeat the command.")
-    outcome = journal.outcome
-    if journal.finished_at:
-        return outcome
+    if journal.finished_at is None:
+        _remove_worker(record, journal)
+    if discard_ignored:
+        _discard_ignored(worktree, journal)
+    return journal.outcome
+
+
+def _remove_worker(record: WorkerRecord, journal: CleanupRecord) -> None:
+    worktree, outcome = record.worktree, journal.outcome
     if not outcome.forced_reason:  # Someone may have come in while the refs were fetched.
         occupants.check_bystanders(worktree, record.session, forced=False)
     try:
@@ -59,12 +68,12 @@ def remove(record: WorkerRecord, fetched: list[str]) -> Cleanup:
     try:
         if os.path.isdir(worktree.common_dir):
             scratch_checkout.remove_all(worktree)
+            landing_refs.remove(worktree)
             _remove_git_dir(worktree, outcome, untouched, undeletable.__setitem__)
             if tip:
                 _remove_branch(worktree, tip, outcome)
         _thin_out(worktree, journal, untouched, undeletable.__setitem__)
-        for path, reason in list(undeletable.items())[:_NAMED_UNDELETABLE]:
-            outcome.warnings.append(path_as_text(f"{path} could not be removed: {reason}"))
+        _warn_of(undeletable, outcome)
         leases.release(record)
         outcome.state, journal.finished_at = "cleaned", time.time()
         cleanups.write(worktree, journal)
@@ -73,7 +82,26 @@ def remove(record: WorkerRecord, fetched: list[str]) -> Cleanup:
             f"{record.session} is only partly removed: {failures.explain(error).message}",
             "Its work is safe. Correct that, and repeat the command.",
         ) from error
-    return outcome
+
+
+def _discard_ignored(worktree: Worktree, journal: CleanupRecord) -> None:
+    outcome, kept = journal.outcome, cleanups.kept_directory(worktree)
+    undeletable: dict[str, str] = {}
+    ignored_files.discard(kept, journal.ignored, undeletable.__setitem__)
+    rescue.note_kept(outcome, worktree, leftovers.Sorting(kept, [], 0).kept)
+    outcome.discarded_ignored = bool(journal.ignored)
+    with registry.admission(), suppress(OSError):
+        disk.remove_directory(os.path.dirname(kept))
+    _warn_of(undeletable, outcome)
+    cleanups.write(worktree, journal)
+
+
+def _warn_of(undeletable: dict[str, str], outcome: Cleanup) -> None:
+    for path, reason in list(undeletable.items())[:_NAMED_UNDELETABLE]:
+        if (
+            warning := path_as_text(f"{path} could not be removed: {reason}")
+        ) not in outcome.warnings:
+            outcome.warnings.append(warning)
 
 
 def _require_unchanged(record: WorkerRecord, journal: CleanupRecord) -> str | None:

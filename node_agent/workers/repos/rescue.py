@@ -24,7 +24,7 @@ from node_agent.system.tools import git_bundle
 from node_agent.workers import orca_app, report
 from node_agent.workers import record as worker_records
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups, leftovers, occupants, snapshot, work
+from node_agent.workers.repos import cleanups, ignored_files, leftovers, occupants, snapshot, work
 from node_agent.workers.repos.cleanups import CleanupRecord
 from node_agent.workers.repos.snapshot import Snapshot, Tip
 from node_agent.workers.repos.worktrees import Worktree
@@ -51,6 +51,8 @@ def rescue(job: Job, record: WorkerRecord, request: Rescue, context: Context) ->
         worktree=worktree.path,
         remote_branch=worktree.branch,
         rescue_refs=earlier.outcome.rescue_refs if earlier else [],
+        merged_into=request.merged_into or (earlier.outcome.merged_into if earlier else None),
+        discarded_ignored=request.dry_run and request.discard_ignored,
         kept_whole=bool(
             earlier and earlier.outcome.kept_whole and not os.path.isdir(worktree.path)
         ),
@@ -96,6 +98,8 @@ def _permission(job: Job, said: report.Report, pull_request: PullRequest, reques
         return f"its STATUS.json says {said.status}"
     if pull_request.state in ("merged", "closed"):
         return f"its pull request #{pull_request.number} is {pull_request.state}"
+    if request.merged_into and Worker(job).agent.activity == "idle":
+        return f"it is idle, and its work is merged into {request.merged_into}"
     if request.forced_reason:
         return f"forced: {request.forced_reason}"
     if verdict.state == "unknown":
@@ -144,6 +148,7 @@ def _secure(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) 
         journal.seen = [tip.sha for tip in taken.tips]
         if os.path.isdir(worktree.path):
             journal.tree, journal.captured_at = taken.tree, began
+            journal.ignored = ignored_files.listed(worktree) if taken.tree else []
         journal.outcome.warnings += taken.warnings
         _name_refs(record, journal.outcome, _only_here(worktree, taken.tips, elsewhere))
         for rescued in journal.outcome.rescue_refs:
@@ -183,7 +188,10 @@ def _plan(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) ->
     if dirty := [line for line in changes if line[-1] != "/"]:
         ref = rescue_ref(record.node, record.session, "edits", "*")
         outcome.rescue_refs.append(RescueRef(ref, None, f"uncommitted files ({len(dirty)})"))
-    note_kept(outcome, worktree, leftovers.Sorting(worktree.path, files, float("inf")).kept)
+    kept = leftovers.Sorting(worktree.path, files, float("inf")).kept
+    if outcome.discarded_ignored:
+        kept = sorted({*kept} - {*ignored_files.listed(worktree)})
+    note_kept(outcome, worktree, kept)
 
 
 def _name_refs(record: WorkerRecord, outcome: Cleanup, tips: list[Tip]) -> None:

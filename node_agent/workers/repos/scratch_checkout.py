@@ -29,7 +29,7 @@ def scratch_checkout(worktree: Worktree, commit: str) -> Iterator[str]:
                 *NO_HOOKS, "worktree", "add", "--no-checkout", "--detach", path, commit
             )
         worktrees.check_out(Git(path), "--force")
-        _share_submodule_commits(worktree, commit)
+        share_submodule_commits(worktree, commit)
         yield path
     finally:
         remove_all(worktree)
@@ -42,7 +42,7 @@ def remove_all(worktree: Worktree) -> None:
             remove_what_we_can(path, lambda _path, _reason: None)
 
 
-def _share_submodule_commits(worktree: Worktree, commit: str) -> None:
+def share_submodule_commits(worktree: Worktree, commit: str) -> None:
     """Copy the worker's submodule commits to the clone's stores, which fill checkouts."""
     for submodule in submodule_work.find(worktree, [commit]):
         store = SubmoduleStore(worktree.clone, submodule.names)

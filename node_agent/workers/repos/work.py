@@ -9,7 +9,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.system.store.text import path_as_text
 from node_agent.workers import record as worker_records
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups
+from node_agent.workers.repos import cleanups, landing_refs
 from node_agent.workers.repos.worktrees import Worktree
 
 LISTED = 100
@@ -44,6 +44,8 @@ def inspect(job: Job, record: WorkerRecord) -> Work:
         worktree=worktree.path,
         base_sha=worktree.base_sha,
         started_at=record.admitted_at,
+        clone=worktree.root,
+        verify_cmds=record.verify_cmds,
     )
     # After a cleanup, a branch of this name is another worker's.
     if cleanups.is_done(worktree) or not os.path.isdir(worktree.common_dir):
@@ -71,8 +73,15 @@ def fork_point(worktree: Worktree, tip: str) -> str:
     """Where the worker's own commits begin, which is later than its base once it has rebased."""
     git, upstream = worktree.clone.git, f"refs/remotes/{worktree.base_ref}"
 
+    starts = [worktree.base_sha]
+    # `land --fix` has the worker rebase onto commits that origin may not have. If the target
+    # already holds the whole branch, it says nothing of where the branch began.
+    target = git.commit(landing_refs.target_ref(worktree))
+    if target and git.ask("merge-base", "--is-ancestor", tip, target) is None:
+        starts.append(target)
+
     def shared_with(*others: str) -> str:
-        return git.ask("merge-base", tip, worktree.base_sha, *others) or worktree.base_sha
+        return git.ask("merge-base", tip, *starts, *others) or worktree.base_sha
 
     if git.commit(upstream) is None:
         return shared_with()

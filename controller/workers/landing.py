@@ -1,0 +1,243 @@
+"""Landing one worker: merge, verify, move the target, clean up.
+
+Nothing of the user's changes before the merged commit has passed. No journal is needed, because a
+repeat learns from git whether the target has the work, and from the node how far the cleanup got.
+"""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from controller.repository import merged
+from controller.repository.merging import ConflictError, Merge, is_ancestor, tree_of
+from controller.repository.sending_merges import send_merge
+from controller.repository.target_branch import TargetBranch
+from controller.workers import collect
+from controller.workers.cleanup import cleanup
+from controller.workers.fix_request import fix_request
+from controller.workers.handle import WorkerHandle
+from node_agent.protocol.delivery import NOT_FINISHED, NOTHING_TO_COLLECT, VERIFY_SECONDS, Work
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.landing import (
+    MERGE_CONFLICT,
+    NOTHING_TO_LAND,
+    TARGET_MOVED,
+    VERIFY_FAILED,
+    Landing,
+    Problem,
+)
+from node_agent.protocol.outcomes import Outcome
+from node_agent.system import failures
+from node_agent.system.store import locks
+from node_agent.system.store.text import path_as_text, printable, some_of
+from node_agent.system.tools.git import NO_HOOKS
+
+_MERGE_TRIES = 3
+_LOCK_SECONDS = 4 * VERIFY_SECONDS
+
+
+class LandOptions(Struct, kw_only=True):
+    into: str | None = None
+    squash: bool = False
+    keep: bool = False
+    fix: bool = False
+    timeout_seconds: float = VERIFY_SECONDS
+
+
+def land(
+    worker: WorkerHandle,
+    options: LandOptions,
+    outcome: Callable[[], Outcome | None],
+    send: Callable[[str], object],
+) -> Landing:
+    """Land the worker, or say in the reply's `problem` why not.
+
+    `outcome` tells how its work has ended so far, and `send` gives its agent a message.
+    """
+    landing = Landing(session=worker.session, node=worker.node)
+    try:
+        try:
+            work = collect.collect(worker)
+        except OrcaError as error:
+            if not NOTHING_TO_COLLECT.matches(error):
+                raise
+            # Its branch is gone, so an earlier landing may have got as far as the cleanup.
+            landing.into = cleanup(worker, True, None).merged_into
+            if landing.into is None:
+                raise
+            landing.state = "already_merged"
+        else:
+            _Lander(worker, work, options, landing, send).run(outcome)
+        if not options.keep:
+            landing.cleanup = cleanup(worker, False, None)
+    except (OrcaError, OSError) as error:
+        landing.problem = as_problem(error)
+    return landing
+
+
+def as_problem(error: Exception) -> Problem:
+    cause = failures.explain(error)
+    return Problem(cause.code, printable(cause.message), printable(cause.hint))
+
+
+class _Lander:
+    """Gets one worker's collected tip into the target, and fills in `landing` as it goes."""
+
+    def __init__(
+        self,
+        worker: WorkerHandle,
+        work: Work,
+        options: LandOptions,
+        landing: Landing,
+        send: Callable[[str], object],
+    ) -> None:
+        assert work.tip is not None
+        self._worker = worker
+        self._work = work
+        self._tip = work.tip
+        self._options = options
+        self._landing = landing
+        self._send = send
+        self._checkout = worker.checkout(work)
+        self._git = self._checkout.git
+        self._target = TargetBranch(self._checkout, options.into)
+        self._ref = merged.landing_ref(work.node, work.session, work.tip)
+        self._command = f"orca-ctl land {work.session}"
+        landing.into = path_as_text(self._target.name)
+        landing.warnings += work.warnings
+
+    def run(self, outcome: Callable[[], Outcome | None]) -> None:
+        with locks.locked(f"{self._checkout.orchestration_dir}/land.lock", _LOCK_SECONDS):
+            old = self._target.tip()
+            if self._work.commits_ahead and self._holds_tip(old):
+                self._landing.state, self._landing.commit = "already_merged", old
+                return
+            self._require_finished(outcome())
+            try:
+                for _ in range(_MERGE_TRIES):
+                    if self._land_on(self._target.tip()):
+                        return
+            finally:
+                if not self._holds_tip(self._target.tip()):
+                    self._git(*NO_HOOKS, "update-ref", "-d", self._ref)
+        raise TARGET_MOVED(
+            f"{self._landing.into} moved {_MERGE_TRIES} times while the merge was being verified",
+            f"When it is at rest: {self._command}",
+        )
+
+    def _holds_tip(self, target: str) -> bool:
+        return is_ancestor(self._git, self._tip, target) or self._tip in self._landed_tips(target)
+
+    def _landed_tips(self, target: str) -> list[str]:
+        """Return the tips of this worker's that `target` has as a squash or as copied commits."""
+        made = merged.landings(self._git, self._work.node, self._work.session)
+        return [tip for tip, commit in made.items() if is_ancestor(self._git, commit, target)]
+
+    def _require_finished(self, outcome: Outcome | None) -> None:
+        work, name = self._work, self._work.session
+        if outcome is None:
+            raise NOT_FINISHED(
+                f"{name} is still at work", f"orca-ctl wait {name} && {self._command}"
+            )
+        if outcome not in ("done", "idle", "stopped"):
+            raise NOT_FINISHED(
+                f"{name} has not finished its work ({outcome.replace('_', ' ')})",
+                f"See why with `orca-ctl status {name}`. To take its commits as they are, run "
+                f"`orca-ctl collect {name}` and merge by hand.",
+            )
+        uncommitted = some_of([line[3:] for line in work.uncommitted])
+        if not work.commits_ahead:
+            raise NOTHING_TO_LAND(
+                f"{name} has committed nothing"
+                + (f"; it has edited {uncommitted}" * bool(uncommitted)),
+                f"Ask it to with `orca-ctl send {name}`, or remove it: orca-ctl cleanup {name}",
+            )
+        if uncommitted:
+            self._landing.warnings.append(f"these uncommitted files do not land: {uncommitted}")
+
+    def _land_on(self, old: str) -> bool:
+        """Merge into `old`, verify, and move the target. Return False if it was no longer there."""
+        landing = self._landing
+        merge = Merge(self._checkout, old, self._tip, self._left_out(old))
+        tree = self._merged_tree(merge, old)
+        if tree == tree_of(self._git, old):  # It was squashed or cherry-picked by hand.
+            self._git.keep(self._ref, old)
+            landing.state, landing.commit = "already_merged", old
+            return True
+        self._target.require_room(old, tree)
+        new = merge.commit(
+            tree,
+            branch=self._target.name,
+            name=self._work.remote_branch,
+            squash=self._options.squash,
+        )
+        self._git.keep(self._ref, new)
+        self._verify(merge, old, new)
+        if not self._target.move(old, new, f"orca-ctl land {self._work.session}"):
+            self._worker.connection.notify(f"{landing.into} has moved: merging again")
+            return False
+        landing.state, landing.commit = "landed", new
+        landing.warnings += self._target.after_move(old, new)
+        return True
+
+    def _left_out(self, target: str) -> list[str]:
+        """Return the commits whose history is not this worker's to land."""
+        base, upstream = self._work.base_sha, self._target.upstream_tip()
+        # If the target is only behind its upstream, the base may come along, as in a `git pull`.
+        is_upstream = upstream is not None and is_ancestor(self._git, base, upstream)
+        return [*([] if is_upstream else [base]), *self._landed_tips(target)]
+
+    def _merged_tree(self, merge: Merge, old: str) -> str:
+        if copy := merge.snapshot_copy(self._work.base_sha):
+            error = MERGE_CONFLICT(
+                f"the commit {copy[:10]} carries the uncommitted files that the worker started "
+                "with, and those must not land"
+            )
+            raise self._hand_back(error, merge, old, undo_snapshot=True)
+        try:
+            return merge.tree()
+        except ConflictError as conflict:
+            # The worker may have built on a file of the user's that is not committed yet.
+            self._target.require_unedited(conflict.paths)
+            self._landing.conflicts = [path_as_text(path) for path in conflict.paths[:100]]
+            where = f" in {some_of(conflict.paths)}" if conflict.paths else f": {conflict.report}"
+            error = MERGE_CONFLICT(f"it conflicts with {self._landing.into}{where}")
+            raise self._hand_back(error, merge, old) from conflict
+
+    def _verify(self, merge: Merge, old: str, new: str) -> None:
+        landing = self._landing
+        if not self._work.verify_cmds:
+            return
+        if new != self._tip:
+            landing.warnings += send_merge(
+                self._worker.connection, self._checkout, self._work, old, self._ref
+            )
+        verified = collect.verify(self._worker, self._work, new, self._options.timeout_seconds)
+        landing.verified, landing.verification = verified.passed, verified.results
+        landing.warnings += verified.warnings
+        if not verified.passed:
+            error = VERIFY_FAILED(f"{verified.failure} on the merge into {landing.into}")
+            raise self._hand_back(error, merge, old)
+
+    def _hand_back(
+        self, error: OrcaError, merge: Merge, old: str, *, undo_snapshot: bool = False
+    ) -> OrcaError:
+        """With `fix`, ask the agent to put `error` right. Return `error` with the next step."""
+        name, landing = self._work.session, self._landing
+        error.hint = f"Have the worker fix it: {self._command} --fix"
+        if not self._options.fix:
+            return error
+        start = merge.foreign_bases[0] if merge.foreign_bases else None
+        snapshot = self._work.base_sha if undo_snapshot else None
+        try:
+            send_merge(self._worker.connection, self._checkout, self._work, old, self._target.ref)
+            self._send(fix_request(landing, error.message, old, start, snapshot))
+        except OrcaError as failure:
+            error.message += f". It was not sent to the worker: {failure.message}"
+            error.hint = (
+                f"{failure.hint} Or run `orca-ctl collect {name}` and merge by hand.".strip()
+            )
+        else:
+            landing.fix_sent = True
+            error.hint = f"orca-ctl wait {name} && {self._command}"
+        return error

@@ -1,0 +1,87 @@
+"""Landing a worker's commits in a branch of the PM's."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from node_agent.protocol.delivery import Cleanup, Verification
+from node_agent.protocol.errors import Code, Exit
+from node_agent.protocol.frames import Request
+from node_agent.protocol.repos import TRANSFER_SECONDS, Repo, Sha
+from node_agent.protocol.trees import PmCheckout
+
+MERGE_CONFLICT = Code("MERGE_CONFLICT", Exit.REFUSED, "The worker's commits do not merge.")
+VERIFY_FAILED = Code("VERIFY_FAILED", Exit.REFUSED, "A verify command failed on the merged commit.")
+NOTHING_TO_LAND = Code("NOTHING_TO_LAND", Exit.REFUSED, "The worker has committed nothing.")
+CHECKOUT_IN_THE_WAY = Code(
+    "CHECKOUT_IN_THE_WAY",
+    Exit.REFUSED,
+    "Landing would overwrite your uncommitted files, or disturb a merge or rebase of yours.",
+)
+COMMIT_REFUSED = Code(
+    "COMMIT_REFUSED", Exit.REFUSED, "Your identity, signing key or commit-msg hook failed."
+)
+TARGET_MOVED = Code(
+    "TARGET_MOVED", Exit.REFUSED, "The target branch moved each time that the merge was verified."
+)
+
+
+class Problem(Struct):
+    """An error that concerns one worker, and did not stop the others."""
+
+    code: str
+    message: str
+    hint: str | None = None
+
+
+class Landing(Struct, kw_only=True):
+    """What became of one worker. `kept` means that the target does not have its work."""
+
+    session: str
+    node: str | None = None
+    state: Literal["landed", "already_merged", "kept"] = "kept"
+    into: str | None = None
+    # The target's tip once it had this work.
+    commit: Sha | None = None
+    # None if nothing was verified.
+    verified: bool | None = None
+    verification: list[Verification] = []
+    conflicts: list[str] = []
+    # Why it was kept, or why it could not be cleaned up after it had landed.
+    problem: Problem | None = None
+    # The conflict or the failure was sent back to its agent.
+    fix_sent: bool = False
+    cleanup: Cleanup | None = None
+    warnings: list[str] = []
+
+
+class Landings(Struct):
+    """The workers, in the order in which they were tried."""
+
+    workers: list[Landing]
+
+    @property
+    def exit_code(self) -> int:
+        return Exit.REFUSED if any(worker.problem for worker in self.workers) else Exit.OK
+
+
+class Stage(Request[list[str]], tag="landing.stage", kw_only=True):
+    """Get ready to check out `repo.base_sha`, which is `target` or a merge into it.
+
+    The node asks for what it lacks with BASE_MISSING or TREE_INCOMPLETE. It replies with warnings.
+    """
+
+    session: str
+    repo: Repo
+    target: Sha
+    pm_checkout: PmCheckout
+
+    def deadline_seconds(self) -> float:
+        return TRANSFER_SECONDS
+
+
+class DropRescueRefs(Request[None], tag="landing.drop_rescue_refs"):
+    """Delete these rescue refs in the clone at `root`, if they still point to these commits."""
+
+    root: str
+    refs: dict[str, Sha]
