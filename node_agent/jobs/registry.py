@@ -7,7 +7,7 @@ from functools import cached_property
 
 from node_agent.jobs import records
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
-from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
+from node_agent.protocol.jobs import check_session
 from node_agent.protocol.names import STAMP_LENGTH, is_job_id
 from node_agent.system.store import durable, host, locks
 
@@ -122,14 +122,3 @@ def named(session: str) -> list[Job]:
         return found
     places = (f"{jobs_dir()}/{session}", archived_directory(session))
     return [job for job in map(Job, places) if job.has(records.JOB)]
-
-
-def find(session: str) -> Job | None:
-    return next(iter(named(session)), None)
-
-
-def require(session: str) -> Job:
-    job = find(session)
-    if job is None:
-        raise NO_SUCH_SESSION(f"no job is named {session}", "List them with: orca-ctl status")
-    return job

@@ -7,9 +7,6 @@ from node_agent.system.process.ownership import Snapshot
 from node_agent.system.process.processes import Process
 from node_agent.system.store import durable
 
-claim = job_processes.of
-readable = Job.try_read
-
 
 def judge(job: Job) -> Verdict:
     """Return the job's state, as its runner sees it. One that cannot be judged is `unknown`."""

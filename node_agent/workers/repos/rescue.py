@@ -129,7 +129,7 @@ def _require_clone(worktree: Worktree, outcome: Cleanup) -> None:
 def _stop_all(record: WorkerRecord, context: Context) -> None:
     """The worker, and what any job that it resumed has left running."""
     for job in registry.named(record.session):
-        other = state.readable(job, worker_records.FILE, WorkerRecord)
+        other = job.try_read(worker_records.FILE, WorkerRecord)
         if other and other.worktree.path == record.worktree.path:
             orca_app.close_terminal(job, context)
             survivors = stop.stop(job, DEFAULT_GRACE_SECONDS).survivors

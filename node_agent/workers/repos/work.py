@@ -2,7 +2,7 @@
 
 import os
 
-from node_agent.jobs import registry, state
+from node_agent.jobs import lookup, registry, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import NOT_A_WORKER, NOT_STARTED, Commit, PullRequest, Work
 from node_agent.protocol.errors import OrcaError
@@ -27,7 +27,8 @@ def find_worker(session: str) -> tuple[Job, WorkerRecord]:
                     f"`orca-ctl stop {session}` ends it; `orca-ctl status` undoes what is left.",
                 )
             return job, record
-    registry.require(session)
+    if not registry.named(session):
+        raise lookup.not_found(session)
     raise NOT_A_WORKER(
         f"{session} is a job, not a worker", f"`orca-ctl stop {session}` ends it; `gc` clears it."
     )
