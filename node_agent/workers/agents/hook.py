@@ -1,130 +1,53 @@
-"""What the agent runs: `event JOB PID` for each hook, and `edit JOB FILE` as its editor."""
+"""What the agent runs: `event DIR PID` for each hook, and `edit DIR FILE` as its editor.
 
+This runs with the agent's rights, so it touches none of the job's records. It sends each request to
+the supervisor, through the socket in DIR, and waits until the supervisor has acted on it.
+"""
+
+import os
+import socket
 import sys
-from typing import Any
 
-import msgspec
-
-from node_agent.jobs.registry import Job
-from node_agent.system.store import locks
-from node_agent.workers.agents import outbox, secrets, state, turns
-from node_agent.workers.agents.state import State
-
-# Shorter than the time that the agents allow a hook.
-_TYPING_SECONDS = 45
-_MOST_BACKGROUND_TASKS = 20
-
-
-class _BackgroundTask(msgspec.Struct):
-    description: str | None = None
-    status: str = "running"
-
-
-class _Event(msgspec.Struct):
-    hook_event_name: str
-    session_id: str
-    transcript_path: str | None = None
-    turn_id: str | None = None
-    agent_id: str | None = None
-    prompt: str = ""
-    tool_name: str = ""
-    tool_input: Any = None
-    last_assistant_message: str | None = None
-    background_tasks: list[_BackgroundTask] = []
-    error: str = ""
+SOCKET = "socket"
+# A request is one of these words, an argument, a newline and a body.
+EVENT, EDIT, WRITTEN = b"event", b"edit", b"written"
+# The first byte of the reply to EDIT: the text to write follows; or leave the file as it is.
+REPLACE, LEAVE = b"R", b"L"
+# The editor's exit code when it was a person who asked for it.
+NOT_OURS = 3
+# Longer than the supervisor holds a tool back, and shorter than the agents allow a hook.
+_REPLY_SECONDS = 50
 
 
 def main(arguments: list[str]) -> None:
-    """The scripts that start this throw away its output and, for a hook, its exit code."""
+    """Run one hook or edit. The calling script discards its output and a hook's exit code."""
     role, directory, argument = arguments
-    job = Job(directory)
     if role == "edit":
-        sys.exit(0 if outbox.serve(job, argument) else outbox.NOT_OURS)
-    event = _decode(sys.stdin.buffer.read())
-    if event.hook_event_name == "PreToolUse":
-        # No tool starts while a message is being typed, so its Enter cannot land in a new dialog.
-        with locks.locked(outbox.typing_lock(job), _TYPING_SECONDS):
-            return
-    with state.change(job) as known:
-        if _is_ours(known, event, int(argument)):
-            _apply(job, known, event)
+        sys.exit(0 if _edit(directory, os.path.abspath(argument)) else NOT_OURS)
+    _ask(directory, EVENT + b" " + argument.encode(), sys.stdin.buffer.read())
 
 
-def _decode(data: bytes) -> _Event:
+def _edit(directory: str, path: str) -> bool:
+    """Write the waiting message to `path`. Return False if we did not ask for an editor."""
     try:
-        return msgspec.json.decode(data, type=_Event)
-    except msgspec.DecodeError:
-        import json
-
-        # JavaScript cuts text in the middle of a surrogate pair, which msgspec refuses.
-        text = json.dumps(json.loads(data), ensure_ascii=False)
-        return msgspec.json.decode(text.encode(errors="replace"), type=_Event)
-
-
-def _is_ours(known: State, event: _Event, sender: int) -> bool:
-    """An agent that ours has started may fire the same hooks."""
-    if event.agent_id and event.hook_event_name != "PermissionRequest":
+        with open(path, "rb") as box:
+            reply = _ask(directory, EDIT, box.read())
+    except OSError:  # A person may be opening a new file. The input box's file always exists.
         return False
-    # After /clear, the same process has another conversation.
-    changed = event.hook_event_name == "SessionStart" and sender == known.agent_pid
-    # The supervisor may have found the conversation first, but not which process holds it.
-    is_unclaimed = known.agent_pid is None and event.session_id == known.conversation
-    if known.conversation is None or is_unclaimed or changed:
-        known.agent_pid = sender
-        known.conversation, known.transcript = event.session_id, event.transcript_path
-    return event.session_id == known.conversation
+    if not reply.startswith(REPLACE):
+        return reply == LEAVE
+    with open(path, "wb") as box:
+        box.write(reply.removeprefix(REPLACE))
+    _ask(directory, WRITTEN, b"")
+    return True
 
 
-def _apply(job: Job, known: State, event: _Event) -> None:
-    # SessionStart changes no activity: compaction fires it in the middle of a turn.
-    if event.hook_event_name == "SessionStart":
-        return
-    if event.hook_event_name == "UserPromptSubmit":
-        _note_submission(known, event)
-        return
-    # The turn has really run, which confirms its message even where no transcript is kept.
-    known.task_delivered |= known.task_offered
-    if known.turn_message and (message := known.message(known.turn_message)):
-        message.confirmed = True
-    if event.hook_event_name == "PermissionRequest":
-        known.become("needs_input")
-        known.question = secrets.fit_to_show(job, _question(event))
-    elif event.hook_event_name == "Stop":
-        known.become("working")
-        known.stop_reported, known.stalls = True, 0
-        running = [task for task in event.background_tasks if task.status == "running"]
-        known.background_tasks = [
-            secrets.fit_to_show(job, task.description or "a task", limit=200)
-            for task in running[:_MOST_BACKGROUND_TASKS]
-        ]
-        if event.last_assistant_message:
-            turns.record_reply(job, known, event.last_assistant_message)
-    elif event.hook_event_name == "StopFailure":
-        from node_agent.workers.agents import failures
-
-        failures.record(job, known, event.error, event.last_assistant_message or "")
-
-
-def _note_submission(known: State, event: _Event) -> None:
-    """Note a message without confirming it, because a hook of the user's may still block it."""
-    message = known.latest_with(outbox.fingerprint(event.prompt)) if known.messages else None
-    known.hooks_run = True
-    was_blocked = message.blocked if message else known.error and not known.task_delivered
-    if was_blocked:
-        return  # The transcript has already shown that it was blocked.
-    if message:
-        message.submitted = True
-    begins_turn = known.activity != "working" or known.stop_reported
-    known.turn_message = message.operation_id if message and begins_turn else None
-    turns.begin(known, event.turn_id)
-
-
-def _question(event: _Event) -> str:
-    details = event.tool_input if isinstance(event.tool_input, dict) else {}
-    if event.tool_name == "AskUserQuestion":
-        return "\n".join(
-            f"{asked['question']} ({' / '.join(choice['label'] for choice in asked['options'])})"
-            for asked in details["questions"]
-        )
-    subjects = (details[key] for key in ("command", "file_path", "url", "plan") if key in details)
-    return f"Allow {event.tool_name}: {next(subjects, msgspec.json.encode(details).decode())}"
+def _ask(directory: str, header: bytes, body: bytes) -> bytes:
+    os.chdir(directory)  # A socket's address holds only about 100 bytes, so it is relative.
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(_REPLY_SECONDS)
+        connection.connect(SOCKET)
+        connection.sendall(header + b"\n" + body)
+        connection.shutdown(socket.SHUT_WR)
+        with connection.makefile("rb") as reply:
+            return reply.read()

@@ -13,8 +13,6 @@ from contextlib import suppress
 from node_agent.jobs.registry import Job
 from node_agent.system.store import disk, durable
 
-# The editor's exit code when it was a person who asked for it.
-NOT_OURS = 3
 _WAITING, _TAKEN, _DONE = "agent-outbox", "agent-outbox.taken", "agent-outbox.done"
 _DRAFT = "agent-draft.txt"
 # For so long after we gave up, a request for the editor may still be the key that we pressed.
@@ -54,19 +52,24 @@ def withdraw(job: Job) -> bool:
     return withdrawn
 
 
-def serve(job: Job, target: str) -> bool:
-    """Be the editor of `target`. False if nothing that we did asked for one."""
+def take(job: Job, draft: bytes) -> bytes | None:
+    """Hand the waiting message to the editor, and save the `draft` that it will replace."""
     try:
         disk.rename(job.path(_WAITING), job.path(_TAKEN))
     except FileNotFoundError:
-        with suppress(FileNotFoundError):
-            return time.time() - os.stat(job.path(_TAKEN)).st_mtime < _LATE_SECONDS
-        return False
-    with open(job.path(_TAKEN), "rb") as message, open(disk.open_in_place(target), "rb") as box:
-        if draft := box.read().strip():
-            durable.write_file(job.path(_DRAFT), draft, sync=False)
-        disk.truncate(box.fileno(), 0)
-        os.lseek(box.fileno(), 0, os.SEEK_SET)
-        disk.write(box.fileno(), message.read())
+        return None
+    if draft := draft.strip():
+        durable.write_file(job.path(_DRAFT), draft, sync=False)
+    with open(job.path(_TAKEN), "rb") as message:
+        return message.read()
+
+
+def was_just_offered(job: Job) -> bool:
+    """Return whether a request for the editor may come from a key that we pressed earlier."""
+    with suppress(FileNotFoundError):
+        return time.time() - os.stat(job.path(_TAKEN)).st_mtime < _LATE_SECONDS
+    return False
+
+
+def mark_written(job: Job) -> None:
     durable.write_file(job.path(_DONE), b"", sync=False)
-    return True

@@ -4,16 +4,16 @@ import shlex
 
 from node_agent.jobs.registry import Job
 from node_agent.system.store import build, durable
-from node_agent.workers.agents import outbox
+from node_agent.workers.agents import hook, outbox
 
 HOOK_SCRIPT = "bin/orca-hook"
 _EDITOR = "orca-editor"
 
 
-def install(job: Job, env: dict[str, str]) -> None:
-    """Write both, and make ours the editor in `env`."""
+def install(job: Job, hook_directory: str, env: dict[str, str]) -> None:
+    """Write both scripts, and make ours the editor in `env`."""
     python = shlex.join(build.entry_argv("hook"))
-    directory = shlex.quote(job.directory)
+    directory = shlex.quote(hook_directory)
     own_editor = env.get("VISUAL") or env.get("EDITOR") or "vi"
     # What a hook prints enters the model's context, and its exit code can block the agent.
     _write(
@@ -28,7 +28,7 @@ def install(job: Job, env: dict[str, str]) -> None:
         job,
         f"bin/{_EDITOR}",
         f'{python} edit {directory} "$1" >/dev/null 2>&1',
-        f"[ $? = {outbox.NOT_OURS} ] || exit 0",
+        f"[ $? = {hook.NOT_OURS} ] || exit 0",
         f'{own_editor} "$@"',
     )
     # By name, since the agents split $VISUAL at spaces and a home directory may hold one.

@@ -1,4 +1,4 @@
-"""What is known of a worker's agent. Its hooks, its supervisor and `send` change it in turn."""
+"""What is known of a worker's agent. Its supervisor and `send` change it under one lock."""
 
 import time
 from collections.abc import Iterator

@@ -13,6 +13,7 @@ from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.system.process import programs
 from node_agent.system.store import durable
 from node_agent.workers.agents import (
+    backends,
     command_forms,
     identity,
     observe,
@@ -24,6 +25,7 @@ from node_agent.workers.agents import (
     transcript,
 )
 from node_agent.workers.agents.backends.base import Start
+from node_agent.workers.agents.hook_server import HookServer
 from node_agent.workers.agents.plan import PROMPT_FILE, read_plan, read_prompt
 from node_agent.workers.agents.tmux_faults import TmuxFaults
 from node_agent.workers.agents.typist import Typist, wait_for
@@ -51,6 +53,7 @@ class _AgentWatcher:
         history_until = self._started_at if self._plan.conversation else 0
         self._follower = transcript.Follower(job, self._backend.transcript_parser(), history_until)
         self._tmux_faults = TmuxFaults(job)
+        self._hook_server: HookServer | None = None
 
     def invocation(self, login_env: dict[str, str], /) -> tuple[list[str], dict[str, str]]:
         job, backend, command = self._job, self._backend, self._plan.options.command
@@ -66,8 +69,9 @@ class _AgentWatcher:
             script = f"{job.private_dir}/command"
             durable.write_file(script, (command or "").encode(), sync=False)
             return ["bash", script], env
-        if backend.reports_activity:
-            scripts.install(job, env)
+        if backends.named(backend.spec.name).reports_activity:  # A one-shot run has hooks too.
+            self._hook_server = HookServer(job)
+            scripts.install(job, self._hook_server.directory, env)
         forms = command_forms.of(self._plan.options)
         line = forms.plain or os.path.basename(programs.find_any(names, env["PATH"]) or names[0])
         parsed = identity.parse(line)
@@ -97,6 +101,9 @@ class _AgentWatcher:
         return [os.fsencode(key) for key in self._keys]
 
     def tick(self) -> None:
+        if self._hook_server:
+            # Not sooner: starting the agent is only safe while this process has one thread.
+            self._hook_server.serve()
         if self._backend.spec.task_from == "files":
             return
         # A terminal that is gone or busy, or a full disk: the next tick tries again.

@@ -12,7 +12,7 @@ from node_agent.workers.agents.backends.base import Backend
 def of(spec: SpawnOptions) -> Backend:
     """Return the backend of a spawn, as its command runs it."""
     backend, forms = named(spec.backend), command_forms.of(spec)
-    if forms.task_file and one_shot.is_asked_for(spec.backend, identity.parse(forms.plain).argv):
+    if forms.task_file and one_shot.is_asked_for(backend.spec, identity.parse(forms.plain).argv):
         return one_shot.OneShot(backend)
     return backend
 

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
+from node_agent.protocol.backends import BackendSpec
 from node_agent.protocol.spawn_options import SpawnOptions
-from node_agent.workers.agents import scripts
 from node_agent.workers.agents.backends.base import Backend, Start
 from node_agent.workers.agents.secrets import Provider
 
@@ -11,9 +11,9 @@ from node_agent.workers.agents.secrets import Provider
 _INTERACTIVE = ("--no-daemon", "--ask-for-approval")
 
 
-def is_asked_for(backend: str, given: list[str]) -> bool:
+def is_asked_for(backend: BackendSpec, given: list[str]) -> bool:
     """Whether these arguments make the program answer once and exit."""
-    return not set(given).isdisjoint(["exec"] if backend == "codex" else ["-p", "--print"])
+    return not set(given).isdisjoint(backend.one_shot_arguments)
 
 
 class OneShot(Backend):
@@ -34,7 +34,6 @@ class OneShot(Backend):
     def arguments(self, start: Start) -> list[str]:
         if not self._backend.reports_activity:
             return self.model_arguments(start.plan.options)
-        scripts.install(start.job, start.env)
         afresh = replace(start, plan=replace(start.plan, conversation=None))
         added = self._backend.arguments(afresh)
         return [word for word in added if not word.startswith(_INTERACTIVE)]

@@ -1,0 +1,80 @@
+"""The supervisor's end of the socket through which an agent's hooks and editor report.
+
+The socket has a directory of its own, which is all that a hook needs to reach. The agent can write
+anything to it, so a request is only data: it is bounded, and it names no file that we write.
+"""
+
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+
+from node_agent.jobs.registry import Job
+from node_agent.system.store import durable
+from node_agent.workers.agents import hook, hook_events, outbox
+
+# An event holds a whole prompt or a tool's whole input, escaped as JSON.
+MAX_REQUEST_BYTES = 64 << 20
+_READ_SECONDS = 30
+_AFTER_FAILED_ACCEPT_SECONDS = 1
+
+
+class HookServer:
+    def __init__(self, job: Job) -> None:
+        """Start listening. Requests wait until `serve`."""
+        self._job = job
+        # Under the private directory, so that whichever release ends the job removes it.
+        self.directory = f"{job.private_dir}/hooks"
+        durable.make_directories(self.directory)
+        self._listener = socket.socket(socket.AF_UNIX)
+        previous = os.open(".", os.O_RDONLY)
+        try:
+            os.chdir(self.directory)  # As in `hook`, the whole path may be too long an address.
+            self._listener.bind(hook.SOCKET)
+        finally:
+            os.fchdir(previous)
+            os.close(previous)
+        self._listener.listen()
+        self._thread = threading.Thread(target=self._accept, daemon=True)
+
+    def serve(self) -> None:
+        """Answer requests in the background from now on. Calling it again does nothing."""
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def _accept(self) -> None:
+        while True:
+            try:
+                connection, _ = self._listener.accept()
+                # A thread for each, since a tool that is held back must not hold up the editor.
+                threading.Thread(target=self._answer, args=(connection,), daemon=True).start()
+            except (OSError, RuntimeError):  # No descriptor or thread is free just now.
+                time.sleep(_AFTER_FAILED_ACCEPT_SECONDS)
+
+    def _answer(self, connection: socket.socket) -> None:
+        # A malformed request, a busy lock or a full disk loses this request and no other.
+        with suppress(Exception), connection:
+            try:
+                connection.settimeout(_READ_SECONDS)
+                with connection.makefile("rb") as stream:
+                    request = stream.read(MAX_REQUEST_BYTES + 1)
+                if len(request) <= MAX_REQUEST_BYTES and (reply := self._reply_to(request)):
+                    connection.sendall(reply)
+            finally:
+                # Closing would not end the reply if the supervisor has forked meanwhile.
+                connection.shutdown(socket.SHUT_WR)
+
+    def _reply_to(self, request: bytes) -> bytes:
+        header, _, body = request.partition(b"\n")
+        kind, _, argument = header.partition(b" ")
+        if kind == hook.EVENT:
+            hook_events.record(self._job, body, int(argument))
+        elif kind == hook.WRITTEN:
+            outbox.mark_written(self._job)
+        elif kind == hook.EDIT:
+            if (message := outbox.take(self._job, body)) is not None:
+                return hook.REPLACE + message
+            if outbox.was_just_offered(self._job):
+                return hook.LEAVE
+        return b""
