@@ -36,6 +36,7 @@ def test_errors_are_sought_in_the_last_4_mib_of_a_log_with_no_events(tmp_path):
 
 
 def test_events_rotate_at_32_mib(tmp_path):
+    (tmp_path / "log").touch()
     log = str(tmp_path / "log")
 
     def record(*findings):
