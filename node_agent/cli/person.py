@@ -1,7 +1,5 @@
 """Calling a handler for a person at this machine's terminal."""
 
-import select
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -15,14 +13,14 @@ from node_agent.protocol.frames import Data, Event, NodeSettings, Note, Request,
 from node_agent.protocol.limits import check_limits
 from node_agent.protocol.logs import LogLines
 from node_agent.system.config import skill_roots
-from node_agent.system.context import Context
+from node_agent.system.context import Context, NoPeer
 from node_agent.system.store.text import printable
 from node_agent.workers.admission import names
 
 R = TypeVar("R")
 
 
-class _Person:
+class _Person(NoPeer):
     def send(self, frame: Streamed) -> None:
         if isinstance(frame, Note):
             self.note(frame.text)
@@ -30,9 +28,6 @@ class _Person:
             click.echo(frame.data, nl=False, err=frame.stream == "stderr")
         elif isinstance(frame, Event):  # Of our verbs, only `logs --follow` has events.
             show.lines(msgspec.msgpack.decode(frame.body, type=LogLines).lines)
-
-    def receive(self, timeout: float, wake_on: Sequence[int] = ()) -> None:
-        select.select(wake_on, [], [], min(max(timeout, 0), 3600))
 
     def note(self, text: str) -> None:
         click.echo(printable(text), err=True)

@@ -4,24 +4,28 @@ import signal
 import time
 from contextlib import suppress
 
-import msgspec
-
 from node_agent.handlers import recovery
 from node_agent.handlers.status import job_status
-from node_agent.jobs import describe, gpus, lookup, oneoff, records, registry, state, undone
-from node_agent.jobs import launch as launching
+from node_agent.jobs import (
+    commands,
+    describe,
+    gpus,
+    lookup,
+    records,
+    registry,
+    state,
+    undone,
+)
 from node_agent.jobs import stop as stopping
 from node_agent.jobs.compat.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
-from node_agent.protocol import identity
-from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import (
     JobStatus,
     Launch,
     Launched,
     Stop,
     Stopped,
-    check_launch,
     signal_name,
 )
 from node_agent.protocol.status import Status
@@ -32,52 +36,12 @@ _LAST_LINES = 20
 
 
 def launch(request: Launch, context: Context) -> Launched:
-    check_launch(request)
-    if request.options.gpus and gpus.VISIBLE_DEVICES in request.options.env:
-        raise USAGE(f"--gpus sets {gpus.VISIBLE_DEVICES}", "Give one or the other.")
-    essence = msgspec.structs.replace(request, operation_id="", watch_seconds=0)
-    fingerprint = identity.digest(essence)
-    job, repeated = launching.launch(
-        request.session,
-        request.operation_id,
-        fingerprint,
-        _LaunchSteps(request, context),
-        context.settings,
-        recovery.undo_steps,
-    )
+    job, repeated = commands.start(request, context, recovery.undo_steps)
     deadline = time.monotonic() + (0 if repeated else request.watch_seconds)
     while time.monotonic() < deadline and not job.has(records.EXIT):
         context.peer.receive(0.02)
     lines = _LAST_LINES if job.has(records.EXIT) else 0
     return Launched(job_status(job, Status(log_tail_lines=lines), context), repeated)
-
-
-class _LaunchSteps:
-    def __init__(self, request: Launch, context: Context) -> None:
-        self._request = request
-        self._context = context
-
-    def admit(self, _job: Job) -> launching.AdmittedJob:
-        request = self._request
-        workdir = self._context.path(request.options.workdir)
-        oneoff.require_directory(workdir)
-        allocation = gpus.allocate(
-            request.options.gpus, request.options.env, self._context.settings
-        )
-        return launching.AdmittedJob(
-            workdir=workdir,
-            command=request.command,
-            log_path=self._context.path(request.options.log_path)
-            if request.options.log_path
-            else None,
-            append_log=request.options.append_log,
-            tty=request.options.tty,
-            gpus=allocation.uuids,
-            env=allocation.env,
-        )
-
-    def prepare(self, _job: Job) -> None:
-        """A plain job needs nothing made for it."""
 
 
 def stop(request: Stop, context: Context) -> Stopped:

@@ -1,5 +1,6 @@
 """What an operation is given besides its arguments: the node's settings, and who asked."""
 
+import select
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -21,6 +22,19 @@ class Peer(Protocol):
 
     def note(self, text: str) -> None:
         """Show progress if anyone still listens. Unlike `send`, this never fails."""
+
+
+class NoPeer:
+    """The peer of an operation that nobody is connected to, such as one that starts by itself."""
+
+    def send(self, frame: Streamed) -> None:
+        """Drop the frame."""
+
+    def receive(self, timeout: float, wake_on: Sequence[int] = ()) -> None:
+        select.select(wake_on, [], [], min(max(timeout, 0), 3600))
+
+    def note(self, text: str) -> None:
+        """Drop the note."""
 
 
 class Context:

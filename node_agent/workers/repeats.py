@@ -4,7 +4,7 @@ from node_agent.protocol.dispatch import SESSION_TAKEN, Spawned, WorkerBrief
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.context import Context
 from node_agent.system.store import locks
-from node_agent.workers import furnish, record, report, roster
+from node_agent.workers import record, report, roster, worktree_setup
 from node_agent.workers.roster import Worker
 
 
@@ -45,7 +45,7 @@ def describe(worker: Worker, context: Context, *, repeated: bool = True) -> Spaw
         base_sha=made.worktree.base_sha,
         root=made.worktree.root,
         worktree=made.worktree.path,
-        metadata_file=f"{made.worktree.context_dir}/{furnish.METADATA_FILE}",
+        metadata_file=f"{made.worktree.context_dir}/{worktree_setup.METADATA_FILE}",
         status_file=report.paths(made)[0],
         receipt_sha256=made.receipt_sha256,
         agent=worker.agent,

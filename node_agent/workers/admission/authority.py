@@ -13,8 +13,8 @@ def rules(settings: NodeSettings) -> Rules:
     return Rules(config.node_config_dir(settings), settings.name)
 
 
-def authorise(request: Spawn, settings: NodeSettings) -> None:
-    """Use up the receipt, or else go by our own ancestors; then apply the policy to that chain."""
+def authorise(request: Spawn, settings: NodeSettings) -> list[str]:
+    """Check the policy against the harnesses in the receipt, or else above us, and return them."""
     ours = rules(settings)
     backend, branch = request.options.backend, request.options.branch
     if request.receipt is None:
@@ -27,6 +27,7 @@ def authorise(request: Spawn, settings: NodeSettings) -> None:
         )
         chain = receipts.chain_of(receipt)
     ours.check(chain, backend)
+    return chain
 
 
 def _own_chain(asserted: str | None) -> list[str]:

@@ -1,0 +1,56 @@
+"""Launching a user's command as a job. It needs no controller to be connected."""
+
+from collections.abc import Callable
+
+from msgspec import structs
+
+from node_agent.jobs import gpus, launch, oneoff
+from node_agent.jobs.registry import Job
+from node_agent.protocol import identity
+from node_agent.protocol.errors import USAGE
+from node_agent.protocol.jobs import Launch, check_launch
+from node_agent.system.context import Context
+
+
+def check(request: Launch) -> None:
+    """Refuse a launch that could not start however long it waited."""
+    check_launch(request)
+    if request.options.gpus and gpus.VISIBLE_DEVICES in request.options.env:
+        raise USAGE(f"--gpus sets {gpus.VISIBLE_DEVICES}", "Give one or the other.")
+
+
+def start(request: Launch, context: Context, undo_steps: Callable[[Job], None]) -> tuple[Job, bool]:
+    """Start the job, and return it with whether an earlier try had started it.
+
+    `undo_steps` is for abandoned launches that are found on the way, which may be workers'.
+    """
+    check(request)
+    fingerprint = identity.digest(structs.replace(request, operation_id="", watch_seconds=0))
+    steps = _Steps(request, context)
+    return launch.launch(
+        request.session, request.operation_id, fingerprint, steps, context.settings, undo_steps
+    )
+
+
+class _Steps:
+    def __init__(self, request: Launch, context: Context) -> None:
+        self._request = request
+        self._context = context
+
+    def admit(self, _job: Job) -> launch.AdmittedJob:
+        options, context = self._request.options, self._context
+        workdir = context.path(options.workdir)
+        oneoff.require_directory(workdir)
+        allocation = gpus.allocate(options.gpus, options.env, context.settings)
+        return launch.AdmittedJob(
+            workdir=workdir,
+            command=self._request.command,
+            log_path=context.path(options.log_path) if options.log_path else None,
+            append_log=options.append_log,
+            tty=options.tty,
+            gpus=allocation.uuids,
+            env=allocation.env,
+        )
+
+    def prepare(self, _job: Job) -> None:
+        """A plain job needs nothing made for it."""

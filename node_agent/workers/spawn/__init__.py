@@ -1,0 +1,87 @@
+"""A spawn on the node, in three steps.
+
+1. `authorise` consumes the receipt and gets all that only the PM can supply.
+2. `Admission` checks the node's limits and takes a lease, under the admission lock.
+3. `starting` makes the worktree after that lock is released, and then the agent starts.
+
+Only the first needs the controller. Its result can be stored and given to `admit_and_start` later.
+"""
+
+from contextlib import suppress
+
+from node_agent.jobs import launch
+from node_agent.jobs.registry import Job
+from node_agent.protocol.dispatch import Spawn, Spawned
+from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.spawn_options import check_spawn
+from node_agent.system.config import policy
+from node_agent.system.context import Context
+from node_agent.workers import orca_app, record, repeats
+from node_agent.workers.admission import leases
+from node_agent.workers.agents.start import await_delivery
+from node_agent.workers.repos import worktrees
+from node_agent.workers.roster import Worker
+from node_agent.workers.spawn import starting
+from node_agent.workers.spawn.admitting import Admission, AlreadySpawnedError
+from node_agent.workers.spawn.authorising import AuthorisedSpawn, authorise
+from node_agent.workers.spawn.source import Source
+
+
+def spawn(request: Spawn, context: Context) -> Spawned:
+    """Take all three steps now, or return the worker that the same spawn started before."""
+    if policy.backend_named(request.options.backend) != request.options.backend:
+        raise USAGE(f"{request.options.backend!r} is not a backend's own name")
+    check_spawn(request.session, request.options)
+    if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
+        return repeats.describe(earlier, context)
+    source = Source(request, context)
+    return admit_and_start(authorise(request, source, context), source, context)
+
+
+def admit_and_start(authorised: AuthorisedSpawn, source: Source, context: Context) -> Spawned:
+    """Take the second and third steps. A refusal leaves nothing behind, so it can be retried."""
+    request = authorised.request
+    steps = _Steps(authorised, source, context)
+    try:
+        job, repeated = launch.launch(
+            request.session, request.operation_id, request.spawn_id, steps, context.settings, undo
+        )
+    except AlreadySpawnedError as made:
+        job, repeated = made.job, True
+    if not repeated:
+        # The worker runs, and is counted from its job, even if the lease file cannot be updated.
+        with suppress(OSError, OrcaError):
+            steps.admission.lease_files.activate(job.id, steps.admitted)
+        orca_app.open_terminal(job, steps.admitted, context)
+    await_delivery(job, request.delivery_seconds)
+    return repeats.describe(Worker(job), context, repeated=repeated)
+
+
+def undo(job: Job) -> None:
+    """Remove whatever a spawn that never started its worker had made. Safe to repeat."""
+    if made := record.read(job):
+        if made.resumes is None:
+            worktrees.undo(made.worktree)
+        leases.release(made)
+
+
+class _Steps:
+    """The second and third steps, in the form that `launch` runs exactly once for any job."""
+
+    admitted: record.WorkerRecord
+
+    def __init__(self, authorised: AuthorisedSpawn, source: Source, context: Context) -> None:
+        self._authorised = authorised
+        self._source = source
+        self._context = context
+        self.admission = Admission(authorised, source.clone, context.settings)
+
+    def admit(self, job: Job) -> launch.AdmittedJob:
+        self.admitted = self.admission.admit(job)
+        return launch.AdmittedJob(workdir=self.admitted.worktree.path, title=self.admitted.backend)
+
+    def prepare(self, job: Job) -> None:
+        previous = self.admission.previous.job if self.admission.previous else None
+        starting.prepare(
+            job, self._authorised, self.admitted, previous, self._source, self._context
+        )

@@ -1,0 +1,65 @@
+"""A spawn's first step: all that needs the controller, and the checks that waiting cannot pass."""
+
+import hashlib
+
+from msgspec import Struct, structs
+
+from node_agent.protocol.dispatch import Spawn
+from node_agent.protocol.spawn_options import SpawnOptions
+from node_agent.system.context import Context
+from node_agent.workers import roster
+from node_agent.workers.admission import authority
+from node_agent.workers.agents import command_forms, identity, start
+from node_agent.workers.agents.plan import PLAN_FILE, Plan
+from node_agent.workers.repos import base, supplies
+from node_agent.workers.spawn.source import Source
+
+
+class AuthorisedSpawn(Struct, kw_only=True):
+    """A spawn that may start once there is room. Its `remote_env` may hold secrets."""
+
+    # Without its receipt. For a resume, the options include those that the worker keeps.
+    request: Spawn
+    # The prompt, or the task that was part of `--command`.
+    task: str
+    # The coding agents that asked for the spawn, nearest first, as the policy judges them.
+    harness_chain: list[str]
+    receipt_sha256: str | None
+    # How the worker's tree will differ from the PM's checkout.
+    warnings: list[str]
+
+
+def authorise(request: Spawn, source: Source, context: Context) -> AuthorisedSpawn:
+    """Fetch what the worktree needs, consume the receipt, and check that the agent could start."""
+    # This comes first because its refusals make the PM send more and repeat the request.
+    warnings = _fetch_base(request, source, context)
+    chain = authority.authorise(request, context.settings)
+    options = _with_kept_options(request)
+    identity.check(options.backend, command_forms.plain(options))
+    task = command_forms.task(options, options.prompt)
+    start.check(options, task, context)
+    return AuthorisedSpawn(
+        request=structs.replace(request, options=options, receipt=None),
+        task=task,
+        harness_chain=chain,
+        receipt_sha256=hashlib.sha256(request.receipt).hexdigest() if request.receipt else None,
+        warnings=warnings,
+    )
+
+
+def _fetch_base(request: Spawn, source: Source, context: Context) -> list[str]:
+    """Get the base commit with its tags, submodules and Git LFS files. Return any warnings."""
+    pm = request.pm_checkout
+    warnings = [*pm.left_out] if pm else []
+    if request.options.resume:
+        return warnings
+    if not request.base_fetched:
+        base.require_base(source.clone, request.repo, context)
+    return warnings + supplies.gather(source.clone, request.repo, pm, source.login_git, context)
+
+
+def _with_kept_options(request: Spawn) -> SpawnOptions:
+    """A resumed worker keeps each option that is not given again; above all, whose key it uses."""
+    previous = roster.named(request.session) if request.options.resume else None
+    plan = previous.job.read(PLAN_FILE, Plan) if previous else None
+    return plan.options_for_resume(request.options) if plan else request.options
