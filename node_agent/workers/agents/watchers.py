@@ -6,9 +6,9 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
 from node_agent.jobs.supervisor.watcher import Watcher
-from node_agent.jobs.terminal import Terminal
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.system.process import programs
 from node_agent.system.store import durable
@@ -142,7 +142,7 @@ class _AgentWatcher:
             return
         with typist.at_keyboard():
             # A tmux that takes no input must fail before the task counts as offered.
-            Terminal(job).require_input()
+            runners.terminal_of(job).require_input()
             typist.fill(message, _KNOCK_SECONDS)
             with state.change(job) as known:
                 known.task_offered = True
@@ -153,7 +153,7 @@ class _AgentWatcher:
         wait_for(lambda: self._follow_transcript().task_delivered, _CONFIRM_SECONDS)
 
     def _may_be_ready(self) -> bool:
-        terminal = Terminal(self._job)
+        terminal = runners.terminal_of(self._job)
         # The editor's key can be pressed until it works, but a paste that comes too early is lost.
         can_retry = self._backend.spec.input_by == "editor"
         is_still = (terminal.idle_seconds() or 0) > observe.READY_SECONDS

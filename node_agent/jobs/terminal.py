@@ -1,5 +1,0 @@
-"""A running job's terminal."""
-
-from node_agent.jobs import runners
-
-Terminal = runners.terminal_of
