@@ -57,13 +57,13 @@ def verify_lock(session: str) -> str:
 
 
 def kept_directory(worktree: Worktree) -> str:
-    """Beside the worktree, so that one rename moves it there."""
+    """Return where kept files go: beside the worktree, so that one rename moves them."""
     parent, name = os.path.split(worktree.path)
     return f"{parent}/rescued/{name}"
 
 
 def expired_directories(days: float = KEPT_DAYS) -> list[str]:
-    """What finished cleanups kept, and have now kept for long enough."""
+    """Return the directories that finished cleanups have kept for long enough."""
     oldest = time.time() - days * 86400
     found = []
     for name in sorted(durable.list_directory(_directory())):
@@ -79,7 +79,7 @@ def expired_directories(days: float = KEPT_DAYS) -> list[str]:
 def remove_expired(
     execute: bool, on_skip: OnSkip = lambda _path, _reason: None, days: float = KEPT_DAYS
 ) -> list[str]:
-    """For `gc`: the kept directories past their time, which are removed if `execute`."""
+    """Return the expired directories for `gc`, and remove them if `execute`."""
     expired = expired_directories(days)
     return [path for path in expired if not execute or remove_what_we_can(path, on_skip)]
 

@@ -105,7 +105,7 @@ def _warn_of(undeletable: dict[str, str], outcome: Cleanup) -> None:
 
 
 def _require_unchanged(record: WorkerRecord, journal: CleanupRecord) -> str | None:
-    """The branch's tip, which like all else must be as it was rescued."""
+    """Raise if anything has changed since the rescue. Return the branch's tip."""
     if journal.outcome.kept_whole or not os.path.isdir(record.worktree.common_dir):
         return None
     now = snapshot.take(record.worktree, record.admitted_at)
@@ -115,7 +115,10 @@ def _require_unchanged(record: WorkerRecord, journal: CleanupRecord) -> str | No
 
 
 def _untouched_submodules(worktree: Worktree, journal: CleanupRecord) -> Untouched:
-    """If git cannot tell, or an earlier try has moved the files, every submodule is kept."""
+    """Return what may be deleted of the submodules.
+
+    If git cannot tell, or an earlier try has moved the files, every submodule is kept.
+    """
     if journal.tree and os.path.isdir(worktree.path):
         with suppress(OrcaError):
             return submodule_work.untouched(worktree, journal.seen)

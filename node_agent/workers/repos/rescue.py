@@ -127,7 +127,7 @@ def _require_clone(worktree: Worktree, outcome: Cleanup) -> None:
 
 
 def _stop_all(record: WorkerRecord, context: Context) -> None:
-    """The worker, and what any job that it resumed has left running."""
+    """Stop the worker, and whatever the jobs that it resumed have left running."""
     for job in registry.named(record.session):
         other = job.try_read(worker_records.FILE, WorkerRecord)
         if other and other.worktree.path == record.worktree.path:
@@ -157,7 +157,7 @@ def _secure(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) 
 
 
 def _take_snapshot(record: WorkerRecord, outcome: Cleanup) -> Snapshot:
-    """If git cannot read the worktree, a forced cleanup goes on and keeps all of it instead."""
+    """Snapshot the worktree. If git cannot read it, a forced cleanup keeps all of it instead."""
     try:
         return snapshot.take(record.worktree, record.admitted_at)
     except OrcaError as error:
@@ -202,7 +202,10 @@ def _name_refs(record: WorkerRecord, outcome: Cleanup, tips: list[Tip]) -> None:
 
 
 def _only_here(worktree: Worktree, tips: list[Tip], elsewhere: list[str]) -> list[Tip]:
-    """Another branch on this node is no safe place: it may be the next to be cleaned up."""
+    """Return the tips whose commits exist nowhere safe.
+
+    Another branch on this node is not safe, because it may be the next to be cleaned up.
+    """
     git = worktree.clone.git
     candidates = [worktree.base_sha, f"refs/remotes/{worktree.base_ref}", *elsewhere]
     safe = git_bundle.known_commits(git, [*candidates, *_pushed(worktree)])
@@ -215,7 +218,7 @@ def _only_here(worktree: Worktree, tips: list[Tip], elsewhere: list[str]) -> lis
 
 
 def _pushed(worktree: Worktree) -> list[str]:
-    """The branch's tip at origin now. Our tracking ref outlives its deletion there."""
+    """Ask origin for the branch's tip, because our tracking ref outlives a deletion there."""
     git = worktree.clone.git
     if git.commit(f"refs/remotes/origin/{worktree.branch}"):
         with suppress(OrcaError):

@@ -17,7 +17,7 @@ _FETCHES_RECALLED = 30
 
 
 def find_worker(session: str) -> tuple[Job, WorkerRecord]:
-    """The latest worker of that name, even if a plain job has taken the name since."""
+    """Return the latest worker of that name, even if a plain job has taken the name since."""
     for job in registry.named(session):
         if record := worker_records.read(job):
             verdict = state.judge(job)
@@ -71,7 +71,7 @@ def inspect(job: Job, record: WorkerRecord) -> Work:
 
 
 def fork_point(worktree: Worktree, tip: str) -> str:
-    """Where the worker's own commits begin, which is later than its base once it has rebased."""
+    """Return where the worker's own commits begin: later than its base, if it has rebased."""
     git, upstream = worktree.clone.git, f"refs/remotes/{worktree.base_ref}"
 
     starts = [worktree.base_sha]
@@ -100,13 +100,13 @@ def count_commits(worktree: Worktree, start: str, tip: str) -> int:
 
 
 def uncommitted(worktree: Worktree) -> list[str]:
-    """Lines of `git status --short`."""
+    """Return the lines of `git status --short`."""
     shown = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
     return [path_as_text(line) for line in worktree.git()("status", *shown).split("\0") if line]
 
 
 def stray_head(worktree: Worktree) -> str | None:
-    """A warning if the worker has left its branch, so that its latest commits may not be on it."""
+    """Return a warning if the worker has left its branch, which may then lack its commits."""
     git = worktree.git()
     head = git.ask("symbolic-ref", "--quiet", "HEAD")
     if head == worktree.ref:
