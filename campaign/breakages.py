@@ -47,7 +47,7 @@ BREAKAGES = {
     ),
     "work": Breakage(
         "A cleanup does not rescue uncommitted edits.",
-        "node_agent/workers/repos/snapshot.py",
+        "node_agent/workers/cleanup/snapshot.py",
         "if tree and tree != committed:",
         "if False:",
     ),

@@ -3,7 +3,7 @@
 from node_agent.jobs import lookup, runners
 from node_agent.protocol.agents import Attach, Attachment, Send, Sent, check_message
 from node_agent.system.context import Context
-from node_agent.workers.agents import send as sending
+from node_agent.workers import send as sending
 
 
 def send(request: Send, context: Context) -> Sent:

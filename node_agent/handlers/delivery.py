@@ -26,7 +26,8 @@ from node_agent.system.store import locks
 from node_agent.system.tools import git_bundle
 from node_agent.system.tools.git import Checkout
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups, work
+from node_agent.workers.repos import cleanups
+from node_agent.workers.results import work
 
 
 def inspect(request: Inspect, context: Context) -> Work:
@@ -64,7 +65,7 @@ def send_lfs_objects(request: SendLfsObjects, context: Context) -> None:
 
 
 def verify(request: Verify, context: Context) -> Verified:
-    from node_agent.workers.repos.verify import verify_commit
+    from node_agent.workers.results.verify import verify_commit
 
     job, record = work.find_worker(request.session)
     return verify_commit(
@@ -78,7 +79,7 @@ def verify(request: Verify, context: Context) -> Verified:
 
 
 def rescue(request: Rescue, context: Context) -> Cleanup:
-    from node_agent.workers.repos import rescue as rescuing
+    from node_agent.workers.cleanup import rescue as rescuing
 
     with _only_cleanup(request) as (job, record):
         return rescuing.rescue(job, record, request, context)
@@ -86,7 +87,7 @@ def rescue(request: Rescue, context: Context) -> Cleanup:
 
 def remove(request: Remove, context: Context) -> Cleanup:
     from node_agent.system import slow_steps
-    from node_agent.workers.repos import removal
+    from node_agent.workers.cleanup import removal
 
     with (
         _only_cleanup(request) as (_, record),

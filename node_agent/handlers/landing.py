@@ -6,8 +6,9 @@ from node_agent.protocol.repos import BASE_MISSING
 from node_agent.system.context import Context
 from node_agent.system.tools import git_bundle
 from node_agent.system.tools.git import NO_HOOKS
-from node_agent.workers.repos import clones, landing_refs, scratch_checkout, supplies, work
+from node_agent.workers.repos import clones, landing_refs, scratch_checkout, supplies
 from node_agent.workers.repos.login_git import LoginGit
+from node_agent.workers.results import work
 
 
 def stage(request: Stage, context: Context) -> list[str]:

@@ -9,7 +9,7 @@ from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.workers import WorkerStatus
 from node_agent.workers import record, report
-from node_agent.workers.repos import summary, verifications
+from node_agent.workers.results import summary, verifications
 from node_agent.workers.roster import Worker
 
 

@@ -1,1 +1,1 @@
-"""The node's clones, the worktrees of its workers, and the work in them."""
+"""The node's clones, and the worktrees of its workers."""

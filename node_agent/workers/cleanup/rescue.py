@@ -23,11 +23,13 @@ from node_agent.system.store.text import path_as_text
 from node_agent.system.tools import git_bundle
 from node_agent.workers import orca_app, report
 from node_agent.workers import record as worker_records
+from node_agent.workers.cleanup import ignored_files, leftovers, occupants, snapshot
+from node_agent.workers.cleanup.snapshot import Snapshot, Tip
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups, ignored_files, leftovers, occupants, snapshot, work
+from node_agent.workers.repos import cleanups
 from node_agent.workers.repos.cleanups import CleanupRecord
-from node_agent.workers.repos.snapshot import Snapshot, Tip
 from node_agent.workers.repos.worktrees import Worktree
+from node_agent.workers.results import work
 from node_agent.workers.roster import Worker
 
 _ORIGIN_SECONDS = 20

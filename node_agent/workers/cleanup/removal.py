@@ -19,17 +19,13 @@ from node_agent.system.store.removing import OnSkip, remove_what_we_can
 from node_agent.system.store.text import path_as_text
 from node_agent.system.tools.git import NO_HOOKS
 from node_agent.workers.admission import leases
+from node_agent.workers.cleanup import ignored_files, leftovers, occupants, rescue, snapshot
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import (
     cleanups,
     clones,
-    ignored_files,
     landing_refs,
-    leftovers,
-    occupants,
-    rescue,
     scratch_checkout,
-    snapshot,
     submodule_work,
 )
 from node_agent.workers.repos.cleanups import CleanupRecord

@@ -51,7 +51,7 @@ def _add_branch(status: WorkerStatus, worktree: Worktree) -> None:
 
 
 def _add_the_rest(status: WorkerStatus, record: WorkerRecord) -> None:
-    from node_agent.workers.repos import work
+    from node_agent.workers.results import work
 
     found = work.pull_request(record)
     status.pr_state, status.pr_problem = found.state, found.problem
@@ -65,7 +65,7 @@ def _commits_ahead(worktree: Worktree, tip: str) -> int:
     with suppress(OrcaError):
         if (counted := durable.read_record(path, _Counted)) and counted.tip == tip:
             return counted.commits_ahead
-    from node_agent.workers.repos import work
+    from node_agent.workers.results import work
 
     count = work.count_commits(worktree, work.fork_point(worktree, tip), tip)
     if os.path.isdir(worktree.git_dir):

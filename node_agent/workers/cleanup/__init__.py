@@ -1,0 +1,1 @@
+"""Cleaning a worker up: first rescue its work, then remove its worktree and branch."""

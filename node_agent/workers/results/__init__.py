@@ -1,0 +1,1 @@
+"""Reading and verifying what a worker has done."""
