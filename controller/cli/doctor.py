@@ -1,4 +1,4 @@
-"""doctor."""
+"""`orca-ctl doctor`."""
 
 from contextlib import suppress
 
@@ -8,7 +8,7 @@ from controller.cli.tables.layout import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, P
 from controller.client.doctor import DoctorClient
 from controller.link.fan import Fan
 from controller.nodes.doctor import examine_pm
-from node_agent.protocol.doctor import Finding
+from node_agent.protocol.doctor import Finding, exit_code_of
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.system.failures import PREFIXES
 
@@ -29,14 +29,15 @@ def doctor(cli: Cli) -> int:
     own = _shown(cli, "this machine (the PM)", examine_pm())
     nodes = {name: _shown(cli, name, _as_findings(found)) for name, found in examinations}
     findings = [*own, *(finding for name in names for finding in nodes[name])]
-    codes = [finding.exit_code for finding in findings if finding.status == "problem"]
+    problems = sum(finding.status == "problem" for finding in findings)
+    code = exit_code_of(findings)
     warnings = sum(finding.status == "warning" for finding in findings)
-    summary = f"{count(len(codes), 'problem')}, {count(warnings, 'warning')}"
+    summary = f"{count(problems, 'problem')}, {count(warnings, 'warning')}"
     listed = [{"node": name, "findings": nodes[name]} for name in names]
-    cli.show({"ok": not codes, "pm": own, "nodes": listed}, "" if codes else summary)
-    if codes:
-        output.note(f"{PREFIXES.get(min(codes), 'error')}: {summary}")
-    return min(codes, default=Exit.OK)
+    cli.show({"ok": not problems, "pm": own, "nodes": listed}, "" if problems else summary)
+    if problems:
+        output.note(f"{PREFIXES.get(code, 'error')}: {summary}")
+    return code
 
 
 def _as_findings(found: list[Finding] | OrcaError) -> list[Finding]:

@@ -131,7 +131,7 @@ def grep(cli: Cli, pattern: str, path: str, **options: Any) -> int:
     if not cli.json and result.binary_count:
         output.aside(f"binary files not searched: {result.binary_count:,}")
     _say_what_is_missing(cli, result)
-    return Exit.TIMEOUT if result.timed_out else Exit.OK
+    return result.exit_code()
 
 
 def _match_lines(matches: list[Match], with_context: bool) -> list[str]:

@@ -91,13 +91,9 @@ def stop(cli: Cli, session: str, grace: float, signal: str) -> int:
     """End a job or a worker and all of its processes. A worker's worktree stays."""
     reply = cli.open(JobClient, session).stop(session, grace_seconds=grace, signal=signal)
     cli.show(reply, _describe_stop(reply))
-    if not reply.survivors:
-        return Exit.OK
-    output.note(
-        f"error: these outlived SIGKILL: {_names(reply.survivors)} [SURVIVORS]\n"
-        "hint: They are another user's (sudo), or stuck in a driver or on NFS. Repeat the stop."
-    )
-    return Exit.UNCERTAIN
+    if failure := reply.failure():
+        output.failure(failure)
+    return failure.exit_code if failure else Exit.OK
 
 
 def _describe_stop(reply: Stopped) -> str:

@@ -30,7 +30,7 @@ def probe(
     cli.show(report, as_text(report))
     for gap in report.gaps:
         output.failure(gap.as_error())
-    return report.gaps[0].exit_code if report.gaps else 0
+    return report.exit_code()
 
 
 def as_text(report: ProbeReport) -> str:

@@ -125,9 +125,8 @@ def orca_stop(node: Node, **arguments: Any) -> object:
     A worker's worktree stays.
     """
     stopped = node.stop(**arguments)
-    if stopped.survivors:
-        return with_failure(stopped, SURVIVORS("processes outlived SIGKILL", "Repeat the stop."))
-    return stopped
+    failure = stopped.failure()
+    return with_failure(stopped, failure) if failure else stopped
 
 
 @tool(Effect.LOOKS, Tail)

@@ -157,6 +157,10 @@ class ProbeReport(Struct, kw_only=True):
             full = first.exit_code == Exit.FULL
             self.status = "capacity_denied" if full else "precondition_failed"
 
+    def exit_code(self) -> int:
+        """Return the exit code that a spawn would have now."""
+        return self.gaps[0].exit_code if self.gaps else Exit.OK
+
 
 class Probe(Request[ProbeReport], tag="workers.probe", kw_only=True):
     """Take every reading. Only a fetch of `repo`'s base branch changes anything."""

@@ -19,6 +19,11 @@ class Finding(Struct):
     exit_code: int = Exit.OK
 
 
+def exit_code_of(findings: list[Finding]) -> int:
+    """Return the lowest exit code of the problems, so that a fault outranks an unreachable node."""
+    return min((each.exit_code for each in findings if each.status == "problem"), default=Exit.OK)
+
+
 class Clone(Struct):
     key: str
     root: str

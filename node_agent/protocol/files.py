@@ -111,6 +111,10 @@ class GrepResult(Struct):
     # Only counted, or in a tree of images they would hide what could not be read.
     binary_count: int
 
+    def exit_code(self) -> int:
+        """Return 124 if the search ran out of time. Finding nothing is not a failure."""
+        return Exit.TIMEOUT if self.timed_out else Exit.OK
+
 
 class Grep(Request[GrepResult], tag="files.grep"):
     """Search files for a Python regular expression. To go on, pass `next_cursor` as `cursor`."""

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit
 from node_agent.protocol.frames import Request
 from node_agent.protocol.names import is_job_id
@@ -206,6 +207,16 @@ class Stopped(Struct, kw_only=True):
     gpus: list[str] = []
     gpus_free: bool | None = None
     program_exit_code: int | None = None
+
+    def failure(self) -> OrcaError | None:
+        """Return the stop's error, which has its exit code. The field `exit_code` is the job's."""
+        if not self.survivors:
+            return None
+        names = ", ".join(f"{process.name} (pid {process.pid})" for process in self.survivors)
+        return SURVIVORS(
+            f"these outlived SIGKILL: {names}",
+            "They are another user's (sudo), or stuck in a driver or on NFS. Repeat the stop.",
+        )
 
 
 class Stop(Request[Stopped], tag="jobs.stop"):
