@@ -9,7 +9,7 @@ from controller.ssh import NODE_NAME, SSH_ALIAS, Endpoint, Process
 from node_agent.system.store import paths
 
 # Commands so short that start-up is most of their time.
-_BRIEF_COMMANDS = ("grep", "logs", "ls", "patch", "probe", "read", "rollback", "spawn", "status")
+_SHORT_COMMANDS = ("grep", "logs", "ls", "patch", "probe", "read", "rollback", "spawn", "status")
 _MAX_CONFIG_BYTES = 1 << 20
 
 
@@ -18,7 +18,7 @@ def main() -> None:
         code = _run()
     except KeyboardInterrupt:  # It came while modules were still being imported.
         code = 130
-    # All is flushed and closed by now; tearing the interpreter down would only cost time.
+    # Everything is flushed and closed by now; tearing the interpreter down would only cost time.
     os._exit(code)
 
 
@@ -35,23 +35,23 @@ def _run() -> int:
 
 
 def _fill_closed_streams() -> None:
-    """Otherwise a pipe of the channel would take the number, and be printed to."""
+    """Reopen closed stdio on /dev/null, or the ssh pipe could get fd 1 and receive our output."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 - it stays open
 
 
 def _start_early(words: list[str]) -> Process | None:
-    """Open the channel that the command will most likely want. Any doubt leaves it to later."""
+    """Start ssh to the node that the command most likely wants. If in doubt, start nothing."""
     options = words[: words.index("--")] if "--" in words else words
-    if not options or options[0] not in _BRIEF_COMMANDS or {"-h", "--help"} & set(options):
+    if not options or options[0] not in _SHORT_COMMANDS or {"-h", "--help"} & set(options):
         return None
     try:
         nodes = {}
         if os.path.exists(paths.config_file()):
             with open(paths.config_file(), "rb") as file:
                 nodes = json.loads(file.read(_MAX_CONFIG_BYTES)).get("remote_nodes", {})
-        name = _meant_node(options, [name for name in nodes if not name.startswith("_")])
+        name = _guess_node(options, [name for name in nodes if not name.startswith("_")])
         if name is None or name == "auto" or not NODE_NAME.fullmatch(name):
             return None
         entry = nodes.get(name, {})
@@ -64,7 +64,7 @@ def _start_early(words: list[str]) -> Process | None:
         return None  # Loading the config properly will say what is wrong.
 
 
-def _meant_node(options: list[str], configured: list[str]) -> str | None:
+def _guess_node(options: list[str], configured: list[str]) -> str | None:
     places = [at for at, word in enumerate(options) if word.startswith(("-n", "--node"))]
     if not places:
         return os.environ.get("ORCA_NODE") or (configured[0] if len(configured) == 1 else None)

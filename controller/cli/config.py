@@ -64,7 +64,7 @@ def set_(cli: Cli, key: str, value: str) -> None:
 
 def _confirmation(setting: Setting) -> str:
     where = f"{setting.node}:{setting.file}" if setting.node else setting.file
-    already = "" if setting.changed else "already so "
+    already = "" if setting.changed else "already set "
     return f"{setting.key} = {_as_json(setting.value)}  ({already}in {where})"
 
 

@@ -9,7 +9,7 @@ from controller.client.doctor import DoctorClient
 from controller.link.fan import Fan
 from controller.nodes.doctor import examine_pm
 from node_agent.protocol.doctor import Finding, exit_code_of
-from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.protocol.errors import OrcaError
 from node_agent.system.failures import PREFIXES
 
 _MARKS = {"ok": ("  ok    ", GREEN), "warning": ("  warn  ", YELLOW), "problem": ("  FAIL  ", RED)}

@@ -7,7 +7,7 @@ import click
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.client.files import FileClient
-from node_agent.protocol.errors import USAGE, Exit
+from node_agent.protocol.errors import USAGE
 from node_agent.protocol.files import (
     DEFAULT_READ_BYTES,
     MAX_READ_BYTES,
@@ -22,7 +22,9 @@ _glob = click.option("--glob", "-g", metavar="GLOB", help="Only names that match
 _hidden = click.option(
     "--include-hidden", "-a", is_flag=True, help="Also names that start with a dot."
 )
-_cursor = click.option("--cursor", metavar="CURSOR", help="Go on where an earlier reply was cut.")
+_cursor = click.option(
+    "--cursor", metavar="CURSOR", help="Continue from where an earlier reply was cut."
+)
 
 
 @command(
@@ -35,16 +37,18 @@ _cursor = click.option("--cursor", metavar="CURSOR", help="Go on where an earlie
 @click.argument("path")
 @click.option("--start-line", type=click.IntRange(1), metavar="N", help="The first line to print.")
 @click.option("--end-line", type=click.IntRange(0), metavar="N", help="The last line to print.")
-@click.option("--offset-bytes", type=click.IntRange(0, 1 << 62), metavar="N", help="Start here.")
+@click.option(
+    "--offset-bytes", type=click.IntRange(0, 1 << 62), metavar="N", help="The byte to start at."
+)
 @click.option(
     "--max-bytes",
     type=click.IntRange(1, MAX_READ_BYTES),
     default=DEFAULT_READ_BYTES,
     metavar="N",
     show_default=True,
-    help="The size of a page.",
+    help="The most bytes to print at once.",
 )
-@click.option("--all", "to_the_end", is_flag=True, help="Print page after page, to the end.")
+@click.option("--all", "to_the_end", is_flag=True, help="Print the whole file, not one page.")
 def read(cli: Cli, path: str, to_the_end: bool, **page_wanted: Any) -> None:
     """Print a text file's bytes as they are, a page at a time."""
     if to_the_end and (cli.json or page_wanted["end_line"]):
@@ -103,7 +107,13 @@ def _entry_line(entry: ListEntry, width: int) -> str:
 @click.argument("path")
 @click.option("--fixed-string", "-F", is_flag=True, help="PATTERN is plain text.")
 @click.option("--ignore-case", "-i", is_flag=True, help="Match upper and lower case alike.")
-@click.option("--context-lines", "-C", type=click.IntRange(0, 10), default=0, help="Lines around.")
+@click.option(
+    "--context-lines",
+    "-C",
+    type=click.IntRange(0, 10),
+    default=0,
+    help="Lines to show around each match.",
+)
 @click.option("--max-matches", "-m", type=click.IntRange(1, 2000), default=100, show_default=True)
 @click.option(
     "--timeout",
@@ -135,7 +145,7 @@ def grep(cli: Cli, pattern: str, path: str, **options: Any) -> int:
 
 
 def _match_lines(matches: list[Match], with_context: bool) -> list[str]:
-    """As grep prints them: a line that two matches share comes once."""
+    """Format the matches as grep does. A context line that two matches share appears once."""
     found: dict[tuple[str, int], str] = {}
     for match in matches:
         around = [*match.before, match.text, *match.after]

@@ -1,4 +1,4 @@
-"""logs."""
+"""`orca-ctl logs`."""
 
 import sys
 
@@ -29,7 +29,7 @@ from node_agent.protocol.logs import DEFAULT_LINES, MAX_LINES, LogEvent, LogLine
     show_default=True,
     help="How many lines, or errors, to show.",
 )
-@click.option("--follow", "-f", is_flag=True, help="Go on until the job ends, over dropped links.")
+@click.option("--follow", "-f", is_flag=True, help="Follow until the job ends, reconnecting.")
 @click.option("--errors", is_flag=True, help="Only warnings and errors.")
 @click.option("--screen", is_flag=True, help="What the job's terminal shows now.")
 def logs(cli: Cli, session: str, tail: int, follow: bool, errors: bool, screen: bool) -> None:
@@ -44,7 +44,7 @@ def logs(cli: Cli, session: str, tail: int, follow: bool, errors: bool, screen: 
         return
     node = cli.open(FileClient, session)
     if follow:
-        # One object is all that --json prints, so it is the one that the job's end leaves.
+        # --json prints only one object, so wait for the job to end and then print its last lines.
         node.follow(session, lambda _: None, lines=0)
     if errors:
         _show_errors(cli, node, session, tail)

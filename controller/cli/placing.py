@@ -1,4 +1,4 @@
-"""What `spawn` and `launch` share of placement."""
+"""The placement flag and the JSON field that `spawn` and `launch` share."""
 
 from typing import Any
 

@@ -27,13 +27,13 @@ _POLICY = {
 )
 @click.option("--local-project", metavar="DIR", help="The repository; by default the current one.")
 @click.option("--remote-root", metavar="DIR", help="The node's clone; by default ~/orca/NAME.")
-@click.option("--skip-clone", is_flag=True, help="Make no clone where there is none.")
-@click.option("--python", metavar="PATH", help="The node's Python, if ours finds the wrong one.")
+@click.option("--skip-clone", is_flag=True, help="Do not clone the repository there.")
+@click.option("--python", metavar="PATH", help="The node's Python, if the wrong one is found.")
 @click.option("--replace-policy", is_flag=True, help="Overwrite the node's policy with the PM's.")
 def provision(cli: Cli, **options: Any) -> int | None:
     """Make a machine ready for jobs, and for workers on the current repository.
 
-    It needs ssh access, and Python 3.10+, tmux and git there. Run again, it changes nothing.
+    It needs ssh access, and Python 3.10+, tmux and git there. It is safe to repeat.
     """
     if "," in (cli.node or ""):
         return _provision_several(cli, options)

@@ -1,4 +1,4 @@
-"""run."""
+"""`orca-ctl run`."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ _LONGEST_LINE_BYTES = 1 << 16
     "--timeout",
     type=click.FloatRange(0, min_open=True),
     metavar="SECONDS",
-    help="End it after so long, and exit 124.",
+    help="End it after SECONDS, and exit 124.",
 )
 def run(cli: Cli, words: tuple[str, ...], workdir: str, timeout: float | None) -> int:
     """Run a short command, show its output and exit with its code.

@@ -23,7 +23,7 @@ def send(cli: Cli, session: str, text: tuple[str, ...], keys: bool) -> None:
     """Give a worker another message. `-` reads it from standard input.
 
     It is never typed twice, nor into a dialog. A worker that had reported `done` takes its slot
-    again (exit 4 if there is none), and has to report anew.
+    again (exit 4 if there is none), and has to report again.
     """
     message = tasks.given(None, "-") if text == ("-",) and not keys else " ".join(text)
     node = cli.open(AgentClient, session)

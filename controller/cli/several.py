@@ -1,4 +1,4 @@
-"""One command on `-n a,b,c`: all at once, with progress, and one node's failure hiding no other."""
+"""Runs one command on all of `-n a,b,c` at once, and reports each node's result separately."""
 
 import sys
 import threading
@@ -32,7 +32,10 @@ class Several:
         self._lock = threading.RLock()
 
     def run(self, kind: type[C], work: Callable[[C], R], show: Callable[[str, R], int]) -> int:
-        """`show` prints one node's reply and gives its exit code. The highest is returned."""
+        """Run `work` on every node, and return the highest exit code.
+
+        `show` prints one node's reply and returns its exit code.
+        """
         fields, codes = {}, {}
         with self.printing():
             fan = Fan(self.names, lambda name: self._work(kind, name, work))

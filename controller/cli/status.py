@@ -1,4 +1,4 @@
-"""status."""
+"""`orca-ctl status`."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ _TAIL_LINES = 10
 @click.option("--all", "everything", is_flag=True, help="List older jobs too.")
 @click.option("--full", is_flag=True, help="Also look at each worker's dirty files and its PR.")
 @click.option("--dismiss", is_flag=True, help="Mark the failure of SESSION as seen.")
-@click.option("--forget", is_flag=True, help="Stop asking -n NODE, which is not configured.")
+@click.option("--forget", is_flag=True, help="Stop asking an unconfigured node (-n NODE).")
 @click.option("--local-project", metavar="DIR", help="Also read the ledger of this repository.")
 def status(
     cli: Cli,
@@ -91,7 +91,7 @@ def status(
 
 
 def _enrol(local_project: str | None) -> None:
-    """Make known a ledger in which only the older scripts have written."""
+    """Register the repository's ledger, in case only the older dispatch scripts wrote to it."""
     if local_project is None:
         ledger.enrol_current()
     else:

@@ -27,7 +27,7 @@ class AgentClient(Client):
         return self._send(session, "", [keys] if isinstance(keys, str) else list(keys), 0)
 
     def attach_command(self, session: str) -> list[str]:
-        """The argv which, run in a terminal on this machine, shows the job's own."""
+        """Return the argv that attaches a terminal on this machine to the job's terminal."""
         argv = self._call(Attach(session)).argv
         endpoint = config.endpoint(self.name, self._entry)
         return endpoint.ssh_argv(["-t", "-x"], shlex.join(argv)) if endpoint.alias else argv

@@ -1,4 +1,4 @@
-"""What the client of every area stands on: one node's config entry and one connection to it."""
+"""The base class of every client: one node's config entry, and one connection to that node."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -25,14 +25,15 @@ class Client:
         self.name = name
         self._entry = config.entry(name, notify)
         self._known_hashes = KnownHashes()
-        # A command line closes this once it has printed the answer, and may be killed before.
+        # The caller closes this once it has shown the answer, which forgets the saved operation
+        # ids. If the caller is killed before that, a repeat of the command still finds them.
         self._once_shown: ExitStack | None = None
         self._connection = Connection(
             config.endpoint(name, self._entry), config.settings(name, self._entry), notify
         )
 
     def close(self) -> None:
-        """Hang up, which ends other threads' calls too. Jobs and workers go on running."""
+        """Disconnect, which ends other threads' calls too. Jobs and workers keep running."""
         self._connection.close()
 
     def __enter__(self: C) -> C:

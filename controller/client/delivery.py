@@ -1,4 +1,4 @@
-"""Setting a node up, and bringing its workers' work home."""
+"""Setting a node up, and collecting and cleaning up its workers."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ class DeliveryClient(Client):
         return cleanup(worker, dry_run, force_with_reason, discard_ignored=discard_ignored)
 
     def get_config(self, key: str = "") -> Setting:
-        """The value in effect of one of this node's settings, or with no `key` of all of them."""
+        """Return the value in effect of one of this node's settings, or with no `key` of all."""
         from controller.nodes import settings
 
         if settings.is_kept_on_node(key):

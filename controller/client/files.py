@@ -38,7 +38,7 @@ class FileClient(Client):
         offset_bytes: int | None = None,
         max_bytes: int = DEFAULT_READ_BYTES,
     ) -> ReadResult:
-        """One page of a text file. For the next, pass its `next_offset_bytes` as `offset_bytes`.
+        """Read a page of a text file. For the next, pass `next_offset_bytes` as `offset_bytes`.
 
         The file's hash is remembered, and `patch` refuses the file if it has changed since.
         """
@@ -56,7 +56,7 @@ class FileClient(Client):
         include_hidden: bool = False,
         cursor: str | None = None,
     ) -> Listing:
-        """A directory's entries by name. For more, pass `next_cursor` as `cursor`."""
+        """List a directory in name order. For more, pass `next_cursor` as `cursor`."""
         return self._call(Ls(path, depth, max_entries, glob, include_hidden, cursor))
 
     def grep(
@@ -73,7 +73,7 @@ class FileClient(Client):
         timeout_seconds: float = 30,
         cursor: str | None = None,
     ) -> GrepResult:
-        """Lines that match a Python regular expression. For more, pass `next_cursor` as `cursor`.
+        """Search for a Python regular expression. For more, pass `next_cursor` as `cursor`.
 
         When time runs out, the reply has what was found until then, and `timed_out`.
         """
@@ -117,24 +117,24 @@ class FileClient(Client):
         overwrite: bool = False,
         on_progress: Callable[[CopyProgress], None] | None = None,
     ) -> CopyResult:
-        """Like `push`, but from the node; by default into the current directory."""
+        """Copy from the node by the rules of `push`, by default into the current directory."""
         copy = self._copy(overwrite, on_progress)
         return copy.pull(remote, None if local is None else os.fspath(local))
 
     def logs(self, session: str, *, lines: int = 50) -> LogTail:
-        """The last lines of a job's output, free of control codes. 2,000 at most."""
+        """Return the last lines of a job's output, 2,000 at most, without control codes."""
         from node_agent.protocol.logs import Tail
 
         return self._call(Tail(session, lines))
 
     def log_errors(self, session: str, *, limit: int = 50) -> LogEvents:
-        """The last warnings and errors in a job's output, oldest first."""
+        """Return the last warnings and errors in a job's output, oldest first."""
         from node_agent.protocol.logs import Errors
 
         return self._call(Errors(session, limit))
 
     def screen(self, session: str) -> LogTail:
-        """What a job's terminal shows now."""
+        """Return what a job's terminal shows now."""
         from node_agent.protocol.logs import Screen
 
         return self._call(Screen(session))

@@ -59,7 +59,7 @@ class PatchClient(Client):
         if patch_id is not None or dry_run:
             return self._send_patch(request)
         result = self._send_under_saved_id(request)
-        if _was_undone(result):  # So this is no repeat of that try, but a new command.
+        if _was_undone(result):  # Then this is a new command, not a repeat of that try.
             retire_id(result.patch_id)
             result = self._send_under_saved_id(request)
         return result
@@ -77,7 +77,7 @@ class PatchClient(Client):
         return result
 
     def patch_history(self, patch_id: str | None = None, *, limit: int = 20) -> History:
-        """The node's patches, newest first; or the one named, once it is no longer in progress."""
+        """List the node's patches, newest first; or wait for the named one, and return it."""
         return self._call(PatchHistory(patch_id, limit))
 
     def _send_under_saved_id(self, request: Patch) -> PatchResult:
@@ -99,7 +99,10 @@ class PatchClient(Client):
         return result
 
     def _call_until_settled(self, request: Request[R], again: Request[R], id_: str | None) -> R:
-        """`again` asks the node what became of `request`, which may even be on its way still."""
+        """Send `request`. If its reply is lost, send `again` until the node gives the outcome.
+
+        The first request may even still be on its way to the node.
+        """
         try:
             return self._call(request)
         except OrcaError as error:
@@ -137,7 +140,7 @@ def _got_no_answer(error: OrcaError) -> bool:
 
 
 def _was_undone(result: PatchResult) -> bool:
-    """Whether an earlier try applied the patch, and every file has since been put back."""
+    """Return whether an earlier try applied the patch, and every file was since put back."""
     return result.state == "already_applied" and {file.state for file in result.files} == {"old"}
 
 

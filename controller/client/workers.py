@@ -19,7 +19,7 @@ class WorkerClient(Client):
         api_provider: str | None = None,
         local_project: str | None = None,
     ) -> ProbeReport:
-        """Whether the node can take a worker now, with every reading. It only looks, and fetches.
+        """Check whether the node can take a worker now. Nothing changes there but a git fetch.
 
         A node that is full, unready or unreachable is a `status`, not an exception. With `backend`
         or `api_provider`, what would refuse that kind of worker counts too.
@@ -78,7 +78,7 @@ class WorkerClient(Client):
         return spawn(self._connection, Order(session, options), self._once_shown)
 
     def leases(self) -> LeaseList:
-        """Who holds the node's provider leases, and how much room each provider has."""
+        """List who holds the node's provider leases, and how much room each provider has."""
         from node_agent.protocol.dispatch import Leases
 
         return self._call(Leases())

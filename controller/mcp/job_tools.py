@@ -12,7 +12,7 @@ from controller.mcp.pool import offered_hosts
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from controller.state import ledger
 from node_agent.protocol.errors import TIMED_OUT, Code, Exit
-from node_agent.protocol.jobs import SURVIVORS, Command, LaunchOptions, Run, Stop
+from node_agent.protocol.jobs import Command, LaunchOptions, Run, Stop
 from node_agent.protocol.logs import Tail
 from node_agent.protocol.status import Status
 

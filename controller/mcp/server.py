@@ -155,5 +155,5 @@ async def _serve(listed: dict[str, Tool]) -> None:
 
 
 def serve(*, remote_fleet_names: bool = False) -> None:
-    """Until standard input ends. The caller then exits, which closes every channel."""
+    """Serve until standard input ends. The caller then exits, which closes every channel."""
     anyio.run(_serve, TOOLS | _REMOTE_FLEET_NAMES if remote_fleet_names else TOOLS)

@@ -1,4 +1,4 @@
-"""From a function and a request struct to a tool: its schema, and the check of its arguments."""
+"""Builds an MCP tool, with its schema and argument check, from a function and a struct."""
 
 import enum
 import inspect
@@ -57,7 +57,7 @@ class Tool:
         return {key: value for key, value in schema.items() if key != "title"}
 
     def check(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Every argument, with defaults filled in. Models often send null for one they omit."""
+        """Check the arguments and fill in defaults. Models often send null for one they omit."""
         present = {name: value for name, value in given.items() if value is not None}
         try:
             return msgspec.structs.asdict(msgspec.convert(present, self._arguments, strict=False))
@@ -73,7 +73,7 @@ def tool(
 
 
 def with_failure(reply: object, error: OrcaError) -> dict[str, Any]:
-    """A reply that is also a tool error, as is any reply whose `error` is set."""
+    """Add `error` to a reply, which makes it a tool error that still carries the reply."""
     return {"error": failures.as_fields(error), **msgspec.to_builtins(reply)}
 
 

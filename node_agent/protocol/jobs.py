@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit
+from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
 from node_agent.protocol.names import is_job_id
 from node_agent.protocol.options import Option, check_declared_limits

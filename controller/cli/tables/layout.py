@@ -34,7 +34,7 @@ class Page:
         self.lines.append("".join(parts).rstrip())
 
     def wrapped(self, label: Sequence[Cell], text: str, style: str = PLAIN) -> None:
-        """All of `text`, to the right of `label`."""
+        """Add all of `text`, wrapped, to the right of `label`."""
         indent = sum(_width(words) for words, _ in label)
         for paragraph in printable(text).expandtabs(4).splitlines():
             for part in _wrap(paragraph, max(self.width - indent, 10)):
@@ -42,7 +42,7 @@ class Page:
                 label = [(" " * indent, PLAIN)]
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[Cell]], spill: int = 0) -> None:
-        """Empty columns are left out, and the last takes what room is left.
+        """Add a table. Empty columns are left out, and the last takes the room that is left.
 
         In the first `spill` rows, it moves to the next line rather than be cut very short.
         """
@@ -68,7 +68,7 @@ class Page:
                 self.line(*padded, last if room > 5 else ("", PLAIN))
 
     def _column_widths(self, rows: Sequence[Sequence[Cell]]) -> list[int]:
-        """With their gaps. Where they do not fit, the longest cells are not made room for."""
+        """Return each column's width with its gap. If they do not fit, ignore the longest cells."""
         columns = [[_width(text + _GAP) for text, _ in cells] for cells in zip(*rows, strict=True)]
         choices = [sorted({max(width, column[0]) for width in column}) for column in columns]
         while sum(widths[-1] for widths in choices) > self.width:
@@ -89,7 +89,7 @@ class Page:
 
 
 def duration(seconds: float) -> str:
-    """The two largest units: 42s, 5m, 3h07m, 2d04h."""
+    """Format a duration in its two largest units: 42s, 5m, 3h07m, 2d04h."""
     minutes, seconds = divmod(max(round(seconds), 0), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)

@@ -21,7 +21,7 @@ from node_agent.protocol.status import Machine
 
 
 def draw(page: Page, found: FleetStatus, *, awaited: list[str] | None = None) -> None:
-    """`awaited` are nodes that have yet to answer for the first time."""
+    """Draw the overview. `awaited` are the nodes that have not answered yet."""
     ranked = jobs.ranked(found.jobs)
     parts = jobs.headline(found.counts())
     if awaited:
