@@ -28,7 +28,7 @@ from node_agent.workers.repos import (
     scratch_checkout,
     submodule_work,
 )
-from node_agent.workers.repos.cleanups import CleanupRecord
+from node_agent.workers.repos.cleanups import CleanupRecord, StoredOutcome
 from node_agent.workers.repos.submodule_work import Untouched
 from node_agent.workers.repos.worktrees import Worktree
 
@@ -47,7 +47,7 @@ def remove(record: WorkerRecord, fetched: list[str], *, discard_ignored: bool = 
         _remove_worker(record, journal)
     if discard_ignored:
         _discard_ignored(worktree, journal)
-    return journal.outcome
+    return journal.outcome.as_reply()
 
 
 def _remove_worker(record: WorkerRecord, journal: CleanupRecord) -> None:
@@ -92,7 +92,7 @@ def _discard_ignored(worktree: Worktree, journal: CleanupRecord) -> None:
     cleanups.write(worktree, journal)
 
 
-def _warn_of(undeletable: dict[str, str], outcome: Cleanup) -> None:
+def _warn_of(undeletable: dict[str, str], outcome: StoredOutcome) -> None:
     for path, reason in list(undeletable.items())[:_NAMED_UNDELETABLE]:
         if (
             warning := path_as_text(f"{path} could not be removed: {reason}")
@@ -133,7 +133,7 @@ def _move_aside(worktree: Worktree) -> None:
 
 
 def _remove_git_dir(
-    worktree: Worktree, outcome: Cleanup, untouched: Untouched, on_skip: OnSkip
+    worktree: Worktree, outcome: StoredOutcome, untouched: Untouched, on_skip: OnSkip
 ) -> None:
     """Make git forget the worktree. Parts that may hold commits go to the kept directory."""
     kept = cleanups.kept_directory(worktree)
@@ -151,7 +151,7 @@ def _remove_git_dir(
     remove_what_we_can(doomed, on_skip)
 
 
-def _remove_branch(worktree: Worktree, tip: str, outcome: Cleanup) -> None:
+def _remove_branch(worktree: Worktree, tip: str, outcome: StoredOutcome) -> None:
     git = worktree.clone.git
     with clones.locked(worktree.clone):
         if f"branch {worktree.ref}" in git("worktree", "list", "--porcelain").splitlines():

@@ -12,7 +12,6 @@ from node_agent.protocol.delivery import (
     Cleanup,
     PullRequest,
     Rescue,
-    RescueRef,
 )
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, SURVIVORS
@@ -27,7 +26,7 @@ from node_agent.workers.cleanup import ignored_files, leftovers, occupants, snap
 from node_agent.workers.cleanup.snapshot import Snapshot, Tip
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups
-from node_agent.workers.repos.cleanups import CleanupRecord
+from node_agent.workers.repos.cleanups import CleanupRecord, StoredOutcome, StoredRef
 from node_agent.workers.repos.worktrees import Worktree
 from node_agent.workers.results import work
 from node_agent.workers.roster import Worker
@@ -40,10 +39,10 @@ def rescue(job: Job, record: WorkerRecord, request: Rescue, context: Context) ->
     earlier = cleanups.read(worktree)
     if earlier and earlier.finished_at:
         earlier.outcome.state = "already_cleaned"
-        return earlier.outcome
+        return earlier.outcome.as_reply()
     said = Worker(job).report
     pull_request = request.pull_request or work.pull_request(record)
-    outcome = Cleanup(
+    outcome = StoredOutcome(
         node=context.settings.name,
         session=record.session,
         state="planned" if request.dry_run else "rescued",
@@ -76,7 +75,7 @@ def rescue(job: Job, record: WorkerRecord, request: Rescue, context: Context) ->
             (_plan if request.dry_run else _secure)(record, journal, elsewhere)
     except (OrcaError, OSError) as error:
         raise failed(record, error) from error
-    return outcome
+    return outcome.as_reply()
 
 
 def failed(record: WorkerRecord, error: Exception) -> OrcaError:
@@ -87,7 +86,7 @@ def failed(record: WorkerRecord, error: Exception) -> OrcaError:
     )
 
 
-def note_kept(outcome: Cleanup, worktree: Worktree, kept: list[str]) -> None:
+def note_kept(outcome: StoredOutcome, worktree: Worktree, kept: list[str]) -> None:
     outcome.kept_directory = cleanups.kept_directory(worktree) if kept else None
     outcome.kept_count, outcome.kept = len(kept), [path_as_text(p) for p in kept[: work.LISTED]]
 
@@ -119,7 +118,7 @@ def _permission(job: Job, said: report.Report, pull_request: PullRequest, reques
     )
 
 
-def _require_clone(worktree: Worktree, outcome: Cleanup) -> None:
+def _require_clone(worktree: Worktree, outcome: StoredOutcome) -> None:
     if os.path.isdir(worktree.common_dir):
         return
     gone = f"the clone at {worktree.root} is gone"
@@ -158,7 +157,7 @@ def _secure(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) 
     cleanups.write(worktree, journal)
 
 
-def _take_snapshot(record: WorkerRecord, outcome: Cleanup) -> Snapshot:
+def _take_snapshot(record: WorkerRecord, outcome: StoredOutcome) -> Snapshot:
     """Snapshot the worktree. If git cannot read it, a forced cleanup keeps all of it instead."""
     try:
         return snapshot.take(record.worktree, record.admitted_at)
@@ -189,18 +188,18 @@ def _plan(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) ->
     # A nested repository is listed too, as `name/`.
     if dirty := [line for line in changes if line[-1] != "/"]:
         ref = rescue_ref(record.node, record.session, "edits", "*")
-        outcome.rescue_refs.append(RescueRef(ref, None, f"uncommitted files ({len(dirty)})"))
+        outcome.rescue_refs.append(StoredRef(ref, None, f"uncommitted files ({len(dirty)})"))
     kept = leftovers.Sorting(worktree.path, files, float("inf")).kept
     if outcome.discarded_ignored:
         kept = sorted({*kept} - {*ignored_files.listed(worktree)})
     note_kept(outcome, worktree, kept)
 
 
-def _name_refs(record: WorkerRecord, outcome: Cleanup, tips: list[Tip]) -> None:
+def _name_refs(record: WorkerRecord, outcome: StoredOutcome, tips: list[Tip]) -> None:
     for tip in tips:
         if all(tip.sha != named.sha for named in outcome.rescue_refs):
             ref = rescue_ref(record.node, record.session, tip.kind, tip.sha)
-            outcome.rescue_refs.append(RescueRef(ref, tip.sha, tip.holds))
+            outcome.rescue_refs.append(StoredRef(ref, tip.sha, tip.holds))
 
 
 def _only_here(worktree: Worktree, tips: list[Tip], elsewhere: list[str]) -> list[Tip]:

@@ -3,7 +3,9 @@
 import os
 import time
 from contextlib import AbstractContextManager, suppress
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
 
 from node_agent.protocol.delivery import KEPT_DAYS, Cleanup
 from node_agent.protocol.errors import OrcaError
@@ -15,10 +17,43 @@ from node_agent.system.store.removing import OnSkip, remove_what_we_can
 from node_agent.workers.repos.worktrees import Worktree
 
 
+class StoredRef(msgspec.Struct):
+    """A rescue ref, as `RescueRef` describes it."""
+
+    ref: str
+    sha: str | None
+    holds: str
+
+
+class StoredOutcome(msgspec.Struct, kw_only=True):
+    """The stored form of the `Cleanup` reply, so that a change to the reply changes no file."""
+
+    node: str
+    session: str
+    # Release 0.1 refuses any other word here.
+    state: Literal["planned", "rescued", "cleaned", "already_cleaned", "dropped"]
+    because: str
+    forced_reason: str | None = None
+    was_running: bool = False
+    worktree: str | None = None
+    remote_branch: str | None = None
+    rescue_refs: list[StoredRef] = []
+    kept_directory: str | None = None
+    kept_count: int = 0
+    kept: list[str] = []
+    kept_whole: bool = False
+    merged_into: str | None = None
+    discarded_ignored: bool = False
+    warnings: list[str] = []
+
+    def as_reply(self) -> Cleanup:
+        return msgspec.convert(msgspec.to_builtins(self), Cleanup)
+
+
 class CleanupRecord(durable.Record, kw_only=True):
     if_damaged = "Delete the file and repeat the command. The cleanup then starts afresh."
 
-    outcome: Cleanup
+    outcome: StoredOutcome
     # The worker's last STATUS.json.
     report: dict[str, Any] | None = None
     reported: ReportStatus | None = None
