@@ -1,4 +1,4 @@
-"""The wire loop: one process a connection, one call at a time."""
+"""The node's server: one process for each channel, which answers one call at a time."""
 
 import os
 import signal
@@ -54,9 +54,9 @@ class _Controller:
 
 
 def serve() -> None:
-    link = _take_the_wire()
+    link = _open_link()
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        # Unwinding lets a call in progress undo itself.
+        # Exit by raising, so that a call in progress can undo what it has done.
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))
     try:
         link.write(READY_MARKER + encode(Welcome(build.identity())))
@@ -70,8 +70,8 @@ def serve() -> None:
         os._exit(0)
 
 
-def _take_the_wire() -> Link:
-    """Move the wire off 0 and 1, so that no child and no stray print can touch it."""
+def _open_link() -> Link:
+    """Move the channel off fds 0 and 1, so that no child process or stray print can write to it."""
     link = Link(os.dup(0), os.dup(1))
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
@@ -93,7 +93,7 @@ def _answer_calls(link: Link) -> None:
             link.write(_answer(frame, context))
             link.end_call()
         elif not isinstance(frame, Data):  # Data is the rest of an upload that was refused.
-            raise GarbledError(f"a {type(frame).__name__} frame came out of turn")
+            raise GarbledError(f"a {type(frame).__name__} frame came where none was expected")
 
 
 def _answer(call: Call, context: Context) -> bytearray:

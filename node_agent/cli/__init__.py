@@ -1,4 +1,4 @@
-"""`orca-node`: the handlers that a controller calls, by hand on the node."""
+"""`orca-node`: a command line on the node for the handlers that a controller calls."""
 
 import signal
 import sys
@@ -17,7 +17,7 @@ from node_agent.system.store.text import printable
 def main(arguments: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if arguments is None else arguments)
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        # Unwinding lets a call in progress undo itself.
+        # Exit by raising, so that a call in progress can undo what it has done.
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))
     locks.report_waits_to(lambda line: click.echo(printable(line), err=True))
     try:

@@ -31,7 +31,7 @@ def of(kind: type[msgspec.Struct], *, without: Collection[str] = ()) -> Callable
 
 
 def build(kind: type[S], given: dict[str, Any]) -> S:
-    """The struct that the flags describe. A flag that was left out takes the field's default."""
+    """Build the struct from the flags. A flag that was left out takes the field's default."""
     fields = {name: value for name, value in given.items() if value not in (None, ())}
     try:
         return msgspec.convert(fields, kind, strict=False)

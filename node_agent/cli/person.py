@@ -26,7 +26,7 @@ class _Person(NoPeer):
             self.note(frame.text)
         elif isinstance(frame, Data):
             click.echo(frame.data, nl=False, err=frame.stream == "stderr")
-        elif isinstance(frame, Event):  # Of our verbs, only `logs --follow` has events.
+        elif isinstance(frame, Event):  # Of our commands, only `logs --follow` has events.
             show.lines(msgspec.msgpack.decode(frame.body, type=LogLines).lines)
 
     def note(self, text: str) -> None:
@@ -34,7 +34,7 @@ class _Person(NoPeer):
 
 
 def context(name: str | None = None) -> Context:
-    """This node as its PM knows it. `name` chooses among its names; the default is the first."""
+    """Return this node's settings under one of the names that PMs gave it, by default the first."""
     known: list[str] = []
     with suppress(OrcaError):  # Only a spawn needs it, and its receipt's check will say so.
         known = names.known()

@@ -1,4 +1,4 @@
-"""A receipt that is presented as a file, the way the older dispatch scripts hand one to a node."""
+"""Reading a receipt from a file, which is how the dispatch scripts give one to a node."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def read(path: str) -> bytes:
 
 @contextmanager
 def marking_consumed(path: str, presented: bytes) -> Iterator[None]:
-    """Mark the file too, if the block uses the receipt up: the scripts know no other record."""
+    """If the block consumes the receipt, mark its file too: that is all that the scripts read."""
     try:
         yield
     finally:

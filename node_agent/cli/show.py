@@ -1,4 +1,4 @@
-"""Replies as plain text, with no knowledge of what they mean."""
+"""Printing any reply as plain text: an outline or a table."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,7 +19,7 @@ def lines(said: Sequence[str]) -> None:
 
 
 def outline(reply: object) -> list[str]:
-    """Every field that says something, indented by depth."""
+    """Return a line for each field that is not empty, indented by depth."""
     return list(_outline(msgspec.to_builtins(reply), ""))
 
 

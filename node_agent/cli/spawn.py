@@ -1,4 +1,4 @@
-"""`orca-node spawn`. Its authority is a receipt in a file, or the harness among its ancestors."""
+"""`orca-node spawn`. It is authorised by a receipt in a file, or by the agent that runs it."""
 
 import os
 from typing import Any
@@ -31,7 +31,7 @@ def spawn(
     options.prompt = tasks.given(given["prompt"], prompt_file)
     presented = None if receipt is None else receipt_file.read(receipt)
     node = None if presented is None else receipts.parse(presented).node
-    # The older scripts give both branches as they are named on the node.
+    # The dispatch scripts give both branches as they are named on the node.
     if node:
         options.branch = options.branch.removeprefix(remote_branch(node, ""))
     repo = _repo(os.path.abspath(project), base_branch and base_branch.removeprefix("origin/"))

@@ -1,4 +1,4 @@
-"""The verbs. A path is relative to the current directory here, as a person would expect."""
+"""orca-node's commands. Unlike orca-ctl's, their paths are relative to the current directory."""
 
 import os
 from collections.abc import Callable
@@ -119,7 +119,7 @@ def stop(**given: Any) -> Answer:
 @verb
 @_session
 @click.option("--tail", type=click.IntRange(0, log_messages.MAX_LINES), default=50)
-@click.option("--follow", "-f", is_flag=True, help="Go on until the job ends.")
+@click.option("--follow", "-f", is_flag=True, help="Print new lines until the job ends.")
 @click.option("--errors", is_flag=True, help="Only warnings and errors.")
 @click.option("--screen", is_flag=True, help="What the job's terminal shows now.")
 def logs(session: str, tail: int, follow: bool, errors: bool, screen: bool) -> Answer:
@@ -153,10 +153,12 @@ def send(**given: Any) -> Answer:
 @click.option(
     "--base-branch", "--base-ref", help="The branch to start from, if not origin's default."
 )
-@click.option("--remote-dispatch-receipt", "receipt", metavar="FILE", help="The PM's receipt.")
-@click.option("--pm-harness", help="Refuse unless this harness is the one that runs this command.")
+@click.option(
+    "--remote-dispatch-receipt", "receipt", metavar="FILE", help="The PM's permission for it."
+)
+@click.option("--pm-harness", help="Refuse unless this is the agent that runs this command.")
 def spawn(name: str | None, session: str | None, **given: Any) -> Answer:
-    """Start a worker, on the authority of a receipt or of the coding agent that runs this."""
+    """Start a worker. This needs a receipt from the PM, unless a coding agent runs it."""
     if (name is None) == (session is None):
         raise click.UsageError("give the session's name once")
     return _outlined(spawning.spawn(name or session or "", **given))
@@ -165,14 +167,14 @@ def spawn(name: str | None, session: str | None, **given: Any) -> Answer:
 @verb
 @flags.of(dispatch.Probe, without=["limits", "repo", "sessions"])
 def probe(**given: Any) -> Answer:
-    """Show tools, backends, load and room, judged by the default limits."""
+    """Show whether this machine could take a worker under the default limits."""
     report = call(flags.build(dispatch.Probe, given))
     return _outlined(report, report.gaps[0].exit_code if report.gaps else Exit.OK)
 
 
 @verb
 def leases() -> Answer:
-    """List the providers' leases and who holds them."""
+    """List each provider's limit, and the workers that count against it."""
     found = call(dispatch.Leases())
     holders = show.table(found.leases, "provider session state host project")
     return found, [*holders, "", *show.table(found.providers, "provider held limit")], Exit.OK
@@ -181,7 +183,7 @@ def leases() -> Answer:
 @verb
 @flags.of(dispatch.Receipts)
 def receipts(**given: Any) -> Answer:
-    """List the receipts that were consumed here, newest first."""
+    """List the receipts (permissions to spawn) that were used here, newest first."""
     found = call(flags.build(dispatch.Receipts, given))
     table = show.table(found.receipts, "session branch worker_backend pm_harness consumed_at_epoch")
     return found, table + _older(found.omitted), Exit.OK

@@ -1,4 +1,4 @@
-"""From a request to its handler. A handler's module is imported only when it is asked for.
+"""Finding a request's handler. A handler's module is imported only when it is asked for.
 
 The request tagged `files.read` is handled by the function `read` of the module `files` here.
 """
@@ -18,7 +18,7 @@ Handler = Callable[[Any, Context], Any]
 
 @cache
 def find(op: str) -> tuple[type[Request[Any]], Handler]:
-    """The handler of an operation, and the type that its `request` parameter declares."""
+    """Return an operation's request type, which its handler declares, and that handler."""
     area, _, verb = op.partition(".")
     if area.isidentifier() and find_spec(f"{__name__}.{area}"):
         handler: Any = getattr(import_module(f"{__name__}.{area}"), verb, None)

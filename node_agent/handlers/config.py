@@ -1,4 +1,4 @@
-"""The node's own limits."""
+"""Reading and changing the node's own config."""
 
 from node_agent.protocol.config import NodeConfig
 from node_agent.protocol.provision import GetSetting, SetSetting, Setting

@@ -1,4 +1,4 @@
-"""gc, which spans jobs, builds, backups, receipts and what cleanups kept."""
+"""Removing old jobs, builds, backups, receipts and the files that cleanups kept."""
 
 import time
 from collections.abc import Iterable

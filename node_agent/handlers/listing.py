@@ -61,7 +61,7 @@ def listing(request: Status, settings: NodeSettings) -> Listing:
 
 
 def summarise(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | None) -> JobStatus:
-    """All that decides whether a job needs the user. It reads no log, and does not ask gh."""
+    """Describe a job well enough to tell if it needs the user, without its log or GitHub."""
     found = describe.describe(job, verdict, node, snapshot)
     record = job.try_read(records.JOB, records.JobRecord)
     if record is None or record.kind != "worker":
@@ -77,7 +77,7 @@ def assess(found: JobStatus) -> None:
 
 
 def with_details(found: JobStatus, job: Job | None, request: Status, tail_lines: int) -> JobStatus:
-    """Add what costs too much to learn of a job that is not shown."""
+    """Add the details that are slow to get, and so are read only for jobs that are shown."""
     describe.add_output(found, tail_lines)
     if job and isinstance(found, WorkerStatus) and request.detail == "full":
         from node_agent.workers import status as worker_status
@@ -110,7 +110,9 @@ def _undone_launches(name: str | None, ours: list[JobStatus], node: str) -> list
 
 
 def _mark_superseded(everyone: list[JobStatus]) -> None:
-    """Only a later worker supersedes a worker, whose worktree a plain job does not take over."""
+    """Mark each job whose name was used again. A worker is superseded only by a later worker,
+    because a plain job does not take over its worktree.
+    """
     names: set[str] = set()
     workers: set[str] = set()
     for found in sorted(everyone, key=lambda job: registry.stamp_of(job.job_id), reverse=True):
@@ -133,7 +135,7 @@ def _dismiss(everyone: list[JobStatus]) -> None:
 
 
 def _choose(everyone: list[JobStatus], request: Status) -> list[JobStatus]:
-    """`finished_limit` cuts only history, and `job_limit` cuts what matters least."""
+    """Pick the jobs to show: `finished_limit` cuts only history, `job_limit` the least urgent."""
     everyone = sorted(everyone, key=_live_then_latest, reverse=True)
     history = [found for found in everyone if group_of(found) == "earlier"]
     too_old = {found.job_id for found in history[request.finished_limit :]}

@@ -48,7 +48,7 @@ def finish_clone(request: FinishClone, context: Context) -> bool:
 
 
 def _learn_login(context: Context) -> None:
-    """Note where the user's login finds programs, so that later calls need start no shell."""
+    """Store where the user's login shell finds programs, so that later calls need no shell."""
     try:
         found = login.fresh(context.settings.shell_init, refresh=True)
     except OrcaError as error:  # Files and patches need no login.

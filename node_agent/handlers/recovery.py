@@ -1,4 +1,4 @@
-"""Undoing launches whose launcher was killed. A worker's has more to take back than a job's."""
+"""Undoing launches whose launcher was killed. For a worker, that includes its worktree."""
 
 from node_agent.jobs import registry, undo
 from node_agent.jobs.registry import Job

@@ -1,4 +1,4 @@
-"""The workers that the older dispatch scripts started. We only show and count them."""
+"""The workers that the dispatch scripts started. We only show and count them."""
 
 from contextlib import suppress
 
@@ -25,7 +25,7 @@ def look(request: LookAtScriptWorkers, context: Context) -> list[WorkerStatus]:
 
 
 def _is_alive(worker: ScriptWorker, sessions: set[str] | None, context: Context) -> bool | None:
-    """None if it cannot be judged. `sessions` are tmux's, or None if tmux failed."""
+    """Return whether it runs, or None if unknown. `sessions` are tmux's; None if tmux failed."""
     if sessions and worker.session in sessions:
         return True
     if not orca_app.is_installed():
@@ -51,7 +51,7 @@ def _describe(worker: ScriptWorker, is_alive: bool | None, context: Context) -> 
         job_id="",
         state=state,
         tool="dispatch-scripts",
-        note="started by the dispatch scripts: steer it and clean it up with them",
+        note="another tool (the dispatch scripts) started it: use that to stop or remove it",
         holds_slot=is_alive is not False and not said.is_terminal,
         status_file=path,
         report=said.fields,

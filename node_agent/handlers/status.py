@@ -1,4 +1,4 @@
-"""Status, which spans the machine, our jobs and workers, and remote-fleet's jobs."""
+"""The status of the machine, of our jobs and workers, and of remote-fleet's jobs."""
 
 import os
 
@@ -16,13 +16,13 @@ from node_agent.system.tools.gpus import find_program as find_nvidia_smi
 
 def status(request: Status, context: Context) -> NodeStatus:
     if request.dismiss and not request.session:
-        raise USAGE("name the session whose failure is to be dismissed")
+        raise USAGE("--dismiss needs the name of a session")
     jobs = listing.listing(request, context.settings)
     return NodeStatus(_machine(request, context), jobs.shown, bool(jobs.left_out), jobs.left_out)
 
 
 def job_status(job: Job, request: Status, context: Context) -> JobStatus:
-    """One of our jobs, as `status` would show it."""
+    """Describe one of our jobs as `status` would."""
     found = listing.summarise(job, state.judge(job), context.settings.name, None)
     listing.assess(found)
     return listing.with_details(found, job, request, request.log_tail_lines)

@@ -1,4 +1,4 @@
-"""Waiting on the node, where looking four times a second costs a few small files."""
+"""The node's side of `wait`. It polls, which costs only a few small reads each time."""
 
 from node_agent.handlers import listing
 from node_agent.handlers.status import job_status
@@ -43,7 +43,7 @@ def await_change(request: AwaitChange, context: Context) -> list[Change]:
 
 
 def _after_any_undo(job: Followed, context: Context) -> Followed:
-    """Nobody else may come to undo an interrupted launch, so the wait does that itself."""
+    """Undo the job's launch if it was interrupted, since nobody else may. Return what is left."""
     if not isinstance(job, Job):
         return job
     if state.judge(job).abandoned:

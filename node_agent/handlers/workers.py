@@ -1,4 +1,4 @@
-"""Probing the node, spawning a worker, and listing what the gates count."""
+"""Probing the node, spawning a worker, and listing leases and receipts."""
 
 from node_agent.protocol.dispatch import (
     LeaseList,

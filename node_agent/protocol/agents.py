@@ -25,7 +25,9 @@ CLAUDE_MISSING = Code(
     "REMOTE_NODE_CLAUDE_MISSING", Exit.PRECONDITION, "Claude Code is not installed on the node."
 )
 BACKEND_MISSING = Code(
-    "REMOTE_NODE_BACKEND_MISSING", Exit.PRECONDITION, "Another backend's program is not installed."
+    "REMOTE_NODE_BACKEND_MISSING",
+    Exit.PRECONDITION,
+    "The backend's program is not installed on the node.",
 )
 PROVIDER_MISSING = Code(
     "PROVIDER_MISSING", Exit.PRECONDITION, "The node has no settings file for that provider."
@@ -33,7 +35,7 @@ PROVIDER_MISSING = Code(
 AGENT_NOT_LISTENING = Code(
     "AGENT_NOT_LISTENING",
     Exit.REFUSED,
-    "The agent has ended, is starting, shows a dialog, or has settings that keep the message out.",
+    "The agent cannot take a message: it has ended, is starting, shows a dialog or blocks it.",
 )
 
 
@@ -93,7 +95,7 @@ class Attachment(Struct):
 
 
 class Attach(Request[Attachment], tag="agents.attach"):
-    """The command that puts a terminal on the node into a job's session."""
+    """Get the command that attaches a terminal on the node to a job's tmux session."""
 
     read_only = True
 

@@ -88,7 +88,7 @@ class RemoteDispatch(Struct):
 
 
 class Policy(Struct):
-    """Which backends each harness may dispatch."""
+    """Which backends each harness may spawn. `hosts` is keyed by harness, not by machine."""
 
     schema: str
     hosts: dict[str, list[str]]

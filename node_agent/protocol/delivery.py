@@ -1,4 +1,4 @@
-"""Bringing a worker's work home, and removing the worker once that is done."""
+"""Fetching a worker's commits to the PM, and removing the worker once that is done."""
 
 from typing import Annotated, Literal
 
@@ -16,10 +16,14 @@ WORKTREE_IN_USE = Code(
     "WORKTREE_IN_USE", Exit.REFUSED, "Other work runs in the worktree, or has moved or locked it."
 )
 RESCUE_FAILED = Code(
-    "RESCUE_FAILED", Exit.PRECONDITION, "Work could not be put in safety, so nothing was deleted."
+    "RESCUE_FAILED",
+    Exit.PRECONDITION,
+    "The worker's work could not be saved, so nothing was deleted.",
 )
 CLEANUP_INCOMPLETE = Code(
-    "CLEANUP_INCOMPLETE", Exit.UNCERTAIN, "The work is safe, but only part of the rest is removed."
+    "CLEANUP_INCOMPLETE",
+    Exit.UNCERTAIN,
+    "The work is saved, but the worker was only partly removed.",
 )
 
 KEPT_DAYS = 14
@@ -44,7 +48,7 @@ class Commit(Struct):
 
 
 class Work(Struct, kw_only=True):
-    """What git says of a worker. The lists are cut short; the counts are not."""
+    """A worker's commits and uncommitted files. The lists are cut short; the counts are not."""
 
     node: str
     session: str
@@ -223,7 +227,7 @@ class Cleanup(Struct, kw_only=True):
 class Rescue(Request[Cleanup], tag="delivery.rescue", kw_only=True):
     """The first half of a cleanup: stop the worker, and put its work under refs. Deletes nothing.
 
-    The PM `holds` some commits already, and may have seen a `pull_request` that the node cannot.
+    `holds` lists commits that the PM has. `pull_request` is one that the node may not see.
     """
 
     session: str

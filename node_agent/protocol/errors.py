@@ -1,4 +1,4 @@
-"""Every failure has a stable code. Those of one area stand beside that area's messages."""
+"""The error type and the general codes. Each area declares its own codes beside its messages."""
 
 import errno
 from typing import Any
@@ -73,7 +73,7 @@ BAD_CONFIG = Code("BAD_CONFIG", Exit.USAGE, "A config, policy or provider file i
 BAD_REQUEST = Code("BAD_REQUEST", Exit.USAGE, "The node did not understand a request.")
 TOO_LARGE = Code("TOO_LARGE", Exit.USAGE, "The input is past a stated limit.")
 NOT_FOUND = Code("NOT_FOUND", Exit.REFUSED, "There is no such file or directory.")
-OS_ERROR = Code("OS_ERROR", Exit.REFUSED, "The system refused: permissions, a full disk.")
+OS_ERROR = Code("OS_ERROR", Exit.REFUSED, "A system call failed: permissions, or a full disk.")
 LOCK_BUSY = Code("LOCK_BUSY", Exit.REFUSED, "Another process held a lock for too long.")
 TOOL_MISSING = Code("TOOL_MISSING", Exit.PRECONDITION, "A program that is needed is not there.")
 TOOL_FAILED = Code("TOOL_FAILED", Exit.PRECONDITION, "tmux, git or the login shell failed or hung.")
@@ -83,20 +83,26 @@ STATE_UNREADABLE = Code(
 PYTHON_UNAVAILABLE = Code(
     "REMOTE_NODE_PYTHON_UNAVAILABLE", Exit.PRECONDITION, "The node has no CPython 3.10 or later."
 )
-BUILD_FAILED = Code("BUILD_FAILED", Exit.PRECONDITION, "The node's archive could not be built.")
-INSTALL_FAILED = Code("INSTALL_FAILED", Exit.PRECONDITION, "The archive could not be installed.")
+BUILD_FAILED = Code(
+    "BUILD_FAILED", Exit.PRECONDITION, "The program for the node could not be built."
+)
+INSTALL_FAILED = Code(
+    "INSTALL_FAILED", Exit.PRECONDITION, "The program for the node could not be installed there."
+)
 BUILD_MISMATCH = Code(
     "REMOTE_NODE_SKILL_VERSION_MISMATCH",
     Exit.PRECONDITION,
-    "The build on the node is missing, damaged or not this controller's.",
+    "orca-fleet's program on the node is missing, damaged or of another version.",
 )
 UNREACHABLE = Code(
     "REMOTE_NODE_UNREACHABLE", Exit.UNREACHABLE, "The node did not answer. Nothing was changed."
 )
 REPLY_LOST = Code(
-    "REPLY_LOST", Exit.UNCERTAIN, "The link failed after a request to change something was sent."
+    "REPLY_LOST",
+    Exit.UNCERTAIN,
+    "The connection failed after the request was sent, so it may or may not have been done.",
 )
-INTERNAL = Code("INTERNAL", Exit.UNCERTAIN, "A fault in orca-fleet itself.")
+INTERNAL = Code("INTERNAL", Exit.UNCERTAIN, "A bug in orca-fleet itself.")
 TIMED_OUT = Code("TIMED_OUT", Exit.TIMEOUT, "The time allowed ran out.")
 
 
@@ -104,7 +110,7 @@ _machine = "this machine"
 
 
 def name_this_machine(name: str) -> None:
-    """Set the name by which the reader of a full disk's message knows this machine."""
+    """Set the name that error messages use for this machine: the one that the user knows."""
     global _machine
     _machine = name
 

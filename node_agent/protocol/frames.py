@@ -16,11 +16,11 @@ class Request(Struct, Generic[R], tag_field="op", forbid_unknown_fields=True):
     Unknown fields are refused, since a dropped `dry_run` would be destructive.
     """
 
-    # A request that only looks is sent before the node has answered, and may be sent again.
+    # A read-only request is sent without waiting for the node's Welcome, and may be retried.
     read_only: ClassVar[bool] = False
 
     def deadline_seconds(self) -> float:
-        """How long the controller waits for the reply while the link is alive."""
+        """Return how long the controller waits for the reply while the connection is alive."""
         return 120
 
 

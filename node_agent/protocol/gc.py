@@ -1,4 +1,4 @@
-"""Clearing away our own old state."""
+"""Removing old jobs, builds, backups and receipts."""
 
 from typing import Annotated, Literal
 

@@ -62,7 +62,7 @@ class Link:
         self._in_call = False
 
     def begin_call(self) -> None:
-        """From here until `end_call`, ping, and take silence to mean that the peer has gone."""
+        """Send pings until `end_call`, and treat a long silence as a lost connection."""
         self._heard_at = time.monotonic()
         self._in_call = True
         if self._pinger is None:
@@ -88,7 +88,7 @@ class Link:
                     raise LinkError("the connection closed") from error
 
     def receive(self, timeout: float, wake_on: Sequence[int] = ()) -> Frame | None:
-        """The next frame other than a ping; None after `timeout`, or once `wake_on` is readable."""
+        """Return the next frame but a ping; None after `timeout`, or if `wake_on` is readable."""
         deadline = time.monotonic() + timeout
         waiting = True
         while True:
@@ -139,7 +139,7 @@ class Link:
         return frame
 
     def _wait(self, deadline: float, wake_on: Sequence[int] = (), writable: bool = False) -> bool:
-        """Take in what has arrived. False if the deadline passed or `wake_on` is readable."""
+        """Read what has arrived. Return False if the deadline passed or `wake_on` is readable."""
         poller = select.poll()
         for fd in (self._read_fd, *wake_on):
             poller.register(fd, select.POLLIN)
@@ -168,7 +168,10 @@ class Link:
         self._count(len(chunk))
 
     def _count(self, size: int) -> None:
-        """Wider pipes spare a copy most of its context switches, but a user's are rationed."""
+        """Count bytes, and enlarge the pipes once there have been many.
+
+        That saves most of a copy's context switches, but Linux limits each user's pipe memory.
+        """
         if self._carried_bytes < _BULK_BYTES <= self._carried_bytes + size:
             import fcntl
 

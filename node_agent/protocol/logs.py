@@ -41,7 +41,7 @@ class LogTail(Struct):
 
 
 class Tail(Request[LogTail], tag="logs.tail"):
-    """The last lines of a job's output, cleaned."""
+    """Get the last lines of a job's output, without terminal control codes."""
 
     read_only: ClassVar[bool] = True
 
@@ -50,7 +50,7 @@ class Tail(Request[LogTail], tag="logs.tail"):
 
 
 class Screen(Request[LogTail], tag="logs.screen"):
-    """What a job's terminal shows now."""
+    """Get what a job's terminal shows now."""
 
     read_only: ClassVar[bool] = True
 
@@ -67,7 +67,7 @@ class LogEvents(Struct):
 
 
 class Errors(Request[LogEvents], tag="logs.errors"):
-    """The last warnings and errors in a job's output."""
+    """Get the last warnings and errors in a job's output."""
 
     read_only: ClassVar[bool] = True
 
@@ -84,7 +84,7 @@ class Place(Struct):
 
 
 class Position(Struct):
-    """There is a second place once a log has been rotated: its job may write to either file."""
+    """Where to resume a log. A rotated one has two places, as the job may write to either file."""
 
     job_id: Annotated[str, Meta(pattern=r"^[\w.-]+$")]
     places: Annotated[list[Place], Meta(max_length=2)]

@@ -11,6 +11,6 @@ def is_job_id(name: str) -> bool:
 
 
 def session_in(name: str) -> str:
-    """The session that a job id names. Any other name is returned as it is."""
+    """Return the session's name from a job id. Any other name is returned as it is."""
     job_id = _JOB_ID.fullmatch(name)
     return job_id[1] if job_id else name

@@ -1,4 +1,4 @@
-"""Whether a job has come to rest, and how. `wait` ends on it, and `status` sorts by it."""
+"""How a job has ended, or why it waits. `wait` ends on it, and `status` sorts by it."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ Outcome = Literal["done", "idle", "failed", "stopped", "blocked", "needs_input",
 
 
 def outcome_of(job: JobStatus) -> Outcome | None:
-    """None while it is under way, and while its state is unknown."""
+    """Return the job's outcome; None while it is at work, or its state is unknown."""
     if job.state == "unknown":
         return None
     if not isinstance(job, WorkerStatus):

@@ -24,21 +24,39 @@ WHITESPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join
 
 INVALID = Code("PATCH_INVALID", Exit.REFUSED, "The text is not a well-formed patch.")
 NO_MATCH = Code("PATCH_NO_MATCH", Exit.REFUSED, "A hunk's lines are not in the file.")
-NOT_STRICT = Code("PATCH_NOT_STRICT", Exit.REFUSED, "`strict` met a loose or ambiguous match.")
-UNSAFE_PATH = Code("PATCH_UNSAFE_PATH", Exit.REFUSED, "A path is not a plain one in the workdir.")
+NOT_STRICT = Code(
+    "PATCH_NOT_STRICT",
+    Exit.REFUSED,
+    "With `strict`, a hunk matched only loosely, or in several places.",
+)
+UNSAFE_PATH = Code(
+    "PATCH_UNSAFE_PATH", Exit.REFUSED, "A path leads out of the workdir, or is otherwise unsafe."
+)
 BAD_TARGET = Code(
     "PATCH_BAD_TARGET", Exit.REFUSED, "A file is missing, in the way, not text or not writable."
 )
 FILE_CHANGED = Code("PATCH_FILE_CHANGED", Exit.REFUSED, "A file changed since it was last seen.")
 ID_TAKEN = Code("PATCH_ID_TAKEN", Exit.REFUSED, "The id belongs to another patch.")
-UNFINISHED = Code("PATCH_UNFINISHED", Exit.REFUSED, "An interrupted patch holds one of the files.")
+UNFINISHED = Code(
+    "PATCH_UNFINISHED",
+    Exit.REFUSED,
+    "An interrupted patch has yet to be rolled back in one of the files.",
+)
 NO_SPACE = Code("PATCH_NO_SPACE", Exit.REFUSED, "The patch would leave too little disk free.")
 NO_BACKUP = Code(
     "PATCH_NO_BACKUP", Exit.REFUSED, "The backup is unknown, pruned, damaged or another host's."
 )
-RESTORED = Code("PATCH_RESTORED", Exit.REFUSED, "Writing was cut short; every file was put back.")
-PARTIAL = Code("PATCH_PARTIAL", Exit.UNCERTAIN, "Some files could not be put back.")
-IN_PROGRESS = Code("PATCH_IN_PROGRESS", Exit.UNCERTAIN, "Work under the same id has not ended yet.")
+RESTORED = Code(
+    "PATCH_RESTORED", Exit.REFUSED, "Writing failed part-way, and every file was restored."
+)
+PARTIAL = Code(
+    "PATCH_PARTIAL",
+    Exit.UNCERTAIN,
+    "Writing failed part-way, and some files could not be restored.",
+)
+IN_PROGRESS = Code(
+    "PATCH_IN_PROGRESS", Exit.UNCERTAIN, "A patch or rollback with the same id is still running."
+)
 
 PatchState = Literal[
     "clean", "conflict", "applied", "already_applied", "unchanged", "restored", "partial"
@@ -145,9 +163,9 @@ class Patch(Request[PatchResult], tag="patch.patch"):
     dry_run: bool = False
     strict: bool = False
     patch_id: str | None = None
-    # The client's memory, by real path. Unlike `expected_sha256`, it binds only patched files.
+    # Hashes from the client's earlier reads, by real path. Only patched files must match them.
     known_sha256: dict[str, str] = field(default_factory=dict)
-    # The reply to this very request was lost: tell what became of it, and apply it only if nothing.
+    # This is a retry after a lost reply: report the first try's result, or apply it if it has none.
     settling: bool = False
 
     @property
@@ -199,7 +217,7 @@ def read_patch(file: BinaryIO) -> str:
 
 
 def parse_expectation(typed: str) -> tuple[str, str | None]:
-    """One `--expect`, as an item of `expected_sha256`."""
+    """Parse one `--expect` into an item of `expected_sha256`."""
     path, _, digest = typed.rpartition("=")
     if not path:
         raise USAGE(f"--expect {typed[:200]!r} is not PATH=SHA256 or PATH=absent")

@@ -6,11 +6,13 @@ from node_agent.protocol.dispatch import Probe, ProbeReport, ProviderRoom
 from node_agent.protocol.errors import Code, Exit
 from node_agent.protocol.frames import Request
 
-NO_CANDIDATE = Code("NO_CANDIDATE", Exit.PRECONDITION, "No enabled node could take such work.")
+NO_CANDIDATE = Code(
+    "NO_CANDIDATE", Exit.PRECONDITION, "`-n auto` found no enabled node that could take the work."
+)
 
 
 class Offer(Struct, kw_only=True):
-    # Its gaps are the node's. Those of one provider are in `providers`.
+    # Its `gaps` concern the whole node. A provider's own refusal is in `providers`.
     report: ProbeReport
     # The provider that was named; else each that has a key for the backend; else its own login.
     providers: list[ProviderRoom]

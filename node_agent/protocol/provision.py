@@ -17,7 +17,7 @@ class Prepared(Struct):
 
 
 class Prepare(Request[Prepared], tag="provision.prepare"):
-    """Check for tmux, learn our name, and take the PM's policy file if we have none."""
+    """Check for tmux, store the node's name, and copy the PM's policy file if it has none."""
 
     policy: bytes | None = None
     replace_policy: bool = False
@@ -34,7 +34,7 @@ class Placed(Struct):
 
 
 class PlaceClone(Request[Placed], tag="provision.place_clone"):
-    """Settle on the first of `roots` that is this repository's clone, or is free to become it.
+    """Choose the first of `roots` that is this repository's clone, or is free to become it.
 
     A clone with another origin is accepted if it has one of `first_commits`: it is a mirror's.
     """
@@ -53,7 +53,7 @@ class PlaceClone(Request[Placed], tag="provision.place_clone"):
 
 
 class FinishClone(Request[bool], tag="provision.finish_clone"):
-    """Check the base out in a new clone, and lend it the PM's `author` if it has none.
+    """Check the base out in a new clone, and set git's author to `author` if it has none.
 
     The reply says whether anything changed.
     """

@@ -1,4 +1,4 @@
-"""One of the PM's repositories as a node is told of it, and what can be wrong with its clone."""
+"""How the PM describes a repository to a node, and what can be wrong with the node's clone."""
 
 import re
 from typing import Annotated, Literal
@@ -8,7 +8,9 @@ from msgspec import Meta, Struct
 from node_agent.protocol.errors import Code, Exit
 from node_agent.protocol.frames import Request
 
-GIT_UNAVAILABLE = Code("REMOTE_NODE_GIT_UNAVAILABLE", Exit.PRECONDITION, "git does not run.")
+GIT_UNAVAILABLE = Code(
+    "REMOTE_NODE_GIT_UNAVAILABLE", Exit.PRECONDITION, "git is missing or does not run on the node."
+)
 ROOT_MISSING = Code(
     "REMOTE_NODE_ROOT_MISSING", Exit.PRECONDITION, "The node has no clone of this repository."
 )
@@ -35,7 +37,9 @@ NO_REPOSITORY = Code("NO_REPOSITORY", Exit.USAGE, "The command needs a git repos
 NO_BASE = Code("NO_BASE", Exit.PRECONDITION, "The PM could not find or fetch the base branch.")
 BRANCH_EXISTS = Code("BRANCH_EXISTS", Exit.USAGE, "The worker's branch is already on the node.")
 NOT_ISOLATED = Code(
-    "NOT_ISOLATED", Exit.PRECONDITION, "A worktree is not in its directory, branch or commit."
+    "NOT_ISOLATED",
+    Exit.PRECONDITION,
+    "The worker's worktree is not at the expected directory, branch or commit.",
 )
 
 Sha = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
@@ -75,18 +79,18 @@ def remote_branch(node: str, branch: str) -> str:
 
 
 def rescue_ref(node: str, session: str, kind: str, sha: str) -> str:
-    """Named after its commit, so that no rescue ever replaces another."""
+    """Return a rescue ref's name. It includes the commit, so that no rescue replaces another."""
     return f"refs/orca/rescue/{node}/{session}/{kind}-{sha[:10]}"
 
 
 def without_credentials(text: str) -> str:
-    """`text` with no password or token in its URLs. An ssh URL keeps its user's name."""
+    """Remove passwords and tokens from the URLs in `text`. An ssh URL keeps its user's name."""
     text = re.sub(r"(?i)\b(ssh://[^\s/:@]*):[^\s/]*@", r"\1@", text)
     return re.sub(r"(?i)\b((?:http|ftp)s?://)(?:[^\s/]*@)?([^\s?']*)(?:\?[^\s']*)?", r"\1\2", text)
 
 
 def origin_key(url: str) -> str:
-    """`host/path`, alike for every way of writing one origin's URL; a directory is its path."""
+    """Return `host/path`, the same for every spelling of an origin's URL, or a directory's path."""
     url = re.sub(r"(\.git)?/*\Z", "", without_credentials(url)).rstrip("/")
     found = re.fullmatch(r"[\w+.-]+://(?:[^/]*@)?([^/]*?)(?::\d*)?(/.*)", url) or re.fullmatch(
         r"(?:[^/]*@)?([^/:]+):(.*)", url

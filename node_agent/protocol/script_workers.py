@@ -1,4 +1,4 @@
-"""Asking after the workers that the older dispatch scripts started, which only a ledger names."""
+"""The status of workers that the dispatch scripts started, which only a ledger lists."""
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ class ScriptWorker(Struct):
 
 
 class LookAtScriptWorkers(Request[list[WorkerStatus]], tag="script_workers.look"):
-    """The state and report of each, less any that `orca-node spawn` started for the scripts."""
+    """Get each one's state and report, except those that `orca-node spawn` started."""
 
     read_only = True
 

@@ -1,4 +1,4 @@
-"""What a node says of itself and of its jobs."""
+"""The status of a node and of its jobs."""
 
 from typing import Annotated, Literal
 
@@ -13,7 +13,7 @@ MAX_JOBS = 1000
 
 
 class Machine(Struct, kw_only=True):
-    """`host` is the same for every name of one machine. `gpus` is None unless they were read."""
+    """A node's resources. Nodes on one machine share `host`. `gpus` is None if it is not known."""
 
     node: str
     host: str
@@ -39,7 +39,7 @@ class NodeStatus(Struct):
 
 
 class Status(Request[NodeStatus], tag="status.status", kw_only=True):
-    """The machine's load, memory, disk and GPUs, and its jobs; or only the jobs of one name."""
+    """Get the machine's load, memory, disk and GPUs, and its jobs or those of one name."""
 
     read_only = True
 
@@ -52,5 +52,5 @@ class Status(Request[NodeStatus], tag="status.status", kw_only=True):
     include_gpus: bool = True
     # The directory whose disk is reported.
     workdir: str = "~"
-    # Mark the failure of `session` as seen. Repeating that is harmless, so this still only looks.
+    # Mark the failure of `session` as seen. That is safe to repeat, so this is still read-only.
     dismiss: bool = False

@@ -50,7 +50,7 @@ class Want(Struct, array_like=True):
 
 
 class CopyResult(Struct):
-    """Counts are of files and links. `failed` and `skipped` name only the first few."""
+    """A copy's result, counted in files and links. Its lists name only the first few."""
 
     destination: str = ""
     copied: int = 0
@@ -81,7 +81,7 @@ class CopyResult(Struct):
 
 
 class CopyProgress(Struct):
-    """`total_bytes` is what may have to be sent. In a large tree it grows as the copy goes on."""
+    """A copy's progress. `total_bytes` grows as more of a large tree is listed."""
 
     path: str
     done_bytes: int
@@ -107,7 +107,7 @@ class Plan(Struct):
 
 class _Unhurried(Request[R]):
     def deadline_seconds(self) -> float:
-        """Hashing or sending a large file takes as long as it takes; pings show that it goes on."""
+        """Set no limit, since a large file may take any time. Pings show that the node is alive."""
         return math.inf
 
 
@@ -124,7 +124,7 @@ class PushPlan(_Unhurried[Plan], tag="transfer.push_plan"):
 
 
 class PushData(_Unhurried[CopyResult], tag="transfer.push_data"):
-    """Take the data that a plan wanted."""
+    """Receive the files that the node said it lacks."""
 
     root: bytes
     wants: list[Want]

@@ -29,14 +29,14 @@ class PmCheckout(Struct, kw_only=True):
 
     # One line for each tag: its object's SHA, a space, and its full ref.
     tags: bytes = b""
-    # The settings that bear on a tree. They hold no credentials.
+    # The git settings that affect a checkout. They hold no credentials.
     config: dict[str, str] = {}
     # The names of the filters that are configured.
     filters: list[str] = []
     # The ref that origin/HEAD points to.
     origin_head: str | None = None
     is_shallow: bool = False
-    # What of the PM's own work the base commit lacks, as warnings.
+    # Warnings about work on the PM that is not in the base commit.
     left_out: list[str] = []
     # By `Want.key`, the wants that the PM has dealt with: why it failed, or "" if it did not.
     answers: dict[str, str] = {}
@@ -58,7 +58,7 @@ class Want(Struct):
 
 
 class ReceiveObjects(Request[None], tag="repos.receive_objects", kw_only=True):
-    """Take git objects from a bundle of `size` bytes, which follows as Data frames."""
+    """Receive git objects in a bundle of `size` bytes, which follows as Data frames."""
 
     repo: Repo
     size: int
@@ -73,7 +73,7 @@ class ReceiveObjects(Request[None], tag="repos.receive_objects", kw_only=True):
 
 
 class ReceiveLfs(Request[None], tag="repos.receive_lfs", kw_only=True):
-    """Take Git LFS objects, which follow as Data frames in the order of `sizes`."""
+    """Receive Git LFS objects, which follow as Data frames in the order of `sizes`."""
 
     repo: Repo
     submodule: list[str]

@@ -18,7 +18,7 @@ Ending = Outcome | Literal["unknown"]
 
 
 class Change(Struct):
-    """`name` is the name or job id asked for. `mark` stands for all that bears on the outcome."""
+    """A job that has changed. `mark` differs whenever its outcome may. `name` is as asked for."""
 
     name: str
     job: JobStatus | WorkerStatus
@@ -26,7 +26,7 @@ class Change(Struct):
 
 
 class Seen(Struct):
-    """With the id, a later job of the same name cannot stand in for this one."""
+    """A job as it was last seen. The id keeps a later job of its name from being taken for it."""
 
     job_id: str
     mark: str
@@ -44,7 +44,7 @@ class AwaitChange(Request[list[Change]], tag="wait.await_change"):
 
 
 class Waited(Struct):
-    """`pending` is one that `any_one` did not wait for. `job` is None if no answer came."""
+    """One job's outcome: `pending` if `any_one` did not wait for it. With no answer, no `job`."""
 
     node: str
     session: str
@@ -53,7 +53,7 @@ class Waited(Struct):
 
 
 class WaitResult(Struct):
-    """Those that came to rest are first, in the order in which they did."""
+    """The result of a wait. Jobs that finished or need you come first, earliest first."""
 
     timed_out: bool
     jobs: list[Waited]
@@ -66,7 +66,7 @@ class WaitResult(Struct):
 
 
 def ending_of(job: JobStatus, until: Until) -> Ending | None:
-    """How a wait for `job` ends, or None if it goes on. Whatever needs you ends it."""
+    """Return how a wait for `job` ends, or None if it goes on. Whatever needs you ends it."""
     outcome, problem = outcome_of(job), attention.problem_of(job)
     if problem is None or problem.reason in attention.WARNINGS:
         return outcome

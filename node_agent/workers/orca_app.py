@@ -29,7 +29,7 @@ _GONE = ("terminal_handle_stale", "terminal_not_found", "tab_not_found", "worktr
 
 
 class _Command(durable.Record):
-    """What a login shell's ORCA_CLI_COMMAND was at provisioning, since a spawn starts none."""
+    """ORCA_CLI_COMMAND as the login shell had it at provisioning, since a spawn starts no shell."""
 
     command: str
 
@@ -105,7 +105,7 @@ def open_terminal(job: Job, record: WorkerRecord, context: Context) -> None:
 
 
 def close_terminal(job: Job, context: Context) -> None:
-    """Call this while the worktree is still there. It is safe to repeat."""
+    """Close the worker's terminal in the app, before its worktree is removed. Safe to repeat."""
     with _at_most_a_warning("close its terminal", context):
         if opened := job.read(_TERMINAL_FILE, _Opened):
             try:
@@ -118,17 +118,17 @@ def close_terminal(job: Job, context: Context) -> None:
 
 
 def _close_by_tab(opened: _Opened) -> None:
-    """A restart of the app gives its terminals new handles, and programs change their titles."""
+    """Find the terminal by its tab and close it: a restart changes handles, and titles vary."""
     listed = _ask(_Listed, "terminal", "list", "--worktree", opened.worktree).terminals
     in_tab = [terminal for terminal in listed if terminal.tab_id == opened.tab]
     if in_tab and (opened.tab is None or len(in_tab) > 1):
-        raise TOOL_FAILED("it has restarted, and ours cannot be told from the user's own")
+        raise TOOL_FAILED("it has restarted, and the worker's terminal cannot be told from yours")
     for terminal in in_tab:
         _ask(Struct, "terminal", "close", "--terminal", terminal.handle)
 
 
 def has_terminal(handle: str) -> bool | None:
-    """Whether the app still runs the terminal with this handle. None if it cannot say."""
+    """Return whether the app still runs the terminal with this handle; None if it cannot say."""
     try:
         terminal = _ask(_Shown, "terminal", "show", "--terminal", handle).terminal
     except OrcaError as error:

@@ -1,4 +1,4 @@
-"""Taking every reading that bears on a spawn. One that fails does not hide the others."""
+"""Checking whether the node can take a worker. A check that fails does not hide the others."""
 
 import sys
 import time
@@ -33,25 +33,25 @@ _PROVIDER_SUFFIX = ".settings.json"
 def probe(
     request: Probe, context: Context, live: list[Worker] | None = None, *, thorough: bool = False
 ) -> ProbeReport:
-    """`live` spares a caller that has listed the live workers a second look at them.
+    """Run every check. A caller that has listed the live workers can pass them as `live`.
 
     With `thorough` it logs in as a worker would, which a spawn is about to do anyway.
     """
     report = ProbeReport(node=context.settings.name, host=host.identity(), build=build.identity())
     _find_tools(report, context)
-    with _noting_gaps(report):
+    with _noting_refusal(report):
         _find_backends(report, request.backend, context, thorough)
     files = []
     if request.repo and report.tools["git"]:
         files = _look_at_clone(report, request.repo, context)
     elif request.root and report.tools["git"]:
         report.root = context.path(request.root)
-        with _noting_gaps(report):
+        with _noting_refusal(report):
             clones.checkout_at(report.root, report.node)
     workers = roster.live() if live is None else live
-    with _noting_gaps(report):
+    with _noting_refusal(report):
         capacity.measure(report, request.limits, report.root or paths.home(), workers)
-    with _noting_gaps(report):
+    with _noting_refusal(report):
         backend = request.backend or (DEFAULT_BACKEND.name if request.api_provider else None)
         asked = {provider_of(backend, request.api_provider): backend} if backend else {}
         report.providers = _rooms(leases.holders(workers, files), asked, report.backends, context)
@@ -74,11 +74,11 @@ def list_leases(context: Context) -> LeaseList:
 def _find_tools(report: ProbeReport, context: Context) -> None:
     report.tools = {"python": sys.executable, "git": programs.find("git"), "tmux": None}
     if git := report.tools["git"]:
-        with _noting_gaps(report):
+        with _noting_refusal(report):
             versions.require_minimum("git", git)
     else:
         report.add(GIT_UNAVAILABLE(f"git was not found on {report.node}", "Install it there."))
-    with _noting_gaps(report):
+    with _noting_refusal(report):
         report.tools["tmux"] = tmux = programs.require(context.settings.tmux or "tmux")
         versions.require_minimum("tmux", tmux)
 
@@ -108,7 +108,7 @@ def _installed_backends(path: str | None = None) -> dict[str, str | None]:
 def _look_at_clone(report: ProbeReport, repo: Repo, context: Context) -> list[LeaseFiles]:
     files = []
     report.root, report.base_branch = context.path(repo.root), repo.base_branch
-    with _noting_gaps(report):
+    with _noting_refusal(report):
         clone = clones.open_clone(repo, context)
         files.append(LeaseFiles(clone.common_dir, context.settings.tmux))
         if repo.git_source == "origin":
@@ -122,7 +122,7 @@ def _rooms(
     installed: dict[str, str | None],
     context: Context,
 ) -> list[ProviderRoom]:
-    """The room in each provider that the node has. `wanted` adds some, each with its backend."""
+    """Return each provider's free leases. `wanted` adds providers, each with its backend."""
     names = durable.list_directory(config.node_config_dir(context.settings))
     with_keys = [
         name.removesuffix(_PROVIDER_SUFFIX)
@@ -140,7 +140,7 @@ def _rooms(
 
 
 @contextmanager
-def _noting_gaps(report: ProbeReport) -> Iterator[None]:
+def _noting_refusal(report: ProbeReport) -> Iterator[None]:
     try:
         yield
     except OrcaError as error:

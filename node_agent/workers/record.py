@@ -1,4 +1,4 @@
-"""What the node knows of a worker. It lies in the job's directory, where the worker does not write.
+"""The node's record of a worker. It is in the job's directory, where the worker does not write.
 
 It is written before anything else is made, so it is also the journal from which a spawn is undone.
 """
@@ -29,7 +29,7 @@ class WorkerRecord(durable.Record, kw_only=True):
     # Equal for two spawns that ask for the same thing.
     spawn_id: str
     admitted_at: float
-    # The name by which the PM dispatched to this node.
+    # The name by which the PM knows this node.
     node: str
     backend: str
     # Whose lease it holds: `--api-provider`, else `backend:<name>`.
@@ -52,14 +52,14 @@ def write(job: Job, record: WorkerRecord) -> None:
 
 
 def read(job: Job) -> WorkerRecord | None:
-    """None if the job is not a worker. A damaged record is STATE_UNREADABLE."""
+    """Return the record, or None if the job is not a worker. Damage raises STATE_UNREADABLE."""
     return durable.read_record(job.path(FILE), WorkerRecord)
 
 
 def require(job: Job) -> WorkerRecord:
     record = read(job)
     if record is None:
-        raise STATE_UNREADABLE(f"{job.path(FILE)} is missing", "Stop the job, and spawn anew.")
+        raise STATE_UNREADABLE(f"{job.path(FILE)} is missing", "Stop the job, and spawn again.")
     return record
 
 
@@ -68,7 +68,7 @@ class _Warnings(durable.Record):
 
 
 def write_warnings(job: Job, warnings: list[str]) -> None:
-    """Keep how the worker's tree differs from the PM's, so that a repeated spawn says it too."""
+    """Store how the worker's tree differs from the PM's, so that a repeated spawn says it too."""
     if warnings:
         texts = [printable(path_as_text(warning)) for warning in warnings]
         durable.write_json(job.path(_WARNINGS_FILE), _Warnings(texts), sync=False)

@@ -9,7 +9,7 @@ from node_agent.workers.roster import Worker
 
 
 def find(session: str, spawn_id: str, operation_id: str) -> Worker | None:
-    """The worker that this spawn has started. One that is still being prepared is waited for."""
+    """Return the worker that this spawn started before, waiting if it is still being prepared."""
     wait = locks.Wait(f"an earlier spawn of {session} to finish preparing it")
     while True:
         worker = roster.named(session)
@@ -75,7 +75,7 @@ def name_taken(worker: Worker, node: str) -> OrcaError:
         return SESSION_TAKEN(
             f"an earlier worker may still have the session {session} on {node}: "
             f"{worker.verdict.note}",
-            f"Choose another --session, or settle it: orca-ctl stop {session} -n {node}",
+            f"Choose another --session, or stop that one: orca-ctl stop {session} -n {node}",
         )
     if worker.verdict.is_live:
         other_way = f"give it more work: orca-ctl send {session} -n {node} TEXT"

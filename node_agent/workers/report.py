@@ -38,23 +38,23 @@ class Report(Struct):
 
     @property
     def is_terminal(self) -> bool:
-        """Whether it permits cleanup, as `blocked` does not."""
+        """Whether the report is final, and so permits cleanup. `blocked` is not."""
         return self.status in ("done", "failed", "stopped")
 
 
 def paths(record: WorkerRecord) -> tuple[str, str]:
-    """Where we ask for it, and where task texts written for the older scripts do."""
+    """Return the path that we ask for, and the one that tasks for the dispatch scripts ask for."""
     older = f"{record.worktree.path}/.claude/agent-sessions/{record.session}"
     return f"{record.worktree.context_dir}/{FILE}", f"{older}/{FILE}"
 
 
 def read(record: WorkerRecord, agent: AgentActivity) -> Report:
-    """The latest report. `agent` says when the worker was last given more to do."""
+    """Return the latest report. `agent` says when the worker was last given more to do."""
     return latest(paths(record), agent.follow_up_at)
 
 
 def latest(files: Sequence[str], follow_up_at: float | None = None) -> Report:
-    """The report in the newest of these files."""
+    """Return the report in the newest of these files."""
     written = [(at, path) for path in files if (at := _modified(path)) is not None]
     if not written:
         return Report()
@@ -100,7 +100,7 @@ def _load(path: str) -> dict[str, Any]:
 
 
 def _bounded(value: Any, depth: int) -> Any:
-    """`value` as any frame can carry it: short, shallow, valid UTF-8, with 64-bit numbers."""
+    """Make `value` fit in any frame: short, shallow, valid UTF-8, with 64-bit numbers."""
     if isinstance(value, str):
         text = value if len(value) <= _MAX_TEXT else f"{value[:_MAX_TEXT]}…"
         return text.encode(errors="replace").decode()

@@ -12,7 +12,7 @@ from node_agent.workers.agents import activity
 
 
 class Worker:
-    """One look at a worker. Each part is read when it is first wanted."""
+    """A worker's state. Each part is read when it is first used, and not again."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -35,7 +35,7 @@ class Worker:
 
     @property
     def is_resting(self) -> bool:
-        """Done and idle: it only waits for a follow-up, and counts against no limit."""
+        """Whether it is done and idle. It can take a follow-up, but counts against no limit."""
         return self.agent.activity == "idle" and self.report.status == "done"
 
     @property
@@ -44,7 +44,7 @@ class Worker:
 
     @property
     def holds_name(self) -> bool:
-        """Until it is cleaned up, since its name is the way to its work."""
+        """Whether it keeps its name: it does until cleanup, as users find its work by name."""
         return self.verdict.is_live or not self.record or os.path.lexists(self.record.worktree.path)
 
 
@@ -55,7 +55,7 @@ def live() -> list[Worker]:
 
 
 def named(session: str) -> Worker | None:
-    """The worker that holds this name, if one does."""
+    """Return the worker that holds this name, if one does."""
     workers = (Worker(job) for job in registry.named(session) if job.has(record.FILE))
     latest = next((worker for worker in workers if not worker.verdict.abandoned), None)
     return latest if latest and latest.holds_name else None

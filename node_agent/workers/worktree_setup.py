@@ -18,7 +18,7 @@ _SHOWN_CHARS, _SHOWN_LINES = 8000, 30
 def run_setup(
     command: str, worktree: Worktree, variables: dict[str, str], context: Context
 ) -> None:
-    """It dies with the connection. What it leaves running is the job's, and ends with that."""
+    """Run the setup command. A lost connection ends it; its daemons end with the job."""
     from node_agent.jobs import oneoff
 
     context.peer.note("running setup_command")
@@ -38,12 +38,12 @@ def run_setup(
         said = (ran.stderr + ran.stdout).splitlines()[-_SHOWN_LINES:]
         raise SETUP_FAILED(
             "\n  ".join([f"setup_command {ending}, and nothing was started", *said]),
-            f"Mend it: orca-ctl config set -n {context.settings.name} setup_command COMMAND",
+            f"Fix it: orca-ctl config set -n {context.settings.name} setup_command COMMAND",
         )
 
 
 def write_metadata(record: WorkerRecord, options: SpawnOptions) -> None:
-    """For the worker and for other tools. The worker can edit it, so we never read it."""
+    """Write METADATA.json for the worker and other tools. We never read it: workers can edit it."""
     worktree = record.worktree
     metadata = {
         "schema": _METADATA_SCHEMA,
