@@ -6,8 +6,7 @@ from typing import Literal
 from msgspec import structs
 
 from controller.client.base import Client
-from controller.state import ledger
-from controller.workers import script_workers
+from controller.workers import script_workers, settling
 from node_agent.protocol.errors import REPLY_LOST, OrcaError
 from node_agent.protocol.frames import Data, Event
 from node_agent.protocol.jobs import (
@@ -129,7 +128,7 @@ class JobClient(Client):
             workdir=workdir,
         )
         reply = self._call(request)
-        ledger.settle(self._connection)
+        settling.settle(self._connection)
         theirs = script_workers.look(self._connection, session)
         reply.jobs = [*theirs, *reply.jobs]
         if detail == "full":
@@ -150,7 +149,7 @@ class JobClient(Client):
         stopped = self._call(Stop(session, grace_seconds, name))
         # Whatever starts this session next is a new command, and not the repeat of a lost one.
         operation_ids.retire(self.name, stopped.session)
-        ledger.settle(self._connection)
+        settling.settle(self._connection)
         return stopped
 
 

@@ -12,7 +12,6 @@ from contextlib import AbstractContextManager, suppress
 
 from msgspec import Struct, field
 
-from controller.link.connection import Connection
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.names import is_job_id, session_in
 from node_agent.system.store import durable, locks, paths
@@ -134,20 +133,6 @@ def write(entry: Entry) -> None:
 
 def remove(entry: Entry) -> None:
     durable.remove_file(entry.path)
-
-
-def settle(connection: Connection) -> None:
-    """Settle a node's pending and uncertain entries by its truth. With none, nothing is sent."""
-    with suppress(OSError, OrcaError):  # They stay as they are, for the next look.
-        node = connection.endpoint.name
-        if sessions := [entry.session for entry in entries(node) if entry.is_unsettled]:
-            from controller.workers.reservation import Sighting
-            from node_agent.protocol.dispatch import RollCall
-
-            asked_at = time.time()
-            sighting = Sighting(connection.call(RollCall(sessions)), sessions, asked_at)
-            with locked():
-                sighting.settle(node)
 
 
 def _read(common_dir: str, path: str) -> Entry | None:

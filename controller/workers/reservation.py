@@ -4,28 +4,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from controller.state import ledger
-from controller.state.ledger import Entry, Remote
-from node_agent.protocol.dispatch import MAX_WORKERS, SESSION_TAKEN, Spawned, WorkerBrief
+from controller.state.ledger import Entry
+from controller.workers.settling import WorkerListing, write_dispatched
+from node_agent.protocol.dispatch import MAX_WORKERS, SESSION_TAKEN, Spawned
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.system.store import letter_case, locks
-
-
-class Sighting:
-    """What a node said of the workers of `sessions`, when it was asked at `asked_at`."""
-
-    def __init__(self, workers: list[WorkerBrief], sessions: list[str], asked_at: float) -> None:
-        self.workers = {worker.session: worker for worker in workers}
-        self.sessions = sessions
-        self.asked_at = asked_at
-
-    def covers(self, entry: Entry) -> bool:
-        return entry.session in self.sessions and entry.settled_before(self.asked_at)
-
-    def settle(self, node: str) -> None:
-        """Hold the ledger's lock."""
-        for entry in ledger.entries(node):
-            if entry.is_unsettled and self.covers(entry):
-                _settle(entry, self.workers.get(entry.session))
 
 
 class InFlightError(Exception):
@@ -68,16 +51,18 @@ def _refuse_other_case(entry: Entry) -> None:
 
 
 @contextmanager
-def reserved(entry: Entry, max_workers: int, sighting: Sighting, busy: list[str]) -> Iterator[None]:
+def reserved(
+    entry: Entry, max_workers: int, listing: WorkerListing, busy: list[str]
+) -> Iterator[None]:
     """Hold `entry` as pending. A refusal withdraws it; any other failure leaves it uncertain.
 
-    `busy` are the sessions that held a slot at the sighting.
+    `busy` are the sessions that held a slot when the node made `listing`.
     """
     with ExitStack() as sending:
         with ledger.locked():
-            sighting.settle(entry.node)
-            replaced = _check_name(entry, sighting)
-            _check_room(entry, max_workers, set(busy), sighting.asked_at)
+            listing.settle(entry.node)
+            replaced = _check_name(entry, listing)
+            _check_room(entry, max_workers, set(busy), listing.asked_at)
             ledger.write(entry)
             sending.enter_context(locks.locked(entry.path, 10))
         try:
@@ -96,40 +81,20 @@ def reserved(entry: Entry, max_workers: int, sighting: Sighting, busy: list[str]
 
 def confirm(entry: Entry, spawned: Spawned) -> None:
     with ledger.locked():
-        _write_dispatched(entry, spawned)
+        write_dispatched(entry, spawned)
 
 
-def _settle(entry: Entry, worker: WorkerBrief | None) -> None:
-    if worker and (worker.preparing or worker.made is None):
-        return
-    made = worker.made if worker else None
-    # A resume that never began leaves the worker that it was to resume.
-    if made and (made.spawn_id == entry.spawn_id or entry.resumed):
-        _write_dispatched(entry, made)
-    else:
-        ledger.remove(entry)
-
-
-def _write_dispatched(entry: Entry, spawned: Spawned) -> None:
-    entry.state, entry.job_id, entry.spawn_id = "dispatched", spawned.job_id, spawned.spawn_id
-    entry.remote = Remote(spawned.root, spawned.metadata_file, spawned.status_file)
-    entry.receipt.sha256 = spawned.receipt_sha256
-    entry.pm.origin_main_sha = spawned.base_sha
-    entry.prompt.delivered = bool(entry.prompt.sha256) and spawned.agent.task_delivered
-    ledger.write(entry)
-
-
-def _check_name(entry: Entry, sighting: Sighting) -> Entry | None:
+def _check_name(entry: Entry, listing: WorkerListing) -> Entry | None:
     """The entry that `entry` replaces, if there is one."""
     replaced = None
     for other in refuse_name_used_elsewhere(entry):
-        if not sighting.covers(other):
+        if not listing.covers(other):
             raise InFlightError if other.spawn_id == entry.spawn_id else _taken(other)
-        if other.session in sighting.workers and not entry.resumed:
+        if other.session in listing.workers and not entry.resumed:
             raise _taken(other)
         if other.path == entry.path:
             replaced = other
-        elif other.session not in sighting.workers:  # Another repository's, and long cleaned up.
+        elif other.session not in listing.workers:  # Another repository's, and long cleaned up.
             ledger.remove(other)
     return replaced
 

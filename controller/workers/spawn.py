@@ -16,7 +16,8 @@ from controller.state.ledger import Entry, PmNote, PromptNote
 from controller.state.operation_ids import Topic, has_expired, operation_id
 from controller.workers import reservation, script_workers
 from controller.workers.order import Authority, Order, check_node
-from controller.workers.reservation import InFlightError, Sighting
+from controller.workers.reservation import InFlightError
+from controller.workers.settling import WorkerListing
 from node_agent.protocol import dispatch, identity
 from node_agent.protocol.dispatch import Outlook, Preflight, Probe, ProbeReport, Spawn, Spawned
 from node_agent.protocol.errors import REPLY_LOST, UNREACHABLE, OrcaError
@@ -96,9 +97,9 @@ class _Attempt:
         report = probe.with_clock_checked(outlook.report)
         authority = authority or self._pass_own_gates()
         self.entry.pm_harness = authority.chain[0]
-        sighting = Sighting(outlook.workers, sessions, asked_at)
+        listing = WorkerListing(outlook.workers, sessions, asked_at)
         busy = [*outlook.busy, *script_workers.unfinished(self.connection)]
-        with reservation.reserved(self.entry, self.node.max_workers, sighting, busy):
+        with reservation.reserved(self.entry, self.node.max_workers, listing, busy):
             repo = fetched()
             _raise_gaps(report, repo)
             spawned = self.project.with_base(

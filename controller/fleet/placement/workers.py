@@ -17,7 +17,7 @@ from controller.link.queueing import queued
 from controller.nodes import probe
 from controller.ssh import LOCAL
 from controller.state import ledger
-from controller.workers import order, script_workers
+from controller.workers import order, script_workers, settling
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import NodeEntry
 from node_agent.protocol.dispatch import Probe, ProviderRoom, RollCall, Spawned
@@ -128,7 +128,7 @@ class _Spawner:
                 ) from error
             raise
         if not workers:
-            ledger.settle(connection)
+            settling.settle(connection)
             if ledger.find(self._session) is None:
                 return None
         provider = next((worker.made.provider for worker in workers if worker.made), None)
