@@ -3,7 +3,7 @@
 import os
 import shlex
 
-from controller.repository import Repository
+from controller.repository.local import Repository
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.repos import Repo, without_credentials
 from node_agent.protocol.trees import PmCheckout

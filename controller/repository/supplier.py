@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from controller.link.connection import Connection
-from controller.repository import Repository
+from controller.repository.local import Repository
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.frames import Data
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
