@@ -9,7 +9,8 @@ from queue import Empty, SimpleQueue
 from controller.jobs.last_known import last_known_jobs
 from controller.link.connection import Cancelled, Connection
 from controller.link.fan import Fan
-from node_agent.protocol.errors import TOO_LARGE, UNREACHABLE, USAGE, OrcaError
+from controller.link.reconnecting import Reconnector
+from node_agent.protocol.errors import TOO_LARGE, USAGE, OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import (
@@ -23,7 +24,6 @@ from node_agent.protocol.wait import (
     ending_of,
 )
 
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 5
 # However short the timeout, each node gets this long for its first answer.
 _FIRST_ANSWER_SECONDS = 10
 # `any_one` waits this much longer, to include jobs that had already ended on a slower node.
@@ -131,22 +131,18 @@ class _Followers:
                         del request.sessions[change.name]
 
     def _ask(self, connection: Connection, request: AwaitChange) -> list[Change]:
-        node, pause = connection.endpoint.name, 0.0
-        while True:
-            try:
-                # After an outage, a call that is answered at once shows that the node is back.
-                if pause:
-                    connection.call(Status(job_limit=1, include_gpus=False))
-                    connection.notify(f"{node} is back")
-                    pause = 0.0
-                return connection.call(request)
-            except OrcaError as error:
-                if not (UNREACHABLE.matches(error) and _is_known_to_have(node, request)):
-                    raise
-                if not pause:
-                    connection.notify(f"{error.message}; trying again until it is back")
-            pause = min(2 * pause or _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
-            self._over.wait(pause)
+        """Return the node's next changes, reconnecting as often as needed."""
+        node = connection.endpoint.name
+        reconnector = Reconnector(connection, longest_pause_seconds=5)
+
+        def attempt() -> list[Change]:
+            if reconnector.is_down:
+                # A call that is answered at once shows that the node is back.
+                connection.call(Status(job_limit=1, include_gpus=False))
+                reconnector.note_answer()
+            return connection.call(request)
+
+        return reconnector.call(attempt, is_known=lambda: _is_known_to_have(node, request))
 
 
 def _is_known_to_have(node: str, request: AwaitChange) -> bool:

@@ -2,6 +2,9 @@
 
 Each id is a file named `<command's digest>.<id>.<verb>.<session's digest>.<node>.json`, so that
 damage to the file's content loses nothing. Release 0.1 reads and writes only the first two parts.
+
+A new worker's id is kept in its ledger entry instead, under the same rules. That entry holds the
+worker's name and slot, and the id must go when they do: after a cleanup, the same spawn is new.
 """
 
 import os
@@ -53,13 +56,9 @@ def operation_id(
     else:
         durable.write_json(f"{_directory()}/{name}", durable.Record())
     try:
-        yield name.split(".")[1]
+        with repeating(node, unanswered=bool(earlier)):
+            yield name.split(".")[1]
     except OrcaError as error:
-        if earlier and UNREACHABLE.matches(error):  # Its exit code would say that nothing was done.
-            raise REPLY_LOST(
-                f"{error.message}; an earlier try may have taken effect there",
-                f"Repeat the command when {node} is back. {error.hint}",
-            ) from error
         # That this try failed, on a full disk perhaps, says nothing of an earlier one.
         if error.code == _ID_TAKEN or not (earlier or error.exit_code == Exit.UNCERTAIN):
             _forget(name)
@@ -71,6 +70,23 @@ def operation_id(
         once_shown.callback(_forget, name)
     else:
         _forget(name)
+
+
+@contextmanager
+def repeating(node: str, *, unanswered: bool) -> Iterator[None]:
+    """Turn UNREACHABLE into REPLY_LOST if an earlier try of this command went `unanswered`.
+
+    UNREACHABLE promises that nothing was done, and the earlier try may have done it all.
+    """
+    try:
+        yield
+    except OrcaError as error:
+        if unanswered and UNREACHABLE.matches(error):
+            raise REPLY_LOST(
+                f"{error.message}; an earlier try may have taken effect there",
+                f"Repeat the command when {node} is back. {error.hint}",
+            ) from error
+        raise
 
 
 def retire(node: str, session: str) -> None:

@@ -13,14 +13,14 @@ from controller.repository import pm_checkout
 from controller.repository.supplier import Supplier
 from controller.state import ledger
 from controller.state.ledger import Entry, PmNote, PromptNote
-from controller.state.operation_ids import Topic, has_expired, operation_id
+from controller.state.operation_ids import Topic, has_expired, operation_id, repeating
 from controller.workers import reservation, script_workers
 from controller.workers.order import Authority, Order, check_node
 from controller.workers.reservation import InFlightError
 from controller.workers.settling import WorkerListing
 from node_agent.protocol import dispatch, identity
 from node_agent.protocol.dispatch import Outlook, Preflight, Probe, ProbeReport, Spawn, Spawned
-from node_agent.protocol.errors import REPLY_LOST, UNREACHABLE, OrcaError
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.repos import (
     GIT_FETCH_FAILED,
     ROOT_MISSING,
@@ -81,7 +81,8 @@ class _Attempt:
         self.entry = self._new_entry()
 
     def run(self) -> Spawned:
-        # What was sent before is looked up ahead of every gate; all else is refused unconnected.
+        # A repeat must find its worker even if a gate would now refuse it, so its gates come after
+        # the preflight. A new spawn passes the PM's gates first, without connecting.
         authority = None if self.earlier else self._pass_own_gates()
         guess = probe.likely_repo(self.project, self.node)
         fetched = self._start_fetch(guess)
@@ -132,15 +133,8 @@ class _Attempt:
             probe=Probe(limits=probe.limits(self.node), repo=repo),
             sessions=sessions,
         )
-        try:
+        with repeating(self.name, unanswered=self.unanswered is not None):
             return probe.ask(self.connection, request)
-        except OrcaError as error:
-            if self.unanswered and UNREACHABLE.matches(error):
-                raise REPLY_LOST(
-                    f"{error.message}; an earlier try of this spawn may have started the worker",
-                    f"Repeat it when {self.name} is back, or: orca-ctl status -n {self.name}",
-                ) from error
-            raise
 
     def _send(
         self, repo: Repo, authority: Authority, outlook: Outlook, report: ProbeReport

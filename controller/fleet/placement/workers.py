@@ -16,12 +16,12 @@ from controller.link.fan import Connect
 from controller.link.queueing import queued
 from controller.nodes import probe
 from controller.ssh import LOCAL
-from controller.state import ledger
+from controller.state import ledger, operation_ids
 from controller.workers import order, script_workers, settling
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import NodeEntry
 from node_agent.protocol.dispatch import Probe, ProviderRoom, RollCall, Spawned
-from node_agent.protocol.errors import REPLY_LOST, TOO_LARGE, UNREACHABLE, USAGE, Exit, OrcaError
+from node_agent.protocol.errors import TOO_LARGE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.placement import AskOffer, Offer
 from node_agent.system.config.policy import backend_named
@@ -118,15 +118,8 @@ class _Spawner:
         if entry is None:
             return None
         connection = self._placer.client(entry.node)._connection
-        try:
+        with operation_ids.repeating(entry.node, unanswered=entry.is_unsettled):
             workers = probe.ask(connection, RollCall([self._session]))
-        except OrcaError as error:
-            if entry.is_unsettled and UNREACHABLE.matches(error):
-                raise REPLY_LOST(
-                    f"{error.message}; an earlier try may have started {self._session} there",
-                    f"Repeat it when {entry.node} is back.",
-                ) from error
-            raise
         if not workers:
             settling.settle(connection)
             if ledger.find(self._session) is None:
