@@ -73,7 +73,7 @@ def operation_id(
 
 
 @contextmanager
-def repeating(node: str, *, unanswered: bool) -> Iterator[None]:
+def repeating(node: str, *, unanswered: bool, effect: str = "taken effect") -> Iterator[None]:
     """Turn UNREACHABLE into REPLY_LOST if an earlier try of this command went `unanswered`.
 
     UNREACHABLE promises that nothing was done, and the earlier try may have done it all.
@@ -83,7 +83,7 @@ def repeating(node: str, *, unanswered: bool) -> Iterator[None]:
     except OrcaError as error:
         if unanswered and UNREACHABLE.matches(error):
             raise REPLY_LOST(
-                f"{error.message}; an earlier try may have taken effect there",
+                f"{error.message}; an earlier try may have {effect} there",
                 f"Repeat the command when {node} is back. {error.hint}",
             ) from error
         raise

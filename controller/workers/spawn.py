@@ -133,7 +133,7 @@ class _Attempt:
             probe=Probe(limits=probe.limits(self.node), repo=repo),
             sessions=sessions,
         )
-        with repeating(self.name, unanswered=self.unanswered is not None):
+        with repeating(self.name, unanswered=bool(self.unanswered), effect="started the worker"):
             return probe.ask(self.connection, request)
 
     def _send(
