@@ -34,7 +34,7 @@ class Endpoint:
         self.python = python
 
     def launcher(self) -> str:
-        """The name under which the installer records how to start our build with `python`."""
+        """Return the name under which the installer records how to start our build."""
         return f"{build_id()}-{_short_hash(self.python)}" if self.python else build_id()
 
     def serve_argv(self) -> list[str]:
@@ -44,7 +44,7 @@ class Endpoint:
         return self.ssh_argv([], f"exec sh ~/.local/share/orca-fleet/start {self.launcher()} serve")
 
     def shell_argv(self) -> list[str]:
-        """A command that runs the sh script on its standard input."""
+        """Return a command that runs the sh script on its standard input."""
         return ["/bin/sh", "-s"] if self.alias is None else self.ssh_argv([], "exec sh -s")
 
     def ssh_argv(self, flags: list[str], *command: str) -> list[str]:
@@ -151,7 +151,7 @@ class Process:
         return self._exit_code
 
     def stderr_text(self) -> str:
-        """The end of what it wrote to its standard error."""
+        """Return the end of what the process wrote to its standard error."""
         start = max(0, os.fstat(self._stderr).st_size - 2000)
         return os.pread(self._stderr, 2000, start).decode(errors="replace").strip()
 
@@ -197,7 +197,7 @@ def _short_hash(text: str) -> str:
 
 
 def _socket_directory() -> str | None:
-    """A short private directory; None if someone else has taken its name."""
+    """Return a short private directory for ssh's sockets, or None if someone else has it."""
     directory = f"{os.environ.get('TMPDIR', '/tmp').rstrip('/')}/orca-{os.getuid()}"
     if not _SOCKET_DIRECTORY.fullmatch(directory):
         directory = f"/tmp/orca-{os.getuid()}"

@@ -24,7 +24,7 @@ _BUILD_SECONDS = 600
 
 
 class Target(NamedTuple):
-    """Written as `cp311-linux-x86_64`."""
+    """A node's Python, OS and CPU, written as `cp311-linux-x86_64`."""
 
     python_minor: int
     system: str
@@ -47,11 +47,11 @@ class Target(NamedTuple):
 def archive(
     target: Target, cache: Path | None = None, notify: Callable[[str], None] | None = None
 ) -> Path:
-    """The cached archive of this controller's build, made if it is missing or damaged."""
+    """Return the cached archive of this controller's build, building it if missing or damaged."""
     cache = cache or Path(paths.cache_dir())
     built = cache / "archives" / f"{sources.build_id()}-{target}" / "orca-node.pyz"
     with locked(str(cache / f"{target}.lock"), _BUILD_SECONDS):
-        if not _is_sound(built):
+        if not _is_valid_zip(built):
             if notify:
                 notify(f"building orca-node.pyz for {target}")
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
@@ -92,7 +92,7 @@ def _wheels(target: Target, cache: Path, scratch: Path) -> list[Path]:
     pins = sources.pins()
     directory = cache / "wheels" / f"{hashlib.sha256(pins).hexdigest()[:12]}-{target}"
     wheels = sorted(directory.glob("*.whl"))
-    if len(wheels) == len(pins.split()) and all(map(_is_sound, wheels)):
+    if len(wheels) == len(pins.split()) and all(map(_is_valid_zip, wheels)):
         return wheels
     _run_module(
         f"pip could not download the node's libraries for {target}",
@@ -140,7 +140,7 @@ def _run_module(failure: str, *arguments: str) -> None:
         )
 
 
-def _is_sound(path: Path) -> bool:
+def _is_valid_zip(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as contents:
             return contents.testzip() is None

@@ -17,7 +17,7 @@ def nodes() -> dict[str, NodeEntry]:
 
 
 def known_nodes() -> list[str]:
-    """The configured nodes, then the other aliases in the ssh config."""
+    """Return the configured nodes, then the other aliases in the ssh config."""
     from controller.config import ssh_aliases
 
     aliases = [alias for alias in ssh_aliases.aliases() if alias != LOCAL]
@@ -25,7 +25,7 @@ def known_nodes() -> list[str]:
 
 
 def only_node(problem: str = "say which node") -> str:
-    """The node that a command means when it names none."""
+    """Return the one configured node, which is what a command means when it names none."""
     names = list(nodes())
     if len(names) == 1:
         return names[0]
@@ -34,7 +34,10 @@ def only_node(problem: str = "say which node") -> str:
 
 
 def entry(name: str, warn: Callable[[str], None] | None = None) -> NodeEntry:
-    """A node that is not configured is `local` or an ssh alias, with the defaults."""
+    """Return a node's settings. One that is not configured is `local` or an ssh alias.
+
+    It then has the defaults. `warn` is told of keys that are not known.
+    """
     if not NODE_NAME.fullmatch(name):
         raise USAGE(
             f"{name!r} cannot be a node's name",

@@ -11,7 +11,7 @@ from node_agent.system.store import paths
 
 
 def aliases() -> list[str]:
-    """In the order written, leaving out patterns and whatever cannot be a node's name."""
+    """List the aliases in the order written, without patterns or names that no node can have."""
     path = os.environ.get("ORCA_SSH_CONFIG") or f"{paths.home()}/.ssh/config"
     return [name for name in dict.fromkeys(_hosts(path, set())) if NODE_NAME.fullmatch(name)]
 

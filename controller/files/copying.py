@@ -1,4 +1,4 @@
-"""Leads a push or a pull through its batches. Both sides' work is in node_agent.system.copying."""
+"""Running a push or a pull, batch by batch. Each side's work is in node_agent.system.copying."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -119,7 +119,7 @@ class Copy:
             link_failed = UNREACHABLE.matches(error) or REPLY_LOST.matches(error)
             raise COPY_PARTIAL(
                 f"the copy to {self._result.destination} was cut short: {error.message}",
-                f"{'Repeat' if link_failed else 'Mend that, and repeat'} the command: "
+                f"{'Repeat' if link_failed else 'Fix that, and repeat'} the command: "
                 "it goes on where it stopped.",
             ) from error
 
@@ -131,7 +131,7 @@ class Copy:
         reasons = [f"{failure.path}: {failure.reason}" for failure in named]
         if result.failed_count > len(named):
             reasons.append(f"and {result.failed_count - len(named):,} more")
-        hint = "Mend the cause, and repeat the command: it sends only what is missing."
+        hint = "Fix the cause, and repeat the command: it sends only what is missing."
         if any(failure.reason == destination.IS_NEWER for failure in result.failed):
             hint = "Look at the newer files first. --overwrite replaces them."
         counts = f"{result.copied:,} copied to {result.destination}; {result.failed_count:,} not:"
@@ -140,7 +140,7 @@ class Copy:
 
 
 class _Meter:
-    """Follows the frames that answer a plan's wants."""
+    """Reports a copy's progress by counting its frames."""
 
     def __init__(self, on_progress: OnProgress | None) -> None:
         self.has_begun = False
@@ -166,7 +166,7 @@ class _Meter:
 
 
 def _own_name(source_path: str) -> str:
-    """Empty for `dir/`, `.` and the like, which stand for what the directory holds."""
+    """Return a source's name, or "" for `dir/`, `.` and the like, which mean its content."""
     check_path("path", source_path)
     if not source_path or "\0" in source_path:
         raise USAGE(f"{source_path!r} is not a path")
@@ -175,5 +175,5 @@ def _own_name(source_path: str) -> str:
 
 
 def _with_slash_if_home_or_here(destination_path: str) -> str:
-    """Nobody who copies a directory to `~` or `.` wants its files strewn there."""
+    """Add a slash to `~` or `.`, so that a directory is copied into it and not strewn over it."""
     return destination_path if _own_name(destination_path) else destination_path.rstrip("/") + "/"

@@ -8,11 +8,14 @@ from node_agent.system.process import programs
 
 _GIT_SECONDS = 120
 _LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-_WAY_OUT = "Or push everything, with --no-ignore."
+_NO_IGNORE_HINT = "Or push everything, with --no-ignore."
 
 
 class Ignores:
-    """For one tree. It may be in a repository, hold some, or only have .gitignore files."""
+    """Says which paths of one tree are ignored.
+
+    The tree may be in a repository, hold some, or only have .gitignore files.
+    """
 
     def __init__(self, root: str) -> None:
         self._root = os.path.realpath(root)
@@ -43,7 +46,10 @@ def _is_repository(directory: str) -> bool:
 
 
 def _belongs_to_repository(directory: str) -> bool:
-    """Not if it is ignored there: whoever names such a directory wants it pushed."""
+    """Return whether the directory is inside a repository that does not ignore it.
+
+    Whoever names an ignored directory wants it pushed.
+    """
     parent = os.path.realpath(directory)
     while not _is_repository(parent):
         if parent == "/":
@@ -65,7 +71,9 @@ def _ignored_without_repository(directory: str) -> list[str]:
 
 def _git(directory: str, *arguments: str, allowed: tuple[int, ...] = (0,)) -> programs.Finished:
     if not (git := programs.find("git")):
-        raise TOOL_MISSING("git is needed here to read .gitignore", f"Install it. {_WAY_OUT}")
+        raise TOOL_MISSING(
+            "git is needed here to read .gitignore", f"Install it. {_NO_IGNORE_HINT}"
+        )
     # A hook that runs us has set these for its own repository.
     unset = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
     env = {name: value for name, value in os.environ.items() if name not in unset}
@@ -73,6 +81,6 @@ def _git(directory: str, *arguments: str, allowed: tuple[int, ...] = (0,)) -> pr
     if finished.exit_code not in allowed:
         raise TOOL_FAILED(
             f"git cannot say what {directory} ignores: {finished.stderr_text}",
-            f"Mend that. {_WAY_OUT}",
+            f"Fix that. {_NO_IGNORE_HINT}",
         )
     return finished

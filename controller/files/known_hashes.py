@@ -1,4 +1,4 @@
-"""Read before edit: what a client last saw of each file on its node."""
+"""The hash that a client last saw of each file, so that a patch can refuse one that has changed."""
 
 import os
 
@@ -10,7 +10,7 @@ class KnownHashes:
         self._by_path: dict[str, str] = {}
 
     def remember(self, real_path: str, sha256: str | None) -> None:
-        """None forgets the file: it has gone, or was too large to be hashed when it was seen."""
+        """Record a file's hash. None forgets it: the file has gone, or was too large to hash."""
         if sha256 is None:
             self._by_path.pop(real_path, None)
         else:
@@ -20,6 +20,6 @@ class KnownHashes:
         return self._by_path.get(real_path)
 
     def named(self, names: set[str]) -> dict[str, str]:
-        """Those whose last component is among `names`: only the node can resolve the rest."""
+        """Return the hashes of files with these base names. Only the node can resolve a path."""
         known = self._by_path.copy()
         return {path: sha256 for path, sha256 in known.items() if os.path.basename(path) in names}

@@ -40,7 +40,10 @@ _ANY_REMEDY = (
 
 
 class Channel:
-    """One thread at a time may use a channel. It is closed when the last reference to it goes."""
+    """One process that serves calls on a node, and the framed link to it.
+
+    One thread at a time may use it. It is closed when the last reference to it goes.
+    """
 
     def __init__(self, endpoint: Endpoint, argv: list[str], started: Process | None = None) -> None:
         self.endpoint = endpoint
@@ -59,22 +62,23 @@ class Channel:
     def is_closed(self) -> bool:
         return not self._finalizer.alive
 
-    def await_first_word(self, marker: bytes) -> None:
+    def await_marker(self, marker: bytes) -> None:
         self.link.skip_to(marker, self.endpoint.timeout + _LOGIN_SECONDS)
 
     def was_refused_by_the_node(self) -> bool:
-        """After a LinkError: whether we got through, and the command there exited by itself."""
+        """After a LinkError, return whether ssh got through and the command there exited."""
         code = self.process.exit_code(1)
         return code is not None and 0 <= code < 128
 
     def was_throttled(self) -> bool:
-        """sshd drops new connections at random while more than ten are shaking hands."""
+        """Return whether sshd dropped us, as it does at random beyond ten handshakes at once."""
         if self.process.refused_prompt():
             return False
         said = self.process.stderr_text()
         return "kex_exchange_identification" in said or "MaxStartups" in said
 
     def reason(self, error: LinkError) -> str:
+        """Return the best explanation of a failed link, for a message."""
         if self.is_aborted:
             return "the client was closed during the call"
         if isinstance(error, GarbledError):
@@ -124,7 +128,7 @@ def _close(link: Link, process: Process) -> None:
 
 
 def _close_inherited_channels() -> None:
-    """A forked child must not read its parent's replies, nor keep its parent's channels open."""
+    """Close all channels in a forked child, so it neither reads replies nor holds them open."""
     for channel in _channels:
         channel.close_inherited()
 

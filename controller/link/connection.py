@@ -48,7 +48,7 @@ _CANCEL_POLL_SECONDS = 0.2
 
 
 class Cancelled(BaseException):
-    """Like KeyboardInterrupt, it is not a failure that a retry loop should catch."""
+    """Raised in a cancelled call. Like KeyboardInterrupt, it passes through any retry loop."""
 
 
 def _ignore(_anything: object) -> None:
@@ -56,7 +56,7 @@ def _ignore(_anything: object) -> None:
 
 
 class Connection:
-    """Each call has a channel to itself, so calls from several threads never mix their replies."""
+    """Makes calls to one node. Each has a channel to itself, so threads never mix up replies."""
 
     def __init__(self, endpoint: Endpoint, settings: NodeSettings, notify: Notify | None) -> None:
         self.endpoint = endpoint
@@ -99,7 +99,7 @@ class Connection:
         )
 
     def install(self) -> bool:
-        """Check every file of our build on the node, and mend it. False if all was well."""
+        """Check every file of our build on the node, and repair it. Return whether any changed."""
         from controller.link.installing import install
 
         return install(self.endpoint, self.notify)
@@ -182,7 +182,7 @@ class Connection:
 
     def _greet(self, channel: Channel, first_call: bytes | bytearray) -> None:
         channel.link.write(encode(Hello(self.settings)) + first_call)
-        channel.await_first_word(READY_MARKER)
+        channel.await_marker(READY_MARKER)
         if channel.link.receive(self.endpoint.timeout) != Welcome(build_id()):
             raise GarbledError("the answer is not from this build of orca-node")
 
@@ -197,9 +197,9 @@ class Connection:
 
     def _not_installed(self, channel: Channel) -> OrcaError:
         name = self.endpoint.name
-        last_words = channel.process.stderr_text().rpartition("\n")[2]
+        last_line = channel.process.stderr_text().rpartition("\n")[2]
         return BUILD_MISMATCH(
-            f"{name} cannot start build {build_id()}: {last_words}",
+            f"{name} cannot start build {build_id()}: {last_line}",
             f"Run: orca-ctl provision -n {name}",
         )
 
@@ -219,7 +219,7 @@ class Connection:
                     self.may_have_changed = True
                 channel.link.begin_call()
                 channel.link.write(message)
-                outcome = self._converse(channel, request, on_event or _ignore, upload)
+                outcome = self._await_outcome(channel, request, on_event or _ignore, upload)
                 channel.link.end_call()
                 reply = _decode(outcome, request) if isinstance(outcome, Reply) else None
             except LinkError as error:
@@ -231,7 +231,7 @@ class Connection:
             raise OrcaError(*msgspec.structs.astuple(outcome))
         return reply  # type: ignore[return-value]
 
-    def _converse(
+    def _await_outcome(
         self, channel: Channel, request: Request[Any], on_event: OnEvent, upload: Iterable[Data]
     ) -> Reply | Failure:
         deadline = time.monotonic() + request.deadline_seconds()

@@ -19,18 +19,25 @@ _RECEIVER = (
     f"import os, sys; os.write(1, {installer.MARKER!r}); source = sys.stdin.buffer; "
     "exec(source.read(int(source.readline())))"
 )
+_FIND_TOOLS = f"""
+import json, os, shutil, sys
+found = {{n: shutil.which(n, path=os.environ["ORCA_SEARCH_PATH"]) for n in ("tmux", "git")}}
+found["python"] = sys.version.split()[0] + " at " + sys.executable
+os.write(1, {installer.MARKER!r} + json.dumps(found).encode() + {installer.END_MARKER!r})
+""".encode()
+_FIND_SECONDS = 90
 _STEP_SECONDS = 180
 
 
 def install(endpoint: Endpoint, notify: Callable[[str], None]) -> bool:
-    """Make our build whole on the node. False if it already was."""
+    """Install or repair our build on the node. Return whether anything changed."""
     channel = Channel(endpoint, endpoint.shell_argv())
     try:
         _start_script(channel)
         channel.link.skip_to(installer.MARKER, _STEP_SECONDS)
         source = Path(installer.__file__).read_bytes()
         channel.link.write(b"%d\n%s" % (len(source), source))
-        target = building.Target.parse(_hear(channel)["target"])
+        target = building.Target.parse(_read_message(channel)["target"])
         archive = building.archive(target, notify=notify).read_bytes()
         order = {
             "build": sources.build_id(),
@@ -39,9 +46,9 @@ def install(endpoint: Endpoint, notify: Callable[[str], None]) -> bool:
             "sha256": hashlib.sha256(archive).hexdigest(),
         }
         channel.link.write(json.dumps(order).encode() + b"\n" + archive)
-        changed: bool = _hear(channel)["changed"]
+        changed: bool = _read_message(channel)["changed"]
     except LinkError as error:
-        raise _explain(channel, error) from error
+        raise _failure(channel, error) from error
     finally:
         channel.close()
     if changed:
@@ -49,10 +56,24 @@ def install(endpoint: Endpoint, notify: Callable[[str], None]) -> bool:
     return changed
 
 
+def find_tools(endpoint: Endpoint) -> dict[str, str | None]:
+    """Return the `python`, `tmux` and `git` that an installation would record, and install none."""
+    channel = Channel(endpoint, endpoint.shell_argv())
+    try:
+        channel.link.write(_script(endpoint))
+        channel.link.skip_to(installer.MARKER, _FIND_SECONDS)
+        channel.link.write(b"%d\n%s" % (len(_FIND_TOOLS), _FIND_TOOLS))
+        return dict(_read_message(channel))
+    except LinkError as error:
+        raise _failure(channel, error) from error
+    finally:
+        channel.close()
+
+
 def _start_script(channel: Channel) -> None:
     try:
         channel.link.write(_script(channel.endpoint))
-        channel.await_first_word(_SHELL_READY)
+        channel.await_marker(_SHELL_READY)
     except LinkError as error:
         if not channel.was_refused_by_the_node():
             raise
@@ -74,12 +95,12 @@ def _script(endpoint: Endpoint) -> bytes:
     return b"echo " + _SHELL_READY + settings.encode() + search
 
 
-def _hear(channel: Channel) -> Any:
+def _read_message(channel: Channel) -> Any:
     channel.link.skip_to(installer.MARKER, _STEP_SECONDS)
     return json.loads(channel.link.skip_to(installer.END_MARKER, _STEP_SECONDS))
 
 
-def _explain(channel: Channel, error: LinkError) -> OrcaError:
+def _failure(channel: Channel, error: LinkError) -> OrcaError:
     endpoint = channel.endpoint
     if not channel.was_refused_by_the_node():
         return channel.unreachable(error)

@@ -1,10 +1,10 @@
-"""Examining the PM's machine and its nodes. Nothing is installed or mended."""
+"""`doctor`: checking the PM's machine and its nodes. Nothing is installed or repaired."""
 
 import time
 
 from controller import config, repository
 from controller.archive.sources import build_id
-from controller.link import uninstalled
+from controller.link import installing
 from controller.link.connection import Connection
 from controller.state import outages
 from node_agent.protocol.config import NodeEntry
@@ -79,7 +79,7 @@ def _examine(checkup: Checkup, connection: Connection, entry: NodeEntry) -> None
     except OrcaError as error:
         if not BUILD_MISMATCH.matches(error):
             raise
-        _examine_bare(checkup, connection, entry, error)
+        _examine_without_build(checkup, connection, entry, error)
         return
     asked_at = time.time()
     their_time = connection.call(Clock())
@@ -100,7 +100,7 @@ def _examine(checkup: Checkup, connection: Connection, entry: NodeEntry) -> None
         checkup.findings += connection.call(Examine(_clones(entry)))
 
 
-def _examine_bare(
+def _examine_without_build(
     checkup: Checkup, connection: Connection, entry: NodeEntry, missing: OrcaError
 ) -> None:
     if connection.endpoint.alias:
@@ -108,7 +108,7 @@ def _examine_bare(
     message = f"{build_id()} is missing or damaged there, so most checks are left out"
     checkup.problem("build", message, missing.hint)
     with checkup.checking("python", "Install CPython 3.10 or later there."):
-        found = uninstalled.find_tools(connection.endpoint)
+        found = installing.find_tools(connection.endpoint)
         checkup.ok("python", found.pop("python") or "")
         for name, path in found.items():
             if path:
@@ -118,7 +118,7 @@ def _examine_bare(
 
 
 def _clones(entry: NodeEntry) -> list[Clone]:
-    """Those that the config names; for an entry from the older tools, this repository's."""
+    """Return the clones that the config names, or this repository's for an old-style entry."""
     if not entry.projects and entry.remote_root and (here := repository.find()):
         return [Clone(here.key, entry.remote_root, here.project(entry).git_source)]
     return [

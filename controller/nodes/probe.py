@@ -30,7 +30,10 @@ def probe(
     backend: str | None = None,
     api_provider: str | None = None,
 ) -> ProbeReport:
-    """Every reading and every gap, being unreachable among them. It installs nothing."""
+    """Return the node's readings, and every reason why it cannot take a worker.
+
+    Being unreachable is one such reason. Nothing is installed.
+    """
     name = connection.endpoint.name
     guess = likely_repo(repository, node) if repository else None
     fetched = fetch_in_background(repository, name, node) if repository else None
@@ -65,7 +68,10 @@ def probe(
 
 
 def ask(connection: Connection, request: Request[R]) -> R:
-    """A probe that crashes or hangs shows no more than one that never arrived."""
+    """Send a read-only request, and report a crash or a hang on the node as UNREACHABLE.
+
+    Such a probe tells us no more than one that never arrived.
+    """
     try:
         return connection.call(request)
     except OrcaError as error:
@@ -82,7 +88,7 @@ def limits(node: NodeEntry) -> Thresholds:
 
 
 def likely_repo(repository: Repository, node: NodeEntry) -> Repo | None:
-    """What the node should fetch, before the PM's own fetch has shown which branch is the base."""
+    """Guess what the node should fetch, before the PM's own fetch has shown the base branch."""
     project = repository.project(node)
     if project.remote_root is None:
         return None
@@ -112,7 +118,10 @@ def fetch_in_background(repository: Repository, name: str, node: NodeEntry) -> C
 
 
 def with_clock_checked(report: ProbeReport) -> ProbeReport:
-    """Call this as soon as the report arrives: the node reads its clock last."""
+    """Add the clock skew to a report. Call this as soon as the report arrives.
+
+    The node reads its clock last.
+    """
     assert report.clock_epoch is not None
     skew = report.clock_skew_seconds = round(report.clock_epoch - time.time(), 1)
     if abs(skew) > MAX_CLOCK_SKEW_SECONDS:

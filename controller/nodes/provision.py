@@ -25,7 +25,7 @@ _CLONES = "~/orca"
 
 
 class Provisioned(Struct, kw_only=True):
-    """`changed` is false if everything was in place already."""
+    """The result of `provision`. `changed` is false if everything was in place already."""
 
     node: str
     changed: bool
@@ -145,7 +145,10 @@ def _candidate_roots(here: Repository, entry: NodeEntry) -> list[str]:
 
 
 def _record_clone(node: str, here: Repository, placed: Placed) -> bool:
-    """The first repository's clone is the node's `remote_root`; each later one names its own."""
+    """Save where the clone is, and return whether the config changed.
+
+    The first repository's clone is the node's `remote_root`. Each later one names its own.
+    """
     with locks.locked(f"{paths.pm_state_dir()}/provision.lock", 60):
         entry = config.entry(node)
         name = here.project_name(entry)

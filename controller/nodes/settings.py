@@ -12,7 +12,7 @@ from node_agent.system.store import paths
 
 
 class _WholeFile(NodeConfig):
-    """One machine can be both a PM and a node."""
+    """The config file with both sides' keys, since one machine can be a PM and a node."""
 
     remote_nodes: dict[str, NodeEntry] = {}
 
@@ -22,7 +22,7 @@ def is_kept_on_node(name: str) -> bool:
 
 
 def read(name: str, node: str | None) -> Setting:
-    """`name` is a whole dotted name, or a key of `node`'s entry, or of this repository's there."""
+    """Read a setting: a whole dotted name, or a key of `node`'s entry or of this project there."""
     file = paths.config_file()
     key = _find(name, node)
     whole = config_files.read_user_json(file, _WholeFile) or _WholeFile()
@@ -45,7 +45,7 @@ def write(name: str, typed: str, node: str | None) -> Setting:
 
 
 def _written_nodes() -> dict[str, Any]:
-    # Not checked against its types, so that a bad value can be mended with this command.
+    # Not checked against its types, so that a bad value can be corrected with this command.
     return (config_files.read_document(paths.config_file()) or {}).get("remote_nodes") or {}
 
 

@@ -45,7 +45,10 @@ class Repository(Checkout):
 
     @cached_property
     def key(self) -> str:
-        """Its name under `projects`. With no origin it is made up once, and survives a move."""
+        """The repository's name under `projects`. With no origin it is made up once, and saved.
+
+        So it survives a move of the directory.
+        """
         if self.origin_url:
             return path_as_text(origin_key(self.origin_url))
         path = f"{self.orchestration_dir}/key.json"
@@ -56,11 +59,11 @@ class Repository(Checkout):
         return saved.key
 
     def project_name(self, node: NodeEntry) -> str:
-        """Our key as this node's `projects` spell it, which may be as a whole URL."""
+        """Return our key as this node's `projects` spell it, which may be as a whole URL."""
         return next((name for name in node.projects if origin_key(name) == self.key), self.key)
 
     def project(self, node: NodeEntry) -> Project:
-        """Our settings on a node, with the node's own `remote_root` where they name none."""
+        """Return our settings on a node, with the node's own `remote_root` if they name none."""
         found = node.projects.get(self.project_name(node), Project())
         return replace(
             found,
@@ -112,8 +115,8 @@ class Repository(Checkout):
     def with_base(self, connection: Connection, repo: Repo, attempt: Callable[[Repo], T]) -> T:
         """Call `attempt` until the node has our base, which it says by not refusing the request.
 
-        BASE_MISSING is answered with a bundle. BASE_MISMATCH is answered by fetching again, since
-        a push may have landed between the two fetches; it stands once neither side has moved.
+        BASE_MISSING is answered with a git bundle. BASE_MISMATCH is answered by fetching again,
+        since a push may have come between the two fetches. It is raised once neither has moved.
         """
         seen = None
         for _ in range(_BASE_ROUNDS):
@@ -130,6 +133,7 @@ class Repository(Checkout):
         return attempt(repo)
 
     def send_base(self, connection: Connection, repo: Repo, they_have: list[str]) -> None:
+        """Send the node the base branch's commits that it lacks, as a git bundle."""
         refs = [self._ref(repo.base_branch)]
         with git_bundle.scratch_path(self) as path:
             if git_bundle.create(self.git, path, refs, they_have):
@@ -171,7 +175,7 @@ class Repository(Checkout):
 
 
 def require(directory: str | None = None) -> Repository:
-    """The repository that holds `directory` (--local-project), or else the current directory."""
+    """Return the repository that holds `directory` (--local-project), or the current directory."""
     place = os.path.abspath(os.path.expanduser(directory or "."))
     if not os.path.isdir(place):
         raise USAGE(f"{place} is not a directory", "Correct --local-project.")

@@ -12,14 +12,17 @@ from node_agent.system.tools import git_filters, git_lfs
 
 
 def describe(here: Repository) -> PmCheckout:
-    """Call this after the fetch of the base, which may bring new tags."""
+    """Return the tags and git settings that a node copies from the PM's checkout.
+
+    Call this after the fetch of the base, which may bring new tags.
+    """
     config = here.git.config()
     return PmCheckout(
         tags=here.git.tags(),
         config={
             path_as_text(key): path_as_text(without_credentials(value))
             for key, value in config.items()
-            if _bears_on_the_tree(key, value)
+            if _affects_a_checkout(key, value)
         },
         filters=git_filters.configured(config),
         origin_head=here.git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"),
@@ -27,7 +30,7 @@ def describe(here: Repository) -> PmCheckout:
     )
 
 
-def _bears_on_the_tree(key: str, value: str) -> bool:
+def _affects_a_checkout(key: str, value: str) -> bool:
     section, name = key.partition(".")[0], key.rpartition(".")[2]
     if section == "remote":  # A directory of the PM's means nothing on a node.
         return name == "url" and key != "remote.origin.url" and ":" in value.partition("/")[0]

@@ -1,6 +1,6 @@
-"""What each node last said, and which nodes are asked although they are not configured.
+"""What each node last said, and which nodes have had work although they are not configured.
 
-It is only a memory: a file that cannot be read or written costs nothing but a poorer answer.
+It is only a cache: a file that cannot be read or written just makes an answer less complete.
 """
 
 import time
@@ -29,7 +29,7 @@ class LastSeen(durable.Record):
 
 
 def fleet() -> list[str]:
-    """The configured nodes, then those on which work was started."""
+    """Return the configured nodes, then the others on which work was started."""
     names = dict.fromkeys(config.nodes())
     files = sorted(name for name in durable.list_directory(_directory()) if name.endswith(".json"))
     for name in (file.removesuffix(".json") for file in files):
@@ -39,9 +39,7 @@ def fleet() -> list[str]:
 
 
 def read(node: str) -> LastSeen:
-    with suppress(OrcaError):
-        return durable.read_record(_path(node), LastSeen) or LastSeen()
-    return LastSeen()
+    return durable.read_if_intact(_path(node), LastSeen) or LastSeen()
 
 
 def noting_launch(node: str, launch: Callable[[], Launched]) -> Launched:
@@ -61,7 +59,7 @@ def noting_launch(node: str, launch: Callable[[], Launched]) -> Launched:
 
 
 def note_jobs(node: str, jobs: list[JobStatus], session: str | None) -> None:
-    """The node has listed these: all of its jobs, or those of one `session`."""
+    """Save the jobs that a node has listed: all of its jobs, or those of one `session`."""
     with _changing(node) as seen:
         seen.seen_at = time.time()
         if seen.worked_at and any(job.state == "running" for job in jobs):

@@ -1,4 +1,4 @@
-"""The PM's ledger of dispatches, kept in each repository. It is soft: the node's truth settles it.
+"""The PM's ledger of spawned workers, kept in each repository. Where a node differs, it is right.
 
 An entry is written as `pending` before its spawn is sent, and is locked for as long as the sender
 lives. So a pending entry that is not locked was left by a controller that died.
@@ -76,7 +76,7 @@ class Entry(durable.Record, kw_only=True):
         return self.state == "pending" and locks.is_locked(self.path)
 
     def settled_before(self, asked_at: float) -> bool:
-        """Whether what a node said when asked at that time can be trusted to cover this entry."""
+        """Return whether a node that was asked at this time must already have known the outcome."""
         return not asked_at <= self.updated_at <= time.time() and not self.is_being_sent()
 
 
@@ -85,7 +85,7 @@ class _Repository(durable.Record):
 
 
 def locked() -> AbstractContextManager[None]:
-    """One lock covers every repository's ledger, since limits and names span them all."""
+    """Lock the ledgers of all repositories at once, since limits and names span them all."""
     return locks.locked(f"{paths.pm_state_dir()}/ledger.lock", 120)
 
 
@@ -110,7 +110,10 @@ def enrol_current() -> None:
 
 
 def entries(node: str | None = None, session: str | None = None) -> list[Entry]:
-    """Those of every enrolled repository. One that cannot be read is left to the node's truth."""
+    """Return the entries of every enrolled repository. One that cannot be read is left out.
+
+    The node still knows its worker.
+    """
     found = list(filter(None, (_read(*file) for file in _files(node, session))))
     if found or session is None or not is_job_id(session):
         return found
@@ -118,7 +121,7 @@ def entries(node: str | None = None, session: str | None = None) -> list[Entry]:
 
 
 def entry_in(common_dir: str, node: str, session: str) -> Entry | None:
-    """That of one repository, whatever has become of the index."""
+    """Return an entry of one repository, even if the index of repositories is damaged."""
     return _read(common_dir, f"{_directory(common_dir)}/{node}/{session}.json")
 
 
@@ -136,10 +139,9 @@ def remove(entry: Entry) -> None:
 
 
 def _read(common_dir: str, path: str) -> Entry | None:
-    with suppress(OrcaError):
-        if entry := durable.read_record(path, Entry):
-            entry.common_dir = common_dir
-            return entry if entry.path == path else None
+    if entry := durable.read_if_intact(path, Entry):
+        entry.common_dir = common_dir
+        return entry if entry.path == path else None
     return None
 
 
@@ -163,10 +165,9 @@ def _names(directory: str) -> list[str]:
 
 
 def _read_index(path: str) -> str | None:
-    with suppress(OrcaError):  # The next spawn from that repository writes it again.
-        if repository := durable.read_record(path, _Repository):
-            return repository.common_dir
-    return None
+    # If it is damaged, the next spawn from that repository writes it again.
+    repository = durable.read_if_intact(path, _Repository)
+    return repository.common_dir if repository else None
 
 
 def _index() -> str:

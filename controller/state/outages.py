@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from node_agent.protocol.errors import OrcaError
 from node_agent.system.store import durable, paths
 
 LIMIT = 3
@@ -15,9 +14,7 @@ class _Outage(durable.Record):
 
 
 def misses(node: str) -> int:
-    with suppress(OrcaError):
-        return (durable.read_record(_path(node), _Outage) or _Outage()).misses
-    return 0
+    return (durable.read_if_intact(_path(node), _Outage) or _Outage()).misses
 
 
 def note_miss(node: str) -> int:

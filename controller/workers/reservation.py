@@ -16,7 +16,7 @@ class InFlightError(Exception):
 
 
 def earlier_entry(session: str, node: str, spawn_id: str) -> Entry | None:
-    """This spawn's own entry from an earlier try, once nobody is still sending that."""
+    """Return this spawn's entry from an earlier try, waiting while that is still being sent."""
     wait = locks.Wait(f"another spawn of {session} to finish")
     while True:
         found = next((e for e in ledger.entries(node, session) if e.spawn_id == spawn_id), None)
@@ -26,7 +26,7 @@ def earlier_entry(session: str, node: str, spawn_id: str) -> Entry | None:
 
 
 def refuse_name_used_elsewhere(entry: Entry) -> list[Entry]:
-    """Returns the entries of that name about which this node can tell the truth."""
+    """Refuse a name whose worker this node cannot tell us about. Return its other entries."""
     others = ledger.entries(session=entry.session)
     for other in others:
         # One with no `spawn_id` is the older scripts', whose workers the node does not list.
@@ -38,7 +38,10 @@ def refuse_name_used_elsewhere(entry: Entry) -> list[Entry]:
 
 
 def _refuse_other_case(entry: Entry) -> None:
-    """Here two such sessions would share a ledger file, and two such branches a tracking ref."""
+    """Refuse a session or branch that differs from another worker's only in case.
+
+    On this disk two such sessions would share a ledger file, and two branches a tracking ref.
+    """
     for other in ledger.entries(entry.node):
         for ours, theirs in ((entry.session, other.session), (entry.branch, other.branch)):
             differs_in_case = ours != theirs and ours.casefold() == theirs.casefold()
@@ -80,12 +83,13 @@ def reserved(
 
 
 def confirm(entry: Entry, spawned: Spawned) -> None:
+    """Record in the ledger that the worker has started."""
     with ledger.locked():
         write_dispatched(entry, spawned)
 
 
 def _check_name(entry: Entry, listing: WorkerListing) -> Entry | None:
-    """The entry that `entry` replaces, if there is one."""
+    """Refuse a name that is in use. Return the entry that `entry` replaces, if there is one."""
     replaced = None
     for other in refuse_name_used_elsewhere(entry):
         if not listing.covers(other):

@@ -10,7 +10,7 @@ from node_agent.protocol.workers import WorkerStatus
 
 
 def look(connection: Connection, session: str | None = None) -> list[WorkerStatus]:
-    """Those on one node, or the one named. If the ledger has none, nothing is sent."""
+    """Return the scripts' workers on a node, or the one named. With none, nothing is sent."""
     found = ledger.entries(connection.endpoint.name, session)
     entries = {entry.session: entry for entry in found if entry.spawn_id is None}
     if not entries:
@@ -28,5 +28,5 @@ def look(connection: Connection, session: str | None = None) -> list[WorkerStatu
 
 
 def unfinished(connection: Connection) -> list[str]:
-    """The sessions of those that count against the node's `max_workers`."""
+    """Return the sessions of the scripts' workers that count against the node's `max_workers`."""
     return [worker.session for worker in look(connection) if worker.holds_slot]

@@ -15,7 +15,7 @@ class Peer(Protocol):
     def send(self, frame: Streamed) -> None: ...
 
     def receive(self, timeout: float, wake_on: Sequence[int] = ()) -> Streamed | None:
-        """The peer's next frame; None after `timeout`, or once one of `wake_on` is readable.
+        """Return the peer's next frame, or None after `timeout` or once a `wake_on` is readable.
 
         A long operation sleeps in this, and so learns that nobody is waiting any more.
         """
@@ -43,7 +43,7 @@ class Context:
         self.peer = peer
 
     def path(self, typed: str) -> str:
-        """The absolute path on this node that the PM means."""
+        """Return the absolute path on this node for a path that was typed on the PM."""
         if "\0" in typed:
             raise USAGE("a path cannot hold a NUL character")
         return paths.resolve(typed, self.settings.pm_home)

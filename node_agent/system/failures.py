@@ -16,6 +16,7 @@ PREFIXES = {
 
 
 def explain(error: Exception) -> OrcaError:
+    """Return `error` as an OrcaError. An unexpected one also leaves its traceback in a file."""
     if isinstance(error, OrcaError):
         return error
     if isinstance(error, OSError):
@@ -35,7 +36,7 @@ def explain(error: Exception) -> OrcaError:
 
 
 def as_text(error: OrcaError) -> str:
-    """The lines for stderr, safe for a terminal."""
+    """Format `error` for stderr, safe for a terminal."""
     if error.code.startswith("PARKED_FOR_"):
         headline = f"{error.code}: {error.message}"
     else:
@@ -44,7 +45,7 @@ def as_text(error: OrcaError) -> str:
 
 
 def as_fields(error: OrcaError) -> dict[str, object]:
-    """The value of `error` in JSON."""
+    """Return the object that JSON output has under `error`."""
     message, hint = printable(error.message), printable(error.hint)
     fields = {"code": error.code, "message": message, "hint": hint}
     return {**fields, **error.details, **fields}

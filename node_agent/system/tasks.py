@@ -1,10 +1,11 @@
-"""A worker's task, as either command line is given them."""
+"""Reading a worker's task from the options of `orca-ctl spawn` or `orca-node spawn`."""
 
 from node_agent.protocol.agents import MAX_TEXT_BYTES
 from node_agent.protocol.errors import TOO_LARGE, USAGE
 
 
 def given(prompt: str | None, prompt_file: str | None) -> str:
+    """Return the task from --prompt or --prompt-file, or "" if neither was given."""
     if prompt is not None and prompt_file is not None:
         raise USAGE("--prompt and --prompt-file were both given", "Leave one out.")
     if prompt is None and prompt_file is None:
@@ -16,7 +17,7 @@ def given(prompt: str | None, prompt_file: str | None) -> str:
 
 
 def read_text(path: str) -> str:
-    """A file, or standard input for `-`."""
+    """Read a task from a UTF-8 file, or from standard input for `-`."""
     try:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
             data = file.read(MAX_TEXT_BYTES + 1)

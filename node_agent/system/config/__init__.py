@@ -30,13 +30,13 @@ def node_config(settings: NodeSettings) -> NodeConfig:
 
 
 def read_user_json(path: str, kind: type[T]) -> T | None:
-    """The file as a `kind`, or None if there is no such file."""
+    """Read a file as a `kind`, or return None if there is no such file."""
     document = read_document(path)
     return None if document is None else convert(document, kind, path)
 
 
 def read_document(path: str) -> dict[str, Any] | None:
-    """The file with every key that it has, for a rewrite that keeps them all."""
+    """Read a file with every key that it has, for a rewrite that keeps them all."""
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_CONFIG_BYTES + 1)
@@ -60,6 +60,7 @@ def read_document(path: str) -> dict[str, Any] | None:
 
 
 def convert(document: dict[str, Any], kind: type[T], path: str) -> T:
+    """Convert a document to a `kind`. A wrong value is BAD_CONFIG, and its key is named."""
     meant = without_comments(document)
     try:
         return msgspec.convert(meant, kind, strict=False)

@@ -40,7 +40,7 @@ def find(name: str, section: Any) -> Key:
 
 
 def lookup(key: Key, section: msgspec.Struct) -> Any:
-    """The value in effect: as written, else the default."""
+    """Return a key's value as written, or else its default."""
     value = msgspec.to_builtins(section)
     for step in key.path:
         if step not in value and key.is_section:
@@ -51,7 +51,7 @@ def lookup(key: Key, section: msgspec.Struct) -> Any:
 
 
 def parse(key: Key, typed: str, section: Any) -> Any:
-    """What was typed, as the key's type. `null` gives None, which restores the default."""
+    """Convert what was typed to the key's type. `null` gives None, which restores the default."""
     if key.is_section:
         raise unknown(key.name, section)
     if typed == "null":
@@ -69,7 +69,7 @@ def parse(key: Key, typed: str, section: Any) -> Any:
 
 
 def store(file: str, values: Mapping[Path, Any]) -> bool:
-    """Write the values that differ, and leave every other byte of the file. False if none did."""
+    """Write the values that differ, keeping every other byte. Return whether any differed."""
     file = os.path.realpath(file)  # Dotfiles are often links into a repository.
     with locks.locked(f"{paths.state_dir()}/config.lock", 30):
         document = config.read_document(file)
@@ -108,7 +108,7 @@ def _split(words: Sequence[str], kind: Any) -> Key | None:
 
 
 def _steps(words: Sequence[str], kind: Any) -> Iterator[tuple[int, Any]]:
-    """How many of `words` the next name may take, and the type that it then has."""
+    """Yield each number of `words` that the next name may take, with the type that it then has."""
     if _is_struct(kind):
         yield from ((1, f.type) for f in msgspec.structs.fields(kind) if f.name == words[0])
     elif get_origin(kind) is dict and words[0] and not words[0].startswith("_"):

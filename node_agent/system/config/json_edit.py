@@ -20,7 +20,7 @@ class _Member(NamedTuple):
 
 
 def with_value(text: str, keys: Sequence[str], value: object) -> str:
-    """`text`, a valid JSON object, with `value` at the path `keys`."""
+    """Return `text`, a valid JSON object, with `value` put at the path `keys`."""
     return _put(text, text.index("{"), keys, value)
 
 

@@ -1,4 +1,4 @@
-"""The config directory that a PM's `skill_root` gives this node, kept for `orca-node` by hand.
+"""The config directory that the PM's `skill_root` setting gives this node, saved for `orca-node`.
 
 Only the PM knows that setting, and a person on the node must meet the same limits and policy.
 """
@@ -17,7 +17,10 @@ class _Noted(durable.Record):
 
 
 def note(settings: NodeSettings) -> None:
-    """Keep what a controller has just said. It never fails, so that a full disk stops no call."""
+    """Save the directory that a controller has named.
+
+    It never fails, so that a full disk stops no call.
+    """
     path = _path(settings.name)
     with suppress(OSError, OrcaError):
         noted = durable.read_record(path, _Noted)
@@ -29,7 +32,10 @@ def note(settings: NodeSettings) -> None:
 
 
 def config_dir(names: Sequence[str]) -> str | None:
-    """That of the first of this node's names to have one. A node with no name yet takes any."""
+    """Return the directory saved for the first of `names` that has one.
+
+    A node that has no name yet takes any saved directory.
+    """
     files = (file for file in sorted(durable.list_directory(_directory())) if file[0] != ".")
     candidates = map(_path, names) if names else (f"{_directory()}/{file}" for file in files)
     noted = (durable.read_record(path, _Noted) for path in candidates)

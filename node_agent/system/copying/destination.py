@@ -27,7 +27,7 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlin
 
 
 def plan(path: str, name: str, batch: Batch, overwrite: bool) -> Plan:
-    """What is missing or may differ. This only looks."""
+    """Find the entries that are missing or may differ here. This changes nothing."""
     root = _root(path, name, batch)
     planned = Plan(os.fsencode(root), [], CopyResult(path_as_text(root)))
     for entry in batch.entries:
@@ -44,7 +44,10 @@ def plan(path: str, name: str, batch: Batch, overwrite: bool) -> Plan:
 
 
 def _root(path: str, name: str, batch: Batch) -> str:
-    """A directory goes inside `path` only if told to, or a second copy would land in the first."""
+    """Return the path that the source's top is copied to.
+
+    A directory goes inside `path` only if told to, or a second copy would land in the first.
+    """
     is_one_file = any(not entry.path and entry.kind == "file" for entry in batch.entries[:1])
     if name and (path.endswith("/") or (is_one_file and os.path.isdir(path))):
         return os.path.join(os.path.realpath(path), name)
@@ -70,7 +73,7 @@ def _name(root: str, entry: Entry) -> str:
 
 
 def _existing(path: str, entry: Entry, overwrite: bool) -> os.stat_result | None:
-    """What is at the path. Raises if that is not something that the entry may ever replace."""
+    """Stat what is at `path`. Raise if it is of a kind that the entry may never replace."""
     try:
         status = os.lstat(path)
     except FileNotFoundError:
@@ -109,7 +112,7 @@ def _looks_the_same(there: os.stat_result, entry: Entry) -> bool:
 
 
 def _measure(path: str, limit: int) -> tuple[int, bytes]:
-    """The size and hash of a file's start. One that cannot be read is simply sent whole."""
+    """Return the size and hash of a file's start. A file that cannot be read is sent whole."""
     with suppress(OSError), open(open_regular(path), "rb", buffering=0) as file:
         size = min(os.fstat(file.fileno()).st_size, limit)
         return size, hash_start(file.fileno(), size)
@@ -157,7 +160,7 @@ class Receiver:
         self._discard_partial()
 
     def _count_overtaken(self, entry: Entry, error: OvertakenError) -> None:
-        """Two copies planned to finish one partial file. Most likely the other has done so."""
+        """Count a file whose partial copy another command took over, and probably finished."""
         with suppress(OSError):
             if _want(_locate(self._root, entry), entry, self._overwrite) is None:
                 self.result.unchanged += 1

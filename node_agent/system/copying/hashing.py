@@ -9,14 +9,14 @@ CHUNK_BYTES = 256 << 10
 
 
 def chunks(fd: int, start: int, end: int) -> Iterator[tuple[int, bytes]]:
-    """Offsets and their bytes. They stop early if the file does."""
+    """Yield each offset with its bytes, stopping early if the file does."""
     while start < end and (chunk := os.pread(fd, min(CHUNK_BYTES, end - start), start)):
         yield start, chunk
         start += len(chunk)
 
 
 def hash_start(fd: int, size: int) -> bytes:
-    """What decides that bytes need not be sent."""
+    """Return the SHA-256 of a file's first `size` bytes, which decides whether to send them."""
     digest = hashlib.sha256()
     for _, chunk in chunks(fd, 0, size):
         digest.update(chunk)
@@ -24,7 +24,7 @@ def hash_start(fd: int, size: int) -> bytes:
 
 
 class Checksum:
-    """What checks bytes that were sent, starting with the first `size` of a file.
+    """A running checksum of the bytes that were sent, starting with a file's first `size`.
 
     ssh has authenticated them, so only accidents are left. CRC-32 finds those, and SHA-256 would
     halve the speed of a copy on a processor that has no instructions for it.

@@ -47,7 +47,7 @@ class OvertakenError(OSError):
 
 
 class Partial:
-    """Locked against other copies, and holding the first `size` bytes."""
+    """An open partial file, locked against other copies, that holds the first `size` bytes."""
 
     def __init__(self, destination: str, size: int) -> None:
         self.path = partial_path(destination)

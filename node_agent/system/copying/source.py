@@ -19,7 +19,7 @@ from node_agent.system.store.walk import walk
 def list_batch(
     path: str, start: bytes, is_ignored: Callable[[str], bool] = lambda _: False
 ) -> Batch:
-    """The entries from `start` on. Only `path` itself is followed if it is a symbolic link."""
+    """List the entries from `start` on. Only `path` itself is followed if it is a symlink."""
     root = os.path.realpath(path)
     batch = Batch(os.fsencode(root), [], CopyResult(), None)
     if not start:
@@ -70,6 +70,7 @@ def _add(batch: Batch, path: str, relative: str, status: os.stat_result) -> None
 
 
 def send(root: bytes, wants: list[Want]) -> Iterator[Data]:
+    """Yield the frames that carry each wanted entry."""
     for want in wants:
         if want.entry.kind != "file":
             yield Data(b"", transfer.NEWER if want.protected else transfer.END)

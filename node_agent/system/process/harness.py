@@ -30,12 +30,13 @@ _OPTIONS_WITHOUT_A_SCRIPT = ("-e", "--eval", "-p", "--print", "-c", "-m")
 
 
 def canonical(name: str) -> str:
-    """The usual spelling of a harness's or backend's name."""
+    """Return the usual spelling of a harness's or backend's name."""
     folded = name.strip().lower()
     return _ALIASES.get(folded, folded)
 
 
 def of_program(path: str) -> str | None:
+    """Return the harness that an executable's path belongs to, if any."""
     folded = path.lower()
     stem = os.path.basename(folded).removesuffix(" (deleted)")  # Linux, after an upgrade.
     for suffix in (".js", ".mjs", ".cjs", ".exe"):
@@ -46,7 +47,7 @@ def of_program(path: str) -> str | None:
 
 
 def of_process(executable: str, argv: Sequence[str]) -> str | None:
-    """Judged by the program, or the script that it interprets; never by another argument."""
+    """Return a process's harness, judged only by its program or the script that it interprets."""
     programs = [executable, *argv[:1]]
     if any(_is_interpreter(program) for program in programs):
         programs += _script(argv[1:])
@@ -54,13 +55,13 @@ def of_process(executable: str, argv: Sequence[str]) -> str | None:
 
 
 def chain() -> list[str]:
-    """Every harness among this process's ancestors, nearest first."""
+    """Return every harness among this process's ancestors, nearest first."""
     found = (of_process(*_program(pid)) for pid in _ancestors(os.getpid()))
     return [name for name in dict.fromkeys(found) if name]
 
 
 def sessions() -> list[int]:
-    """The pids of this user's coding agents, without the helpers that those start."""
+    """Return the pids of this user's coding agents, without the helpers that those start."""
     programs = {pid: _program(pid) for pid in processes.pids() if _is_ours(pid)}
     agents = {pid for pid, program in programs.items() if of_process(*program) in EXECUTABLES}
     services = {pid for pid in agents if set(programs[pid][1][1:3]) & _SERVICES}
@@ -118,7 +119,7 @@ def _parent(pid: int) -> int:
 
 
 def _program(pid: int) -> tuple[str, list[str]]:
-    """A process's executable and arguments, as far as we may see them."""
+    """Return a process's executable and arguments, as far as we may see them."""
     executable = ""
     if processes.HAS_PROC:
         with suppress(OSError):
@@ -132,5 +133,8 @@ def _program(pid: int) -> tuple[str, list[str]]:
 
 
 def _is_ours(pid: int) -> bool:
-    """Asked first, since reading the arguments of someone's process stuck in a driver can hang."""
+    """Return whether this user owns the process.
+
+    Ask this first: reading the arguments of someone's process that is stuck in a driver can hang.
+    """
     return processes.user_id(pid) == os.getuid()

@@ -29,7 +29,7 @@ _IDENTITY = (
 
 
 def seed() -> dict[str, str]:
-    """The little that a login starts from."""
+    """Return the few variables that a login starts from."""
     import pwd
 
     try:
@@ -55,7 +55,7 @@ def own_umask() -> int:
 
 
 def fresh(shell_init: str | None = None, *, refresh: bool = False) -> "Login":
-    """The variables and limits of the user's login; with `shell_init`, as they are after that.
+    """Return the variables and limits of the user's login, after `shell_init` if one is given.
 
     What only an interactive shell adds comes from a cache, which `refresh` renews.
     """
@@ -69,7 +69,7 @@ def fresh(shell_init: str | None = None, *, refresh: bool = False) -> "Login":
 
 
 def environment(shell_init: str | None = None) -> dict[str, str]:
-    """What the user's login shell exports; with `shell_init`, what is exported after that."""
+    """Return what the user's login shell exports, after `shell_init` if one is given."""
     return fresh(shell_init).variables
 
 
@@ -88,7 +88,7 @@ def _after(shell_init: str, start: "Login") -> "Login":
 
 
 def notices(found: "Login") -> list[tuple[str, str]]:
-    """Each way in which `found` falls short of the user's own terminal, and what to do about it."""
+    """Return a message and a hint for each thing that `found` lacks of the user's terminal."""
     from node_agent.system.process.shell import capture, interactive
 
     known = interactive.remembered()
@@ -102,7 +102,7 @@ def notices(found: "Login") -> list[tuple[str, str]]:
 
 
 def find_program(names: Sequence[str], shell_init: str | None) -> str | None:
-    """The first of `names` that a worker would find. A shell is started only if need be."""
+    """Return the first of `names` that a worker would find. A shell is started only if need be."""
     for path in _search_paths(shell_init):
         for name in names:
             if found := programs.find(name, path):
@@ -111,7 +111,7 @@ def find_program(names: Sequence[str], shell_init: str | None) -> str | None:
 
 
 def not_found(program: str, node: str) -> str:
-    """The message for a program that `find_program` did not find."""
+    """Return the message for a program that `find_program` did not find."""
     from node_agent.system.process.shell import interactive
 
     known = interactive.remembered()
@@ -120,7 +120,7 @@ def not_found(program: str, node: str) -> str:
 
 
 def _search_paths(shell_init: str | None) -> Iterator[str]:
-    """Ever slower and surer guesses at a worker's PATH."""
+    """Yield guesses at a worker's PATH, from the cheapest to the most accurate."""
     from node_agent.system.process.shell import interactive
 
     known = interactive.remembered()
@@ -142,7 +142,7 @@ def bash(
     shell_init: str | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Iterator[tuple[list[str], int]]:
-    """The argv that runs `command`, and a descriptor that it must inherit.
+    """Yield the argv that runs `command`, and a descriptor that it must inherit.
 
     The text travels on the descriptor: it is not in `ps`, and may be longer than an argument.
     """

@@ -1,4 +1,7 @@
-"""Which processes provably belong to a job. A name is only ever a reason to spare one."""
+"""Which processes provably belong to a job.
+
+A process's name is never proof that it belongs. It can only be a reason to spare it.
+"""
 
 import os
 import re
@@ -66,6 +69,7 @@ class Ownership:
         self.sessions: set[int] = set()
 
     def look(self, snapshot: Snapshot | None = None) -> Members:
+        """Find the job's living processes, and remember them for later calls."""
         snapshot = snapshot or Snapshot()
         everyone = sorted(snapshot.table.values(), key=lambda p: (p.started, p.pid))
         self._forget_ended_sessions(snapshot)
@@ -91,7 +95,7 @@ class Ownership:
         return members
 
     def _forget_ended_sessions(self, snapshot: Snapshot) -> None:
-        """A session's number is free for a stranger once its last member has gone."""
+        """Forget sessions with no member left, since an unrelated process may reuse the id."""
         inhabited = {process.session for process in snapshot.table.values()}
         for session in list(self.sessions):
             leader = snapshot.table.get(session)
@@ -114,7 +118,7 @@ class Ownership:
         )
 
     def _serves_others(self, process: Process, related: set[int], snapshot: Snapshot) -> bool:
-        """Whether it, or an ancestor that also came from the job, is shared or another job's."""
+        """Return whether it, or an ancestor that came from the job, is shared or another job's."""
         while process.pin != self.main:
             environment = snapshot.environment(process)
             tag = environment.get(TAG)

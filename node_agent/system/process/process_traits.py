@@ -32,6 +32,7 @@ class Traits(Struct):
 
 
 def traits_of(process: Process, signal_number: int) -> Traits:
+    """Find out how a process treats this signal, and which pipes it uses."""
     words = processes.arguments(process.pid)
     # A script's process is named after the script, but its first argument is the shell.
     is_shell = os.path.basename(words[0]).lstrip("-") in _SHELLS

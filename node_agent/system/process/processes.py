@@ -20,7 +20,7 @@ _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Pin(Struct, frozen=True, array_like=True):
-    """One process, for as long as this boot lasts."""
+    """A pid with its start time, which identifies one process for as long as this boot lasts."""
 
     pid: int
     started: int
@@ -41,7 +41,7 @@ class Process(Struct, frozen=True):
 
 
 def look(pid: int) -> Process | None:
-    """None if there is no such process, or the system hides it from this user."""
+    """Read a process. Return None if it does not exist, or is hidden from this user."""
     if pid <= 0:  # macOS lists its kernel as pid 0, but getsid(0) answers for the caller.
         return None
     if not HAS_PROC:
@@ -77,7 +77,7 @@ def look_at_all(listed: Iterable[int]) -> dict[int, Process]:
 
 
 def may_belong_to_a_job(number: int) -> bool:
-    """Whether this pid, process group or session is one that a job could have.
+    """Return whether this pid, process group or session is one that a job could have.
 
     1 is init. To kill(), 0 means the caller's own group, and -1 every process of the user.
     """
@@ -85,7 +85,7 @@ def may_belong_to_a_job(number: int) -> bool:
 
 
 def pin_of(pid: int) -> Pin:
-    """If there is no such process, a pin that matches none."""
+    """Return a process's pin. If there is no such process, the pin matches none."""
     found = look(pid)
     return found.pin if found else Pin(pid, 0)
 
@@ -114,7 +114,7 @@ def pids() -> set[int]:
 
 
 def table() -> dict[int, Process]:
-    """Every process that can be seen, by pid."""
+    """Return every process that can be seen, by pid."""
     found: dict[int, Process] = {}
     listed: set[int] = set()
     # One that forks and exits between the listing and the look leaves a child that is in neither.
@@ -140,7 +140,7 @@ def user_id(pid: int) -> int | None:
 
 
 def environment(pid: int) -> dict[str, str]:
-    """What it was started with; empty if that cannot be read."""
+    """Return the environment that a process started with, or {} if it cannot be read."""
     if HAS_PROC:
         return parse_environment(read_proc(pid, "environ"))
     import psutil
@@ -166,7 +166,7 @@ def arguments(pid: int) -> list[str]:
 
 
 def with_file_open(path: str) -> list[int]:
-    """The pids of this user's processes that have `path` open. It is slow."""
+    """Return the pids of this user's processes that have `path` open. This is slow."""
     import psutil
 
     found, real_path = [], os.path.realpath(path)
@@ -211,7 +211,7 @@ def adopt_orphans() -> None:
 
 
 def reap(pid: int = -1) -> dict[int, int]:
-    """The exit code, as a shell would give it, of each child that has ended."""
+    """Reap the children that have ended. Return their exit codes, as a shell would give them."""
     ended = {}
     with suppress(ChildProcessError):
         while (found := os.waitpid(pid, os.WNOHANG))[0]:

@@ -8,7 +8,7 @@ from functools import cache
 
 import msgspec
 
-from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING, OrcaError
+from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING
 from node_agent.system.store import durable, host, paths
 
 
@@ -36,7 +36,7 @@ class Finished(msgspec.Struct):
 
     @property
     def stderr_text(self) -> str:
-        """The end of what it said, for a message."""
+        """The end of its stderr for a message, or else of its stdout, or else its exit code."""
         said = (self.stderr or self.stdout)[-2000:].decode(errors="replace").strip()
         return said or f"exit code {self.exit_code}"
 
@@ -44,9 +44,8 @@ class Finished(msgspec.Struct):
 @cache
 def _recorded() -> _Recorded:
     path = f"{paths.launchers_dir()}/tools.json"
-    with suppress(OrcaError):  # It is only a cache of where to look.
-        return durable.read_record(path, _Recorded) or _Recorded()
-    return _Recorded()
+    # It is only a cache of where to look.
+    return durable.read_if_intact(path, _Recorded) or _Recorded()
 
 
 def _provisioned_file() -> str:
@@ -54,9 +53,7 @@ def _provisioned_file() -> str:
 
 
 def _provisioned() -> _Provisioned:
-    with suppress(OrcaError):  # It is only a cache of where to look.
-        return durable.read_record(_provisioned_file(), _Provisioned) or _Provisioned()
-    return _Provisioned()
+    return durable.read_if_intact(_provisioned_file(), _Provisioned) or _Provisioned()
 
 
 def remember(path: str, chosen: dict[str, str]) -> None:
@@ -67,12 +64,12 @@ def remember(path: str, chosen: dict[str, str]) -> None:
 
 
 def widened_path(path: str) -> str:
-    """`path`, then the other directories in which the installer looked for programs."""
+    """Return `path`, followed by the other directories where the installer looked for programs."""
     return ":".join(filter(None, dict.fromkeys([*path.split(":"), *_recorded().search_path])))
 
 
 def find(name: str, path: str | None = None) -> str | None:
-    """Where a program is: on `path` if given, else wherever this machine is known to keep it."""
+    """Find a program on `path` if given, or else wherever this machine is known to keep it."""
     if "/" in name:
         candidates = [os.path.expanduser(name)]
     elif path is not None:
@@ -112,7 +109,7 @@ def run(
     pass_fds: Sequence[int] = (),
     before_exec: Callable[[], None] | None = None,
 ) -> Finished:
-    """Run to the end, with no terminal to ask questions on. A hang is TOOL_FAILED."""
+    """Run a program to its end, with no terminal to ask questions on. A hang is TOOL_FAILED."""
     import subprocess
     import threading
 
@@ -154,7 +151,7 @@ def _end_group(leader: int, wait: Callable[[float], None]) -> None:
 
 
 def scratch_file(data: bytes = b"") -> int:
-    """A descriptor of a nameless file that holds `data`, positioned at its start."""
+    """Return a descriptor of a nameless file that holds `data`, positioned at its start."""
     if hasattr(os, "memfd_create"):  # Needs no room on any disk.
         fd = os.memfd_create("orca")
     else:

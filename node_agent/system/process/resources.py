@@ -10,12 +10,12 @@ def cores() -> int:
 
 
 def load() -> tuple[float, float, float]:
-    """Averages over 1, 5 and 15 minutes."""
+    """Return the load averages over 1, 5 and 15 minutes."""
     return os.getloadavg()
 
 
 def memory() -> tuple[int, int]:
-    """Total and available bytes."""
+    """Return the total and the available bytes of memory."""
     if processes.HAS_PROC:  # Every status asks, and importing psutil would slow it by a fifth.
         with open("/proc/meminfo", "rb") as file:
             kibibytes = dict(line.split()[:2] for line in file)
@@ -27,7 +27,7 @@ def memory() -> tuple[int, int]:
 
 
 def disk(path: str) -> tuple[int, int]:
-    """Total and free bytes where `path` is, or would be made."""
+    """Return the total and the free bytes of the disk where `path` is, or would be made."""
     while not os.path.exists(path):
         path = os.path.dirname(path)
     found = os.statvfs(path)

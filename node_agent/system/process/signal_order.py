@@ -79,7 +79,10 @@ class _Family:
         return found
 
     def is_worker(self, process: Process) -> bool:
-        """Whether it works for a program that handles the signal, whose handler it may inherit."""
+        """Return whether it works for a program that handles the signal.
+
+        It may have inherited the handler, which then says nothing about the process itself.
+        """
         for parent in self.ancestors(process):
             if not self.traits[process].is_worker or self.traits[parent].is_shell:
                 return False
@@ -93,7 +96,7 @@ class _Family:
         return traits.handles_signal and not traits.is_shell and not self.is_worker(process)
 
     def output_readers(self) -> set[Process]:
-        """The later stages of each pipeline in which a process handles the signal."""
+        """Return the later stages of each pipeline in which a process handles the signal."""
         readers: set[Process] = set()
         writers = [process for process, traits in self.traits.items() if traits.handles_signal]
         while writers:

@@ -1,4 +1,4 @@
-"""Ending the owned processes: a signal, the grace period, then SIGKILL until none is left."""
+"""Ending a job's processes: a signal, the grace period, then SIGKILL until none is left."""
 
 import signal
 import time
@@ -133,7 +133,7 @@ def describe(found: list[Process]) -> list[ProcessInfo]:
 
 
 def _signal(known: Ownership, members: Members, snapshot: Snapshot, *numbers: int) -> None:
-    """By group where a group is wholly the job's, since no fork can outrun that."""
+    """Signal the job's processes: by group where it is wholly the job's, so no fork escapes."""
     owned = {process.pid for process in members.owned}
     mixed = {p.group for p in snapshot.table.values() if p.pid not in owned and not p.is_zombie}
     proven = [process.group for process in members.owned if process.session in known.sessions]

@@ -10,6 +10,7 @@ IN_USE_LOCK = "in-use"
 
 
 def identity() -> str:
+    """Return the id of this build, or "source" when running from a checkout."""
     try:
         with open(f"{_SITE}/orca-build-id", "rb") as file:
             return file.read().decode()
@@ -18,7 +19,7 @@ def identity() -> str:
 
 
 def entry_argv(role: str) -> list[str]:
-    """The command that starts another process of this build."""
+    """Return the command that starts another process of this build."""
     flags = ["-I"] if identity() == "source" else ["-I", "-S"]
     return [sys.executable, *flags, f"{_SITE}/node_agent/boot.py", role]
 
@@ -32,7 +33,10 @@ def hold() -> None:
 
 
 def is_intact() -> bool:
-    """Whether every file has the size and time that the installer noted. `provision` hashes."""
+    """Return whether every file has the size and mtime that the installer recorded.
+
+    This is the quick check. `provision` compares the contents.
+    """
     try:
         directory = os.open(DIRECTORY, os.O_RDONLY)
         with open(f"{DIRECTORY}/manifest", "rb") as file:

@@ -15,7 +15,7 @@ def create(path: str, mode: int = 0o600) -> int:
 
 
 def open_in_place(path: str) -> int:
-    """A descriptor for reading and overwriting a file, never through a symbolic link."""
+    """Open a file for reading and overwriting, never through a symbolic link."""
     return os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
 
 

@@ -34,7 +34,10 @@ StoredRecord = TypeVar("StoredRecord", bound=Record)
 
 
 def make_directories(path: str, mode: int = 0o700) -> None:
-    """Like `os.makedirs`, which gives `mode` only to the last directory and syncs none."""
+    """Make a directory and its parents, each with `mode`, and fsync them.
+
+    `os.makedirs` would give `mode` only to the last directory, and sync none.
+    """
     if os.path.isdir(path):
         return
     parent = os.path.dirname(path)
@@ -123,6 +126,14 @@ def read_record(path: str, kind: type[StoredRecord]) -> StoredRecord | None:
         raise STATE_UNREADABLE(f"{path} cannot be read: {error}", kind.if_damaged) from error
 
 
+def read_if_intact(path: str, kind: type[StoredRecord]) -> StoredRecord | None:
+    """Read a record that we can do without. Return None if it is missing, damaged or too new."""
+    try:
+        return read_record(path, kind)
+    except OrcaError:
+        return None
+
+
 def refuse_later_version(path: str, kind: type[Record]) -> None:
     """Raise LaterVersionError if a later release wrote `path`. A missing or damaged file passes."""
     with suppress(OSError, ValueError):
@@ -130,7 +141,10 @@ def refuse_later_version(path: str, kind: type[Record]) -> None:
 
 
 def _read_known_version(path: str, kind: type[Record]) -> bytes:
-    """The version is read first, because any other field may have changed its type since."""
+    """Read a record's bytes, and raise LaterVersionError if its version is too new.
+
+    The version is read first, because any other field may have changed its type since.
+    """
     with open(path, "rb", buffering=0) as file:
         text = file.read()
     if msgspec.json.decode(text, type=_Versioned).version > _known_version(kind):
@@ -169,7 +183,7 @@ def _known_version(kind: type[Record]) -> int:
 
 
 def remove_file(path: str) -> bool:
-    """False if it was gone already."""
+    """Remove a file. Return False if it was gone already."""
     try:
         disk.unlink(path)
     except FileNotFoundError:
@@ -190,7 +204,7 @@ def remove_tree(path: str) -> None:
 
 
 def list_directory(path: str) -> list[str]:
-    """The names in a directory that may not have been made yet."""
+    """List a directory. One that has not been made yet is empty."""
     try:
         return os.listdir(path)
     except FileNotFoundError:

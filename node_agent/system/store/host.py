@@ -9,7 +9,10 @@ from node_agent.system.store import paths
 
 @cache
 def identity() -> str:
-    """A name that outlasts reboots and changes of network, as the kernel's hostname does not."""
+    """Return a name for this host that outlasts reboots and changes of network.
+
+    The kernel's hostname does not.
+    """
     if chosen := os.environ.get("ORCA_HOST_ID"):
         return chosen.replace("/", "-")
     if sys.platform == "darwin":
@@ -23,7 +26,10 @@ def identity() -> str:
 
 @cache
 def boot_id() -> str:
-    """Empty on macOS, where a process's start time is absolute and tells boots apart by itself."""
+    """Return the id of this boot.
+
+    It is empty on macOS, where a process's start time is absolute and tells boots apart by itself.
+    """
     return _first_line("/proc/sys/kernel/random/boot_id")
 
 

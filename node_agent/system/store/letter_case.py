@@ -4,7 +4,7 @@ import os
 
 
 def is_ignored_in(git_dir: str) -> bool:
-    """Whether the disk of a git directory ignores case. Two such branches would share a file."""
+    """Return whether a git directory's disk ignores case, so that two branches may share a file."""
     return os.path.lexists(f"{git_dir}/head")
 
 

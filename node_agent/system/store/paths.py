@@ -25,7 +25,7 @@ def install_dir() -> str:
 
 
 def launchers_dir() -> str:
-    """Where the installer records how to start each build on this host."""
+    """Return the directory where the installer records how to start each build on this host."""
     # A Mac's host name changes with the network.
     name = "this-mac" if sys.platform == "darwin" else os.uname().nodename
     return f"{install_dir()}/launchers/{name}"

@@ -15,7 +15,7 @@ _KINDS = {
 
 
 def open_regular(path: str, *, follow_symlinks: bool = True) -> int:
-    """A descriptor for reading. Anything but a regular file raises OSError, saying what it is."""
+    """Open a regular file for reading. Anything else raises an OSError that says what it is."""
     # Look first, since merely opening a device can act on it; and again, since it may be swapped.
     _require_regular(path, os.stat(path, follow_symlinks=follow_symlinks))
     following = 0 if follow_symlinks else os.O_NOFOLLOW

@@ -12,7 +12,7 @@ def walk(
     start: str = "",
     max_depth: int = 4096,
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Each relative path from `start` on, by name, a directory before what it holds.
+    """Yield each relative path from `start` on, sorted by name, a directory before its content.
 
     What `keep` rejects is not entered, and neither is a symbolic link.
     """

@@ -29,7 +29,10 @@ class Checkup:
 
     @contextmanager
     def checking(self, check: str, fix: str, *, matters: bool = True) -> Iterator[None]:
-        """A failure becomes a finding, and hides no other. `fix` is for one that has no hint."""
+        """Record a failure of the block as a finding, so that the other checks still run.
+
+        `fix` is the advice for a failure that has no hint of its own.
+        """
         try:
             yield
         except (OrcaError, OSError) as raised:
@@ -45,7 +48,7 @@ class Checkup:
         self.ok("python", f"{sys.version.split()[0]} at {sys.executable}")
 
     def program(self, name: str, argv: Sequence[str], *, matters: bool = True) -> bool:
-        """Whether it runs. `argv` makes it print its version."""
+        """Check that a program runs, and return whether it does. `argv` prints its version."""
         with self.checking(name, f"Make `{' '.join(argv)}` work there.", matters=matters):
             path = programs.find(argv[0])
             if path is None:

@@ -46,7 +46,9 @@ class _Viewed(msgspec.Struct):
 
 
 def pull_request(root: str, branch: str, commits: Collection[str], since: float) -> PullRequest:
-    """That of the worker which began at `since` and has made `commits`. An open one comes first.
+    """Find the pull request of the worker that began at `since` and made `commits`.
+
+    An open one is preferred.
 
     `root` is a checkout, or its git directory.
     """
@@ -102,7 +104,10 @@ def _list(root: str, branch: str, *options: str) -> list[_Listed]:
 
 
 def _explicit_git_dir(root: str) -> dict[str, str]:
-    """With safe.bareRepository=explicit, git does not find a git directory from inside it."""
+    """Return the environment that names `root` as the git directory, if it is one.
+
+    With safe.bareRepository=explicit, git does not find a git directory from inside it.
+    """
     return {} if os.path.lexists(f"{root}/.git") else {"GIT_DIR": root}
 
 

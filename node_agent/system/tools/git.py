@@ -34,7 +34,7 @@ _UNATTENDED = {
     "GIT_ASKPASS": "",
     "SSH_ASKPASS_REQUIRE": "never",
     "GCM_INTERACTIVE": "never",
-    # A look must not take the index's lock from under a worker.
+    # A read-only command must not take the index's lock from under a worker.
     "GIT_OPTIONAL_LOCKS": "0",
     "LANGUAGE": "en",
 }
@@ -88,21 +88,21 @@ class Git:
         return done
 
     def __call__(self, *args: str, timeout: float = LOCAL_SECONDS, stdin: bytes = b"") -> str:
-        """What git prints. A failure is TOOL_FAILED."""
+        """Run git and return what it prints. A failure is TOOL_FAILED."""
         done = self.attempt(*args, timeout=timeout, stdin=stdin)
         if done.exit_code:
             raise self._failure(args, done)
         return done.text
 
     def ask(self, *args: str) -> str | None:
-        """The answer of a command whose exit code 1 means "there is none"."""
+        """Run a command whose exit code 1 means "there is none". Return its output, or None."""
         done = self.attempt(*args)
         if done.exit_code not in (0, 1):
             raise self._failure(args, done)
         return None if done.exit_code else done.text
 
     def commit(self, name: str) -> str | None:
-        """The SHA of the commit that `name` stands for, if there is one."""
+        """Return the SHA of the commit that `name` stands for, if there is one."""
         return self.ask("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
 
     def config(self, blob: str | None = None) -> dict[str, str]:
@@ -119,7 +119,7 @@ class Git:
         return os.fsencode(self("for-each-ref", shown, *merged, "refs/tags"))
 
     def reflog(self, ref: str, placeholder: str) -> list[str]:
-        """One field of each entry, newest first: `%H` for its commit, `%gs` for its reason."""
+        """List one field of each reflog entry, newest first: `%H` its commit, `%gs` its reason."""
         shown = ("--no-show-signature", f"--format={placeholder}")
         return self("log", "--walk-reflogs", *shown, ref, "--").splitlines()
 
@@ -138,7 +138,7 @@ class Git:
         )
 
     def origin_url(self) -> str | None:
-        """Where origin is, with no credentials; a directory is given as an absolute path."""
+        """Return origin's URL without credentials. A directory is given as an absolute path."""
         done = self.attempt("remote", "get-url", "origin")
         if done.exit_code and b"No such remote" not in done.stderr:
             raise self._failure(("remote",), done)
@@ -149,7 +149,10 @@ class Git:
         return os.path.normpath(os.path.join(self.directory, os.path.expanduser(done.text)))
 
     def require_working(self) -> None:
-        """Tell a broken git (macOS, until Xcode's licence is accepted) from a bad directory."""
+        """Raise if git itself is broken, as on macOS until Xcode's licence is accepted.
+
+        That tells a broken git from a bad directory.
+        """
         done = Git("/").attempt("--version")
         if done.exit_code:
             raise GIT_UNAVAILABLE(
@@ -220,14 +223,12 @@ class _Fetches(durable.Record):
 
 
 def _read_fetches(path: str) -> _Fetches:
-    try:
-        return durable.read_record(path, _Fetches) or _Fetches()
-    except OrcaError:  # It is written without fsync, and losing it costs one more fetch.
-        return _Fetches()
+    # It is written without fsync, and losing it costs one more fetch.
+    return durable.read_if_intact(path, _Fetches) or _Fetches()
 
 
 def find_checkout(directory: str) -> Checkout:
-    """The checkout that holds `directory`; TOOL_FAILED, with git's reason, if there is none."""
+    """Return the checkout that holds `directory`, or raise TOOL_FAILED with git's reason."""
     git = Git(directory)
     try:
         root, common_dir = git("rev-parse", "--show-toplevel", "--git-common-dir").split("\n")

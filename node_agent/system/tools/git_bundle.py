@@ -17,7 +17,7 @@ _ABANDONED_SECONDS = 4 * TRANSFER_SECONDS
 
 @contextmanager
 def scratch_path(checkout: Checkout) -> Iterator[str]:
-    """A name for one file beside the repository's objects: /tmp may be too small for a bundle."""
+    """Yield a path for a temporary file in the git directory: /tmp may be too small for it."""
     directory = f"{checkout.orchestration_dir}/scratch"
     durable.make_directories(directory)
     for name in durable.list_directory(directory):
@@ -32,19 +32,20 @@ def scratch_path(checkout: Checkout) -> Iterator[str]:
 
 
 def known_commits(git: Git, shas: Iterable[str]) -> list[str]:
+    """Return those of `shas` that are commits in this repository."""
     asked = "".join(f"{sha}\n" for sha in shas).encode()
     answers = git("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=asked)
     return [line.split()[0] for line in answers.splitlines() if line.endswith(" commit")]
 
 
 def recent_tips(git: Git) -> list[str]:
-    """Commits to tell the other side of, so that it can leave their history out."""
+    """Return commits to tell the other side of, so that it can leave their history out."""
     newest = (f"--count={_TIPS_OFFERED}", "--sort=-committerdate", "--format=%(objectname)")
     return git("for-each-ref", *newest, "refs/remotes").split()
 
 
 def create(git: Git, path: str, refs: list[str], they_have: Iterable[str]) -> bool:
-    """Bundle what `refs` add to the other side's commits. False if they add nothing."""
+    """Write a git bundle of what `refs` add to `they_have`. Return False if they add nothing."""
     revisions = [*refs, *(f"^{sha}" for sha in known_commits(git, they_have))]
     if not git("rev-list", "--max-count=1", *revisions, "--"):
         return False
@@ -64,7 +65,7 @@ def unpack(git: Git, path: str) -> None:
 
 
 def is_whole(git: Git, sha: str) -> bool:
-    """Whether the repository has this commit, with all its files and history."""
+    """Return whether the repository has this commit, with all its files and history."""
     # Without --missing, a partial clone would ask origin for the commit, and then for each file.
     walk = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", sha, "--not", "--all")
     return git.attempt(*walk, timeout=TRANSFER_SECONDS).exit_code == 0

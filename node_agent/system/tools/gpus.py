@@ -92,7 +92,7 @@ def _is_idle(gpu: Gpu, idle_memory_mib: int) -> bool:
 
 
 def _number(cell: str) -> int | None:
-    """Any reading may be `[N/A]`, `[Not Supported]` or `[Insufficient Permissions]`."""
+    """Parse a reading. Any may be `[N/A]`, `[Not Supported]` or `[Insufficient Permissions]`."""
     return int(cell) if cell.isdecimal() else None
 
 

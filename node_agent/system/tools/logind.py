@@ -14,7 +14,7 @@ _SECONDS = 20
 
 
 def kills_at_logout(user: str) -> bool | None:
-    """None without systemd. logind is asked, as its default depends on how it was built."""
+    """Ask logind, whose default depends on how it was built. Return None without systemd."""
     if not os.path.isdir(RUNNING):
         return None
     busctl = programs.require("busctl")

@@ -23,7 +23,7 @@ class Submodule(Struct):
 
     @property
     def git_subdirectory(self) -> str:
-        """Where git keeps it, under the top repository's git directory."""
+        """The directory where git keeps it, under the top repository's git directory."""
         return "/".join(f"modules/{name}" for name in self.names)
 
 

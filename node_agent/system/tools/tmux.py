@@ -43,7 +43,7 @@ class Tmux:
         self._argv = [self.program, "-u", *(["-S", socket] if socket else [])]
 
     def fallback(self) -> "Tmux":
-        """The same program, talking to a server of our own that reads no tmux.conf."""
+        """Return a Tmux for a server of our own, which reads no tmux.conf."""
         other = Tmux(self.program)
         other._argv += ["-L", FALLBACK_SOCKET, "-f", os.devnull]
         return other
@@ -64,7 +64,10 @@ class Tmux:
         return done.stdout.decode(errors="replace")
 
     def panes(self) -> list[Pane]:
-        """With no server there are none, which proves nothing: its socket may have been deleted."""
+        """List every pane. With no server the list is empty.
+
+        That does not prove that no pane exists: the server's socket may have been deleted.
+        """
         done = self._attempt([["list-panes", "-a", "-F", _PANE_FORMAT]])
         if done.exit_code:
             if _found_no_session(done):
@@ -129,7 +132,7 @@ class Tmux:
 
 
 def _settings(target: str, job_id: str) -> list[list[str]]:
-    """The commands that tag a job's session, and undo what tmux.conf may have set for it."""
+    """Return the commands that tag a job's session, and undo what tmux.conf set for it."""
     return [
         ["set-option", "-t", target, JOB_OPTION, job_id],
         ["set-option", "-t", target, "destroy-unattached", "off"],
@@ -139,7 +142,7 @@ def _settings(target: str, job_id: str) -> list[list[str]]:
 
 
 def _parse_panes(text: str) -> list[Pane]:
-    """Lines of another shape are what the user's hooks printed."""
+    """Parse a pane listing, skipping any lines that the user's hooks printed."""
     found = []
     for session_id, pane_id, pid, flags, job_id, session in re.findall(_PANE_LINE, text):
         is_dead, *states = (flag not in ("", "0") for flag in flags.split(","))

@@ -24,13 +24,13 @@ def require_minimum(name: str, program: str) -> None:
 
 
 def shortfall(name: str, program: str, said: str) -> str:
-    """The message for a `program` that gave `said` as its version, which is too old."""
+    """Return the message for a `program` whose version, as given in `said`, is too old."""
     needed = ".".join(map(str, MINIMUM[name]))
     return f"{program} is {said}, and orca-fleet needs {name} {needed} or later"
 
 
 def first_usable(name: str, path: str) -> str | None:
-    """The first tmux or git on `path` that runs and is new enough."""
+    """Find the first tmux or git on `path` that runs and is new enough."""
     for directory in filter(os.path.isabs, path.split(":")):
         if program := programs.find(name, directory):
             done = _ask(name, program)

@@ -1,1 +1,1 @@
-"""Asking the user's shell what its start-up files set. `system.login` is the way in."""
+"""Asking the user's shell what its start-up files set. Callers use `process.login`."""

@@ -77,7 +77,7 @@ class Reporter:
     def run(
         self, argv: list[str], start: Login, seconds: float, pass_fds: Sequence[int] = ()
     ) -> Login | str:
-        """What the shell reported; else, as text, what it said on stderr. A hang is raised."""
+        """Run a shell and return its report, or its stderr if it made none. A hang is raised."""
         done = programs.run(
             argv,
             timeout=seconds,
@@ -104,7 +104,7 @@ class Reporter:
 
 @contextmanager
 def reporter() -> Iterator[Reporter]:
-    """Its report has a descriptor of its own, because a profile may redirect or log stdout."""
+    """Yield a Reporter with a descriptor of its own, as a profile may redirect or log stdout."""
     with _scratch_file() as file:
         yield Reporter(file)
 
@@ -141,7 +141,7 @@ def log_in(shell: str, seed: dict[str, str], seconds: float, *, interactive: boo
 
 
 def _missing_bashrc(shell: str, seed: dict[str, str]) -> str:
-    """A command that reads ~/.bashrc, if no profile does. Installers write to it regardless."""
+    """Return a command that reads ~/.bashrc if no profile does: installers write to it anyway."""
     if startup_files.family(shell) != "bash":
         return ""
     profiles = [f"{seed['HOME']}/.{name}" for name in ("bash_profile", "bash_login", "profile")]
@@ -150,7 +150,7 @@ def _missing_bashrc(shell: str, seed: dict[str, str]) -> str:
 
 
 def _reading_by_hand(shell: str, flags: list[str], before: str, after: str) -> list[str] | None:
-    """The argv of a login that runs `before` ahead of its start-up files; None if it cannot."""
+    """Return the argv of a login that runs `before` ahead of its start-up files, if it can."""
     if (known := _READ_BY_HAND.get(startup_files.family(shell))) is None:
         return None
     without_files, reading = known
@@ -160,7 +160,7 @@ def _reading_by_hand(shell: str, flags: list[str], before: str, after: str) -> l
 def _where_it_stops(
     shell: str, flags: list[str], seed: dict[str, str], command: str, seconds: float
 ) -> str:
-    """The last line that a traced login runs; failing that, the files that it reads."""
+    """Name the last line that a traced login runs, or else the files that it reads."""
     if prompt := _TRACE_PROMPTS.get(startup_files.family(shell)):
         with _scratch_file() as trace:
             tracing = f"exec 2>/dev/fd/{trace.fileno()}; PS4={shlex.quote(prompt)}; set -x"

@@ -50,13 +50,12 @@ class Additions(durable.Record, kw_only=True):
 
 
 def remembered() -> Additions | None:
-    with suppress(OrcaError):  # It can be learnt again.
-        return durable.read_record(_path(), Additions)
-    return None
+    """Return the cached additions, if any. They can always be learnt again."""
+    return durable.read_if_intact(_path(), Additions)
 
 
 def added_to(plain: Login, seed: dict[str, str], *, refresh: bool) -> Login:
-    """`plain` with the additions, which are learnt first if need be or with `refresh`."""
+    """Return `plain` with the additions, learning them first if they are stale or on `refresh`."""
     known = remembered()
     if known and not _is_current(known, plain, seed["SHELL"]):
         known = None
@@ -117,7 +116,7 @@ def _learn(plain: Login, seed: dict[str, str]) -> Additions:
 
 
 def _shell_switched_to(shell: str, env: dict[str, str]) -> list[str]:
-    """The shell that a start-up file execs, as people do who may not run chsh."""
+    """Find the shell that a start-up file execs, as people do who may not run chsh."""
     code = startup_files.code_of(startup_files.of_user(shell, env))
     for name in re.findall(_OTHER_SHELL, code):
         spelt = re.sub(r"^\$\{?HOME\}?", "~", name)
@@ -134,7 +133,7 @@ def _with_rest_of(path: str, plain_path: str, home: str) -> str:
 
 
 def _holds_paths(value: str) -> bool:
-    """Whether it lists files or directories. A socket or a terminal would end with its login."""
+    """Return whether it lists files or directories. A socket or a tty would end with its login."""
     parts = [part for part in value.split(":") if part]
     return all(map(os.path.isabs, parts)) and any(
         os.path.isdir(part) or os.path.isfile(part)
@@ -145,7 +144,7 @@ def _holds_paths(value: str) -> bool:
 
 
 def _lasting(value: str | None) -> str | None:
-    """`value` without the links that fnm makes for each shell, which go at logout."""
+    """Resolve in `value` the links that fnm makes for each shell, which are removed at logout."""
     return value and ":".join(
         os.path.realpath(part) if "/fnm_multishells/" in part else part for part in value.split(":")
     )

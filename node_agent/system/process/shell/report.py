@@ -13,7 +13,7 @@ MARKER = b"\0orca-environment\0"
 
 
 def own_limits() -> dict[str, list[int]]:
-    """This process's soft and hard resource limits, by name."""
+    """Return this process's soft and hard resource limits, by name."""
     names = [name for name in dir(resource) if name.startswith("RLIMIT_")]
     return {name: list(resource.getrlimit(getattr(resource, name))) for name in names}
 

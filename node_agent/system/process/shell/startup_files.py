@@ -10,13 +10,13 @@ _MAX_BYTES = 1 << 18
 
 
 def family(shell: str) -> str:
-    """bash, zsh, fish or csh; sh for any other."""
+    """Return the kind of a shell: bash, zsh, fish or csh, and sh for any other."""
     name = os.path.basename(shell)
     return next((known for known in ("bash", "zsh", "fish", "csh") if known in name), "sh")
 
 
 def candidates(shell: str, env: Mapping[str, str]) -> list[str]:
-    """The files and directories that an interactive login may read, whether or not they exist."""
+    """List the files and directories that an interactive login may read, existing or not."""
     home = env["HOME"]
     profiles = ["/etc/profile", "/etc/profile.d", f"{home}/.profile"]
     zsh_directories = dict.fromkeys([home, env.get("ZDOTDIR", home)])
@@ -36,7 +36,7 @@ def candidates(shell: str, env: Mapping[str, str]) -> list[str]:
 
 
 def of_user(shell: str, env: Mapping[str, str]) -> list[str]:
-    """The start-up files that the user has, and those that they source by a plain name."""
+    """List the start-up files that the user has, and those that they source by a plain name."""
     home = env["HOME"]
     files = []
     for path in candidates(shell, env):
@@ -48,7 +48,7 @@ def of_user(shell: str, env: Mapping[str, str]) -> list[str]:
 
 
 def code_of(paths: Iterable[str]) -> str:
-    """The text of those files that can be read, without the lines that are comments."""
+    """Return the text of the files that can be read, without their comment lines."""
     lines = []
     for path in filter(os.path.isfile, paths):
         with suppress(OSError), open(path, "rb") as file:
