@@ -19,9 +19,9 @@ SETUP_SECONDS = 1800
 NO_SHA = "0" * 40
 MEMORY_BUDGET_VARIABLE = "SPAWN_WORKER_MEM_BUDGET_BYTES"
 
-POLICY_DENIED = Code("POLICY_DENIED", Exit.USAGE, "The caller may not dispatch this backend.")
+POLICY_DENIED = Code("POLICY_DENIED", Exit.USAGE, "The policy does not let you spawn this backend.")
 NO_AUTHORITY = Code(
-    "NO_AUTHORITY", Exit.USAGE, "A spawn on the node has no receipt and no harness above it."
+    "NO_AUTHORITY", Exit.USAGE, "`orca-node spawn` was run neither with a receipt nor by a coding agent."
 )
 BACKEND_NOT_ALLOWED = Code(
     "BACKEND_NOT_ALLOWED", Exit.USAGE, "The backend is not among the node's `allowed_backends`."
@@ -29,7 +29,7 @@ BACKEND_NOT_ALLOWED = Code(
 COMMAND_REFUSED = Code(
     "COMMAND_REFUSED", Exit.USAGE, "`--command` does more than start the declared backend."
 )
-SESSION_TAKEN = Code("SESSION_TAKEN", Exit.USAGE, "A different spawn has used this session's name.")
+SESSION_TAKEN = Code("SESSION_TAKEN", Exit.USAGE, "A different worker already has this name.")
 NOTHING_TO_RESUME = Code(
     "NOTHING_TO_RESUME", Exit.USAGE, "`--resume` found no ended worker with its worktree."
 )
@@ -39,49 +39,49 @@ CLOCK_SKEW = Code(
 )
 SETUP_FAILED = Code("SETUP_FAILED", Exit.PRECONDITION, "`setup_command` failed in the worktree.")
 CAPACITY_DENIED = Code(
-    "REMOTE_NODE_CAPACITY_DENIED", Exit.FULL, "Load, memory, disk or sessions are past a limit."
+    "REMOTE_NODE_CAPACITY_DENIED", Exit.FULL, "The node is too busy: its load, memory, disk or number of agents is past a limit."
 )
-LEASES_TAKEN = Code("PROVIDER_LEASES_TAKEN", Exit.FULL, "Every lease of the provider is held.")
+LEASES_TAKEN = Code("PROVIDER_LEASES_TAKEN", Exit.FULL, "The provider already has as many workers as it may.")
 RATE_LIMITED = Code(
     "PROVIDER_RATE_LIMITED", Exit.FULL, "A worker of the provider is waiting out a rate limit."
 )
-NO_MEMORY = Code("PARKED_FOR_MEMORY", Exit.FULL, "The node cannot spare a worker's memory budget.")
-MAX_WORKERS = Code("MAX_WORKERS_REACHED", Exit.PM_FULL, "The PM's `max_workers` is reached.")
+NO_MEMORY = Code("PARKED_FOR_MEMORY", Exit.FULL, "The node has too little free memory for another worker. Nothing was queued.")
+MAX_WORKERS = Code("MAX_WORKERS_REACHED", Exit.PM_FULL, "You already have `max_workers` workers on the node.")
 
 
 def _receipt(name: str, meaning: str) -> Code:
     return Code(f"REMOTE_RECEIPT_{name}", Exit.USAGE, meaning)
 
 
-RECEIPTS_DISABLED = _receipt("POLICY_DISABLED", "A policy does not enable `remote_dispatch`.")
-SCHEMA_MISMATCH = _receipt("SCHEMA_MISMATCH", "What was presented is not a receipt.")
+RECEIPTS_DISABLED = _receipt("POLICY_DISABLED", "The PM's or the node's policy has `remote_dispatch` turned off.")
+SCHEMA_MISMATCH = _receipt("SCHEMA_MISMATCH", "What was given as the PM's permission is not a receipt.")
 ALREADY_CONSUMED = _receipt("ALREADY_CONSUMED", "The receipt has been used.")
-EXPIRED = _receipt("EXPIRED", "The receipt's time has passed.")
-INVALID_WINDOW = _receipt("INVALID_WINDOW", "The receipt ends before it starts, or starts later.")
-TTL_EXCEEDS_POLICY = _receipt("TTL_EXCEEDS_POLICY", "The receipt outlasts `max_ttl_seconds`.")
+EXPIRED = _receipt("EXPIRED", "The receipt expired before the node got it.")
+INVALID_WINDOW = _receipt("INVALID_WINDOW", "The receipt is dated in the future, or expires before it was issued.")
+TTL_EXCEEDS_POLICY = _receipt("TTL_EXCEEDS_POLICY", "The receipt is valid for longer than the policy's `max_ttl_seconds`.")
 NODE_MISMATCH = _receipt("NODE_MISMATCH", "The receipt is for another node.")
 BACKEND_MISMATCH = _receipt("WORKER_BACKEND_MISMATCH", "The receipt is for another backend.")
 BRANCH_MISMATCH = _receipt("BRANCH_MISMATCH", "The receipt is for another branch.")
 SESSION_MISMATCH = _receipt("SESSION_MISMATCH", "The receipt is for another session.")
-CHAIN_INVALID = _receipt("CHAIN_INVALID", "The receipt's harness chain is not a possible one.")
+CHAIN_INVALID = _receipt("CHAIN_INVALID", "The receipt's list of calling agents is not valid.")
 NONCE_INVALID = _receipt("NONCE_INVALID", "The receipt's nonce is not 64 hex digits.")
 
-UNKNOWN_LANE = Code("provider_unknown_lane", Exit.PRECONDITION, "No quota lane has the provider.")
-MISSING_SUMMARY = Code("missing_summary", Exit.PRECONDITION, "There is no quota summary.")
-UNREADABLE_SUMMARY = Code("unreadable_summary", Exit.PRECONDITION, "The quota summary is invalid.")
-STALE_SUMMARY = Code("stale_summary", Exit.PRECONDITION, "The quota summary is too old.")
-LANE_UNHEALTHY = Code("lane_unhealthy", Exit.PRECONDITION, "The provider's lane is not healthy.")
-LANE_NO_SIGNAL = Code("lane_no_signal", Exit.PRECONDITION, "The summary says nothing of the lane.")
-BELOW_STOP_LINE = Code("lane_below_stop_line", Exit.PRECONDITION, "The lane's quota is too low.")
+UNKNOWN_LANE = Code("provider_unknown_lane", Exit.PRECONDITION, "The provider is in none of the `lanes` of `quota_aware_routing`.")
+MISSING_SUMMARY = Code("missing_summary", Exit.PRECONDITION, "The quota file at `summary_path` does not exist.")
+UNREADABLE_SUMMARY = Code("unreadable_summary", Exit.PRECONDITION, "The quota file is not valid.")
+STALE_SUMMARY = Code("stale_summary", Exit.PRECONDITION, "The quota file is older than `freshness_minutes`.")
+LANE_UNHEALTHY = Code("lane_unhealthy", Exit.PRECONDITION, "The quota file marks the provider's lane as unhealthy.")
+LANE_NO_SIGNAL = Code("lane_no_signal", Exit.PRECONDITION, "The quota file has no reading for the provider's lane.")
+BELOW_STOP_LINE = Code("lane_below_stop_line", Exit.PRECONDITION, "Too little of the provider's quota is left: see `stop_line_percent`.")
 
 
 class Receipt(Struct, kw_only=True):
-    """The PM's word that one spawn was asked for, just now, by a caller who may."""
+    """The PM's permission for one spawn. It expires soon, and the node accepts it once."""
 
     schema: str
     node: str
     pm_harness: str
-    # The older scripts join it with commas.
+    # The dispatch scripts write it as one string, joined with commas.
     pm_harness_chain: list[str] | str
     worker_backend: str
     branch: str
@@ -112,18 +112,18 @@ class ProviderRoom(Struct, kw_only=True):
     provider: str
     limit: int
     held: int
-    # Of its quota lane, where quota routing is on and the lane is metered.
+    # The quota that is left, if quota routing is on and the provider's lane is metered.
     remaining_percent: float | None = None
-    # Why it admits nobody now: its leases, a rate limit or its quota.
+    # Why it cannot take a worker now: no free lease, a rate limit or too little quota.
     refusal: Gap | None = None
 
 
 class ProbeReport(Struct, kw_only=True):
-    """Whether a node can take a worker, with every reading. One that failed is None."""
+    """Whether a node can take a worker, with every measurement. One that failed is None."""
 
     node: str
     status: Literal["ok", "precondition_failed", "capacity_denied", "unreachable"] = "ok"
-    # The code of the first gap.
+    # The code of the first of `gaps`, which are the reasons why it cannot.
     reason: str | None = None
     gaps: list[Gap] = []
     host: str | None = None
@@ -131,7 +131,7 @@ class ProbeReport(Struct, kw_only=True):
     clock_epoch: float | None = None
     # How far the node's clock is ahead of the PM's.
     clock_skew_seconds: float | None = None
-    # Where each is, or None.
+    # The path of each program, or None if it is not installed.
     tools: dict[str, str | None] = {}
     backends: dict[str, str | None] = {}
     root: str | None = None
@@ -147,7 +147,7 @@ class ProbeReport(Struct, kw_only=True):
     providers: list[ProviderRoom] = []
 
     def add(self, error: OrcaError) -> None:
-        """Note a gap. One that must be fixed comes before one that will pass."""
+        """Add a reason to refuse. Those that need a fix come before those that pass with time."""
         self.gaps = sorted([*self.gaps, Gap.of(error)], key=lambda gap: gap.exit_code == Exit.FULL)
         first = self.gaps[0]
         self.reason = first.code
@@ -163,7 +163,7 @@ class ProbeReport(Struct, kw_only=True):
 
 
 class Probe(Request[ProbeReport], tag="workers.probe", kw_only=True):
-    """Take every reading. Only a fetch of `repo`'s base branch changes anything."""
+    """Check whether the node can take a worker. It changes nothing but for fetching the base."""
 
     read_only = True
 
@@ -172,7 +172,7 @@ class Probe(Request[ProbeReport], tag="workers.probe", kw_only=True):
     repo: Repo | None = None
     # With no `repo`, a directory that should be a clone of some repository.
     root: str | None = None
-    # With these, what would refuse that kind of worker is a gap too.
+    # With these, the report also has whatever would refuse that kind of worker.
     backend: str | None = None
     api_provider: str | None = None
 
@@ -223,7 +223,7 @@ class RollCall(Request[list[WorkerBrief]], tag="workers.roll_call"):
 
 
 class Outlook(Struct, kw_only=True):
-    # The worker that this very spawn has made already. No gate is looked at then.
+    # The worker that the same spawn started before. If there is one, nothing else is filled in.
     earlier: Spawned | None = None
     report: ProbeReport | None = None
     workers: list[WorkerBrief] = []
@@ -233,7 +233,7 @@ class Outlook(Struct, kw_only=True):
 
 
 class Preflight(Request[Outlook], tag="workers.preflight", kw_only=True):
-    """All that the PM must know before a spawn, asked while the connection is still opening."""
+    """Get all that the PM must know before a spawn. It is sent while the connection opens."""
 
     read_only = True
 
@@ -242,7 +242,7 @@ class Preflight(Request[Outlook], tag="workers.preflight", kw_only=True):
     session: str
     resume: bool
     probe: Probe
-    # Those whose workers are reported: this one, and any that the ledger is unsure of.
+    # The workers to report on: this one, and any that the ledger is unsure of.
     sessions: list[str]
 
     def deadline_seconds(self) -> float:
@@ -261,7 +261,7 @@ class Spawn(Request[Spawned], tag="workers.spawn", kw_only=True):
     # None for a resume, and for a spawn made on the node by hand.
     pm_checkout: PmCheckout | None = None
     setup_command: str | None = None
-    # The receipt's JSON. Without one, the node's own ancestry decides, which `pm_harness` asserts.
+    # The receipt's JSON. Without one, our parent processes decide, and `pm_harness` must match.
     receipt: bytes | None = None
     pm_harness: str | None = None
     # Checked again under the admission lock, where spawns that probed together see each other.

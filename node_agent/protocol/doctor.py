@@ -1,4 +1,4 @@
-"""Examining a machine."""
+"""The checks that `doctor` runs on a machine."""
 
 from typing import Literal
 
@@ -31,7 +31,7 @@ class Clone(Struct):
 
 
 class Examine(Request[list[Finding]], tag="doctor.examine"):
-    """Check the node's tools, agents, clones and settings. It mends nothing."""
+    """Check the node's tools, agents, clones and settings. It changes nothing."""
 
     read_only = True
 

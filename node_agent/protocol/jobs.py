@@ -36,9 +36,9 @@ Command = str | list[str]
 NO_SUCH_SESSION = Code("NO_SUCH_SESSION", Exit.REFUSED, "No job has that name.")
 SESSION_IN_USE = Code("SESSION_IN_USE", Exit.USAGE, "Other work already has that name.")
 NOT_OUR_SESSION = Code(
-    "NOT_OUR_SESSION", Exit.REFUSED, "The tmux session of that name is not the job's."
+    "NOT_OUR_SESSION", Exit.REFUSED, "A tmux session has that name, but orca-fleet did not start it."
 )
-LOG_EXISTS = Code("LOG_EXISTS", Exit.REFUSED, "The log is there already, or another job writes it.")
+LOG_EXISTS = Code("LOG_EXISTS", Exit.REFUSED, "The log exists, or another job is writing to it.")
 NO_TERMINAL = Code("NO_TERMINAL", Exit.REFUSED, "The job has ended, or its tmux session is gone.")
 LAUNCH_FAILED = Code("LAUNCH_FAILED", Exit.PRECONDITION, "The job did not start. Nothing is left.")
 LAUNCH_UNCERTAIN = Code("LAUNCH_UNCERTAIN", Exit.UNCERTAIN, "The job may or may not have started.")
@@ -46,7 +46,7 @@ GPUS_BUSY = Code("GPUS_BUSY", Exit.FULL, "Too few GPUs are free.")
 GPUS_UNAVAILABLE = Code(
     "GPUS_UNAVAILABLE", Exit.PRECONDITION, "The node has too few GPUs, or nvidia-smi failed."
 )
-SURVIVORS = Code("SURVIVORS", Exit.UNCERTAIN, "Some of the job's processes outlived SIGKILL.")
+SURVIVORS = Code("SURVIVORS", Exit.UNCERTAIN, "Some of the job's processes are still alive after SIGKILL.")
 
 
 class ProcessInfo(Struct):
@@ -69,7 +69,7 @@ class GpuHolder(Struct):
 
 
 class Gpu(Struct):
-    """A reading that nvidia-smi does not give is None."""
+    """One GPU. A value that nvidia-smi does not report is None."""
 
     index: int
     uuid: str
@@ -151,7 +151,7 @@ class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
 
 
 class Launched(Struct):
-    """`repeated`: the job had been started already, by an earlier try of the same command."""
+    """The reply to a launch. `repeated` means that an earlier try had started the job."""
 
     job: JobStatus
     repeated: bool
@@ -183,7 +183,7 @@ class Launch(Request[Launched], tag="jobs.launch", kw_only=True):
     session: str
     command: Command
     options: LaunchOptions
-    # How long to stay, so as to report a job that fails at once.
+    # How long to wait before replying, so that a job that fails at once is reported as failed.
     watch_seconds: Annotated[float, Meta(ge=0, le=60)] = 0
 
     def deadline_seconds(self) -> float:
@@ -191,7 +191,10 @@ class Launch(Request[Launched], tag="jobs.launch", kw_only=True):
 
 
 class Stopped(Struct, kw_only=True):
-    """`spared` are shared daemons that the job started. `gpus_free` is None if not known."""
+    """The reply to a stop.
+
+    `spared` are shared daemons that the job started. `gpus_free` is None if it is not known.
+    """
 
     node: str
     session: str
@@ -230,7 +233,7 @@ class Stop(Request[Stopped], tag="jobs.stop"):
 
 
 class Ran(Struct):
-    """Streamed output is not repeated here. Captured output keeps its head and its tail."""
+    """A command's result. Long output keeps its head and tail; streamed output is left out."""
 
     exit_code: int
     stdout: str = ""
@@ -255,7 +258,7 @@ class Run(Request[Ran], tag="run.run", kw_only=True):
 
 
 def check_session(name: str, *, new: bool) -> None:
-    """tmux would silently turn a `.` into `_`, so only a name that is looked up may have one."""
+    """Refuse an invalid name. A new one cannot have a `.`, which tmux would turn into `_`."""
     if is_job_id(name) and not new:
         return
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name) or (new and "." in name):
