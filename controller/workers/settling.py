@@ -38,10 +38,10 @@ def settle(connection: Connection) -> None:
         node = connection.endpoint.name
         if sessions := [entry.session for entry in ledger.entries(node) if entry.is_unsettled]:
             # Every `status` gets here, and few need the spawn protocol.
-            from node_agent.protocol.dispatch import RollCall
+            from node_agent.protocol.dispatch import FindWorkers
 
             asked_at = time.time()
-            listing = WorkerListing(connection.call(RollCall(sessions)), sessions, asked_at)
+            listing = WorkerListing(connection.call(FindWorkers(sessions)), sessions, asked_at)
             with ledger.locked():
                 listing.settle(node)
 

@@ -19,7 +19,7 @@ from controller.workers.order import Authority, Order, check_node
 from controller.workers.reservation import InFlightError
 from controller.workers.settling import WorkerListing
 from node_agent.protocol import dispatch, identity
-from node_agent.protocol.dispatch import Outlook, Preflight, Probe, ProbeReport, Spawn, Spawned
+from node_agent.protocol.dispatch import PreflightReply, Preflight, Probe, ProbeReport, Spawn, Spawned
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.repos import (
     GIT_FETCH_FAILED,
@@ -89,22 +89,22 @@ class _Attempt:
         unsettled = (entry.session for entry in ledger.entries(self.name) if entry.is_unsettled)
         sessions = [self.order.session, *unsettled]
         asked_at = time.time()
-        outlook = self._preflight(guess, sessions)
-        if outlook.earlier:
+        preflight = self._preflight(guess, sessions)
+        if preflight.earlier:
             self.entry.pm_harness = authority.chain[0] if authority else ""
-            reservation.confirm(self.earlier or self.entry, outlook.earlier)
-            return outlook.earlier
-        assert outlook.report is not None
-        report = probe.with_clock_checked(outlook.report)
+            reservation.confirm(self.earlier or self.entry, preflight.earlier)
+            return preflight.earlier
+        assert preflight.report is not None
+        report = probe.with_clock_checked(preflight.report)
         authority = authority or self._pass_own_gates()
         self.entry.pm_harness = authority.chain[0]
-        listing = WorkerListing(outlook.workers, sessions, asked_at)
-        busy = [*outlook.busy, *script_workers.unfinished(self.connection)]
+        listing = WorkerListing(preflight.workers, sessions, asked_at)
+        busy = [*preflight.busy, *script_workers.unfinished(self.connection)]
         with reservation.reserved(self.entry, self.node.max_workers, listing, busy):
             repo = fetched()
             _raise_gaps(report, repo)
             spawned = self.project.with_base(
-                self.connection, repo, lambda base: self._send(base, authority, outlook, report)
+                self.connection, repo, lambda base: self._send(base, authority, preflight, report)
             )
             try:
                 reservation.confirm(self.entry, spawned)
@@ -123,7 +123,7 @@ class _Attempt:
             return lambda: guess
         return probe.fetch_in_background(self.project, self.name, self.node)
 
-    def _preflight(self, guess: Repo | None, sessions: list[str]) -> Outlook:
+    def _preflight(self, guess: Repo | None, sessions: list[str]) -> PreflightReply:
         repo = None if self.order.options.resume else guess
         request = Preflight(
             operation_id=self.operation_id,
@@ -137,15 +137,15 @@ class _Attempt:
             return probe.ask(self.connection, request)
 
     def _send(
-        self, repo: Repo, authority: Authority, outlook: Outlook, report: ProbeReport
+        self, repo: Repo, authority: Authority, preflight: PreflightReply, report: ProbeReport
     ) -> Spawned:
         """Send the spawn, and again after sending whatever the node lacks for the worker's tree."""
         if self.order.options.resume:
-            return self._call(repo, None, authority, outlook, report)
+            return self._call(repo, None, authority, preflight, report)
         checkout = pm_checkout.describe(self.project)
         checkout.left_out = pm_checkout.left_out(self.project, repo, self.name)
         return Supplier(self.connection, self.project, repo).until_complete(
-            checkout, lambda: self._call(repo, checkout, authority, outlook, report)
+            checkout, lambda: self._call(repo, checkout, authority, preflight, report)
         )
 
     def _call(
@@ -153,12 +153,12 @@ class _Attempt:
         repo: Repo,
         checkout: PmCheckout | None,
         authority: Authority,
-        outlook: Outlook,
+        preflight: PreflightReply,
         report: ProbeReport,
     ) -> Spawned:
         order = self.order
         receipt = authority.issue_receipt(
-            self.name, outlook.max_receipt_ttl_seconds, report.clock_skew_seconds or 0
+            self.name, preflight.max_receipt_ttl_seconds, report.clock_skew_seconds or 0
         )
         request = Spawn(
             operation_id=self.operation_id,

@@ -19,7 +19,7 @@ def offer(request: AskOffer, context: Context) -> Offer:
     return Offer(
         report=report,
         providers=asked if named else keyed or asked,
-        unfinished=sum(brief.holds_slot for brief in repeats.roll_call(request.sessions, context)),
+        unfinished=sum(brief.holds_slot for brief in repeats.briefs(request.sessions, context)),
         load=resources.load()[0],
         has_gpus=gpus.find_program() is not None,
     )

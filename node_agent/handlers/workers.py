@@ -3,13 +3,13 @@
 from node_agent.protocol.dispatch import (
     LeaseList,
     Leases,
-    Outlook,
+    PreflightReply,
     Preflight,
     Probe,
     ProbeReport,
     ReceiptList,
     Receipts,
-    RollCall,
+    FindWorkers,
     Spawn,
     Spawned,
     WorkerBrief,
@@ -26,17 +26,17 @@ def probe(request: Probe, context: Context) -> ProbeReport:
     return readings.probe(request, context, thorough=True)
 
 
-def preflight(request: Preflight, context: Context) -> Outlook:
+def preflight(request: Preflight, context: Context) -> PreflightReply:
     if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
-        return Outlook(earlier=repeats.describe(earlier, context))
+        return PreflightReply(earlier=repeats.describe(earlier, context))
     holder = roster.named(request.session)
     # The same spawn may have been admitted this very moment.
     is_same = holder and holder.record and holder.record.spawn_id == request.spawn_id
     if holder and not is_same and (holder.verdict.is_live or not request.resume):
         raise repeats.name_taken(holder, context.settings.name)
     live = roster.live()
-    return Outlook(
-        workers=repeats.roll_call(request.sessions, context),
+    return PreflightReply(
+        workers=repeats.briefs(request.sessions, context),
         busy=[worker.job.session for worker in live if worker.holds_slot],
         max_receipt_ttl_seconds=authority.rules(context.settings).max_ttl_seconds,
         report=readings.probe(request.probe, context, live),
@@ -47,8 +47,8 @@ def spawn(request: Spawn, context: Context) -> Spawned:
     return spawning.spawn(request, context)
 
 
-def roll_call(request: RollCall, context: Context) -> list[WorkerBrief]:
-    return repeats.roll_call(request.sessions, context)
+def find_workers(request: FindWorkers, context: Context) -> list[WorkerBrief]:
+    return repeats.briefs(request.sessions, context)
 
 
 def leases(request: Leases, context: Context) -> LeaseList:

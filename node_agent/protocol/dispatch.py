@@ -92,7 +92,7 @@ class Receipt(Struct, kw_only=True):
     consumed_at_epoch: int | None = None
 
 
-class Gap(Struct):
+class Refusal(Struct):
     """One reason why a node cannot take a worker now."""
 
     code: str
@@ -101,7 +101,7 @@ class Gap(Struct):
     hint: str
 
     @classmethod
-    def of(cls, error: OrcaError) -> "Gap":
+    def of(cls, error: OrcaError) -> "Refusal":
         return cls(error.code, error.exit_code, error.message, error.hint)
 
     def as_error(self, **details: Any) -> OrcaError:
@@ -115,7 +115,7 @@ class ProviderRoom(Struct, kw_only=True):
     # The quota that is left, if quota routing is on and the provider's lane is metered.
     remaining_percent: float | None = None
     # Why it cannot take a worker now: no free lease, a rate limit or too little quota.
-    refusal: Gap | None = None
+    refusal: Refusal | None = None
 
 
 class ProbeReport(Struct, kw_only=True):
@@ -125,7 +125,7 @@ class ProbeReport(Struct, kw_only=True):
     status: Literal["ok", "precondition_failed", "capacity_denied", "unreachable"] = "ok"
     # The code of the first of `gaps`, which are the reasons why it cannot.
     reason: str | None = None
-    gaps: list[Gap] = []
+    gaps: list[Refusal] = []
     host: str | None = None
     build: str | None = None
     clock_epoch: float | None = None
@@ -148,7 +148,7 @@ class ProbeReport(Struct, kw_only=True):
 
     def add(self, error: OrcaError) -> None:
         """Add a reason to refuse. Those that need a fix come before those that pass with time."""
-        self.gaps = sorted([*self.gaps, Gap.of(error)], key=lambda gap: gap.exit_code == Exit.FULL)
+        self.gaps = sorted([*self.gaps, Refusal.of(error)], key=lambda gap: gap.exit_code == Exit.FULL)
         first = self.gaps[0]
         self.reason = first.code
         if first.exit_code == Exit.UNREACHABLE:
@@ -216,13 +216,13 @@ class WorkerBrief(Struct, kw_only=True):
     made: Spawned | None
 
 
-class RollCall(Request[list[WorkerBrief]], tag="workers.roll_call"):
+class FindWorkers(Request[list[WorkerBrief]], tag="workers.find_workers"):
     read_only = True
 
     sessions: list[str]
 
 
-class Outlook(Struct, kw_only=True):
+class PreflightReply(Struct, kw_only=True):
     # The worker that the same spawn started before. If there is one, nothing else is filled in.
     earlier: Spawned | None = None
     report: ProbeReport | None = None
@@ -232,7 +232,7 @@ class Outlook(Struct, kw_only=True):
     max_receipt_ttl_seconds: int = 0
 
 
-class Preflight(Request[Outlook], tag="workers.preflight", kw_only=True):
+class Preflight(Request[PreflightReply], tag="workers.preflight", kw_only=True):
     """Get all that the PM must know before a spawn. It is sent while the connection opens."""
 
     read_only = True

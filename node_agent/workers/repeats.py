@@ -54,7 +54,7 @@ def describe(worker: Worker, context: Context, *, repeated: bool = True) -> Spaw
     )
 
 
-def roll_call(sessions: list[str], context: Context) -> list[WorkerBrief]:
+def briefs(sessions: list[str], context: Context) -> list[WorkerBrief]:
     return [
         WorkerBrief(
             session=worker.job.session,

@@ -20,7 +20,7 @@ from controller.state import ledger, operation_ids
 from controller.workers import order, script_workers, settling
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import NodeEntry
-from node_agent.protocol.dispatch import Probe, ProviderRoom, RollCall, Spawned
+from node_agent.protocol.dispatch import Probe, ProviderRoom, FindWorkers, Spawned
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.placement import AskOffer, Offer
@@ -119,7 +119,7 @@ class _Spawner:
             return None
         connection = self._placer.client(entry.node)._connection
         with operation_ids.repeating(entry.node, unanswered=entry.is_unsettled):
-            workers = probe.ask(connection, RollCall([self._session]))
+            workers = probe.ask(connection, FindWorkers([self._session]))
         if not workers:
             settling.settle(connection)
             if ledger.find(self._session) is None:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from node_agent.protocol.dispatch import LEASES_TAKEN, RATE_LIMITED, Gap, LeaseHolder, ProviderRoom
+from node_agent.protocol.dispatch import LEASES_TAKEN, RATE_LIMITED, Refusal, LeaseHolder, ProviderRoom
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config
@@ -54,7 +54,7 @@ class Limits:
             room.remaining_percent = self.quota.check(provider)
             self.require_room(holders, provider, backend)
         except OrcaError as error:
-            room.refusal = Gap.of(error)
+            room.refusal = Refusal.of(error)
             room.remaining_percent = error.details.get("remaining_percent", room.remaining_percent)
         return room
 
