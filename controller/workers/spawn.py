@@ -19,7 +19,14 @@ from controller.workers.order import Authority, Order, check_node
 from controller.workers.reservation import InFlightError
 from controller.workers.settling import WorkerListing
 from node_agent.protocol import dispatch, identity
-from node_agent.protocol.dispatch import PreflightReply, Preflight, Probe, ProbeReport, Spawn, Spawned
+from node_agent.protocol.dispatch import (
+    Preflight,
+    PreflightReply,
+    Probe,
+    ProbeReport,
+    Spawn,
+    Spawned,
+)
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.repos import (
     GIT_FETCH_FAILED,

@@ -1,15 +1,15 @@
 """Probing the node, spawning a worker, and listing leases and receipts."""
 
 from node_agent.protocol.dispatch import (
+    FindWorkers,
     LeaseList,
     Leases,
-    PreflightReply,
     Preflight,
+    PreflightReply,
     Probe,
     ProbeReport,
     ReceiptList,
     Receipts,
-    FindWorkers,
     Spawn,
     Spawned,
     WorkerBrief,

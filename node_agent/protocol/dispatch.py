@@ -21,7 +21,9 @@ MEMORY_BUDGET_VARIABLE = "SPAWN_WORKER_MEM_BUDGET_BYTES"
 
 POLICY_DENIED = Code("POLICY_DENIED", Exit.USAGE, "The policy does not let you spawn this backend.")
 NO_AUTHORITY = Code(
-    "NO_AUTHORITY", Exit.USAGE, "`orca-node spawn` was run neither with a receipt nor by a coding agent."
+    "NO_AUTHORITY",
+    Exit.USAGE,
+    "`orca-node spawn` was run neither with a receipt nor by a coding agent.",
 )
 BACKEND_NOT_ALLOWED = Code(
     "BACKEND_NOT_ALLOWED", Exit.USAGE, "The backend is not among the node's `allowed_backends`."
@@ -39,26 +41,44 @@ CLOCK_SKEW = Code(
 )
 SETUP_FAILED = Code("SETUP_FAILED", Exit.PRECONDITION, "`setup_command` failed in the worktree.")
 CAPACITY_DENIED = Code(
-    "REMOTE_NODE_CAPACITY_DENIED", Exit.FULL, "The node is too busy: its load, memory, disk or number of agents is past a limit."
+    "REMOTE_NODE_CAPACITY_DENIED",
+    Exit.FULL,
+    "The node is too busy: its load, memory, disk or number of agents is past a limit.",
 )
-LEASES_TAKEN = Code("PROVIDER_LEASES_TAKEN", Exit.FULL, "The provider already has as many workers as it may.")
+LEASES_TAKEN = Code(
+    "PROVIDER_LEASES_TAKEN", Exit.FULL, "The provider already has as many workers as it may."
+)
 RATE_LIMITED = Code(
     "PROVIDER_RATE_LIMITED", Exit.FULL, "A worker of the provider is waiting out a rate limit."
 )
-NO_MEMORY = Code("PARKED_FOR_MEMORY", Exit.FULL, "The node has too little free memory for another worker. Nothing was queued.")
-MAX_WORKERS = Code("MAX_WORKERS_REACHED", Exit.PM_FULL, "You already have `max_workers` workers on the node.")
+NO_MEMORY = Code(
+    "PARKED_FOR_MEMORY",
+    Exit.FULL,
+    "The node has too little free memory for another worker. Nothing was queued.",
+)
+MAX_WORKERS = Code(
+    "MAX_WORKERS_REACHED", Exit.PM_FULL, "You already have `max_workers` workers on the node."
+)
 
 
 def _receipt(name: str, meaning: str) -> Code:
     return Code(f"REMOTE_RECEIPT_{name}", Exit.USAGE, meaning)
 
 
-RECEIPTS_DISABLED = _receipt("POLICY_DISABLED", "The PM's or the node's policy has `remote_dispatch` turned off.")
-SCHEMA_MISMATCH = _receipt("SCHEMA_MISMATCH", "What was given as the PM's permission is not a receipt.")
+RECEIPTS_DISABLED = _receipt(
+    "POLICY_DISABLED", "The PM's or the node's policy has `remote_dispatch` turned off."
+)
+SCHEMA_MISMATCH = _receipt(
+    "SCHEMA_MISMATCH", "What was given as the PM's permission is not a receipt."
+)
 ALREADY_CONSUMED = _receipt("ALREADY_CONSUMED", "The receipt has been used.")
 EXPIRED = _receipt("EXPIRED", "The receipt expired before the node got it.")
-INVALID_WINDOW = _receipt("INVALID_WINDOW", "The receipt is dated in the future, or expires before it was issued.")
-TTL_EXCEEDS_POLICY = _receipt("TTL_EXCEEDS_POLICY", "The receipt is valid for longer than the policy's `max_ttl_seconds`.")
+INVALID_WINDOW = _receipt(
+    "INVALID_WINDOW", "The receipt is dated in the future, or expires before it was issued."
+)
+TTL_EXCEEDS_POLICY = _receipt(
+    "TTL_EXCEEDS_POLICY", "The receipt is valid for longer than the policy's `max_ttl_seconds`."
+)
 NODE_MISMATCH = _receipt("NODE_MISMATCH", "The receipt is for another node.")
 BACKEND_MISMATCH = _receipt("WORKER_BACKEND_MISMATCH", "The receipt is for another backend.")
 BRANCH_MISMATCH = _receipt("BRANCH_MISMATCH", "The receipt is for another branch.")
@@ -66,13 +86,29 @@ SESSION_MISMATCH = _receipt("SESSION_MISMATCH", "The receipt is for another sess
 CHAIN_INVALID = _receipt("CHAIN_INVALID", "The receipt's list of calling agents is not valid.")
 NONCE_INVALID = _receipt("NONCE_INVALID", "The receipt's nonce is not 64 hex digits.")
 
-UNKNOWN_LANE = Code("provider_unknown_lane", Exit.PRECONDITION, "The provider is in none of the `lanes` of `quota_aware_routing`.")
-MISSING_SUMMARY = Code("missing_summary", Exit.PRECONDITION, "The quota file at `summary_path` does not exist.")
+UNKNOWN_LANE = Code(
+    "provider_unknown_lane",
+    Exit.PRECONDITION,
+    "The provider is in none of the `lanes` of `quota_aware_routing`.",
+)
+MISSING_SUMMARY = Code(
+    "missing_summary", Exit.PRECONDITION, "The quota file at `summary_path` does not exist."
+)
 UNREADABLE_SUMMARY = Code("unreadable_summary", Exit.PRECONDITION, "The quota file is not valid.")
-STALE_SUMMARY = Code("stale_summary", Exit.PRECONDITION, "The quota file is older than `freshness_minutes`.")
-LANE_UNHEALTHY = Code("lane_unhealthy", Exit.PRECONDITION, "The quota file marks the provider's lane as unhealthy.")
-LANE_NO_SIGNAL = Code("lane_no_signal", Exit.PRECONDITION, "The quota file has no reading for the provider's lane.")
-BELOW_STOP_LINE = Code("lane_below_stop_line", Exit.PRECONDITION, "Too little of the provider's quota is left: see `stop_line_percent`.")
+STALE_SUMMARY = Code(
+    "stale_summary", Exit.PRECONDITION, "The quota file is older than `freshness_minutes`."
+)
+LANE_UNHEALTHY = Code(
+    "lane_unhealthy", Exit.PRECONDITION, "The quota file marks the provider's lane as unhealthy."
+)
+LANE_NO_SIGNAL = Code(
+    "lane_no_signal", Exit.PRECONDITION, "The quota file has no reading for the provider's lane."
+)
+BELOW_STOP_LINE = Code(
+    "lane_below_stop_line",
+    Exit.PRECONDITION,
+    "Too little of the provider's quota is left: see `stop_line_percent`.",
+)
 
 
 class Receipt(Struct, kw_only=True):
@@ -148,7 +184,9 @@ class ProbeReport(Struct, kw_only=True):
 
     def add(self, error: OrcaError) -> None:
         """Add a reason to refuse. Those that need a fix come before those that pass with time."""
-        self.gaps = sorted([*self.gaps, Refusal.of(error)], key=lambda gap: gap.exit_code == Exit.FULL)
+        self.gaps = sorted(
+            [*self.gaps, Refusal.of(error)], key=lambda gap: gap.exit_code == Exit.FULL
+        )
         first = self.gaps[0]
         self.reason = first.code
         if first.exit_code == Exit.UNREACHABLE:

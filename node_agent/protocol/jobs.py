@@ -36,7 +36,9 @@ Command = str | list[str]
 NO_SUCH_SESSION = Code("NO_SUCH_SESSION", Exit.REFUSED, "No job has that name.")
 SESSION_IN_USE = Code("SESSION_IN_USE", Exit.USAGE, "Other work already has that name.")
 NOT_OUR_SESSION = Code(
-    "NOT_OUR_SESSION", Exit.REFUSED, "A tmux session has that name, but orca-fleet did not start it."
+    "NOT_OUR_SESSION",
+    Exit.REFUSED,
+    "A tmux session has that name, but orca-fleet did not start it.",
 )
 LOG_EXISTS = Code("LOG_EXISTS", Exit.REFUSED, "The log exists, or another job is writing to it.")
 NO_TERMINAL = Code("NO_TERMINAL", Exit.REFUSED, "The job has ended, or its tmux session is gone.")
@@ -46,7 +48,9 @@ GPUS_BUSY = Code("GPUS_BUSY", Exit.FULL, "Too few GPUs are free.")
 GPUS_UNAVAILABLE = Code(
     "GPUS_UNAVAILABLE", Exit.PRECONDITION, "The node has too few GPUs, or nvidia-smi failed."
 )
-SURVIVORS = Code("SURVIVORS", Exit.UNCERTAIN, "Some of the job's processes are still alive after SIGKILL.")
+SURVIVORS = Code(
+    "SURVIVORS", Exit.UNCERTAIN, "Some of the job's processes are still alive after SIGKILL."
+)
 
 
 class ProcessInfo(Struct):

@@ -20,7 +20,7 @@ from controller.state import ledger, operation_ids
 from controller.workers import order, script_workers, settling
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import NodeEntry
-from node_agent.protocol.dispatch import Probe, ProviderRoom, FindWorkers, Spawned
+from node_agent.protocol.dispatch import FindWorkers, Probe, ProviderRoom, Spawned
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.placement import AskOffer, Offer

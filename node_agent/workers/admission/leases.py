@@ -3,7 +3,13 @@
 import time
 from collections.abc import Sequence
 
-from node_agent.protocol.dispatch import LEASES_TAKEN, RATE_LIMITED, Refusal, LeaseHolder, ProviderRoom
+from node_agent.protocol.dispatch import (
+    LEASES_TAKEN,
+    RATE_LIMITED,
+    LeaseHolder,
+    ProviderRoom,
+    Refusal,
+)
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config
