@@ -45,7 +45,7 @@ def test_a_failure_carries_its_code_and_the_client_goes_on(local_client):
 
 
 def test_the_manuals_sweep_runs_each_value_on_a_free_gpu(pm, node):
-    (example,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    example, _ = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
     assert len([line for line in example.splitlines() if line]) <= 10
     FakeGpus(node, 3).add_process(0, pid=1)
     node.add_program("python", 'sleep 1; echo "lr $3 on $CUDA_VISIBLE_DEVICES"')
@@ -56,3 +56,14 @@ def test_the_manuals_sweep_runs_each_value_on_a_free_gpu(pm, node):
     ran = re.findall(r"succeeded lr (\S+) on (\S+)", shown)
     assert sorted(rate for rate, _ in ran) == ["1e-3", "1e-4", "3e-3", "3e-4"]
     assert {gpu for _, gpu in ran} == {"GPU-1", "GPU-2"}
+
+
+def test_the_manuals_fleet_example_queues_for_a_gpu(pm, node):
+    _, example = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    FakeGpus(node, 2)
+    node.write("train.sh", "#!/bin/sh\n")
+    (node.home / "train.sh").chmod(0o755)
+
+    shown = pm.run(sys.executable, "-c", example, env={"PYTHONPATH": outside.CHECKOUT}).stdout
+
+    assert shown.count(f"chose {node.name}: ") == shown.count(f" {node.name} done") == 4
