@@ -1,4 +1,4 @@
-"""launch and stop."""
+"""`orca-ctl launch` and `orca-ctl stop`."""
 
 from typing import Any
 
@@ -8,7 +8,6 @@ from controller.cli import output, placing
 from controller.cli.common import Cli, command
 from controller.cli.words import as_command
 from controller.client.jobs import JobClient
-from controller.fleet.placement import jobs as placement
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.jobs import (
     DEFAULT_GRACE_SECONDS,
@@ -41,13 +40,11 @@ def launch(cli: Cli, session: str, words: tuple[str, ...], **options: Any) -> No
     CMD of one word is a bash command line; several words arrive exactly as given.
     `-n auto` picks the node with the most free GPUs, and then the least load.
     """
-    placed = placement.launch(
-        cli.node_name(),
+    placed = cli.fleet().launch(
         session,
         as_command(words),
+        node=cli.node,
         watch_seconds=0 if cli.json else _WATCH_SECONDS,
-        connect=lambda name: cli.open(JobClient, node=name),
-        notify=output.note,
         **option_flags.given(options),
     )
     reply = placed.reply
@@ -79,7 +76,7 @@ def _describe_launch(reply: Launched) -> str:
     type=click.FloatRange(0, 86400),
     default=DEFAULT_GRACE_SECONDS,
     metavar="SECONDS",
-    help="How long it has between the signal and SIGKILL.  [default: 10]",
+    help="Seconds between the signal and SIGKILL.  [default: 10]",
 )
 @click.option(
     "--signal",

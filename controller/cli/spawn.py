@@ -6,12 +6,8 @@ import click
 
 from controller.cli import output, placing
 from controller.cli.common import Cli, command
-from controller.client.workers import WorkerClient
-from controller.fleet.placement import workers as placement
-from controller.fleet.placement.placer import Placed
-from controller.state import ledger
+from controller.fleet.placement import Placed
 from node_agent.protocol.dispatch import Spawned
-from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system import option_flags, tasks
 
@@ -38,23 +34,8 @@ def spawn(cli: Cli, session: str, prompt_file: str | None, **options: Any) -> No
     Repeating the same command is safe: it returns the first worker. `-n auto` picks the node, and
     the provider if none is named, by free leases, quota and load.
     """
-    node = cli.node
-    if options["resume"] and (before := ledger.find(session)):
-        node = node or before.node
-        options["branch"] = options["branch"] or before.branch
-        options["backend"] = options["backend"] or before.worker_backend
-        options["local_project"] = options["local_project"] or before.project
-    if options["branch"] is None or options["backend"] is None:
-        missing = "--branch" if options["branch"] is None else "--worker-backend"
-        raise USAGE(f"Missing option '{missing}'.", "See `orca-ctl spawn --help`.")
     options["prompt"] = tasks.given(options["prompt"], prompt_file)
-    placed = placement.spawn(
-        node or cli.node_name(),
-        session,
-        connect=lambda name: cli.open(WorkerClient, node=name),
-        notify=output.note,
-        **option_flags.given(options),
-    )
+    placed = cli.fleet().spawn(session, node=cli.node, **option_flags.given(options))
     show(cli, placed, has_task=bool(options["prompt"]))
 
 

@@ -58,7 +58,7 @@ def orca_status(
         node, job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments
     )
     if arguments["detail"] == "full":
-        return survey.Survey([view]).as_reply()
+        return survey.FleetStatus([view]).as_reply()
     is_overview = arguments["session"] is None
     return compact.status(view, is_overview, cut_tails=is_overview and log_tail_lines is None)
 
