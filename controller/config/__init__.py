@@ -7,12 +7,12 @@ from controller.ssh import LOCAL, NODE_NAME, SSH_ALIAS, Endpoint
 from node_agent.protocol.config import NodeEntry, PmConfig, Project
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
 from node_agent.protocol.frames import NodeSettings
-from node_agent.system import config
+from node_agent.system.config import user_json
 from node_agent.system.store import paths
 
 
 def nodes() -> dict[str, NodeEntry]:
-    loaded = config.read_user_json(paths.config_file(), PmConfig)
+    loaded = user_json.read(paths.config_file(), PmConfig)
     return loaded.remote_nodes if loaded else {}
 
 
@@ -44,8 +44,8 @@ def entry(name: str, warn: Callable[[str], None] | None = None) -> NodeEntry:
             "Use `local`, a configured name or an ssh alias: letters, digits and _ . @ + -",
         )
     path = paths.config_file()
-    document = config.read_document(path) or {}
-    found = config.convert(document, PmConfig, path).remote_nodes.get(name)
+    document = user_json.read_document(path) or {}
+    found = user_json.convert(document, PmConfig, path).remote_nodes.get(name)
     if found is None:
         return NodeEntry(enabled=name == LOCAL)
     where = f"{path}: remote_nodes.{name}"
@@ -55,7 +55,7 @@ def entry(name: str, warn: Callable[[str], None] | None = None) -> NodeEntry:
             "Put ssh's options in a Host entry of ~/.ssh/config, and name that entry.",
         )
     if warn:
-        written = config.without_comments(document["remote_nodes"][name])
+        written = user_json.without_comments(document["remote_nodes"][name])
         _warn_of_unknown_keys(written, NodeEntry.__struct_fields__, where, warn)
         for origin, project in written.get("projects", {}).items():
             inside = f"{where}.projects.{origin}"

@@ -5,8 +5,7 @@ from typing import Any
 from controller import config, repository
 from node_agent.protocol.config import NodeConfig, NodeEntry, Project
 from node_agent.protocol.provision import Setting
-from node_agent.system import config as config_files
-from node_agent.system.config import config_keys
+from node_agent.system.config import config_keys, user_json
 from node_agent.system.config.config_keys import Key
 from node_agent.system.store import paths
 
@@ -25,7 +24,7 @@ def read(name: str, node: str | None) -> Setting:
     """Read a setting: a whole dotted name, or a key of `node`'s entry or of this project there."""
     file = paths.config_file()
     key = _find(name, node)
-    whole = config_files.read_user_json(file, _WholeFile) or _WholeFile()
+    whole = user_json.read(file, _WholeFile) or _WholeFile()
     if node is not None:
         whole.remote_nodes.setdefault(node, config.entry(node))
     if key.path[2:3] == ("projects",) and len(key.path) == 5:
@@ -46,7 +45,7 @@ def write(name: str, typed: str, node: str | None) -> Setting:
 
 def _written_nodes() -> dict[str, Any]:
     # Not checked against its types, so that a bad value can be corrected with this command.
-    return (config_files.read_document(paths.config_file()) or {}).get("remote_nodes") or {}
+    return (user_json.read_document(paths.config_file()) or {}).get("remote_nodes") or {}
 
 
 def _find(name: str, node: str | None) -> Key:

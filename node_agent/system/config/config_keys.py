@@ -11,8 +11,7 @@ from typing import Any, NamedTuple, get_args, get_origin
 import msgspec
 
 from node_agent.protocol.errors import USAGE
-from node_agent.system import config
-from node_agent.system.config import json_edit
+from node_agent.system.config import json_edit, user_json
 from node_agent.system.store import durable, locks, paths
 
 Path = tuple[str, ...]
@@ -72,7 +71,7 @@ def store(file: str, values: Mapping[Path, Any]) -> bool:
     """Write the values that differ, keeping every other byte. Return whether any differed."""
     file = os.path.realpath(file)  # Dotfiles are often links into a repository.
     with locks.locked(f"{paths.state_dir()}/config.lock", 30):
-        document = config.read_document(file)
+        document = user_json.read_document(file)
         changes = {path: v for path, v in values.items() if _written(document, path) != v}
         if not changes:
             return False

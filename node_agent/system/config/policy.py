@@ -8,7 +8,7 @@ from node_agent.protocol.backends import SPECS, BackendSpec
 from node_agent.protocol.config import POLICY_SCHEMA, Policy, RemoteDispatch
 from node_agent.protocol.dispatch import POLICY_DENIED, RECEIPTS_DISABLED, TTL_EXCEEDS_POLICY
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
-from node_agent.system import config
+from node_agent.system.config import user_json
 from node_agent.system.process import harness
 
 FILE = "harness-backend-policy.json"
@@ -39,7 +39,7 @@ class Rules:
     def __init__(self, config_dir: str, owner: str) -> None:
         self.path = f"{config_dir}/{FILE}"
         self.owner = owner
-        self._policy = config.read_user_json(self.path, Policy) or built_in()
+        self._policy = user_json.read(self.path, Policy) or built_in()
         if self._policy.schema != POLICY_SCHEMA:
             raise BAD_CONFIG(
                 f"{self.path}: schema: {self._policy.schema!r} is not known",

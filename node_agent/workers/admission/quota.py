@@ -10,7 +10,7 @@ from msgspec import Struct
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import Lane, QuotaRouting
 from node_agent.protocol.errors import OrcaError
-from node_agent.system import config
+from node_agent.system.config import user_json
 from node_agent.system.process import harness
 
 _REFRESH = "Run the tool that writes the summary on the node, or turn quota_aware_routing off."
@@ -80,7 +80,7 @@ class Quota:
         if not self._routing.summary_path:
             raise dispatch.MISSING_SUMMARY("quota_aware_routing has no summary_path", "Set it.")
         try:
-            summary = config.read_user_json(self._path, _Summary)
+            summary = user_json.read(self._path, _Summary)
         except OrcaError as error:
             raise dispatch.UNREADABLE_SUMMARY(error.message, _REFRESH) from error
         if summary is None:

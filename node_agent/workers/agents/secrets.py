@@ -10,6 +10,7 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import PROVIDER_MISSING
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
 from node_agent.protocol.frames import NodeSettings
+from node_agent.system.config import user_json
 from node_agent.system.store import durable
 from node_agent.system.store.text import printable
 
@@ -70,9 +71,8 @@ def load_provider(name: str, settings: NodeSettings) -> Provider:
 
 def read_provider(path: str) -> Provider | None:
     """Return the provider in a settings file, or None if there is no such file."""
-    from node_agent.system import config
 
-    found = config.read_user_json(path, _ProviderFile)
+    found = user_json.read(path, _ProviderFile)
     if found is None:
         return None
     env = {key: _as_variable(value) for key, value in found.env.items()}

@@ -10,7 +10,7 @@ from typing import Any
 
 from node_agent.protocol.backends import SPECS
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
-from node_agent.system import config
+from node_agent.system.config import user_json
 from node_agent.workers.agents import secrets
 from node_agent.workers.agents.secrets import Provider
 
@@ -38,7 +38,7 @@ def read(given: Sequence[str]) -> dict[str, Any]:
         return {}
     if value.lstrip().startswith("{"):
         return _inline(value)
-    document = config.read_document(_path(value))
+    document = user_json.read_document(_path(value))
     if document is None:
         raise _missing(value)
     return document
