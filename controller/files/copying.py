@@ -15,9 +15,9 @@ from node_agent.protocol.transfer import (
     COPY_PARTIAL,
     COPY_REFUSED,
     Batch,
+    CopyPlan,
     CopyProgress,
     CopyResult,
-    Plan,
     PullData,
     PullPlan,
     PushData,
@@ -87,7 +87,7 @@ class Copy:
                 start = batch.next_path
         return self._outcome()
 
-    def _begin_batch(self, batch: Batch, plan: Plan) -> bool:
+    def _begin_batch(self, batch: Batch, plan: CopyPlan) -> bool:
         # Later batches would find the copy, and copy it again without end.
         if self._same_machine and plan.root.startswith(batch.root.rstrip(b"/") + b"/"):
             raise USAGE(f"{path_as_text(batch.root)} cannot be copied into itself")
@@ -95,9 +95,9 @@ class Copy:
         self._result.add(batch.result)
         self._result.add(plan.result)
         self._meter.expect(plan.wants)
-        return not plan.is_hopeless
+        return not plan.is_destination_unusable
 
-    def _fetch(self, root: bytes, plan: Plan) -> None:
+    def _fetch(self, root: bytes, plan: CopyPlan) -> None:
         receiver = destination.Receiver(plan.root, plan.wants, self._overwrite)
 
         def take(frame: Data | Event) -> None:

@@ -16,7 +16,13 @@ from controller.repository.supplier import Supplier
 from node_agent.protocol.config import NodeEntry
 from node_agent.protocol.dispatch import ProbeReport
 from node_agent.protocol.errors import USAGE, OrcaError
-from node_agent.protocol.provision import FinishClone, PlaceClone, Placed, PolicyOutcome, Prepare
+from node_agent.protocol.provision import (
+    FinishClone,
+    PlaceClone,
+    PlacedClone,
+    PolicyOutcome,
+    Prepare,
+)
 from node_agent.protocol.repos import NO_BASE, GitSource, Repo
 from node_agent.system.config import config_keys, policy
 from node_agent.system.store import locks, paths
@@ -144,7 +150,7 @@ def _candidate_roots(here: Repository, entry: NodeEntry) -> list[str]:
     return [*(root for root in preferred if root and root not in taken), distinct]
 
 
-def _record_clone(node: str, here: Repository, placed: Placed) -> bool:
+def _record_clone(node: str, here: Repository, placed: PlacedClone) -> bool:
     """Save where the clone is, and return whether the config changed.
 
     The first repository's clone is the node's `remote_root`. Each later one names its own.

@@ -4,7 +4,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.provision import (
     FinishClone,
     PlaceClone,
-    Placed,
+    PlacedClone,
     PolicyOutcome,
     Prepare,
     Prepared,
@@ -28,7 +28,7 @@ def prepare(request: Prepare, context: Context) -> Prepared:
     return Prepared(renamed or outcome in ("copied", "replaced"), outcome)
 
 
-def place_clone(request: PlaceClone, context: Context) -> Placed:
+def place_clone(request: PlaceClone, context: Context) -> PlacedClone:
     if git := programs.find("git"):
         versions.require_minimum("git", git)
     return cloning.place(request, context)

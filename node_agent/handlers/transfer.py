@@ -6,8 +6,8 @@ from contextlib import closing
 from node_agent.protocol.frames import Data
 from node_agent.protocol.transfer import (
     Batch,
+    CopyPlan,
     CopyResult,
-    Plan,
     PullData,
     PullPlan,
     PushData,
@@ -17,7 +17,7 @@ from node_agent.system.context import Context
 from node_agent.system.copying import destination, source
 
 
-def push_plan(request: PushPlan, context: Context) -> Plan:
+def push_plan(request: PushPlan, context: Context) -> CopyPlan:
     path = context.path(request.path) + ("/" if request.path.endswith("/") else "")
     return destination.plan(path, os.fsdecode(request.name), request.batch, request.overwrite)
 

@@ -23,7 +23,7 @@ class Prepare(Request[Prepared], tag="provision.prepare"):
     replace_policy: bool = False
 
 
-class Placed(Struct):
+class PlacedClone(Struct):
     """`root` is spelt as it was asked for. `unreachable` says why origin cannot be used."""
 
     root: str
@@ -33,7 +33,7 @@ class Placed(Struct):
     unreachable: str | None = None
 
 
-class PlaceClone(Request[Placed], tag="provision.place_clone"):
+class PlaceClone(Request[PlacedClone], tag="provision.place_clone"):
     """Choose the first of `roots` that is this repository's clone, or is free to become it.
 
     A clone with another origin is accepted if it has one of `first_commits`: it is a mirror's.

@@ -96,22 +96,22 @@ class Batch(Struct):
     next_path: bytes | None
 
 
-class Plan(Struct):
+class CopyPlan(Struct):
     root: bytes
     wants: list[Want]
     # What needs no data: unchanged files, and those that cannot be written.
     result: CopyResult
     # The destination itself is unusable.
-    is_hopeless: bool = False
+    is_destination_unusable: bool = False
 
 
-class _Unhurried(Request[R]):
+class _NoDeadline(Request[R]):
     def deadline_seconds(self) -> float:
         """Set no limit, since a large file may take any time. Pings show that the node is alive."""
         return math.inf
 
 
-class PushPlan(_Unhurried[Plan], tag="transfer.push_plan"):
+class PushPlan(_NoDeadline[CopyPlan], tag="transfer.push_plan"):
     """Say which of these entries the node lacks."""
 
     read_only: ClassVar[bool] = True
@@ -123,7 +123,7 @@ class PushPlan(_Unhurried[Plan], tag="transfer.push_plan"):
     overwrite: bool
 
 
-class PushData(_Unhurried[CopyResult], tag="transfer.push_data"):
+class PushData(_NoDeadline[CopyResult], tag="transfer.push_data"):
     """Receive the files that the node said it lacks."""
 
     root: bytes
@@ -140,7 +140,7 @@ class PullPlan(Request[Batch], tag="transfer.pull_plan"):
     start: bytes
 
 
-class PullData(_Unhurried[None], tag="transfer.pull_data"):
+class PullData(_NoDeadline[None], tag="transfer.pull_data"):
     """Send the data that the controller wants."""
 
     read_only: ClassVar[bool] = True

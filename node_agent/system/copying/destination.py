@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from node_agent.protocol import transfer
 from node_agent.protocol.frames import Data
-from node_agent.protocol.transfer import Batch, CopyResult, Entry, Plan, Want
+from node_agent.protocol.transfer import Batch, CopyPlan, CopyResult, Entry, Want
 from node_agent.system.copying.hashing import hash_start
 from node_agent.system.copying.partial import (
     OvertakenError,
@@ -26,10 +26,10 @@ IS_NEWER = "is newer at the destination"
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 
 
-def plan(path: str, name: str, batch: Batch, overwrite: bool) -> Plan:
+def plan(path: str, name: str, batch: Batch, overwrite: bool) -> CopyPlan:
     """Find the entries that are missing or may differ here. This changes nothing."""
     root = _root(path, name, batch)
-    planned = Plan(os.fsencode(root), [], CopyResult(path_as_text(root)))
+    planned = CopyPlan(os.fsencode(root), [], CopyResult(path_as_text(root)))
     for entry in batch.entries:
         try:
             if want := _want(_locate(root, entry), entry, overwrite):
@@ -39,7 +39,7 @@ def plan(path: str, name: str, batch: Batch, overwrite: bool) -> Plan:
         except OSError as error:
             planned.result.fail(_name(root, entry), str(error.strerror))
             if not entry.path:
-                return Plan(planned.root, [], planned.result, is_hopeless=True)
+                return CopyPlan(planned.root, [], planned.result, is_destination_unusable=True)
     return planned
 
 

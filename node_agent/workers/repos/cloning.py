@@ -8,7 +8,7 @@ import os
 from msgspec.structs import replace
 
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
-from node_agent.protocol.provision import PlaceClone, Placed
+from node_agent.protocol.provision import PlaceClone, PlacedClone
 from node_agent.protocol.repos import ROOT_NOT_GIT, TRANSFER_SECONDS, WRONG_REPOSITORY, Repo
 from node_agent.protocol.trees import FILTER_FAILED, LFS_MISSING, PmCheckout
 from node_agent.system.context import Context
@@ -26,17 +26,17 @@ _UNFINISHED = ".orca-cloning"
 _UNPOPULATED = "unpopulated"
 
 
-def place(order: PlaceClone, context: Context) -> Placed:
+def place(order: PlaceClone, context: Context) -> PlacedClone:
     with locks.locked(f"{paths.state_dir()}/cloning.lock", 120):
         root, clone = _first_suitable(order, context)
         created = clone is None and order.may_create
         if created:
             clone = _start(context.path(root), order)
         if clone is None:
-            return Placed(root, False, False, order.git_source)
+            return PlacedClone(root, False, False, order.git_source)
         clones.dedicate(clone, order.key)
     if order.git_source == "pm":
-        return Placed(root, True, created, "pm")
+        return PlacedClone(root, True, created, "pm")
     try:
         clone.git("ls-remote", "--exit-code", "origin", order.base_branch, timeout=REACH_SECONDS)
         if clone.git.commit(f"refs/remotes/origin/{order.base_branch}") is None:
@@ -49,8 +49,8 @@ def place(order: PlaceClone, context: Context) -> Placed:
         if not TOOL_FAILED.matches(error):
             raise
         reason = error.message.rpartition(f"{clone.root}: ")[2].partition("\n")[0].strip()
-        return Placed(root, True, created, "pm", reason)
-    return Placed(root, True, created, "origin")
+        return PlacedClone(root, True, created, "pm", reason)
+    return PlacedClone(root, True, created, "origin")
 
 
 def check_out(clone: Checkout, repo: Repo) -> bool:
