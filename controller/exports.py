@@ -14,6 +14,7 @@ from node_agent.protocol.doctor import Finding
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.files import GrepResult, Listing, ReadResult
 from node_agent.protocol.jobs import Gpu, JobStatus, Launched, Ran, Stopped
+from node_agent.protocol.landing import Landing, Landings
 from node_agent.protocol.logs import LogEnd, LogEvents, LogLines, LogTail
 from node_agent.protocol.patch import History, PatchResult, RollbackResult
 from node_agent.protocol.provision import Setting
@@ -35,6 +36,8 @@ __all__ = [
     "GrepResult",
     "History",
     "JobStatus",
+    "Landing",
+    "Landings",
     "Launched",
     "LeaseList",
     "Listing",

@@ -35,6 +35,7 @@ COMMANDS = {
     },
     "Finish work": {
         "stop": ("jobs", "End a job and all of its processes."),
+        "land": ("land", "Verify and merge workers' commits, and clean up."),
         "collect": ("delivery", "Fetch a worker's commits."),
         "cleanup": ("delivery", "Remove a worker whose work is safe elsewhere."),
     },

@@ -47,7 +47,8 @@ def collect(cli: Cli, session: str, verify: bool, timeout: float, local_project:
     if done.verified is False:
         return Exit.REFUSED
     if done.commits_ahead and not cli.json:
-        output.aside(f"next: {done.merge_command}; orca-ctl cleanup {session}")
+        output.aside(f"next: orca-ctl land {session}")
+        output.aside(f"or by hand: {done.merge_command}; orca-ctl cleanup {session}")
     return Exit.OK
 
 
@@ -61,9 +62,17 @@ def collect(cli: Cli, session: str, verify: bool, timeout: float, local_project:
 @click.argument("session")
 @click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
 @click.option("--force-with-reason", metavar="TEXT", help="Even if unfinished. It is recorded.")
+@click.option(
+    "--discard-ignored", is_flag=True, help="Delete ignored files now, such as node_modules."
+)
 @_local_project
 def cleanup(
-    cli: Cli, session: str, dry_run: bool, force_with_reason: str | None, local_project: str | None
+    cli: Cli,
+    session: str,
+    dry_run: bool,
+    force_with_reason: str | None,
+    discard_ignored: bool,
+    local_project: str | None,
 ) -> None:
     """Stop a finished worker, and remove its worktree, its branch and its ledger entry.
 
@@ -71,7 +80,11 @@ def cleanup(
     Ignored files and nested repositories stay on the node for 14 days. It is safe to repeat.
     """
     done = cli.open(DeliveryClient, session).cleanup(
-        session, dry_run=dry_run, force_with_reason=force_with_reason, local_project=local_project
+        session,
+        dry_run=dry_run,
+        force_with_reason=force_with_reason,
+        discard_ignored=discard_ignored,
+        local_project=local_project,
     )
     cli.show(done, "\n".join(_describe_cleanup(done)))
 
@@ -88,13 +101,13 @@ def _describe_collected(done: Collected) -> Iterator[str]:
     if done.dirty_files:
         yield f"{_counted(done.dirty_files, 'uncommitted file')}, still in {done.worktree}:"
         yield from _listed(done.uncommitted, done.dirty_files)
-    yield from map(_describe_verification, done.verification)
+    yield from map(describe_verification, done.verification)
     if done.verified and done.tip:
         yield f"verified {done.tip[:10]}"
     yield from (f"warning: {warning}" for warning in done.warnings)
 
 
-def _describe_verification(result: Verification) -> str:
+def describe_verification(result: Verification) -> str:
     if result.exit_code == 0:
         return f"passed ({result.seconds:g} s): {result.command}"
     how = "timed out" if result.timed_out else f"exit code {result.exit_code}"
@@ -117,6 +130,10 @@ def _describe_cleanup(done: Cleanup) -> Iterator[str]:
         yield f"{did('stopped', 'stop')} its job"
     for rescued in done.rescue_refs:
         yield f"{did('rescued', 'rescue')} {rescued.holds}: {rescued.ref}"
+    if done.removed_ref:
+        yield f"  removed {done.removed_ref}, whose work is merged"
+    if done.discarded_ignored:
+        yield f"{did('discarded', 'discard')} its ignored files"
     if done.kept_directory:
         term = "until you delete it" if done.kept_whole else f"for {KEPT_DAYS} days"
         yield f"{did('kept', 'keep')} {term} in {done.node}:{done.kept_directory}"

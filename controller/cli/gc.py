@@ -4,6 +4,7 @@ import click
 
 from controller.cli.common import Cli, command
 from controller.client.gc import GcClient
+from node_agent.protocol.delivery import KEPT_DAYS
 from node_agent.protocol.gc import DEFAULT_DAYS
 
 
@@ -12,15 +13,15 @@ from node_agent.protocol.gc import DEFAULT_DAYS
 @click.option(
     "--older-than",
     type=click.FloatRange(0),
-    default=DEFAULT_DAYS,
-    show_default=True,
     metavar="DAYS",
-    help="How long ago a job must have ended.",
+    help=f"The age of jobs (default {DEFAULT_DAYS}) and of kept files (default {KEPT_DAYS}).",
 )
-def gc(cli: Cli, execute: bool, older_than: float) -> None:
+def gc(cli: Cli, execute: bool, older_than: float | None) -> None:
     """Show, or clear away, old job records and default logs, backups and unused builds.
 
-    A log that you named with --log is never removed, nor a worker that is not cleaned up.
+    It also removes the files that cleanups kept and, in a repository, the rescue refs whose commits
+    you have merged. A log that you named with --log is never removed, nor a worker that is not
+    cleaned up.
     """
     node = cli.open(GcClient)
     reply = node.gc(execute=execute, older_than_days=older_than)
@@ -34,4 +35,5 @@ def gc(cli: Cli, execute: bool, older_than: float) -> None:
     lines.append(f"{node.name}: {outcome if lines else 'nothing to remove'}")
     cli.show(reply, "\n".join(lines))
     if reply.count and not execute:
-        cli.suggest("gc", "-n", node.name, "--older-than", f"{older_than:g}", "--execute")
+        age = [] if older_than is None else ["--older-than", f"{older_than:g}"]
+        cli.suggest("gc", "-n", node.name, *age, "--execute")

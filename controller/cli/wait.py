@@ -116,7 +116,7 @@ def _next_step(waited: Waited) -> list[str]:
     if not isinstance(job, WorkerStatus) or job.cleaned_up:
         return []
     if waited.outcome == "done":
-        return ["collect"]
+        return ["land"] if job.commits_ahead else ["collect"]
     if job.state != "running" or waited.outcome in ("pending", "timed_out"):
         return []
     return ["attach"] if job.activity in ("needs_input", "auth_failed") else ["send", "TEXT"]

@@ -25,6 +25,7 @@ from node_agent.protocol.jobs import (
 )
 from node_agent.protocol.options import from_arguments
 from node_agent.protocol.status import MAX_JOBS, NodeStatus, Status
+from node_agent.protocol.workers import WorkerStatus
 
 
 class JobClient(Client):
@@ -131,6 +132,10 @@ class JobClient(Client):
         settling.settle(self._connection)
         theirs = script_workers.look(self._connection, session)
         reply.jobs = [*theirs, *reply.jobs]
+        if any(isinstance(job, WorkerStatus) and job.commits_ahead for job in reply.jobs):
+            from controller.workers import merged_status
+
+            merged_status.fill_in(reply.jobs)
         if detail == "full":
             from controller.workers import pull_requests
 

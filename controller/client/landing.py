@@ -1,32 +1,80 @@
-"""Landing one worker. `Fleet.land` takes several, on any nodes."""
+"""Landing workers' commits in a branch of the PM's."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from controller.client.agents import AgentClient
 from controller.client.jobs import JobClient
-from node_agent.protocol.delivery import Inspect
+from node_agent.protocol.delivery import VERIFY_SECONDS, Inspect
+from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.landing import Landing, Landings, LandOptions
+from node_agent.protocol.options import check_declared_limits, from_arguments
 from node_agent.protocol.outcomes import Outcome, outcome_of
-
-if TYPE_CHECKING:
-    from controller.workers.landing import LandOptions
-    from node_agent.protocol.landing import Landing
 
 
 class LandingClient(AgentClient, JobClient):
-    def spawned_at(self, session: str) -> float:
-        """Return when the worker was admitted, in epoch seconds by its node's clock."""
-        return self._call(Inspect(session)).started_at
+    def land(
+        self,
+        sessions: str | Sequence[str],
+        *,
+        into: str | None = None,
+        squash: bool = False,
+        keep: bool = False,
+        fix: bool = False,
+        timeout_seconds: float = VERIFY_SECONDS,
+        local_project: str | None = None,
+    ) -> Landings:
+        """Merge finished workers, oldest first, into the branch `into` or the current one.
 
-    def land(self, session: str, options: LandOptions, local_project: str | None) -> Landing:
-        from controller.workers.handle import WorkerHandle
-        from controller.workers.landing import land
-
-        worker = WorkerHandle(self._connection, session, local_project)
-        return land(worker, options, partial(self._outcome, session), partial(self.send, session))
+        The branch moves only once a worker's verify commands have passed on the merged commit, and
+        the worker is then cleaned up, unless `keep`. One that cannot land has a `problem`, and with
+        `fix` its agent is sent the conflict or the failure. It never pushes. It is safe to repeat.
+        """
+        options = from_arguments(LandOptions, locals())
+        names = [sessions] if isinstance(sessions, str) else dict.fromkeys(sessions)
+        return land_oldest_first([(self, name) for name in names], options)
 
     def _outcome(self, session: str) -> Outcome | None:
         jobs = self.status(session, job_limit=1, include_gpus=False).jobs
         return outcome_of(jobs[0]) if jobs else None
+
+
+def land_oldest_first(
+    workers: Sequence[tuple[LandingClient, str]],
+    options: LandOptions,
+    on_each: Callable[[Landing], None] | None = None,
+) -> Landings:
+    """Land each session through its node's client. `on_each` sees each result when it is known."""
+    from controller.workers.handle import WorkerHandle
+    from controller.workers.landing import as_problem, land
+
+    if not workers:
+        raise USAGE("name at least one worker to land")
+    check_declared_limits(options)
+    results: list[Landing] = []
+
+    def record(landing: Landing) -> None:
+        results.append(landing)
+        if on_each:
+            on_each(landing)
+
+    spawned = []
+    for client, session in workers:
+        handle = WorkerHandle(client._connection, session, options.local_project)
+        try:
+            spawned.append((client._call(Inspect(session)).started_at, client, handle))
+        except OrcaError as error:
+            record(Landing(session=session, node=client.name, problem=as_problem(error)))
+    for _, client, handle in sorted(spawned, key=lambda worker: worker[0]):
+        outcome, send = (
+            partial(client._outcome, handle.session),
+            partial(client.send, handle.session),
+        )
+        landing = land(handle, options, outcome, send)
+        # A bad target is the command's fault, and no worker's. Say so while nothing has changed.
+        if (problem := landing.problem) and problem.code == USAGE.name and not results:
+            raise USAGE(problem.message, problem.hint)
+        record(landing)
+    return Landings(results)

@@ -5,12 +5,14 @@ from controller.client.delivery import DeliveryClient
 from controller.client.doctor import DoctorClient
 from controller.client.files import FileClient
 from controller.client.jobs import JobClient
+from controller.client.landing import LandingClient
 from controller.client.patches import PatchClient
 from controller.client.waiting import WaitClient
 from controller.client.workers import WorkerClient
 
 
 class Node(
+    LandingClient,
     AgentClient,
     DeliveryClient,
     DoctorClient,

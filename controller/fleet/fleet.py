@@ -6,6 +6,7 @@ Short commands load this module, so each method imports only what it needs.
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from controller.fleet.survey import FleetStatus
     from node_agent.protocol.dispatch import Spawned
     from node_agent.protocol.jobs import Launched
+    from node_agent.protocol.landing import Landing, Landings
     from node_agent.protocol.wait import Waited, WaitResult
 
 
@@ -185,6 +187,29 @@ class Fleet:
             timeout_seconds=timeout_seconds,
             on_change=on_change,
         )
+
+    def land(
+        self,
+        sessions: str | Sequence[str],
+        *,
+        on_each: Callable[[Landing], None] | None = None,
+        **options: Any,
+    ) -> Landings:
+        """Land workers on any nodes, oldest first. `options` are those of `Node.land`.
+
+        `on_each` sees each worker's result as soon as it is known.
+        """
+        from controller.client.landing import LandingClient, land_oldest_first
+        from node_agent.protocol.landing import LandOptions
+
+        found = self.locate(*([sessions] if isinstance(sessions, str) else sessions))
+        with ExitStack() as opened:
+            clients = {
+                node: opened.enter_context(self._opener.open(LandingClient, node))
+                for node in {location.node for location in found}
+            }
+            workers = [(clients[location.node], location.session) for location in found]
+            return land_oldest_first(workers, LandOptions(**options), on_each)
 
     def _only_node(self) -> str:
         if self._named is None:

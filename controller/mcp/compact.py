@@ -6,6 +6,7 @@ import msgspec
 
 from controller.fleet.survey import NodeView
 from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.landing import Landing
 from node_agent.protocol.status import Machine
 from node_agent.protocol.wait import Waited
 
@@ -21,6 +22,7 @@ _OVERVIEW_FIELDS = (
     "activity",
     "reported",
     "verified",
+    "merged_into",
 )
 _OUTCOME_FIELDS = (
     *_OVERVIEW_FIELDS,
@@ -54,6 +56,16 @@ def waited(one: Waited) -> dict[str, Any]:
     job = without_blanks(one.job) if one.job else {}
     kept = {name: value for name, value in job.items() if name in _OUTCOME_FIELDS}
     return {"session": one.session, "outcome": one.outcome, **kept}
+
+
+def landing(one: Landing) -> dict[str, Any]:
+    """Leave out the output of the commands that passed, and a cleanup's routine details."""
+    failed = [result for result in one.verification if result.exit_code]
+    fields = without_blanks(msgspec.structs.replace(one, verification=failed))
+    if cleanup := fields.get("cleanup"):
+        kept = ("state", "rescue_refs", "kept_directory", "warnings")
+        fields["cleanup"] = {name: cleanup[name] for name in kept if cleanup[name]}
+    return fields
 
 
 def _overview(job: JobStatus) -> dict[str, Any]:

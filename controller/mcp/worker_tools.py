@@ -6,7 +6,8 @@ from controller.client.node import Node
 from controller.mcp import compact
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from node_agent.protocol.agents import Send
-from node_agent.protocol.errors import USAGE
+from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.landing import LandOptions
 from node_agent.protocol.spawn_options import SpawnOptions
 
 
@@ -47,6 +48,23 @@ def orca_collect(node: Node, **arguments: Any) -> object:
         failure = COMMAND_FAILED("the work was fetched, but not verified", "See verification.")
         return with_failure(collected, failure)
     return collected
+
+
+@tool(Effect.DESTROYS, LandOptions)
+def orca_land(node: Node, sessions: list[str], **options: Any) -> object:
+    """Merge finished workers into the current branch here, oldest first, and clean them up.
+
+    The branch moves only if the verify commands pass on the merged commit. A worker that conflicts
+    or fails is kept: pass fix to send that to its agent, then orca_wait and land it again.
+    """
+    done = node.land(sessions, **options)
+    reply = {"workers": [compact.landing(worker) for worker in done.workers]}
+    for worker in done.workers:
+        if problem := worker.problem:
+            message = f"{worker.session}: {problem.message}"
+            hint = "Each worker's state is in workers. After fix_sent, use orca_wait."
+            return with_failure(reply, OrcaError(problem.code, done.exit_code, message, hint))
+    return reply
 
 
 @tool(Effect.DESTROYS, Node.cleanup)

@@ -44,7 +44,7 @@ class WorkerHandle:
         """Return the PM's checkout to fetch `work` into. It must have the worker's base commit."""
         entry = self.entry
         if entry and entry.remote_branch == work.remote_branch and not self.local_project:
-            checkout = _checkout_of(entry.common_dir)
+            checkout = checkout_of(entry.common_dir)
         else:
             checkout = repository.require(self.local_project)
         if checkout.git.commit(work.base_sha) is None:
@@ -55,7 +55,7 @@ class WorkerHandle:
         return checkout
 
 
-def _checkout_of(common_dir: str) -> Checkout:
+def checkout_of(common_dir: str) -> Checkout:
     """Return a checkout of this repository: the worktree that we are in, else its main one."""
     for place in (os.curdir, os.path.dirname(common_dir)):
         with suppress(OrcaError, OSError):

@@ -6,8 +6,6 @@ repeat learns from git whether the target has the work, and from the node how fa
 
 from collections.abc import Callable
 
-from msgspec import Struct
-
 from controller.repository import merged
 from controller.repository.merging import ConflictError, Merge, is_ancestor, tree_of
 from controller.repository.sending_merges import send_merge
@@ -24,6 +22,7 @@ from node_agent.protocol.landing import (
     TARGET_MOVED,
     VERIFY_FAILED,
     Landing,
+    LandOptions,
     Problem,
 )
 from node_agent.protocol.outcomes import Outcome
@@ -34,14 +33,6 @@ from node_agent.system.tools.git import NO_HOOKS
 
 _MERGE_TRIES = 3
 _LOCK_SECONDS = 4 * VERIFY_SECONDS
-
-
-class LandOptions(Struct, kw_only=True):
-    into: str | None = None
-    squash: bool = False
-    keep: bool = False
-    fix: bool = False
-    timeout_seconds: float = VERIFY_SECONDS
 
 
 def land(

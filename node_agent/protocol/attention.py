@@ -22,7 +22,7 @@ FAILURE_SECONDS = 7 * 86400
 
 def assess(job: JobStatus) -> None:
     """Set `job.needs_you`. Call it once every other field has been filled in."""
-    is_settled = job.dismissed or _is_history(job)
+    is_settled = job.dismissed or _is_history(job) or _is_merged(job)
     job.needs_you = _process_problem(job) if is_settled else problem_of(job)
 
 
@@ -44,7 +44,11 @@ def group_of(job: JobStatus) -> Group:
         return "under_way" if job.state == "running" else "earlier"
     if not isinstance(job, WorkerStatus) or _is_history(job):
         return "earlier"
-    return "to_review" if outcome == "done" and not job.dismissed else "to_clean_up"
+    return (
+        "to_review"
+        if outcome == "done" and not (job.dismissed or _is_merged(job))
+        else "to_clean_up"
+    )
 
 
 def _worker_problem(worker: WorkerStatus, outcome: Outcome | None) -> Need | None:
@@ -88,6 +92,13 @@ def _process_problem(job: JobStatus) -> Need | None:
         names = ", ".join(process.name for process in job.leftovers)
         return Need("leftovers", f"left running: {names}")
     return None
+
+
+def _is_merged(job: JobStatus) -> bool:
+    """Whether all its commits are merged, and it is not asking for something more."""
+    if not (isinstance(job, WorkerStatus) and job.merged_into):
+        return False
+    return not job.question and outcome_of(job) in ("done", "idle", "stopped")
 
 
 def _is_history(job: JobStatus) -> bool:

@@ -1,12 +1,13 @@
 """Landing a worker's commits in a branch of the PM's."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from node_agent.protocol.delivery import Cleanup, Verification
+from node_agent.protocol.delivery import VERIFY_SECONDS, Cleanup, Verification
 from node_agent.protocol.errors import Code, Exit
 from node_agent.protocol.frames import Request
+from node_agent.protocol.options import Option
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo, Sha
 from node_agent.protocol.trees import PmCheckout
 
@@ -26,12 +27,30 @@ TARGET_MOVED = Code(
 )
 
 
+class LandOptions(Struct, kw_only=True):
+    into: Annotated[
+        str | None, Option("--into BRANCH", "The target, if not the current branch.")
+    ] = None
+    squash: Annotated[bool, Option("--squash", "Make one commit of each worker's work.")] = False
+    keep: Annotated[bool, Option("--keep", "Do not clean up the workers that land.")] = False
+    fix: Annotated[
+        bool, Option("--fix", "Send a conflict or a failed check back to the agent.")
+    ] = False
+    timeout_seconds: Annotated[
+        float, Option("--timeout SECONDS", "The limit for each verify command.", minimum=1)
+    ] = VERIFY_SECONDS
+    local_project: Annotated[
+        str | None,
+        Option("--local-project DIR", "The repository, if not the one it was spawned from."),
+    ] = None
+
+
 class Problem(Struct):
     """An error that concerns one worker, and did not stop the others."""
 
     code: str
     message: str
-    hint: str | None = None
+    hint: str = ""
 
 
 class Landing(Struct, kw_only=True):

@@ -56,4 +56,6 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     # The stored result of the verify commands on `tip_sha`, if they have run on that commit.
     verified: bool | None = None
     verify_failure: str | None = None
+    # The PM's branch that has all its commits.
+    merged_into: str | None = None
     cleaned_up: bool = False

@@ -49,6 +49,7 @@ def _add_last_report(status: WorkerStatus, made: record.WorkerRecord, agent: Age
     from node_agent.workers.repos import cleanups
 
     journal = cleanups.read(made.worktree)
+    status.merged_into = journal.outcome.merged_into if journal else None
     if journal is None or journal.report is None:
         return
     status.report = journal.report

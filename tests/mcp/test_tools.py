@@ -21,7 +21,7 @@ INHERITED = {
     "orca_patch": {"workdir": ..., "patch": ..., "expected_sha256": {}, "dry_run": False},
     "orca_rollback": {"patch_id": ..., "force": False},
 }
-OURS = ["nodes", "spawn", "wait", "send", "logs", "push", "pull", "collect", "cleanup"]
+OURS = ["nodes", "spawn", "wait", "send", "logs", "push", "pull", "collect", "land", "cleanup"]
 
 
 def update(path, old, new):
@@ -156,5 +156,11 @@ def test_a_worker_goes_from_spawn_to_cleanup(pm, node, project, connect):
     session.call("orca_wait", **GPU1, sessions=["fix"])
     session.call("orca_collect", **GPU1, session="fix")
     assert pm.git(project, "log", "--all", "-1", "--format=%s", "--", "note") == "Note"
+    pm.write(project / "note", "mine")
+    refusal = session.fail("orca_land", **GPU1, sessions=["fix"])
+    assert refusal["error"]["code"] == "CHECKOUT_IN_THE_WAY"
+    (project / "note").unlink()
+    [landed] = session.call("orca_land", **GPU1, sessions=["fix"], keep=True)["workers"]
+    assert (landed["state"], (project / "note").read_text()) == ("landed", "from the PM\n")
     assert session.call("orca_cleanup", **GPU1, session="fix")["state"] == "cleaned"
     site.assert_workers(0)

@@ -30,7 +30,7 @@ def start(local, project):
 
 def collect_and_merge(worker):
     said = worker.pm.ctl("collect", "fix", cwd=worker.site.project)
-    suggestion = said.stderr.partition("next: ")[2].partition("; orca-ctl")[0]
+    suggestion = said.stderr.partition("by hand: ")[2].partition("; orca-ctl")[0]
     worker.pm.sh(suggestion, cwd=worker.site.project)
     return said.stdout
 

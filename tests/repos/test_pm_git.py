@@ -101,7 +101,7 @@ def test_the_suggested_merge_works_with_fast_forward_only_and_a_branch_of_that_n
     worker.commit({"theirs": "x"})
 
     said = worker.pm.ctl("collect", "fix", cwd=project).stderr
-    worker.pm.sh(said.partition("next: ")[2].partition(";")[0], cwd=project)
+    worker.pm.sh(said.partition("by hand: ")[2].partition(";")[0], cwd=project)
 
     assert (project / "theirs").exists()
 

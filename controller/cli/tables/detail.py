@@ -96,9 +96,9 @@ def _report(worker: WorkerStatus) -> str:
 
 
 def _git(worker: WorkerStatus) -> str:
+    parts = [f"merged into {worker.merged_into}"] if worker.merged_into else []
     if worker.cleaned_up:
-        return "cleaned up"
-    parts = []
+        return ", ".join([*parts, "cleaned up"])
     if jobs.is_empty_handed(worker):
         parts.append("done, but NOTHING IS COMMITTED")
     elif worker.commits_ahead is not None:

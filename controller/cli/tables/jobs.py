@@ -79,7 +79,9 @@ def report(worker: WorkerStatus) -> Cell:
 
 def git(worker: WorkerStatus) -> Cell:
     if worker.cleaned_up:
-        return "cleaned up", DIM
+        return "merged, cleaned up" if worker.merged_into else "cleaned up", DIM
+    if worker.merged_into:
+        return f"merged, {worker.dirty_files} dirty" if worker.dirty_files else "merged", PLAIN
     if worker.commits_ahead is None:
         return "unknown", DIM
     if is_empty_handed(worker):
