@@ -10,7 +10,6 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import PROVIDER_MISSING
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
 from node_agent.protocol.frames import NodeSettings
-from node_agent.system.config import user_json
 from node_agent.system.store import durable
 from node_agent.system.store.text import printable
 
@@ -71,6 +70,7 @@ def load_provider(name: str, settings: NodeSettings) -> Provider:
 
 def read_provider(path: str) -> Provider | None:
     """Return the provider in a settings file, or None if there is no such file."""
+    from node_agent.system.config import user_json
 
     found = user_json.read(path, _ProviderFile)
     if found is None:
