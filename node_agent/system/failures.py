@@ -37,10 +37,14 @@ def explain(error: Exception) -> OrcaError:
 
 def as_text(error: OrcaError) -> str:
     """Format `error` for stderr, safe for a terminal."""
+    message = error.message
+    if error.exit_code in (Exit.FULL, Exit.PM_FULL):
+        # The prefix says "parked", which alone would suggest that the command is waiting.
+        message = f"refused for now: {message}"
     if error.code.startswith("PARKED_FOR_"):
-        headline = f"{error.code}: {error.message}"
+        headline = f"{error.code}: {message}"
     else:
-        headline = f"{PREFIXES.get(error.exit_code, 'error')}: {error.message} [{error.code}]"
+        headline = f"{PREFIXES.get(error.exit_code, 'error')}: {message} [{error.code}]"
     return printable(f"{headline}\nhint: {error.hint}" if error.hint else headline)
 
 

@@ -61,7 +61,9 @@ def test_max_workers_counts_unfinished_workers_of_every_repository(sandbox, site
     site.configure_project(remote_root=site.root)
     other.call(local_client, "b")
     shown = site.pm.ctl(*spawn_words(site.pm, "c"), cwd=site.project, code=75).stderr
-    assert shown.startswith("PARKED_FOR_REMOTE_CAPACITY: unfinished workers on local: 2 (")
+    assert shown.startswith(
+        "PARKED_FOR_REMOTE_CAPACITY: refused for now: unfinished workers on local: 2 ("
+    )
     local_client.stop("b")
     assert site.call(local_client, "c").state == "running"
 
@@ -142,8 +144,8 @@ def test_workers_admitted_a_moment_ago_count_against_memory(site, local_client):
     site.spawn("b", env=no_budget)
     refused = site.pm.ctl(*spawn_words(site.pm, "c"), cwd=site.project, env=no_budget, code=4)
     assert refused.stderr.startswith(
-        "PARKED_FOR_MEMORY: local has 11.0 GiB available, 6.0 promised to new workers; "
-        "a worker needs 3.0 on top of a reserve of 4.0"
+        "PARKED_FOR_MEMORY: refused for now: local has 11.0 GiB available, 6.0 promised to new "
+        "workers; a worker needs 3.0 on top of a reserve of 4.0"
     )
     turned_off = {"SPAWN_WORKER_MEM_BUDGET_BYTES": "0"}
     assert site.call(local_client, "c", remote_env=turned_off).state == "running"
