@@ -10,7 +10,6 @@ from controller.cli.common import Cli, command
 from controller.client.delivery import DeliveryClient
 from controller.workers.collect import Collected
 from node_agent.protocol.delivery import KEPT_DAYS, VERIFY_SECONDS, Cleanup, Verification
-from node_agent.protocol.errors import Exit
 
 _SHOWN_NAMES = 20
 _SHOWN_OUTPUT_LINES = 30
@@ -44,12 +43,10 @@ def collect(cli: Cli, session: str, verify: bool, timeout: float, local_project:
         session, verify=verify, timeout_seconds=timeout, local_project=local_project
     )
     cli.show(done, "\n".join(_describe_collected(done)))
-    if done.verified is False:
-        return Exit.REFUSED
-    if done.commits_ahead and not cli.json:
+    if done.verified is not False and done.commits_ahead and not cli.json:
         output.aside(f"next: orca-ctl land {session}")
         output.aside(f"or by hand: {done.merge_command}; orca-ctl cleanup {session}")
-    return Exit.OK
+    return done.exit_code()
 
 
 @command(

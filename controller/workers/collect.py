@@ -8,7 +8,7 @@ from controller.repository.fetching import Fetcher
 from controller.repository.merge_hint import merge_command
 from controller.workers.handle import WorkerHandle
 from node_agent.protocol.delivery import NOTHING_TO_COLLECT, Verification, Verified, Verify, Work
-from node_agent.protocol.errors import TOOL_FAILED
+from node_agent.protocol.errors import TOOL_FAILED, Exit
 from node_agent.protocol.repos import rescue_ref
 from node_agent.system.tools.git import Checkout
 
@@ -24,6 +24,10 @@ class Collected(Work, kw_only=True):
     merge_command: str = ""
     verified: bool | None = None
     verification: list[Verification] = []
+
+    def exit_code(self) -> int:
+        """Return 1 if verification was asked for and did not pass."""
+        return Exit.REFUSED if self.verified is False else Exit.OK
 
 
 def collect(worker: WorkerHandle) -> Collected:
