@@ -153,7 +153,7 @@ def _run_reporting_failures(cli: Cli, argv: list[str]) -> int:
 
 
 def _unwritten_output(error: output.OutputError, may_have_changed: bool) -> OrcaError:
-    """Exit 1 would say that nothing was changed, so a command that acted exits 70."""
+    """Report output that failed. If the command acted, exit 70: 1 would say that it had not."""
     if not may_have_changed:
         return OS_ERROR(f"the output could not be written: {error}")
     return REPLY_LOST(

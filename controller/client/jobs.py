@@ -45,9 +45,9 @@ class JobClient(Client):
     ) -> Launched:
         """Start a job that outlives the connection. A string is a bash line, a list an argv.
 
-        Repeating it after a lost reply returns the first job. With `watch_seconds`, it waits so
-        long for the job to end, and then the reply has the job's last lines. With `queue_seconds`,
-        it keeps trying for so long while too few GPUs are free. `gpus=0` hides every GPU.
+        Repeating it after a lost reply returns the first job. If the job ends within
+        `watch_seconds`, the reply has its last lines. If too few GPUs are free, it retries for up
+        to `queue_seconds`. `gpus=0` hides every GPU.
         """
         from controller.link.queueing import queued
         from controller.state import last_seen
@@ -112,11 +112,11 @@ class JobClient(Client):
         dismiss: bool = False,
         workdir: str = "~",
     ) -> NodeStatus:
-        """The machine and its jobs, of which `finished_limit` cuts only those that are history.
+        """Describe the machine and its jobs. `finished_limit` limits only those that need nothing.
 
-        With `session`, a name or job id, only those jobs, however old; `dismiss` then marks their
-        failure as seen. `full` detail also asks git and gh about each worker. The disk that is
-        reported is that of `workdir`.
+        With `session`, a name or job id, it lists only those jobs, however old, and `dismiss` marks
+        their failure as seen. `full` detail also asks git and gh about each worker. The disk that
+        is reported is that of `workdir`.
         """
         request = Status(
             session=session,

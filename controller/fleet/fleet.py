@@ -115,7 +115,7 @@ class Fleet:
         `fallback_local` uses this machine if the node is unreachable. With `resume=True`, the
         node, branch, backend and repository default to those that the worker had.
         """
-        from controller.client.workers import WorkerClient
+        from controller.client.placement import PlacementClient
         from controller.fleet.placement import workers
         from controller.state import ledger
 
@@ -133,7 +133,7 @@ class Fleet:
             among=self._named,
             queue_seconds=queue_seconds,
             fallback_local=fallback_local,
-            connect=partial(self._opener.open, WorkerClient),
+            connect=partial(self._opener.open, PlacementClient),
             notify=self._opener.notify,
             **options,
         )

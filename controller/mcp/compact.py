@@ -1,4 +1,4 @@
-"""Replies cut down for a reader who pays by the token."""
+"""Shortens replies, because an agent pays for every token."""
 
 from typing import Any
 

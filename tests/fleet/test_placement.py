@@ -35,7 +35,7 @@ def test_auto_fills_the_roomiest_moves_on_and_queues(sandbox, local, project, sp
     large.configure_node(concurrency={"max_per_provider": 20})
 
     first = spawn("one")
-    assert first.json["placement"].startswith("chose large: 20 of 20 leases of backend:custom free")
+    assert first.json["placement"].startswith("chose large: custom has 20 of its 20 leases free")
     assert first.json["placement"] in first.stderr
     again = spawn("one").json
     assert (again["repeated"], again["job_id"]) == (True, first.json["job_id"])

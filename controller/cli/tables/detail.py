@@ -1,4 +1,4 @@
-"""All that is known of one session."""
+"""Draws everything that is known of one session."""
 
 import time
 
@@ -14,7 +14,7 @@ Fact = tuple[str, str | None, str]
 
 
 def draw(page: Page, found: FleetStatus) -> None:
-    """Each node's latest job of the name in full, and the earlier ones as a table."""
+    """Draw each node's latest job of the name in full, and the earlier ones as a table."""
     overview.add_failures(page, found)
     latest: dict[str, JobStatus] = {}
     for job in found.jobs:

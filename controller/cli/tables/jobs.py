@@ -36,7 +36,7 @@ _DIALOG_LINES = 12
 
 
 def ranked(jobs: list[JobStatus]) -> list[tuple[int, JobStatus]]:
-    """Each job with its rank: by rank, and then the latest first."""
+    """Pair each job with its rank, and sort by rank and then latest first."""
     latest_first = sorted(jobs, key=lambda job: (job.started_at or "", job.job_id), reverse=True)
     pairs = [(GROUPS.index(group_of(job)), job) for job in latest_first]
     return sorted(pairs, key=lambda pair: pair[0])
@@ -63,7 +63,7 @@ def add_table(page: Page, jobs: list[tuple[int, JobStatus]], *, with_nodes: bool
 
 
 def state(job: JobStatus) -> Cell:
-    """A live worker's activity says more than `running`."""
+    """Return the job's state, or for a live worker its activity, which says more."""
     word: str = job.state
     if isinstance(job, WorkerStatus) and word == "running" and job.activity != "unknown":
         word = job.activity or word
@@ -113,7 +113,7 @@ def progress(job: JobStatus) -> str:
 
 
 def latest(job: JobStatus) -> str:
-    """What the PM most needs to hear of a job, on one line."""
+    """Return the most important news of a job, on one line."""
     parts = [job.note, need(job)]
     if job.leftovers:
         parts.append(f"left running: {', '.join(process.name for process in job.leftovers)}")
@@ -125,7 +125,7 @@ def latest(job: JobStatus) -> str:
 
 
 def need(job: JobStatus) -> str | None:
-    """Why the job needs you, unless its state, report and commits already show that."""
+    """Say why the job needs you, unless its state, report and commits already show that."""
     if job.needs_you is None or job.needs_you.reason in _SHOWN_IN_COLUMNS:
         return None
     return job.needs_you.message
@@ -150,12 +150,12 @@ def _news(worker: WorkerStatus) -> list[str | None]:
 
 
 def has_plain_log(job: JobStatus) -> bool:
-    """The log of an agent's interface is its redrawn screen, whose last line says nothing."""
+    """Return whether the log is plain lines. An agent's is a redrawn screen, and says little."""
     return not isinstance(job, WorkerStatus) or job.activity in (None, "unknown")
 
 
 def dialog(worker: WorkerStatus) -> str:
-    """All of a start-up screen. Later, a dialog is at the foot of the conversation."""
+    """Return the dialog: all of a start-up screen, or later the last lines of the screen."""
     lines = (worker.screen or "").splitlines()
     return "\n".join(lines[-_DIALOG_LINES:] if worker.task_delivered else lines)
 

@@ -1,4 +1,4 @@
-"""`launch` with `-n auto` and `--queue`."""
+"""Places a job: chooses its node, and waits for free GPUs."""
 
 import os
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 from controller.client.jobs import JobClient
 from controller.fleet.placement import AUTO, Placed
-from controller.fleet.placement.placer import Choice, Placer, enabled_nodes, placing
+from controller.fleet.placement.placer import Choice, Placer, enabled_nodes, name_lock
 from controller.link.connection import Notify
 from controller.link.fan import Connect
 from controller.link.queueing import queued
@@ -27,7 +27,7 @@ _SAME_ANYWHERE = (USAGE.name, TOO_LARGE.name, SESSION_IN_USE.name)
 
 
 class _PlacementOf01(durable.Record):
-    """Where release 0.1 sent a launch that went unanswered. We name the node in the saved id."""
+    """The node of an unanswered launch, as release 0.1 stored it. Now the saved id names it."""
 
     node: str
 
@@ -39,7 +39,7 @@ def launch(
     *,
     among: Sequence[str] | None = None,
     queue_seconds: float = 0,
-    connect: Connect[JobClient] = JobClient,
+    connect: Connect[JobClient],
     notify: Notify | None = None,
     **options: Any,
 ) -> Placed[Launched]:
@@ -64,7 +64,7 @@ class _Launcher:
         return self._placer.client(node).launch(self._session, **self._options)
 
     def anywhere(self) -> Placed[Launched]:
-        with placing(self._session):
+        with name_lock(self._session):
             earlier = self._node_of_unanswered_try()
             return self._repeat(earlier) if earlier else self._choose()
 
@@ -82,9 +82,9 @@ class _Launcher:
             if any(job.session == self._session and job.state == "running" for job in jobs):
                 return Placed(self.on(name), f"{name} has it already")
         machines = [answer.machine for answer in answers.values() if self._fits(answer.machine)]
-        machines.sort(key=self._burden)
+        machines.sort(key=self._sort_key)
         choices = [Choice(machine.node, self._describe(machine)) for machine in machines]
-        return self._placer.first_taker(
+        return self._placer.start_on_first(
             choices, lambda choice: self.on(choice.node), _SAME_ANYWHERE
         )
 
@@ -123,7 +123,7 @@ class _Launcher:
         self._placer.pass_over(name, why)
         return False
 
-    def _burden(self, machine: Machine) -> tuple[float, float]:
+    def _sort_key(self, machine: Machine) -> tuple[float, float]:
         load = round(machine.load[0] / machine.cores, 1)
         return (-_free_gpus(machine), load) if self._gpus else (load, _free_gpus(machine))
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from controller import config
 from controller.client.base import Client
-from controller.fleet.placement import Placed as Placed
+from controller.fleet.placement import Placed
 from controller.link.connection import Notify
 from controller.link.fan import Connect, Fan
 from controller.state import outages
@@ -19,7 +19,7 @@ from node_agent.system.store import locks, paths
 C = TypeVar("C", bound=Client)
 R = TypeVar("R")
 
-# The holder may be cloning a repository, or running its set-up command.
+# The lock's holder may be cloning a repository, or running its set-up command.
 _PLACING_SECONDS = 3600
 
 # After these, whatever the node, nothing was started and another node may be tried.
@@ -40,7 +40,7 @@ class Choice(Struct):
 
 
 class Placer(Generic[C]):
-    """One placement. It keeps one channel to each node, for both the asking and the starting."""
+    """Carries out one placement, with one connection to each node for asking and starting."""
 
     def __init__(
         self, connect: Connect[C], notify: Notify | None, among: Sequence[str] | None
@@ -65,7 +65,7 @@ class Placer(Generic[C]):
         return self._clients[node]
 
     def ask_all(self, nodes: Iterable[str], ask: Callable[[C], R]) -> dict[str, R]:
-        """Begin a round: the answers of the nodes that give one, in the order of the config."""
+        """Start a new round: ask all `nodes`, and return the answers of those that gave one."""
         self._refusals = []
         names = [name for name in nodes if not self._is_left_out(name)]
         clients = {name: self.client(name) for name in names}
@@ -81,10 +81,11 @@ class Placer(Generic[C]):
         return answers
 
     def pass_over(self, node: str, why: OrcaError) -> None:
+        """Record why `node` was not used."""
         message = why.message if node in why.message else f"{node}: {why.message}"
         self._refusals.append(OrcaError(why.code, why.exit_code, message, why.hint))
 
-    def first_taker(
+    def start_on_first(
         self, choices: Iterable[Choice], start: Callable[[Choice], R], final: Iterable[str]
     ) -> Placed[R]:
         """Try each choice in turn. An error whose code is `final` would be the same anywhere."""
@@ -102,7 +103,7 @@ class Placer(Generic[C]):
             because = f"chose {choice.node}: {choice.because}"
             self.say(because)
             return Placed(reply, because)
-        raise self._nobody()
+        raise self._no_node_error()
 
     def note_failure(self, node: str, error: OrcaError) -> None:
         if UNREACHABLE.matches(error) and node not in self._missed:
@@ -116,8 +117,8 @@ class Placer(Generic[C]):
         self.pass_over(node, UNREACHABLE(_left_out(node), f"Run: orca-ctl doctor -n {node}"))
         return True
 
-    def _nobody(self) -> OrcaError:
-        """It is 65, which allows a fallback, only if no node answered at all."""
+    def _no_node_error(self) -> OrcaError:
+        """Explain why no node took the work. Exit 65, which allows a fallback, if none answered."""
         if not self._refusals:
             return NO_CANDIDATE(
                 "-n auto found no enabled node that allows this work",
@@ -131,8 +132,8 @@ class Placer(Generic[C]):
         return OrcaError(first.code, first.exit_code, f"no node took it: {reasons}", first.hint)
 
 
-def placing(session: str) -> AbstractContextManager[None]:
-    """Hold a name while a node is chosen for it, so that two commands cannot choose two nodes."""
+def name_lock(session: str) -> AbstractContextManager[None]:
+    """Lock a session's name during placement, so that two commands cannot choose two nodes."""
     path = f"{paths.pm_state_dir()}/placements/{session}.lock"
     return locks.locked(path, _PLACING_SECONDS, temporary=True)
 

@@ -1,36 +1,33 @@
-"""`spawn` with `-n auto`, `--queue` and `--fallback-local`."""
+"""Places a worker: chooses its node and provider, waits for room, and falls back to `local`."""
 
 import sys
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from controller import config, repository
-from controller.client.workers import WorkerClient
+from controller.client.placement import PlacementClient
 from controller.fleet.placement import AUTO, Placed
-from controller.fleet.placement.placer import Choice, Placer, enabled_nodes, placing
+from controller.fleet.placement.placer import Choice, Placer, enabled_nodes, name_lock
 from controller.link.connection import Notify
 from controller.link.fan import Connect
 from controller.link.queueing import queued
-from controller.nodes import probe
 from controller.ssh import LOCAL
 from controller.state import ledger, operation_ids
-from controller.workers import order, script_workers, settling
+from controller.workers import order
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import NodeEntry
-from node_agent.protocol.dispatch import FindWorkers, Probe, ProviderRoom, Spawned
+from node_agent.protocol.dispatch import ProviderRoom, Spawned
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import check_session
-from node_agent.protocol.placement import AskOffer, Offer
+from node_agent.protocol.placement import Offer
 from node_agent.system.config.policy import backend_named
 from node_agent.system.store import locks
 
 _SAME_ANYWHERE = (USAGE.name, TOO_LARGE.name, dispatch.SESSION_TAKEN.name)
 
-# Compared in order; more is better.
-Merit = tuple[bool, float, int, bool]
+# Ready, weighted free slots, free leases, has no GPUs. Compared in order; higher is better.
+Score = tuple[bool, float, int, bool]
 
 
 def spawn(
@@ -40,7 +37,7 @@ def spawn(
     among: Sequence[str] | None = None,
     queue_seconds: float = 0,
     fallback_local: bool = False,
-    connect: Connect[WorkerClient] = WorkerClient,
+    connect: Connect[PlacementClient],
     notify: Notify | None = None,
     **options: Any,
 ) -> Placed[Spawned]:
@@ -65,7 +62,9 @@ def spawn(
 
 
 class _Spawner:
-    def __init__(self, placer: Placer[WorkerClient], session: str, options: dict[str, Any]) -> None:
+    def __init__(
+        self, placer: Placer[PlacementClient], session: str, options: dict[str, Any]
+    ) -> None:
         self._placer = placer
         self._session = session
         self._options = options
@@ -79,7 +78,7 @@ class _Spawner:
             raise
 
     def anywhere(self) -> Placed[Spawned]:
-        with placing(self._session):
+        with name_lock(self._session):
             return self._place()
 
     def _place(self) -> Placed[Spawned]:
@@ -90,9 +89,10 @@ class _Spawner:
         if self._options.get("resume"):
             raise USAGE(f"the ledger has no worker {self._session}", "Name its node with -n.")
         entries = {name: config.entry(name) for name in enabled_nodes(self._placer.among)}
+        provider = self._options.get("api_provider")
         offers = self._placer.ask_all(
             [name for name, entry in entries.items() if self._allows(name, entry)],
-            lambda client: self._ask(client, entries[client.name], project),
+            lambda client: client.offer(entries[client.name], project, self._backend, provider),
         )
         rated = [
             pair
@@ -100,7 +100,7 @@ class _Spawner:
             for pair in self._rate(name, entries[name], offer)
         ]
         rated.sort(key=lambda pair: pair[0], reverse=True)
-        return self._placer.first_taker(
+        return self._placer.start_on_first(
             [choice for _, choice in rated], self._start, _SAME_ANYWHERE
         )
 
@@ -111,19 +111,17 @@ class _Spawner:
         return self._placer.client(choice.node).spawn(self._session, **options)
 
     def _earlier_choice(self) -> Choice | None:
-        """A repeat must go where the first try went, and with the provider that it had."""
+        """Return the node and provider of an earlier try, which a repeat must use again."""
         wait = locks.Wait(f"another spawn of {self._session} to finish")
         while (entry := ledger.find(self._session)) and entry.is_being_sent():
             wait.pause()
         if entry is None:
             return None
-        connection = self._placer.client(entry.node)._connection
+        client = self._placer.client(entry.node)
         with operation_ids.repeating(entry.node, unanswered=entry.is_unsettled):
-            workers = probe.ask(connection, FindWorkers([self._session]))
-        if not workers:
-            settling.settle(connection)
-            if ledger.find(self._session) is None:
-                return None
+            workers = client.workers_named(self._session)
+        if not workers and ledger.find(self._session) is None:
+            return None
         provider = next((worker.made.provider for worker in workers if worker.made), None)
         is_resumed = self._options.get("resume")
         return Choice(entry.node, f"{entry.node} has it already", None if is_resumed else provider)
@@ -135,21 +133,7 @@ class _Spawner:
             return False
         return True
 
-    def _ask(self, client: WorkerClient, entry: NodeEntry, project: repository.Repository) -> Offer:
-        repo = probe.likely_repo(project, entry)
-        request = Probe(
-            limits=probe.limits(entry),
-            # As if the base came from the PM, so that only the node that is chosen fetches.
-            repo=repo and replace(repo, git_source="pm"),
-            backend=self._backend,
-            api_provider=self._options.get("api_provider"),
-        )
-        sessions = [sent.session for sent in ledger.entries(client.name)]
-        offer = probe.ask(client._connection, AskOffer(request, sessions))
-        offer.unfinished += len(script_workers.unfinished(client._connection))
-        return offer
-
-    def _rate(self, node: str, entry: NodeEntry, offer: Offer) -> list[tuple[Merit, Choice]]:
+    def _rate(self, node: str, entry: NodeEntry, offer: Offer) -> list[tuple[Score, Choice]]:
         gaps = offer.report.gaps
         if gaps and all(gap.exit_code == Exit.FULL for gap in gaps):
             self._placer.pass_over(node, gaps[0].as_error())
@@ -167,23 +151,28 @@ class _Spawner:
 
 def _rate_room(
     node: str, entry: NodeEntry, offer: Offer, room: ProviderRoom
-) -> tuple[Merit, Choice]:
-    """A node that seems unready or at `max_workers` comes last: its gates have the final word."""
+) -> tuple[Score, Choice]:
+    """Score one provider on one node, and describe the readings behind the score.
+
+    A node that seems unready or full is ranked last and not dropped, because only its own checks
+    at spawn time can decide that.
+    """
     report = offer.report
     leases = room.limit - room.held if room.limit else sys.maxsize
-    free = f"{leases} of {room.limit} leases" if room.limit else "any number of leases"
+    provider = room.provider.removeprefix("backend:")
+    free = f"{leases} of its {room.limit} leases free" if room.limit else "no limit on leases"
     sessions = entry.active_session_cap - (report.active_sessions or 0)
     slots = min(leases, sessions, entry.max_workers - offer.unfinished)
     quota = 1 if room.remaining_percent is None else room.remaining_percent / 100
     cores = report.cpu_count or 1
     busyness = 1 + round(offer.load / cores, 1)
     readings = [
-        f"{free} of {room.provider} free",
+        f"{provider} has {free}",
         *([] if room.remaining_percent is None else [f"{room.remaining_percent:g}% of quota left"]),
-        f"{offer.unfinished} of {entry.max_workers} workers",
+        f"you have {offer.unfinished} unfinished there (max_workers is {entry.max_workers})",
         f"load {offer.load:.1f} on {cores} cores",
     ]
     is_ready = slots > 0 and report.root is not None and not report.gaps
     # Between equals, the machine with GPUs is left to the jobs that need them.
-    merit = is_ready, slots * quota / busyness, leases, not offer.has_gpus
-    return merit, Choice(node, ", ".join(readings), room.provider)
+    score = is_ready, slots * quota / busyness, leases, not offer.has_gpus
+    return score, Choice(node, ", ".join(readings), room.provider)
