@@ -27,7 +27,7 @@ def assess(job: JobStatus) -> None:
 
 
 def problem_of(job: JobStatus) -> Need | None:
-    """What is wrong with the job, even if that is old or was dismissed."""
+    """Return what is wrong with the job, even if that is old or was dismissed."""
     if job.state == "unknown":
         return _process_problem(job)
     outcome = outcome_of(job)
@@ -36,7 +36,7 @@ def problem_of(job: JobStatus) -> Need | None:
 
 
 def group_of(job: JobStatus) -> Group:
-    """The part of `status` in which an assessed job belongs."""
+    """Return the part of `status` in which a job belongs. Call `assess` first."""
     if job.needs_you:
         return "needs_you"
     outcome = outcome_of(job)
@@ -66,7 +66,7 @@ def _worker_problem(worker: WorkerStatus, outcome: Outcome | None) -> Need | Non
         blocker = (worker.report or {}).get("blocker")
         message = str(blocker) if blocker else f"it reported {outcome}"
         return Need("blocked" if outcome == "blocked" else "failed", message)
-    # One that is still at work may be correcting it, and must not end a `wait`.
+    # A worker that is still at work may be fixing the failure, which must not end a `wait`.
     if worker.verify_failure and outcome is not None:
         return Need("verify_failed", f"verify failed: {worker.verify_failure}")
     if outcome == "done" and worker.commits_ahead == 0:
@@ -84,7 +84,7 @@ def _failure(job: JobStatus, outcome: Outcome | None) -> Need | None:
 
 
 def _process_problem(job: JobStatus) -> Need | None:
-    """A problem that holds a name, memory or a GPU, so that it is never history."""
+    """Return a problem that may still hold a name, memory or a GPU, and so never expires."""
     # remote-fleet's jobs may stay unknown for ever, and hold nothing.
     if job.state == "unknown" and job.tool == "orca-fleet":
         return Need("unknown", job.note or "its state is unknown")
