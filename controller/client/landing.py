@@ -12,6 +12,7 @@ from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.landing import Landing, Landings, LandOptions
 from node_agent.protocol.options import check_declared_limits, from_arguments
 from node_agent.protocol.outcomes import Outcome, outcome_of
+from node_agent.protocol.workers import WorkerStatus
 
 
 class LandingClient(AgentClient, JobClient):
@@ -38,7 +39,10 @@ class LandingClient(AgentClient, JobClient):
 
     def _outcome(self, session: str) -> Outcome | None:
         jobs = self.status(session, job_limit=1, include_gpus=False).jobs
-        return outcome_of(jobs[0]) if jobs else None
+        if not (jobs and isinstance(worker := jobs[0], WorkerStatus)):
+            return None
+        outcome = outcome_of(worker)
+        return "needs_input" if outcome == "idle" and worker.question else outcome
 
 
 def land_oldest_first(

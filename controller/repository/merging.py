@@ -48,6 +48,21 @@ class Merge:
         # A real merge would bring these into the target's history.
         self.foreign_bases = [sha for sha in self._bases if not is_ancestor(self._git, sha, target)]
 
+    def count_left_out(self, landed: list[str]) -> int:
+        """Count the commits below the worker's own that the target lacks, less any snapshot.
+
+        The target has copies of the commits in `landed`.
+        """
+        if not self.foreign_bases:
+            return 0
+        revisions = (*self.foreign_bases, "--not", self._target, *landed)
+        count = int(self._git("rev-list", "--count", *revisions, "--"))
+        return count - len(snapshots_in(self._git, *revisions))
+
+    def changes_nothing(self) -> bool:
+        """Return whether the worker's commits undo each other."""
+        return tree_of(self._git, self._tip) == tree_of(self._git, self._bases[0])
+
     def tree(self) -> str:
         """Return the merged tree, or raise ConflictError."""
         return _merge_trees(self._home, self._bases, self._target, self._tip)

@@ -38,15 +38,16 @@ _LOCK_SECONDS = 4 * VERIFY_SECONDS
 def land(
     worker: WorkerHandle,
     options: LandOptions,
-    outcome: Callable[[], Outcome | None],
+    read_outcome: Callable[[], Outcome | None],
     send: Callable[[str], object],
 ) -> Landing:
     """Land the worker, or say in the reply's `problem` why not.
 
-    `outcome` tells how its work has ended so far, and `send` gives its agent a message.
+    `read_outcome` tells how its work has ended so far, and `send` gives its agent a message.
     """
     landing = Landing(session=worker.session, node=worker.node)
     try:
+        outcome = read_outcome()  # First, so that the tip of a finished worker is its last.
         try:
             work = collect.collect(worker)
         except OrcaError as error:
@@ -97,13 +98,13 @@ class _Lander:
         landing.into = path_as_text(self._target.name)
         landing.warnings += work.warnings
 
-    def run(self, outcome: Callable[[], Outcome | None]) -> None:
+    def run(self, outcome: Outcome | None) -> None:
         with locks.locked(f"{self._checkout.orchestration_dir}/land.lock", _LOCK_SECONDS):
             old = self._target.tip()
-            if self._work.commits_ahead and self._holds_tip(old):
+            if outcome and self._work.commits_ahead and self._holds_tip(old):
                 self._landing.state, self._landing.commit = "already_merged", old
                 return
-            self._require_finished(outcome())
+            self._require_finished(outcome)
             try:
                 for _ in range(_MERGE_TRIES):
                     if self._land_on(self._target.tip()):
@@ -138,9 +139,9 @@ class _Lander:
             )
         uncommitted = some_of([line[3:] for line in work.uncommitted])
         if not work.commits_ahead:
+            edits = f", but has edited {uncommitted}" if uncommitted else ""
             raise NOTHING_TO_LAND(
-                f"{name} has committed nothing"
-                + (f"; it has edited {uncommitted}" * bool(uncommitted)),
+                f"{name} has committed nothing{edits}",
                 f"Ask it to with `orca-ctl send {name}`, or remove it: orca-ctl cleanup {name}",
             )
         if uncommitted:
@@ -150,6 +151,11 @@ class _Lander:
         """Merge into `old`, verify, and move the target. Return False if it was no longer there."""
         landing = self._landing
         merge = Merge(self._checkout, old, self._tip, self._left_out(old))
+        if merge.changes_nothing():
+            name = self._work.session
+            raise NOTHING_TO_LAND(
+                f"the commits of {name} add up to no change", f"Remove it: orca-ctl cleanup {name}"
+            )
         tree = self._merged_tree(merge, old)
         if tree == tree_of(self._git, old):  # It was squashed or cherry-picked by hand.
             self._git.keep(self._ref, old)
@@ -168,6 +174,11 @@ class _Lander:
             self._worker.connection.notify(f"{landing.into} has moved: merging again")
             return False
         landing.state, landing.commit = "landed", new
+        if missing := merge.count_left_out(self._landed_tips(old)):
+            landing.warnings.append(
+                f"only the worker's own commits landed: {landing.into} still lacks {missing} of "
+                "the commits that it started from"
+            )
         landing.warnings += self._target.after_move(old, new)
         return True
 
