@@ -1,6 +1,7 @@
 """The public names of the package: the two clients, their exception, and their replies."""
 
 from controller.client.node import Node
+from controller.client.review import Usage
 from controller.fleet.fleet import Fleet
 from controller.fleet.locate import Location
 from controller.fleet.placement import Placed
@@ -8,6 +9,7 @@ from controller.fleet.survey import FleetStatus, NodeView
 from controller.nodes.provision import Provisioned
 from controller.workers.collect import Collected
 from node_agent.protocol.agents import Sent
+from node_agent.protocol.answers import Answered
 from node_agent.protocol.delivery import Cleanup
 from node_agent.protocol.dispatch import LeaseList, ProbeReport, Spawned
 from node_agent.protocol.doctor import Finding
@@ -18,16 +20,19 @@ from node_agent.protocol.landing import Landing, Landings
 from node_agent.protocol.logs import LogEnd, LogEvents, LogLines, LogTail
 from node_agent.protocol.patch import History, PatchResult, RollbackResult
 from node_agent.protocol.provision import Setting
+from node_agent.protocol.review import Diff, Transcript
 from node_agent.protocol.status import Machine, NodeStatus
 from node_agent.protocol.transfer import CopyProgress, CopyResult
 from node_agent.protocol.wait import Waited, WaitResult
 from node_agent.protocol.workers import WorkerStatus
 
 __all__ = [
+    "Answered",
     "Cleanup",
     "Collected",
     "CopyProgress",
     "CopyResult",
+    "Diff",
     "Exit",
     "Finding",
     "Fleet",
@@ -62,6 +67,8 @@ __all__ = [
     "Setting",
     "Spawned",
     "Stopped",
+    "Transcript",
+    "Usage",
     "WaitResult",
     "Waited",
     "WorkerStatus",

@@ -15,5 +15,6 @@ def supervise(spec_path: str) -> None:
 
 def _watcher_for(job: Job) -> Watcher:
     from node_agent.workers.agents import watchers
+    from node_agent.workers.results import changed_files
 
-    return watchers.for_worker(job)
+    return watchers.for_worker(job, on_tick=changed_files.Refresher(job).tick)

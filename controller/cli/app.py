@@ -30,7 +30,11 @@ COMMANDS = {
         "status": ("status", "Show nodes, jobs and workers."),
         "logs": ("logs", "Show a job's output."),
         "wait": ("wait", "Wait until work is done or needs you."),
+        "answer": ("answer", "Answer a worker's question."),
         "send": ("send", "Give a worker another message."),
+        "transcript": ("transcript", "Show a worker's conversation."),
+        "diff": ("diff", "Show what a worker has changed."),
+        "usage": ("usage", "Show workers' tokens, cost and quota."),
         "attach": ("attach", "Open a job's terminal."),
     },
     "Finish work": {

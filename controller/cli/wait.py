@@ -119,4 +119,7 @@ def _next_step(waited: Waited) -> list[str]:
         return ["land"] if job.commits_ahead else ["collect"]
     if job.state != "running" or waited.outcome in ("pending", "timed_out"):
         return []
+    if job.question_id:
+        form = "yes|no|NUMBER|TEXT" if job.activity == "needs_input" else "TEXT"
+        return ["answer", "--question", job.question_id, form]
     return ["attach"] if job.activity in ("needs_input", "auth_failed") else ["send", "TEXT"]

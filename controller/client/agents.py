@@ -7,6 +7,7 @@ from controller import config
 from controller.client.base import Client
 from controller.state.operation_ids import Topic, operation_id
 from node_agent.protocol.agents import Attach, Send, Sent, check_message
+from node_agent.protocol.answers import Answer, Answered
 from node_agent.protocol.config import Thresholds
 
 
@@ -26,16 +27,40 @@ class AgentClient(Client):
         """
         return self._send(session, "", [keys] if isinstance(keys, str) else list(keys), 0)
 
+    def answer(
+        self, session: str, answer: str | int, *, question_id: str | None = None
+    ) -> Answered:
+        """Answer a worker's open question with "yes", "no", a choice's number or your own words.
+
+        With `question_id`, from its status, any other question is refused. After REPLY_LOST, call
+        again: the answer is not given twice.
+        """
+        text = str(answer)
+        check_message(text, [])
+        command = ("answer", session, text, question_id)
+        with operation_id(self.name, command, self._once_shown, Topic("answer", session)) as chosen:
+            return self._call(
+                Answer(
+                    session=session,
+                    operation_id=chosen,
+                    answer=text,
+                    question_id=question_id,
+                    limits=self._limits(),
+                    max_workers=self._entry.max_workers,
+                )
+            )
+
     def attach_command(self, session: str) -> list[str]:
         """Return the argv that attaches a terminal on this machine to the job's terminal."""
         argv = self._call(Attach(session)).argv
         endpoint = config.endpoint(self.name, self._entry)
         return endpoint.ssh_argv(["-t", "-x"], shlex.join(argv)) if endpoint.alias else argv
 
+    def _limits(self) -> Thresholds:
+        return Thresholds(*(getattr(self._entry, key) for key in Thresholds.__struct_fields__))
+
     def _send(self, session: str, text: str, keys: list[str], confirm_seconds: float) -> Sent:
         check_message(text, keys)
-        entry = self._entry
-        limits = Thresholds(*(getattr(entry, key) for key in Thresholds.__struct_fields__))
         command = ("send", session, text, keys)
         with operation_id(self.name, command, self._once_shown, Topic("send", session)) as chosen:
             return self._call(
@@ -45,7 +70,7 @@ class AgentClient(Client):
                     text=text,
                     keys=keys,
                     confirm_seconds=confirm_seconds,
-                    limits=limits,
-                    max_workers=entry.max_workers,
+                    limits=self._limits(),
+                    max_workers=self._entry.max_workers,
                 )
             )

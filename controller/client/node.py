@@ -7,6 +7,7 @@ from controller.client.files import FileClient
 from controller.client.jobs import JobClient
 from controller.client.landing import LandingClient
 from controller.client.patches import PatchClient
+from controller.client.review import ReviewClient
 from controller.client.waiting import WaitClient
 from controller.client.workers import WorkerClient
 
@@ -19,6 +20,7 @@ class Node(
     FileClient,
     JobClient,
     PatchClient,
+    ReviewClient,
     WaitClient,
     WorkerClient,
 ):

@@ -16,6 +16,7 @@ from node_agent.protocol.errors import USAGE
 
 if TYPE_CHECKING:
     from controller.client.node import Node
+    from controller.client.review import Usage
     from controller.fleet.locate import Location
     from controller.fleet.placement import Placed
     from controller.fleet.survey import FleetStatus
@@ -210,6 +211,17 @@ class Fleet:
             }
             workers = [(clients[location.node], location.session) for location in found]
             return land_oldest_first(workers, LandOptions(**options), on_each)
+
+    def usage(self, sessions: str | Sequence[str] = ()) -> Usage:
+        """Return the tokens, cost and quota windows of these workers, or of all on every node."""
+        from controller.client.review import ReviewClient
+        from controller.fleet import usage
+
+        names = [sessions] if isinstance(sessions, str) else sessions
+        by_node: dict[str, list[str]] = {} if names else {node: [] for node in self.nodes()}
+        for node, session in self.locate(*names):
+            by_node.setdefault(node, []).append(session)
+        return usage.gather(by_node, partial(self._opener.open, ReviewClient))
 
     def _only_node(self) -> str:
         if self._named is None:

@@ -10,7 +10,7 @@ from controller.client.jobs import JobClient
 from controller.jobs.last_known import last_known_jobs
 from controller.link.fan import Connect, Fan
 from controller.state import last_seen
-from node_agent.protocol import attention
+from node_agent.protocol import attention, overlaps
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.names import is_job_id
@@ -46,6 +46,7 @@ class FleetStatus:
     def __init__(self, views: Iterable[NodeView]) -> None:
         self.nodes = list(views)
         self.jobs = _each_once(self.nodes)
+        overlaps.mark(self.jobs)  # Each node has compared only its own workers.
         self.same_as: dict[str, str] = {}
         first_names: dict[str, str] = {}
         for view in self.nodes:

@@ -20,6 +20,8 @@ _OVERVIEW_FIELDS = (
     "percent",
     "progress_of",
     "activity",
+    "current_step",
+    "question_id",
     "reported",
     "verified",
     "merged_into",
@@ -37,7 +39,7 @@ def without_blanks(value: object) -> dict[str, Any]:
     return {
         name: field
         for name, field in fields.items()
-        if field not in (None, [], "") and (field or name not in ("dismissed", "superseded"))
+        if field not in (None, [], "", {}) and (field or name not in ("dismissed", "superseded"))
     }
 
 
@@ -72,6 +74,10 @@ def _overview(job: JobStatus) -> dict[str, Any]:
     fields = without_blanks(job)
     kept = (*_OVERVIEW_FIELDS, "log_tail", "log_tail_source")
     brief = {name: fields[name] for name in kept if name in fields}
+    if overlaps := fields.get("overlaps"):
+        brief["overlaps_with"] = sorted({name for names in overlaps.values() for name in names})
+    if step := brief.get("current_step"):
+        brief["current_step"] = step[:_OVERVIEW_MESSAGE_CHARS]
     if job.needs_you:
         brief["needs_you"]["message"] = job.needs_you.message[:_OVERVIEW_MESSAGE_CHARS]
     return brief | ({"leftovers": len(job.leftovers)} if job.leftovers else {})

@@ -15,7 +15,7 @@ from mcp.server.stdio import stdio_server
 from controller import __version__
 from controller.client.pool import Pool
 from controller.link.connection import Cancelled
-from controller.mcp import file_tools, job_tools, worker_tools
+from controller.mcp import file_tools, job_tools, review_tools, worker_tools
 from controller.mcp.pool import require_offered
 from controller.mcp.tool import Effect, Tool
 from node_agent.protocol.errors import USAGE
@@ -23,7 +23,7 @@ from node_agent.system import failures
 
 TOOLS = {
     found.name: found
-    for module in (job_tools, worker_tools, file_tools)
+    for module in (job_tools, worker_tools, review_tools, file_tools)
     for found in vars(module).values()
     if isinstance(found, Tool)
 }

@@ -54,10 +54,9 @@ def listing(request: Status, settings: NodeSettings) -> Listing:
     left_out += Counter({"earlier": index.job_count - (len(jobs) - len(current))})
     index.keep_only({found.job_id for found in everyone if group_of(found) != "earlier"})
     tail_lines = min(request.log_tail_lines, describe.MAX_TAIL_LINES // (len(shown) + 1))
-    return Listing(
-        [with_details(found, jobs.get(found.job_id), request, tail_lines) for found in shown],
-        dict(left_out),
-    )
+    shown = [with_details(found, jobs.get(found.job_id), request, tail_lines) for found in shown]
+    _mark_overlaps(shown, jobs, request, settings.name)
+    return Listing(shown, dict(left_out))
 
 
 def summarise(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | None) -> JobStatus:
@@ -121,6 +120,30 @@ def _mark_superseded(everyone: list[JobStatus]) -> None:
         names.add(found.session)
         if is_worker:
             workers.add(found.session)
+
+
+def _mark_overlaps(
+    shown: list[JobStatus], jobs: dict[str, Job], request: Status, node: str
+) -> None:
+    """Mark the files that two workers change. Only a full look at one worker reads the others."""
+    workers = [found for found in shown if isinstance(found, WorkerStatus) and found.tip_sha]
+    if not workers:
+        return
+    from node_agent.protocol import overlaps
+    from node_agent.workers import status as worker_status
+
+    is_full = request.detail == "full"
+    for worker in workers:
+        worker_status.add_changed_files(worker, jobs[worker.job_id], afresh=is_full)
+    if request.session and is_full:
+        others = {job.id: job for job in registry.current() if job.session != workers[0].session}
+        found = [summarise(job, state.judge(job), node, None) for job in others.values()]
+        _mark_superseded(found)
+        for other in found:
+            if isinstance(other, WorkerStatus):
+                worker_status.add_changed_files(other, others[other.job_id], afresh=False)
+                workers.append(other)
+    overlaps.mark(workers)
 
 
 def _dismiss(everyone: list[JobStatus]) -> None:

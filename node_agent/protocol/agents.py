@@ -49,6 +49,8 @@ class AgentActivity(Struct, kw_only=True):
     # With `needs_input`: what the agent asks, or the screen that holds it up. With `idle`: the
     # question on which its last message ends.
     question: str | None = None
+    # Names this one asking of `question`, for `answer`.
+    question_id: str | None = None
     screen: str | None = None
     # With `idle`: what it has left running, whose end will start its next turn.
     background_tasks: list[str] = []

@@ -109,6 +109,7 @@ _SPECS = (
         one_shot_arguments=("exec",),
         input_by="editor",
         longest_message=1 << 20,
+        dialog=f"{_DIALOG}|enter to submit (answer|all)",
         limit_dialog="Approaching rate limits",
         driver="codex",
     ),

@@ -6,6 +6,7 @@ from node_agent.protocol.agents import Activity
 from node_agent.protocol.jobs import JobStatus
 
 ReportStatus = Literal["running", "blocked", "done", "failed", "stopped"]
+MAX_CHANGED_FILES = 200
 
 
 class WorkerStatus(JobStatus, tag="worker", kw_only=True):
@@ -29,11 +30,14 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     task_delivered: bool | None = None
     last_message: str | None = None
     question: str | None = None
+    question_id: str | None = None
     screen: str | None = None
     background_tasks: list[str] = []
     agent_error: str | None = None
     retry_at: float | None = None
     seconds_since_output: float | None = None
+    # While it is `working`: the tool that is running, from the agent's own record.
+    current_step: str | None = None
 
     status_file: str | None = None
     # What that file says, cut to size.
@@ -49,6 +53,11 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     pushed: bool | None = None
     dirty_files: int | None = None
     git_problem: str | None = None
+    # The name of its clone, and the first `MAX_CHANGED_FILES` paths that it has changed there.
+    repository: str | None = None
+    changed_files: list[str] = []
+    # For each of those paths that other workers change too, their names.
+    overlaps: dict[str, list[str]] = {}
     pr_state: str | None = None
     pr_number: int | None = None
     pr_url: str | None = None

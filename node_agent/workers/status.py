@@ -1,5 +1,7 @@
 """A worker's status: its job's, with what its agent and its own report say."""
 
+import os
+
 from msgspec.structs import asdict
 
 from node_agent.jobs import records
@@ -9,7 +11,8 @@ from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.workers import WorkerStatus
 from node_agent.workers import record, report
-from node_agent.workers.results import summary, verifications
+from node_agent.workers.agents.history import progress
+from node_agent.workers.results import changed_files, summary, verifications
 from node_agent.workers.roster import Worker
 
 
@@ -37,11 +40,24 @@ def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
         _add_last_report(status, made, agent)
     if is_live:
         status.activity, status.activity_since = agent.activity, agent.since
-        status.question, status.screen = agent.question, agent.screen
+        status.question, status.question_id = agent.question, agent.question_id
+        status.screen = agent.screen
         status.background_tasks = agent.background_tasks
         status.agent_error, status.retry_at = agent.error, agent.retry_at
         status.seconds_since_output = agent.seconds_since_output
+        if agent.activity == "working":
+            status.current_step = progress.read(job).current_step
     return status
+
+
+def add_changed_files(status: WorkerStatus, job: Job, *, afresh: bool) -> None:
+    """Add the files that the worker has changed, unless its work is out of the way."""
+    made = Worker(job).record
+    if made and status.tip_sha and not status.superseded:
+        status.repository = os.path.basename(made.worktree.root)
+        status.changed_files = changed_files.read(
+            made.worktree, status.tip_sha, has_ended=job.has(records.EXIT), afresh=afresh
+        )
 
 
 def _add_last_report(status: WorkerStatus, made: record.WorkerRecord, agent: AgentActivity) -> None:

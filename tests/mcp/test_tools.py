@@ -22,6 +22,7 @@ INHERITED = {
     "orca_rollback": {"patch_id": ..., "force": False},
 }
 OURS = ["nodes", "spawn", "wait", "send", "logs", "push", "pull", "collect", "land", "cleanup"]
+OURS += ["diff", "transcript", "usage", "answer"]
 
 
 def update(path, old, new):
@@ -41,7 +42,8 @@ def test_the_tools_keep_their_names_and_arguments_and_say_what_they_may_do(conne
         assert "$ref" not in str(tool.input_schema)
         assert tool.description
     looks = {name[5:] for name, tool in tools.items() if tool.annotations.read_only_hint}
-    assert looks == {"nodes", "status", "wait", "logs", "read", "ls", "grep"}
+    reviews = {"diff", "transcript", "usage"}
+    assert looks == {"nodes", "status", "wait", "logs", "read", "ls", "grep", *reviews}
     destroys = {name[5:] for name, tool in tools.items() if tool.annotations.destructive_hint}
     assert destroys >= {"run", "stop", "patch", "rollback", "cleanup", "push", "pull"}
     assert not looks & destroys

@@ -141,6 +141,10 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests: list[ModelRequest] = []
+        # What each answer reports: tokens of input, cache read, cache write and output.
+        self.tokens = (1, 0, 0, 1)
+        # Added to each answer, as a provider does to tell of its quota windows.
+        self.headers: dict = {}
         self._scripts: list[Script] = []
 
     def __enter__(self):
@@ -186,9 +190,11 @@ class _Handler(BaseHTTPRequestHandler):
         step = self.server.answer(request)
         if isinstance(step, Refuse):
             return self._refuse(step)
-        events = _STREAMS[api](request, step)
+        events = _STREAMS[api](request, step, self.server.tokens)
         stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
-        return self._reply(200, stream, {"Content-Type": "text/event-stream"})
+        return self._reply(
+            200, stream, {"Content-Type": "text/event-stream", **self.server.headers}
+        )
 
     def do_GET(self):
         self._refuse(Refuse(404))
@@ -216,7 +222,7 @@ def _new_id(prefix: str) -> str:
     return f"{prefix}_{uuid.uuid4().hex}"
 
 
-def _messages_stream(request: ModelRequest, step) -> list[dict]:
+def _messages_stream(request: ModelRequest, step, tokens) -> list[dict]:
     if isinstance(step, Shell):
         step = Call("Bash", {"command": step.command})
     if isinstance(step, Say):
@@ -226,7 +232,9 @@ def _messages_stream(request: ModelRequest, step) -> list[dict]:
         block = {"type": "tool_use", "id": _new_id("toolu"), "name": step.name, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
         reason = "tool_use"
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    fresh, read, written, output = tokens
+    usage = {"input_tokens": fresh, "output_tokens": output}
+    usage |= {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
     message = {"id": _new_id("msg"), "type": "message", "role": "assistant", "content": []}
     return [
         {"type": "message_start", "message": {**message, "model": request.model, "usage": usage}},
@@ -238,7 +246,7 @@ def _messages_stream(request: ModelRequest, step) -> list[dict]:
     ]
 
 
-def _responses_stream(request: ModelRequest, step) -> list[dict]:
+def _responses_stream(request: ModelRequest, step, tokens) -> list[dict]:
     if isinstance(step, Shell):
         step = Call("exec_command", {"cmd": step.command, "login": False})
     if isinstance(step, Say):
@@ -248,7 +256,10 @@ def _responses_stream(request: ModelRequest, step) -> list[dict]:
         namespace, _, name = step.name.rpartition("__")
         item = {"type": "function_call", "call_id": _new_id("call"), "name": name}
         item |= {"arguments": json.dumps(step.arguments), "namespace": namespace or None}
-    usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+    fresh, read, written, output = tokens
+    usage = {"input_tokens": fresh + read + written, "output_tokens": output}
+    usage["input_tokens_details"] = {"cached_tokens": read, "cache_write_tokens": written}
+    usage["total_tokens"] = sum(tokens)
     response = {"id": _new_id("resp")}
     return [
         {"type": "response.created", "response": response},

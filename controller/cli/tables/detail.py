@@ -72,12 +72,16 @@ def _worker_facts(worker: WorkerStatus) -> list[Fact]:
     if worker.state == "running" and not worker.holds_slot:
         agent.append("resting, holds no slot")
     retry = worker.retry_at and f"in {duration(worker.retry_at - time.time())}"
+    answer = f"orca-ctl answer {worker.session} --question"
     is_held_up = worker.task_delivered is False and worker.activity == "needs_input"
     base = worker.base_sha and f", from {worker.base_sha[:12]}"
     return [
         ("task", "not yet delivered" if is_held_up else None, YELLOW),
         ("question", worker.question, YELLOW),
         ("screen", jobs.dialog(worker), PLAIN),
+        ("answer", worker.question_id and f"{answer} {worker.question_id} ANSWER", PLAIN),
+        ("doing", worker.current_step, PLAIN),
+        ("overlap", "\n".join(jobs.overlap_warnings([worker])), YELLOW),
         ("error", worker.agent_error, RED),
         ("retry", retry or None, YELLOW),
         ("said", worker.last_message, PLAIN),

@@ -19,6 +19,7 @@ from controller.cli.tables.layout import (
 from node_agent.protocol.attention import GROUPS, Group, group_of
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.workers import WorkerStatus
+from node_agent.system.store.text import some_of
 
 STUCK, TO_REVIEW, UNDER_WAY, TO_CLEAN_UP, HISTORY = range(len(GROUPS))
 
@@ -142,11 +143,25 @@ def _news(worker: WorkerStatus) -> list[str | None]:
         return [retry or None, worker.agent_error]
     if worker.reported in ("blocked", "failed") and said.get("blocker"):
         return [str(said["blocker"])]
-    if worker.reported == "running" and worker.activity != "idle" and said.get("current_action"):
-        return [str(said["current_action"])]
+    is_under_way = worker.reported == "running" and worker.activity != "idle"
+    action = str(said["current_action"]) if is_under_way and said.get("current_action") else None
+    if action or worker.current_step:
+        return [worker.current_step, action]
     quiet = worker.seconds_since_output
     silence = None if quiet is None else f"quiet for {duration(quiet)}"
     return [silence, worker.last_message or (worker.latest_line if has_plain_log(worker) else None)]
+
+
+def overlap_warnings(jobs: list[JobStatus]) -> list[str]:
+    """Return a line for each group of workers that change the same files."""
+    paths_by_group: dict[tuple[str, ...], dict[str, None]] = {}
+    for job in jobs:
+        for path, others in job.overlaps.items() if isinstance(job, WorkerStatus) else ():
+            paths_by_group.setdefault(tuple(sorted([job.session, *others])), {})[path] = None
+    return [
+        f"{', '.join(first)} and {last} {'all' if first[1:] else 'both'} change {some_of([*paths])}"
+        for (*first, last), paths in sorted(paths_by_group.items())
+    ]
 
 
 def has_plain_log(job: JobStatus) -> bool:

@@ -19,6 +19,8 @@ from controller.fleet.survey import FleetStatus, NodeView
 from node_agent.protocol.jobs import Gpu
 from node_agent.protocol.status import Machine
 
+_MOST_OVERLAPS = 5
+
 
 def draw(page: Page, found: FleetStatus, *, awaited: list[str] | None = None) -> None:
     """Draw the overview. `awaited` are the nodes that have not answered yet."""
@@ -31,6 +33,11 @@ def draw(page: Page, found: FleetStatus, *, awaited: list[str] | None = None) ->
     if ranked:
         page.gap()
         jobs.add_table(page, ranked, with_nodes=len(found.nodes) + len(awaited or []) > 1)
+    warnings = jobs.overlap_warnings(found.jobs)
+    for warning in warnings[:_MOST_OVERLAPS]:
+        page.wrapped([("warning: ", YELLOW)], warning)
+    if more_overlaps := len(warnings[_MOST_OVERLAPS:]):
+        page.wrapped([], f"{more_overlaps} more overlaps: see `orca-ctl status SESSION`.", DIM)
     if cut := [view.node for view in found.nodes if view.more_jobs]:
         more = f"Older jobs on {', '.join(cut)} are left out: add --all, or name one."
         page.wrapped([], more, DIM)

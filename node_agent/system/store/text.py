@@ -24,6 +24,11 @@ def printable(text: str) -> str:
     return re.sub(_CONTROL, "", _strip_escapes(text))
 
 
+def with_controls_shown(text: str) -> str:
+    r"""Return `text` with each control character spelt out, as in `\x1b`. CRLF endings stay."""
+    return re.sub(rf"(?!\r\n){_CONTROL}", lambda found: ascii(found[0])[1:-1], text)
+
+
 def as_displayed(line: str) -> str:
     """What a terminal would show of one line that holds no carriage return."""
     if line.isprintable():

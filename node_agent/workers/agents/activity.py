@@ -1,5 +1,7 @@
 """What a worker's agent is doing. Reading it costs one small file."""
 
+import zlib
+
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import AgentActivity
 from node_agent.protocol.errors import OrcaError
@@ -25,6 +27,9 @@ def read(job: Job) -> AgentActivity:
     if known.activity == "idle" and not known.error:
         found.background_tasks = known.background_tasks
         found.question = None if known.background_tasks else known.closing_question
+    if found.question:
+        # The moment at which it was asked tells it from an earlier question in the same words.
+        found.question_id = f"{zlib.crc32(f'{job.id} {known.since}'.encode()):08x}"
     if known.activity == "unknown":
         from node_agent.jobs import runners
 

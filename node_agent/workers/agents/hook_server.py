@@ -20,12 +20,17 @@ _READ_SECONDS = 30
 _AFTER_FAILED_ACCEPT_SECONDS = 1
 
 
+def directory_of(job: Job) -> str:
+    """Return the one directory of a job that its agent's hooks write to."""
+    # Under the private directory, so that whichever release ends the job removes it.
+    return f"{job.private_dir}/hooks"
+
+
 class HookServer:
     def __init__(self, job: Job) -> None:
         """Start listening. Requests wait until `serve`."""
         self._job = job
-        # Under the private directory, so that whichever release ends the job removes it.
-        self.directory = f"{job.private_dir}/hooks"
+        self.directory = directory_of(job)
         durable.make_directories(self.directory)
         self._listener = socket.socket(socket.AF_UNIX)
         previous = os.open(".", os.O_RDONLY)

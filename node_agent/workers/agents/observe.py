@@ -5,7 +5,7 @@ import time
 
 from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
-from node_agent.workers.agents import screens, secrets, state, tmux_faults
+from node_agent.workers.agents import menus, screens, secrets, state, tmux_faults
 from node_agent.workers.agents.backends.base import Backend
 from node_agent.workers.agents.state import State
 
@@ -60,12 +60,35 @@ def question_on(job: Job, screen: str) -> str:
     return asked[-1] if asked else "A dialog is open."
 
 
+def notice_next_page(job: Job, backend: Backend, screen: str) -> None:
+    """Report a new question if the open dialog has moved on to one, for which no hook fires."""
+    seen = state.read(job)
+    if not (backend.reports_activity and seen.task_delivered and seen.activity == "needs_input"):
+        return
+    kept, shown = menus.read(seen.screen or ""), menus.read(_fit(job, screen))
+    if kept and shown and kept.prompt.splitlines()[-1:] != shown.prompt.splitlines()[-1:]:
+        updated = copy.copy(seen)
+        updated.become("needs_input")
+        updated.question, updated.screen = _dialog_question(job, backend, screen), _fit(job, screen)
+        state.replace(job, seen, updated)
+
+
+def _dialog_question(job: Job, backend: Backend, screen: str) -> str:
+    """Return what a dialog asks; with its choices, if it is a question of the agent's own."""
+    menu = menus.read(screen)
+    own_words = menu.find(backend.menu_style.own_words) if menu else []
+    if not (menu and own_words):
+        return question_on(job, screen)
+    labels = " / ".join(choice.label for choice in menu.choices[: own_words[-1]])
+    return secrets.fit_to_show(job, f"{menu.prompt} ({labels})")
+
+
 def _keep_dialog(job: Job, backend: Backend, known: State) -> None:
     screen = runners.terminal_of(job).screen()
     if backend.shows_dialog(screen) or known.age() > _STUCK_SECONDS:
         known.screen = _fit(job, screen)
         if known.question is None:
-            known.question = question_on(job, screen)
+            known.question = _dialog_question(job, backend, screen)
 
 
 def _watch_start(job: Job, backend: Backend, known: State) -> None:

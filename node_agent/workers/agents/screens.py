@@ -4,18 +4,24 @@ import re
 
 _RULE = r"─{3}.*─$"
 _RULE_BESIDE_PANEL = r"(?m)^─{10}.*─│"
-_DECORATION = " ─╌▔"
+DECORATION = " ─╌▔"
+
+
+def rows(screen: str) -> list[str]:
+    """Return the screen's lines, without any panel on the right."""
+    lines = screen.splitlines()
+    if re.search(_RULE_BESIDE_PANEL, screen):
+        lines = [line.rpartition("│")[0] or line for line in lines]
+    return [line.rstrip() for line in lines]
 
 
 def sections(screen: str) -> list[list[str]]:
     """The lines that say something, top to bottom, parted where a rule crosses the screen."""
-    beside_panel = re.search(_RULE_BESIDE_PANEL, screen)
     found: list[list[str]] = [[]]
-    for whole in screen.splitlines():
-        line = (whole.rpartition("│")[0] or whole if beside_panel else whole).rstrip()
+    for line in rows(screen):
         if re.match(_RULE, line):
             found.append([])
-        elif line.strip(_DECORATION):
+        elif line.strip(DECORATION):
             found[-1].append(line)
     return found
 

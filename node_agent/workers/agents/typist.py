@@ -133,7 +133,7 @@ class Typist:
         return AGENT_NOT_LISTENING(
             f"nothing was sent, because {session} {why}",
             f"Look with `orca-ctl logs {session} --screen`, and answer a dialog on purpose"
-            f" with `orca-ctl send {session} --keys Enter` (or Down, Escape, 2).",
+            f" with `orca-ctl answer {session} yes` (or no, or a choice's number).",
         )
 
 

@@ -3,6 +3,7 @@
 import os
 import shlex
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -25,7 +26,9 @@ from node_agent.workers.agents import (
     transcript,
 )
 from node_agent.workers.agents.backends.base import Start
+from node_agent.workers.agents.history.progress import ProgressWriter
 from node_agent.workers.agents.hook_server import HookServer
+from node_agent.workers.agents.key_mask import store_fingerprints
 from node_agent.workers.agents.plan import PROMPT_FILE, read_plan, read_prompt
 from node_agent.workers.agents.tmux_faults import TmuxFaults
 from node_agent.workers.agents.typist import Typist, wait_for
@@ -36,13 +39,15 @@ _CONFIRM_SECONDS = 3
 _HELP_SECONDS = 60
 
 
-def for_worker(job: Job) -> Watcher:
-    return _AgentWatcher(job)
+def for_worker(job: Job, on_tick: Callable[[], None]) -> Watcher:
+    """Return the watcher of a worker's agent. It also calls `on_tick` every second."""
+    return _AgentWatcher(job, on_tick)
 
 
 class _AgentWatcher:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, on_tick: Callable[[], None]) -> None:
         self._job = job
+        self._on_tick = on_tick
         self._plan = read_plan(job)
         self._typist = Typist(job)
         self._backend = self._typist.backend
@@ -52,6 +57,8 @@ class _AgentWatcher:
         self._started_at = time.time()
         history_until = self._started_at if self._plan.conversation else 0
         self._follower = transcript.Follower(job, self._backend.transcript_parser(), history_until)
+        history = self._backend.history()
+        self._progress = ProgressWriter(job, history) if history else None
         self._tmux_faults = TmuxFaults(job)
         self._hook_server: HookServer | None = None
 
@@ -63,6 +70,7 @@ class _AgentWatcher:
         env = self._env = self._environment(login_env, keys)
         keys.hidden = self._keys = secrets.keys_in(env)
         secrets.store(job, keys)
+        store_fingerprints(job, keys.hidden)
         names = backend.spec.programs
         if not names:
             # From a file, where `ps` does not show it and no length is too great.
@@ -104,6 +112,7 @@ class _AgentWatcher:
         if self._hook_server:
             # Not sooner: starting the agent is only safe while this process has one thread.
             self._hook_server.serve()
+        self._on_tick()
         if self._backend.spec.task_from == "files":
             return
         # A terminal that is gone or busy, or a full disk: the next tick tries again.
@@ -130,6 +139,8 @@ class _AgentWatcher:
                         known.agent_pid = found.agent_pid
         if known.transcript:
             self._follower.follow(known.conversation, known.transcript)
+            if self._progress:
+                self._progress.update(known.transcript)
         return known
 
     def _type_task(self, known: state.State) -> None:

@@ -50,7 +50,7 @@ def take(worktree: Worktree, when: float) -> Snapshot:
     with git_bundle.scratch_path(worktree.clone) as index:
         git = worktree.git(GIT_INDEX_FILE=index, **_identity(when))
         warnings = []
-        if not _copy_index(worktree, git, index):
+        if not copy_index(worktree, git, index):
             git("read-tree", head)
             warnings.append("git's index was damaged, so what was staged is not known")
         # An index with conflicts is not a tree; the files then hold both sides.
@@ -111,7 +111,7 @@ def _off_the_branch(git: Git) -> Iterator[str]:
         yield from re.findall(r"(?m)^checkout: moving from ([0-9a-f]{40,64}) to ", moves)
 
 
-def _copy_index(worktree: Worktree, git: Git, copy: str) -> bool:
+def copy_index(worktree: Worktree, git: Git, copy: str) -> bool:
     """Copy the worker's index. Return False, and leave no copy, if git cannot use it."""
     with suppress(FileNotFoundError, PermissionError):
         # With its time, by which git knows which entries it cannot trust.

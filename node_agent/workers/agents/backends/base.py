@@ -11,6 +11,8 @@ from node_agent.protocol.backends import BackendSpec
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.workers.agents import screens, transcript
+from node_agent.workers.agents.history.format import HistoryFormat
+from node_agent.workers.agents.menus import MenuStyle
 from node_agent.workers.agents.plan import Plan
 from node_agent.workers.agents.scripts import HOOK_SCRIPT
 from node_agent.workers.agents.secrets import Provider
@@ -60,6 +62,7 @@ class Start(Struct):
 class Backend:
     # It takes its task from its command line, answers once and exits.
     is_one_shot = False
+    menu_style = MenuStyle()
 
     def __init__(self, spec: BackendSpec) -> None:
         self.spec = spec
@@ -96,6 +99,10 @@ class Backend:
 
     def transcript_parser(self) -> transcript.Parser:
         return lambda _entry, _at: []
+
+    def history(self) -> HistoryFormat | None:
+        """Return the reader of its transcripts, for `transcript`, `usage` and the current step."""
+        return None
 
     def keys(self, state: State) -> Keys:
         return Keys()

@@ -13,8 +13,10 @@ from node_agent.system.store import durable
 from node_agent.workers.agents import instructions, screens, transcript, turns
 from node_agent.workers.agents.backends import (
     claude_files,
+    claude_history,
     claude_keys,
     claude_settings,
+    claude_status_line,
     claude_transcript,
 )
 from node_agent.workers.agents.backends.base import (
@@ -25,6 +27,8 @@ from node_agent.workers.agents.backends.base import (
     option_among,
     refuse_options,
 )
+from node_agent.workers.agents.history.format import HistoryFormat
+from node_agent.workers.agents.menus import MenuStyle
 from node_agent.workers.agents.plan import Plan
 from node_agent.workers.agents.secrets import Provider, chooses_provider
 from node_agent.workers.agents.state import State
@@ -43,6 +47,8 @@ _PROMPT_MARK = "\u276f"
 
 
 class Driver(Backend):
+    menu_style = MenuStyle(own_words="Type something", submit_form="Submit answers")
+
     def check(self, spec: SpawnOptions, given: list[str], provider: Provider | None) -> None:
         claude_settings.read(given)
         refuse_options(
@@ -71,6 +77,8 @@ class Driver(Backend):
             "env": {"VISUAL": start.env["VISUAL"]},
         }
         own = claude_settings.read(start.given)
+        theirs = own.get("statusLine") or claude_files.user_setting("statusLine", start.env)
+        settings["statusLine"] = claude_status_line.setting(start.job, theirs)
         if start.provider:
             _use_provider(settings, start, start.provider, own)
         settings = claude_settings.merged(own, settings)
@@ -120,6 +128,9 @@ class Driver(Backend):
 
     def transcript_parser(self) -> transcript.Parser:
         return claude_transcript.parse
+
+    def history(self) -> HistoryFormat:
+        return claude_history.History()
 
     def keys(self, state: State) -> Keys:
         return claude_keys.bound_in(claude_files.config_dir_of(state))

@@ -86,6 +86,13 @@ def variables_set(env: Mapping[str, str], workspace: Workspace) -> set[str]:
     return names
 
 
+def user_setting(name: str, env: Mapping[str, str]) -> object:
+    """Return a setting from the user's own settings file, or None."""
+    with suppress(OrcaError):  # Claude Code cannot use such a file either.
+        return _load(f"{_config_dir(env)}/settings.json").get(name)
+    return None
+
+
 def check_state_file(env: Mapping[str, str]) -> None:
     _projects(_load(_state_file(env)), _state_file(env))
 

@@ -13,7 +13,7 @@ from node_agent.protocol.errors import BAD_CONFIG
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.store import durable
 from node_agent.workers.agents import instructions, transcript
-from node_agent.workers.agents.backends import codex_transcript
+from node_agent.workers.agents.backends import codex_history, codex_transcript
 from node_agent.workers.agents.backends.base import (
     Backend,
     Conversation,
@@ -21,6 +21,8 @@ from node_agent.workers.agents.backends.base import (
     option_among,
     refuse_options,
 )
+from node_agent.workers.agents.history.format import HistoryFormat
+from node_agent.workers.agents.menus import MenuStyle
 from node_agent.workers.agents.plan import Plan
 from node_agent.workers.agents.secrets import Provider
 from node_agent.workers.agents.state import State
@@ -47,6 +49,8 @@ _KEYMAP = {
 
 
 class Driver(Backend):
+    menu_style = MenuStyle(own_words="None of the above", open_own_words=("Tab",))
+
     def check(self, spec: SpawnOptions, given: list[str], provider: Provider | None) -> None:
         refuse_options(
             given,
@@ -130,6 +134,9 @@ class Driver(Backend):
 
     def transcript_parser(self) -> transcript.Parser:
         return codex_transcript.Parser()
+
+    def history(self) -> HistoryFormat:
+        return codex_history.History()
 
 
 def _hooks(start: Start) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from node_agent.protocol.backends import BackendSpec
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.workers.agents.backends.base import Backend, Start
+from node_agent.workers.agents.history.format import HistoryFormat
 from node_agent.workers.agents.secrets import Provider
 
 # Options of Codex's interface, which `codex exec` refuses.
@@ -30,6 +31,9 @@ class OneShot(Backend):
         # These are refused only because nobody could steer such a worker.
         others = [word for word in given if word not in ("exec", "-p", "--print", "--bare")]
         self._backend.check(spec, others, provider)
+
+    def history(self) -> HistoryFormat | None:
+        return self._backend.history()
 
     def arguments(self, start: Start) -> list[str]:
         if not self._backend.reports_activity:

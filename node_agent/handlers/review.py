@@ -1,0 +1,44 @@
+"""Reading a worker's work: its diff, its transcript and what it has used."""
+
+from node_agent.jobs import registry
+from node_agent.jobs.registry import Job
+from node_agent.protocol.review import (
+    Diff,
+    NodeUsage,
+    ReadDiff,
+    ReadTranscript,
+    ReadUsage,
+    Transcript,
+)
+from node_agent.system.context import Context
+from node_agent.workers import record as worker_records
+from node_agent.workers.agents.key_mask import KeyMask
+from node_agent.workers.results import work
+from node_agent.workers.review import diff as diffs
+from node_agent.workers.review import sources
+from node_agent.workers.review import transcript as transcripts
+from node_agent.workers.review import usage as usages
+
+
+def diff(request: ReadDiff, context: Context) -> Diff:
+    job, record = work.find_worker(request.session)
+    mask = KeyMask.for_jobs(sources.lineage(job), context.settings)
+    return diffs.read(record.worktree, request, mask.hide)
+
+
+def transcript(request: ReadTranscript, context: Context) -> Transcript:
+    job, _ = work.find_worker(request.session)
+    return transcripts.read(job, request, context.settings)
+
+
+def usage(request: ReadUsage, context: Context) -> NodeUsage:
+    named = (work.find_worker(session)[0] for session in request.sessions)
+    jobs = {job.id: job for job in named}.values() or _latest_workers()
+    return NodeUsage([usages.of_worker(job, context.settings.name) for job in jobs])
+
+
+def _latest_workers() -> list[Job]:
+    """Return the latest worker of each name that is not archived, in order of name."""
+    oldest_first = reversed(registry.current())
+    latest = {job.session: job for job in oldest_first if job.has(worker_records.FILE)}
+    return [latest[session] for session in sorted(latest)]

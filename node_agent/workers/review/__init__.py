@@ -1,0 +1,1 @@
+"""Reading what a worker has done, said and used. Nothing here changes its work."""
