@@ -12,7 +12,7 @@ from node_agent.protocol.gc import DEFAULT_DAYS, MAX_LISTED, Collected, Garbage,
 from node_agent.system.context import Context
 from node_agent.system.store.removing import skipping_failure
 from node_agent.system.store.text import path_as_text
-from node_agent.workers import record, roster
+from node_agent.workers import listing, record
 from node_agent.workers.admission import receipts
 from node_agent.workers.repos import cleanups
 
@@ -52,7 +52,7 @@ def _clear(job: Job, dry_run: bool) -> list[str]:
 
 
 def _awaits_cleanup(job: Job) -> bool:
-    worker = roster.Worker(job)
+    worker = listing.Worker(job)
     if worker.record is None or worker.holds_name:
         return True
     try:

@@ -9,7 +9,7 @@ from node_agent.protocol.workers import WorkerStatus
 from node_agent.system.context import Context
 from node_agent.system.tools.git import find_checkout
 from node_agent.system.tools.tmux import Tmux
-from node_agent.workers import orca_app, report, roster
+from node_agent.workers import listing, orca_app, report
 from node_agent.workers.admission.lease_files import LeaseFiles
 
 _ENDINGS: dict[str | None, State] = {"done": "succeeded", "failed": "failed", "stopped": "stopped"}
@@ -20,7 +20,7 @@ def look(request: LookAtScriptWorkers, context: Context) -> list[WorkerStatus]:
     with suppress(OrcaError):
         panes = Tmux(context.settings.tmux).panes()
         sessions = {pane.session for pane in panes if not (pane.job_id or pane.is_dead)}
-    theirs = (worker for worker in request.workers if not roster.named(worker.session))
+    theirs = (worker for worker in request.workers if not listing.named(worker.session))
     return [_describe(worker, _is_alive(worker, sessions, context), context) for worker in theirs]
 
 

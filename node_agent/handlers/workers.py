@@ -15,8 +15,8 @@ from node_agent.protocol.dispatch import (
     WorkerBrief,
 )
 from node_agent.system.context import Context
+from node_agent.workers import listing, repeats
 from node_agent.workers import probe as readings
-from node_agent.workers import repeats, roster
 from node_agent.workers import spawn as spawning
 from node_agent.workers.admission import authority
 from node_agent.workers.admission import receipts as inbox
@@ -29,12 +29,12 @@ def probe(request: Probe, context: Context) -> ProbeReport:
 def preflight(request: Preflight, context: Context) -> PreflightReply:
     if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
         return PreflightReply(earlier=repeats.describe(earlier, context))
-    holder = roster.named(request.session)
+    holder = listing.named(request.session)
     # The same spawn may have been admitted this very moment.
     is_same = holder and holder.record and holder.record.spawn_id == request.spawn_id
     if holder and not is_same and (holder.verdict.is_live or not request.resume):
         raise repeats.name_taken(holder, context.settings.name)
-    live = roster.live()
+    live = listing.live()
     return PreflightReply(
         workers=repeats.briefs(request.sessions, context),
         busy=[worker.job.session for worker in live if worker.holds_slot],

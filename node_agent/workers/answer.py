@@ -17,8 +17,8 @@ from node_agent.system.store.text import printable
 from node_agent.workers import send
 from node_agent.workers.agents import activity, menus, observe, screens, state
 from node_agent.workers.agents.dialogs import Dialog
+from node_agent.workers.agents.keyboard import Keyboard, wait_for
 from node_agent.workers.agents.menus import Menu
-from node_agent.workers.agents.typist import Typist, wait_for
 
 _FILE = "agent-answers.json"
 _REMEMBERED = 100
@@ -58,8 +58,8 @@ class _Answerer:
         self._job = job
         self._request = request
         self._context = context
-        self._typist = Typist(job)
-        self._backend = self._typist.backend
+        self._keyboard = Keyboard(job)
+        self._backend = self._keyboard.backend
         self._dialog = Dialog(job, self._backend)
 
     def run(self) -> Answered:
@@ -94,7 +94,7 @@ class _Answerer:
         return self._look()[0].question_id == given.question_id
 
     def _answer_open_question(self, wanted_id: str | None) -> _Given:
-        with self._typist.at_keyboard():
+        with self._keyboard.locked():
             asked, screen = self._look()
             given = self._require_question(asked, wanted_id)
             if asked.activity == "idle":
@@ -192,7 +192,7 @@ class _Answerer:
         menu = menus.read(screen)
         if menu is None or menu.cursor not in menu.find(self._backend.menu_style.submit_form):
             return False
-        with self._typist.at_keyboard(), suppress(OrcaError):
+        with self._keyboard.locked(), suppress(OrcaError):
             if self._dialog.menu() == menu:
                 self._dialog.confirm()
                 wait_for(lambda: self._dialog.menu() != menu, _DRAW_SECONDS)

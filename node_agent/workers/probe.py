@@ -21,11 +21,11 @@ from node_agent.system.context import Context
 from node_agent.system.process import harness, login, programs
 from node_agent.system.store import build, durable, host, paths
 from node_agent.system.tools import versions
-from node_agent.workers import roster
+from node_agent.workers import listing
 from node_agent.workers.admission import capacity, leases
 from node_agent.workers.admission.lease_files import LeaseFiles
+from node_agent.workers.listing import Worker
 from node_agent.workers.repos import base, clones
-from node_agent.workers.roster import Worker
 
 _PROVIDER_SUFFIX = ".settings.json"
 
@@ -48,7 +48,7 @@ def probe(
         report.root = context.path(request.root)
         with _noting_refusal(report):
             clones.checkout_at(report.root, report.node)
-    workers = roster.live() if live is None else live
+    workers = listing.live() if live is None else live
     with _noting_refusal(report):
         capacity.measure(report, request.limits, report.root or paths.home(), workers)
     with _noting_refusal(report):
@@ -63,7 +63,7 @@ def probe(
 
 
 def list_leases(context: Context) -> LeaseList:
-    workers = roster.live()
+    workers = listing.live()
     clones_in_use = {worker.record.worktree.common_dir for worker in workers if worker.record}
     files = [LeaseFiles(common_dir, context.settings.tmux) for common_dir in clones_in_use]
     holders = leases.holders(workers, files)

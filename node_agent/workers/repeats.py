@@ -4,15 +4,15 @@ from node_agent.protocol.dispatch import SESSION_TAKEN, Spawned, WorkerBrief
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.context import Context
 from node_agent.system.store import locks
-from node_agent.workers import record, report, roster, worktree_setup
-from node_agent.workers.roster import Worker
+from node_agent.workers import listing, record, report, worktree_setup
+from node_agent.workers.listing import Worker
 
 
 def find(session: str, spawn_id: str, operation_id: str) -> Worker | None:
     """Return the worker that this spawn started before, waiting if it is still being prepared."""
     wait = locks.Wait(f"an earlier spawn of {session} to finish preparing it")
     while True:
-        worker = roster.named(session)
+        worker = listing.named(session)
         if not (worker and worker.record and worker.record.spawn_id == spawn_id):
             return None
         if not worker.verdict.starting:
@@ -62,7 +62,7 @@ def briefs(sessions: list[str], context: Context) -> list[WorkerBrief]:
             preparing=worker.verdict.starting,
             made=describe(worker, context) if worker.record else None,
         )
-        for worker in filter(None, map(roster.named, dict.fromkeys(sessions)))
+        for worker in filter(None, map(listing.named, dict.fromkeys(sessions)))
     ]
 
 

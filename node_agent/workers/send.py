@@ -13,9 +13,9 @@ from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import NO_TERMINAL
 from node_agent.system.context import Context
 from node_agent.workers.admission import waking
-from node_agent.workers.agents import activity, observe, outbox, state
+from node_agent.workers.agents import activity, observe, pending_message, state
+from node_agent.workers.agents.keyboard import Keyboard, wait_for
 from node_agent.workers.agents.plan import PLAN_FILE
-from node_agent.workers.agents.typist import Typist, wait_for
 
 _REMEMBERED = 100
 _START_SECONDS = 30
@@ -37,7 +37,7 @@ def send(job: Job, request: Send, context: Context) -> Sent:
             f"{job.session} is a job, not a worker",
             f"If it was launched with --tty, type into it with: orca-ctl attach {job.session}",
         )
-    typist = Typist(job)
+    keyboard = Keyboard(job)
     if _was_typed(job, request):
         return _reply(job, request, repeated=True)
     if not job_state.judge(job).is_live:
@@ -45,39 +45,41 @@ def send(job: Job, request: Send, context: Context) -> Sent:
             f"nothing was sent, because {job.session} has ended",
             "Restart it with `orca-ctl spawn --resume`, giving the message as --prompt.",
         )
-    if typist.backend.is_one_shot:
+    if keyboard.backend.is_one_shot:
         raise AGENT_NOT_LISTENING(
             f"nothing was sent, because {job.session} is a one-shot run, which reads no messages",
             "Once it has ended, give the message as --prompt to `orca-ctl spawn --resume`.",
         )
     if request.keys:
-        return _press(job, typist, request)
-    return _type(job, typist, request, context)
+        return _press(job, keyboard, request)
+    return _type(job, keyboard, request, context)
 
 
-def _type(job: Job, typist: Typist, request: Send, context: Context) -> Sent:
-    backend = typist.backend
+def _type(job: Job, keyboard: Keyboard, request: Send, context: Context) -> Sent:
+    backend = keyboard.backend
     # The task goes first.
     if not wait_for(lambda: observe.refresh(job, backend).activity != "starting", _START_SECONDS):
         raise AGENT_NOT_LISTENING(
             f"nothing was sent, because {job.session} is still starting", "Try again soon."
         )
-    with typist.at_keyboard():
+    with keyboard.locked():
         if _was_typed(job, request):
             return _reply(job, request, repeated=True)
-        typist.refuse_dialog()
+        keyboard.refuse_dialog()
         with waking.admitted(job, request, context):
             pass  # With no slot to be had, the input box is left as it is.
-        message = typist.as_message(request.text)
-        typist.fill(message, _BOX_SECONDS)
+        message = keyboard.as_message(request.text)
+        keyboard.fill(message, _BOX_SECONDS)
         with waking.admitted(job, request, context), state.change(job, sync=True) as known:
-            _remember(known, state.Message(request.operation_id, outbox.fingerprint(message)))
+            _remember(
+                known, state.Message(request.operation_id, pending_message.fingerprint(message))
+            )
             earlier_follow_up = known.follow_up_at
             # By the clock of the disk that also dates STATUS.json.
-            known.follow_up_at = os.stat(outbox.typing_flag(job)).st_mtime
-        typist.submit(message)
+            known.follow_up_at = os.stat(pending_message.typing_flag(job)).st_mtime
+        keyboard.submit(message)
     if backend.reports_activity:
-        _await_confirmation(job, typist, request, message)
+        _await_confirmation(job, keyboard, request, message)
     if reason := _stored(job, request).blocked:
         with state.change(job) as known:
             if known.messages[-1].operation_id == request.operation_id:
@@ -90,7 +92,7 @@ def _type(job: Job, typist: Typist, request: Send, context: Context) -> Sent:
     return _reply(job, request)
 
 
-def _await_confirmation(job: Job, typist: Typist, request: Send, message: str) -> None:
+def _await_confirmation(job: Job, keyboard: Keyboard, request: Send, message: str) -> None:
     def is_settled() -> bool:
         stored = _stored(job, request)
         return stored.confirmed or stored.blocked is not None
@@ -100,18 +102,18 @@ def _await_confirmation(job: Job, typist: Typist, request: Send, message: str) -
         if wait_for(is_settled, min(left, _ENTER_AGAIN_SECONDS)):
             return
         if not _stored(job, request).submitted:
-            typist.submit_again(message)
+            keyboard.submit_again(message)
 
 
-def _press(job: Job, typist: Typist, request: Send) -> Sent:
+def _press(job: Job, keyboard: Keyboard, request: Send) -> Sent:
     terminal = runners.terminal_of(job)
-    with typist.at_keyboard():
+    with keyboard.locked():
         terminal.screen()  # With no terminal, fail before the keys count as pressed.
-        known = observe.refresh(job, typist.backend)
+        known = observe.refresh(job, keyboard.backend)
         if known.activity == "needs_input" and known.screen is None:
             # The hook reports a dialog before it is drawn, and keys would miss it until then.
-            wait_for(lambda: typist.backend.shows_dialog(terminal.screen()), _ANSWER_SECONDS)
-        asked = _open_question(job, typist)
+            wait_for(lambda: keyboard.backend.shows_dialog(terminal.screen()), _ANSWER_SECONDS)
+        asked = _open_question(job, keyboard)
         with state.change(job, sync=True) as known:
             if known.message(request.operation_id):
                 return _reply(job, request, repeated=True)
@@ -122,25 +124,25 @@ def _press(job: Job, typist: Typist, request: Send) -> Sent:
             time.sleep(_BETWEEN_KEYS_SECONDS if index else 0)
             terminal.press(key)
     # The wait also keeps a `wait` right after this from reporting the question once more.
-    if asked and wait_for(lambda: _is_closed(job, typist, asked), _ANSWER_SECONDS):
+    if asked and wait_for(lambda: _is_closed(job, keyboard, asked), _ANSWER_SECONDS):
         with state.change(job) as known:
             if pressed := known.message(request.operation_id):
                 pressed.answered = True
     return _reply(job, request)
 
 
-def _open_question(job: Job, typist: Typist) -> _Question | None:
-    known = observe.refresh(job, typist.backend)
+def _open_question(job: Job, keyboard: Keyboard) -> _Question | None:
+    known = observe.refresh(job, keyboard.backend)
     if known.activity == "needs_input" and known.question:
         return _Question(known.question, known.since)
     screen = runners.terminal_of(job).screen()
-    is_asking = typist.backend.shows_dialog(screen)
+    is_asking = keyboard.backend.shows_dialog(screen)
     return _Question(observe.question_on(job, screen), None) if is_asking else None
 
 
-def _is_closed(job: Job, typist: Typist, asked: _Question) -> bool:
+def _is_closed(job: Job, keyboard: Keyboard, asked: _Question) -> bool:
     try:
-        now = _open_question(job, typist)
+        now = _open_question(job, keyboard)
     except OrcaError as error:
         if NO_TERMINAL.matches(error):  # The answer has ended the agent.
             return True

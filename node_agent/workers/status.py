@@ -12,15 +12,15 @@ from node_agent.protocol.status import Status
 from node_agent.protocol.workers import WorkerStatus
 from node_agent.workers import record, report
 from node_agent.workers.agents.history import progress
+from node_agent.workers.listing import Worker
 from node_agent.workers.results import changed_files, summary, verifications
-from node_agent.workers.roster import Worker
 
 
 def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
     worker = Worker(job)
     status = WorkerStatus(**asdict(base))
     is_live = base.state in ("running", "unknown")
-    status.holds_slot = is_live and not worker.is_resting
+    status.holds_slot = is_live and not worker.is_done_and_idle
     if worker.record is None:
         status.note = f"{job.path(record.FILE)} cannot be read"
         return status

@@ -9,7 +9,7 @@ import pytest
 
 from node_agent.jobs.registry import Job
 from node_agent.system.store import locks
-from node_agent.workers.agents import hook, hook_server, outbox, state
+from node_agent.workers.agents import hook, hook_server, pending_message, state
 from tests.support import outside
 
 PROMPT = {"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": "go"}
@@ -54,11 +54,11 @@ def test_the_editor_is_served_while_a_tool_is_held_back(job, run_hook, tmp_path)
 
     tool = json.dumps(PROMPT | {"hook_event_name": "PreToolUse"})
     held = threading.Thread(target=run_hook, args=("event", "7", tool))
-    with locks.locked(outbox.typing_lock(job), 5):
+    with locks.locked(pending_message.typing_lock(job), 5):
         held.start()
-        outbox.offer(job, "é\tours")
+        pending_message.offer(job, "é\tours")
         assert run_hook("edit", box) == 0
-        assert (box.read_text(), outbox.is_taken(job)) == ("é\tours", True)
+        assert (box.read_text(), pending_message.is_taken(job)) == ("é\tours", True)
         assert run_hook("edit", box) == 0  # The key was pressed twice.
         assert held.is_alive()
     held.join()

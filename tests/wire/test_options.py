@@ -70,11 +70,11 @@ def test_a_new_option_is_stored_beside_the_spec_and_kept_by_a_resume(monkeypatch
     first = Later(
         branch="b", backend="codex", model="m", rounds=3, prompt="task", remote_env={"A": "secret"}
     )
-    data = msgspec.json.encode(plan.Plan.of(first, workspace, None))
+    data = msgspec.json.encode(plan.AgentPlan.of(first, workspace, None))
     assert msgspec.json.decode(data)["spec"] == {"backend": "codex", "model": "m"}
     assert b"secret" not in data
     assert b"task" not in data
-    stored = msgspec.json.decode(data, type=plan.Plan)
+    stored = msgspec.json.decode(data, type=plan.AgentPlan)
     assert stored.options == SpawnOptions(branch="b", backend="codex", model="m")
 
     monkeypatch.setattr(plan, "SpawnOptions", Later)

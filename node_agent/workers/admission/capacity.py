@@ -13,7 +13,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import harness, processes, resources
 from node_agent.system.process.ownership import TAG
 from node_agent.workers import record
-from node_agent.workers.roster import Worker
+from node_agent.workers.listing import Worker
 
 _USUAL_LOAD = 6.0
 

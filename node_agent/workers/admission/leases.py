@@ -17,8 +17,8 @@ from node_agent.system.process import harness
 from node_agent.system.store import host
 from node_agent.workers.admission.lease_files import LeaseFiles, spellings
 from node_agent.workers.admission.quota import Quota
+from node_agent.workers.listing import Worker
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.roster import Worker
 
 
 class Limits:
@@ -103,7 +103,7 @@ def _holder(worker: Worker) -> LeaseHolder:
         project=worker.record.worktree.root if worker.record else None,
         host=host.identity(),
     )
-    if worker.is_resting:
+    if worker.is_done_and_idle:
         holder.state = "resting"
     elif worker.record is None or worker.verdict.state == "unknown":
         holder.state = "unknown"

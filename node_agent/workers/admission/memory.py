@@ -9,7 +9,7 @@ from node_agent.protocol.dispatch import MEMORY_BUDGET_VARIABLE, NO_MEMORY, Spaw
 from node_agent.protocol.errors import USAGE
 from node_agent.system.process import processes, resources
 from node_agent.system.process.ownership import Snapshot
-from node_agent.workers.roster import Worker
+from node_agent.workers.listing import Worker
 
 _GIB = 1 << 30
 _GROWING_SECONDS = 120

@@ -1,4 +1,4 @@
-"""Waking a resting worker. It counted against no limit, so it passes a spawn's gates again."""
+"""Waking a worker that was done. It counted against no limit, so it must be admitted again."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,19 +9,19 @@ from node_agent.protocol.agents import Send
 from node_agent.protocol.dispatch import MAX_WORKERS, ProbeReport
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.context import Context
-from node_agent.workers import roster
+from node_agent.workers import listing
 from node_agent.workers.admission import capacity, leases, memory
 from node_agent.workers.admission.lease_files import LeaseFiles
+from node_agent.workers.listing import Worker
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.roster import Worker
 
 
 @contextmanager
 def admitted(job: Job, request: Send, context: Context) -> Iterator[None]:
-    """Raise if the worker is resting and a gate refuses it. Mark it as awake inside the block."""
+    """Raise if the worker was done and a gate refuses it. Mark it as awake inside the block."""
     with registry.admission():
         worker = Worker(job)
-        if worker.record and worker.is_resting:
+        if worker.record and worker.is_done_and_idle:
             try:
                 _pass_gates(worker, worker.record, request, context)
             except OrcaError as error:
@@ -32,7 +32,7 @@ def admitted(job: Job, request: Send, context: Context) -> Iterator[None]:
 
 
 def _pass_gates(worker: Worker, record: WorkerRecord, request: Send, context: Context) -> None:
-    node, workers = context.settings.name, roster.live()
+    node, workers = context.settings.name, listing.live()
     limits = leases.Limits(context.settings)
     files = LeaseFiles(record.worktree.common_dir, context.settings.tmux)
     limits.require_room(leases.holders(workers, [files]), record.provider, record.backend)

@@ -10,8 +10,8 @@ from node_agent.protocol.answers import QUESTION_NOT_OPEN
 from node_agent.system.store.text import printable
 from node_agent.workers.agents import menus, secrets
 from node_agent.workers.agents.backends.base import Backend
+from node_agent.workers.agents.keyboard import wait_for
 from node_agent.workers.agents.menus import Menu, Selection
-from node_agent.workers.agents.typist import wait_for
 
 _REDRAW_SECONDS = 5
 # Input that arrives together is read as one paste.
@@ -19,7 +19,7 @@ _BETWEEN_KEYS_SECONDS = 0.2
 
 
 class Dialog:
-    """Use it inside `Typist.at_keyboard`, during which the agent opens no new dialog."""
+    """Use it inside `Keyboard.locked`, during which the agent opens no new dialog."""
 
     def __init__(self, job: Job, backend: Backend) -> None:
         self._job = job

@@ -7,7 +7,7 @@ import msgspec
 
 from node_agent.jobs.registry import Job
 from node_agent.system.store import locks
-from node_agent.workers.agents import failures, outbox, secrets, state, turns
+from node_agent.workers.agents import failures, pending_message, secrets, state, turns
 from node_agent.workers.agents.state import State
 
 # Shorter than the time that the agents allow a hook.
@@ -39,7 +39,7 @@ def record(job: Job, data: bytes, sender: int) -> None:
     event = _decode(data)
     if event.hook_event_name == "PreToolUse":
         # No tool starts while a message is being typed, so its Enter cannot land in a new dialog.
-        with locks.locked(outbox.typing_lock(job), _TYPING_SECONDS):
+        with locks.locked(pending_message.typing_lock(job), _TYPING_SECONDS):
             return
     with state.change(job) as known:
         if _is_ours(known, event, sender):
@@ -99,7 +99,9 @@ def _apply(job: Job, known: State, event: _Event) -> None:
 
 def _note_submission(known: State, event: _Event) -> None:
     """Note a message without confirming it, because a hook of the user's may still block it."""
-    message = known.latest_with(outbox.fingerprint(event.prompt)) if known.messages else None
+    message = (
+        known.latest_with(pending_message.fingerprint(event.prompt)) if known.messages else None
+    )
     known.hooks_run = True
     was_blocked = message.blocked if message else known.error and not known.task_delivered
     if was_blocked:

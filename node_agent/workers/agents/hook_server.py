@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from node_agent.jobs.registry import Job
 from node_agent.system.store import durable
-from node_agent.workers.agents import hook, hook_events, outbox
+from node_agent.workers.agents import hook, hook_events, pending_message
 
 # An event holds a whole prompt or a tool's whole input, escaped as JSON.
 MAX_REQUEST_BYTES = 64 << 20
@@ -76,10 +76,10 @@ class HookServer:
         if kind == hook.EVENT:
             hook_events.record(self._job, body, int(argument))
         elif kind == hook.WRITTEN:
-            outbox.mark_written(self._job)
+            pending_message.mark_written(self._job)
         elif kind == hook.EDIT:
-            if (message := outbox.take(self._job, body)) is not None:
+            if (message := pending_message.take(self._job, body)) is not None:
                 return hook.REPLACE + message
-            if outbox.was_just_offered(self._job):
+            if pending_message.was_just_offered(self._job):
                 return hook.LEAVE
         return b""

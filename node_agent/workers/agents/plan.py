@@ -50,7 +50,7 @@ class StoredSpec(Struct, kw_only=True, omit_defaults=True):
     resume: bool = False
 
 
-class Plan(durable.Record):
+class AgentPlan(durable.Record):
     """The contents of agent-plan.json. Read the worker's options from `options`."""
 
     spec: StoredSpec
@@ -61,7 +61,9 @@ class Plan(durable.Record):
     more_options: dict[str, Any] = {}
 
     @classmethod
-    def of(cls, options: SpawnOptions, workspace: Workspace, conversation: str | None) -> "Plan":
+    def of(
+        cls, options: SpawnOptions, workspace: Workspace, conversation: str | None
+    ) -> "AgentPlan":
         stored = {field.name for field in declared(type(options)) if field.option.stored}
         rest = {name: value for name, value in chosen(options).items() if name in stored}
         spec = {name: rest.pop(name) for name in StoredSpec.__struct_fields__ if name in rest}
@@ -87,8 +89,8 @@ class Plan(durable.Record):
         return structs.replace(given, **kept)
 
 
-def read_plan(job: Job) -> Plan:
-    plan = job.read(PLAN_FILE, Plan)
+def read_plan(job: Job) -> AgentPlan:
+    plan = job.read(PLAN_FILE, AgentPlan)
     if plan is None:
         raise STATE_UNREADABLE(f"{job.path(PLAN_FILE)} is missing", "Stop the job, and spawn anew.")
     return plan

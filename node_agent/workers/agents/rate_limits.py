@@ -8,8 +8,8 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.store import durable, host, locks
 from node_agent.workers.agents import failures, state
+from node_agent.workers.agents.keyboard import Keyboard, wait_for
 from node_agent.workers.agents.plan import read_plan
-from node_agent.workers.agents.typist import Typist, wait_for
 
 CONTINUE = "The provider's rate limit stopped your last turn. Continue where you left off."
 _STAGGER_SECONDS = 5
@@ -28,11 +28,11 @@ def is_due(known: state.State) -> bool:
     return known.activity == "rate_limited" and (known.retry_at or 0) <= time.time()
 
 
-def recover(job: Job, typist: Typist) -> None:
+def recover(job: Job, keyboard: Keyboard) -> None:
     spec = read_plan(job).options
     if not take_turn(spec.api_provider or f"backend:{spec.backend}"):
         return
-    with typist.at_keyboard():
+    with keyboard.locked():
         with state.change(job) as known:
             if not is_due(known):  # Someone has sent it a message meanwhile.
                 return
@@ -40,12 +40,12 @@ def recover(job: Job, typist: Typist) -> None:
             known.retry_at = failures.retry_time(known.stalls + 1, None, time.time())
         terminal = runners.terminal_of(job)
         screen = terminal.screen()
-        offer = typist.backend.spec.limit_dialog
-        if offer and typist.backend.shows_dialog(screen) and re.search(offer, screen):
+        offer = keyboard.backend.spec.limit_dialog
+        if offer and keyboard.backend.shows_dialog(screen) and re.search(offer, screen):
             terminal.press("Escape")
-            wait_for(lambda: not typist.backend.shows_dialog(terminal.screen()), _BOX_SECONDS)
-        typist.fill(CONTINUE, _BOX_SECONDS)
-        typist.submit(CONTINUE)
+            wait_for(lambda: not keyboard.backend.shows_dialog(terminal.screen()), _BOX_SECONDS)
+        keyboard.fill(CONTINUE, _BOX_SECONDS)
+        keyboard.submit(CONTINUE)
 
 
 def take_turn(provider: str) -> bool:

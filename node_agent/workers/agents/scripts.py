@@ -4,7 +4,7 @@ import shlex
 
 from node_agent.jobs.registry import Job
 from node_agent.system.store import build, durable
-from node_agent.workers.agents import hook, outbox
+from node_agent.workers.agents import hook, pending_message
 
 HOOK_SCRIPT = "bin/orca-hook"
 _EDITOR = "orca-editor"
@@ -14,13 +14,14 @@ def install(job: Job, hook_directory: str, env: dict[str, str]) -> None:
     """Write both scripts, and make ours the editor in `env`."""
     python = shlex.join(build.entry_argv("hook"))
     directory = shlex.quote(hook_directory)
+    typing_flag = shlex.quote(pending_message.typing_flag(job))
     own_editor = env.get("VISUAL") or env.get("EDITOR") or "vi"
     # What a hook prints enters the model's context, and its exit code can block the agent.
     _write(
         job,
         HOOK_SCRIPT,
         "exec >/dev/null 2>&1",
-        f'[ "$1" = PreToolUse ] && [ ! -e {shlex.quote(outbox.typing_flag(job))} ] && exec cat',
+        f'[ "$1" = PreToolUse ] && [ ! -e {typing_flag} ] && exec cat',
         f'{python} event {directory} "$PPID"',
         "exit 0",
     )

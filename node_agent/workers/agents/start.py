@@ -24,8 +24,8 @@ from node_agent.workers.agents import (
     state,
 )
 from node_agent.workers.agents.backends import claude_settings
-from node_agent.workers.agents.plan import PLAN_FILE, PROMPT_FILE, Plan, Workspace, read_plan
-from node_agent.workers.agents.typist import wait_for
+from node_agent.workers.agents.keyboard import wait_for
+from node_agent.workers.agents.plan import PLAN_FILE, PROMPT_FILE, AgentPlan, Workspace, read_plan
 
 _OUR_VARIABLES = ("WORKER_SESSION_CONTEXT", "ORCA_TASK_FILE")
 
@@ -120,7 +120,7 @@ def prepare(
     if backend.spec.task_from in ("keyboard", "stdin"):
         durable.write_file(job.path(PROMPT_FILE), prompt.encode(), sync=False)
     secrets.store(job, secrets.Secrets(_provider(spec, context), spec.remote_env))
-    durable.write_json(job.path(PLAN_FILE), Plan.of(spec, workspace, conversation))
+    durable.write_json(job.path(PLAN_FILE), AgentPlan.of(spec, workspace, conversation))
     with state.change(job) as known:
         known.task_offered = backend.spec.task_from != "keyboard"
         known.task_delivered = backend.spec.task_from == "files"

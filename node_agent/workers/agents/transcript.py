@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from node_agent.jobs.registry import Job
-from node_agent.workers.agents import failures, outbox, secrets, state, turns
+from node_agent.workers.agents import failures, pending_message, secrets, state, turns
 from node_agent.workers.agents.state import State
 
 _LAG_SECONDS = 5
@@ -95,7 +95,7 @@ def _apply(job: Job, known: State, event: Event) -> None:
     """Apply one event without undoing what a later hook has said: hooks run ahead of it."""
     if isinstance(event, Accepted):
         known.task_delivered |= known.task_offered
-        if message := known.latest_with(outbox.fingerprint(event.text)):
+        if message := known.latest_with(pending_message.fingerprint(event.text)):
             message.confirmed = True
         if not known.hooks_run:
             turns.begin(known, event.turn)
@@ -116,7 +116,7 @@ def _apply(job: Job, known: State, event: Event) -> None:
 def _record_block(job: Job, known: State, event: Blocked) -> None:
     # Claude Code does not wait for our hook once another has refused, so ours may come later.
     is_current = event.turn in (None, known.turn) and event.at > (known.since or 0) - _LAG_SECONDS
-    message = known.latest_with(outbox.fingerprint(event.text)) if event.text else None
+    message = known.latest_with(pending_message.fingerprint(event.text)) if event.text else None
     if message is None and is_current and known.turn_message:
         message = known.message(known.turn_message)
     why = f": {event.reason}" if event.reason else ""

@@ -29,12 +29,12 @@ from node_agent.workers.agents.backends.base import Start
 from node_agent.workers.agents.history.progress import ProgressWriter
 from node_agent.workers.agents.hook_server import HookServer
 from node_agent.workers.agents.key_mask import store_fingerprints
+from node_agent.workers.agents.keyboard import Keyboard, wait_for
 from node_agent.workers.agents.plan import PROMPT_FILE, read_plan, read_prompt
 from node_agent.workers.agents.tmux_faults import TmuxFaults
-from node_agent.workers.agents.typist import Typist, wait_for
 
 # An interface that is still starting ignores the key, so it is pressed again soon.
-_KNOCK_SECONDS = 1
+_EDITOR_KEY_SECONDS = 1
 _CONFIRM_SECONDS = 3
 _HELP_SECONDS = 60
 
@@ -49,8 +49,8 @@ class _AgentWatcher:
         self._job = job
         self._on_tick = on_tick
         self._plan = read_plan(job)
-        self._typist = Typist(job)
-        self._backend = self._typist.backend
+        self._keyboard = Keyboard(job)
+        self._backend = self._keyboard.backend
         self._first_message: str | None = None
         self._keys: list[str] = []
         self._env: dict[str, str] = {}
@@ -120,7 +120,7 @@ class _AgentWatcher:
             self._follow_transcript()
             known = observe.refresh(self._job, self._backend)
             if rate_limits.is_due(known):
-                rate_limits.recover(self._job, self._typist)
+                rate_limits.recover(self._job, self._keyboard)
             elif known.task_delivered:
                 self._first_message = None
                 if not self._backend.reports_activity:
@@ -144,23 +144,23 @@ class _AgentWatcher:
         return known
 
     def _type_task(self, known: state.State) -> None:
-        job, typist = self._job, self._typist
-        message = self._first_message = self._first_message or typist.as_message(read_prompt(job))
+        job, keyboard = self._job, self._keyboard
+        message = self._first_message = self._first_message or keyboard.as_message(read_prompt(job))
         if known.task_offered:
-            typist.submit_again(message)
+            keyboard.submit_again(message)
             return
-        if not wait_for(self._may_be_ready, _KNOCK_SECONDS):
+        if not wait_for(self._may_be_ready, _EDITOR_KEY_SECONDS):
             return
-        with typist.at_keyboard():
+        with keyboard.locked():
             # A tmux that takes no input must fail before the task counts as offered.
             runners.terminal_of(job).require_input()
-            typist.fill(message, _KNOCK_SECONDS)
+            keyboard.fill(message, _EDITOR_KEY_SECONDS)
             with state.change(job) as known:
                 known.task_offered = True
                 if not self._backend.reports_activity:  # It will never say so itself.
                     known.task_delivered = True
                     known.become("unknown")
-            typist.submit(message)
+            keyboard.submit(message)
         wait_for(lambda: self._follow_transcript().task_delivered, _CONFIRM_SECONDS)
 
     def _may_be_ready(self) -> bool:

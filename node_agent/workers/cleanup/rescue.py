@@ -24,12 +24,12 @@ from node_agent.workers import orca_app, report
 from node_agent.workers import record as worker_records
 from node_agent.workers.cleanup import ignored_files, leftovers, occupants, snapshot
 from node_agent.workers.cleanup.snapshot import Snapshot, Tip
+from node_agent.workers.listing import Worker
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups
 from node_agent.workers.repos.cleanups import CleanupRecord, StoredOutcome, StoredRef
 from node_agent.workers.repos.worktrees import Worktree
 from node_agent.workers.results import work
-from node_agent.workers.roster import Worker
 
 _ORIGIN_SECONDS = 20
 
@@ -72,7 +72,7 @@ def rescue(job: Job, record: WorkerRecord, request: Rescue, context: Context) ->
     elsewhere = [*request.holds, *filter(None, merged)]
     try:
         with slow_steps.on_node(context, f"reading the files in {worktree.path}"):
-            (_plan if request.dry_run else _secure)(record, journal, elsewhere)
+            (_preview if request.dry_run else _secure)(record, journal, elsewhere)
     except (OrcaError, OSError) as error:
         raise failed(record, error) from error
     return outcome.as_reply()
@@ -175,7 +175,7 @@ def _take_snapshot(record: WorkerRecord, outcome: StoredOutcome) -> Snapshot:
         return Snapshot(snapshot.surviving_commits(record.worktree), warnings=[warning])
 
 
-def _plan(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) -> None:
+def _preview(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) -> None:
     worktree, outcome = record.worktree, journal.outcome
     try:
         if os.path.isdir(worktree.common_dir):

@@ -17,6 +17,7 @@ from node_agent.protocol.dispatch import SETUP_SECONDS
 from node_agent.protocol.errors import NOT_FOUND, OrcaError
 from node_agent.system.context import Context
 from node_agent.system.store import locks
+from node_agent.workers.listing import Worker
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups, git_hooks
 from node_agent.workers.repos.login_git import LoginGit
@@ -24,7 +25,6 @@ from node_agent.workers.repos.populate import Population
 from node_agent.workers.repos.scratch_checkout import scratch_checkout
 from node_agent.workers.repos.worktrees import Worktree
 from node_agent.workers.results import verifications
-from node_agent.workers.roster import Worker
 
 _OUTPUT_CHARS = 8000
 _LOCK_SECONDS = 3600

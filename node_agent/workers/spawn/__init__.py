@@ -19,8 +19,8 @@ from node_agent.system.context import Context
 from node_agent.workers import orca_app, record, repeats
 from node_agent.workers.admission import leases
 from node_agent.workers.agents.start import await_delivery
+from node_agent.workers.listing import Worker
 from node_agent.workers.repos import worktrees
-from node_agent.workers.roster import Worker
 from node_agent.workers.spawn import starting
 from node_agent.workers.spawn.admitting import Admission, AlreadySpawnedError
 from node_agent.workers.spawn.authorising import AuthorisedSpawn, authorise

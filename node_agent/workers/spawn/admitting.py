@@ -7,12 +7,12 @@ from node_agent.protocol import dispatch
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.repos import remote_branch
 from node_agent.system.tools.git import Checkout
-from node_agent.workers import record, repeats, roster
+from node_agent.workers import listing, record, repeats
 from node_agent.workers.admission import authority, capacity, leases, memory
 from node_agent.workers.admission.lease_files import LeaseFiles
 from node_agent.workers.agents import backends
+from node_agent.workers.listing import Worker
 from node_agent.workers.repos import worktrees
-from node_agent.workers.roster import Worker
 from node_agent.workers.spawn.authorising import AuthorisedSpawn
 
 
@@ -47,9 +47,9 @@ class Admission:
     def admit(self, job: Job) -> record.WorkerRecord:
         """Refuse, or write the worker's record and take its lease. Hold the admission lock."""
         request, backend = self.request, self.options.backend
-        self.previous = roster.named(request.session)
+        self.previous = listing.named(request.session)
         worktree = self._resumed_worktree() if self.options.resume else self._new_worktree(job)
-        workers = roster.live()
+        workers = listing.live()
         if request.active_session_cap is not None:
             by_hand, cap = request.hand_started_sessions, request.active_session_cap
             capacity.require_session_room(self.node, by_hand, workers, cap)

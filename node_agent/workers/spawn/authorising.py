@@ -7,10 +7,10 @@ from msgspec import Struct, structs
 from node_agent.protocol.dispatch import Spawn
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.context import Context
-from node_agent.workers import roster
+from node_agent.workers import listing
 from node_agent.workers.admission import authority
 from node_agent.workers.agents import command_forms, identity, start
-from node_agent.workers.agents.plan import PLAN_FILE, Plan
+from node_agent.workers.agents.plan import PLAN_FILE, AgentPlan
 from node_agent.workers.repos import base, supplies
 from node_agent.workers.spawn.source import Source
 
@@ -60,6 +60,6 @@ def _fetch_base(request: Spawn, source: Source, context: Context) -> list[str]:
 
 def _with_kept_options(request: Spawn) -> SpawnOptions:
     """A resumed worker keeps each option that is not given again; above all, whose key it uses."""
-    previous = roster.named(request.session) if request.options.resume else None
-    plan = previous.job.read(PLAN_FILE, Plan) if previous else None
+    previous = listing.named(request.session) if request.options.resume else None
+    plan = previous.job.read(PLAN_FILE, AgentPlan) if previous else None
     return plan.options_for_resume(request.options) if plan else request.options

@@ -13,7 +13,7 @@ from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.workers.agents import screens, transcript
 from node_agent.workers.agents.history.format import HistoryFormat
 from node_agent.workers.agents.menus import MenuStyle
-from node_agent.workers.agents.plan import Plan
+from node_agent.workers.agents.plan import AgentPlan
 from node_agent.workers.agents.scripts import HOOK_SCRIPT
 from node_agent.workers.agents.secrets import Provider
 from node_agent.workers.agents.state import State
@@ -39,7 +39,7 @@ class Start(Struct):
     """What a backend is given when the supervisor is about to start its program."""
 
     job: Job
-    plan: Plan
+    plan: AgentPlan
     provider: Provider | None
     # The program's environment, which the backend may change.
     env: dict[str, str]
@@ -92,7 +92,7 @@ class Backend:
         """Bring `state` up to date with what no hook reports. It is called every second."""
 
     def find_conversation(
-        self, plan: Plan, env: Mapping[str, str], started_at: float
+        self, plan: AgentPlan, env: Mapping[str, str], started_at: float
     ) -> Conversation | None:
         """Find the worker's conversation with no help from hooks, which may be turned off."""
         return None

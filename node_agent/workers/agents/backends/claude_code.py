@@ -29,7 +29,7 @@ from node_agent.workers.agents.backends.base import (
 )
 from node_agent.workers.agents.history.format import HistoryFormat
 from node_agent.workers.agents.menus import MenuStyle
-from node_agent.workers.agents.plan import Plan
+from node_agent.workers.agents.plan import AgentPlan
 from node_agent.workers.agents.secrets import Provider, chooses_provider
 from node_agent.workers.agents.state import State
 
@@ -122,7 +122,7 @@ class Driver(Backend):
             state.background_tasks = ["a shell command"]
 
     def find_conversation(
-        self, plan: Plan, env: Mapping[str, str], started_at: float
+        self, plan: AgentPlan, env: Mapping[str, str], started_at: float
     ) -> Conversation | None:
         return claude_files.find_conversation(env, plan.workspace.worktree, started_at)
 

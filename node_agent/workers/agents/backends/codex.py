@@ -23,7 +23,7 @@ from node_agent.workers.agents.backends.base import (
 )
 from node_agent.workers.agents.history.format import HistoryFormat
 from node_agent.workers.agents.menus import MenuStyle
-from node_agent.workers.agents.plan import Plan
+from node_agent.workers.agents.plan import AgentPlan
 from node_agent.workers.agents.secrets import Provider
 from node_agent.workers.agents.state import State
 
@@ -125,7 +125,7 @@ class Driver(Backend):
                 state.become("working")
 
     def find_conversation(
-        self, plan: Plan, env: Mapping[str, str], started_at: float
+        self, plan: AgentPlan, env: Mapping[str, str], started_at: float
     ) -> Conversation | None:
         worktree = plan.workspace.worktree
         found = plan.conversation or codex_transcript.conversation_in(env, worktree, started_at)

@@ -13,7 +13,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import processes
 from node_agent.system.store import durable, locks
 from node_agent.system.store.text import printable
-from node_agent.workers.agents import backends, instructions, outbox, screens, state
+from node_agent.workers.agents import backends, instructions, pending_message, screens, state
 from node_agent.workers.agents.backends.base import Keys
 from node_agent.workers.agents.plan import read_plan
 
@@ -40,8 +40,8 @@ def wait_for(condition: Callable[[], object], seconds: float) -> bool:
     return True
 
 
-class Typist:
-    """Inside `at_keyboard`: `fill`, then note in the state that it is being sent, then `submit`."""
+class Keyboard:
+    """Types into one agent. Inside `locked`, call `fill`, record the message, then `submit`."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -51,9 +51,9 @@ class Typist:
         self._uses_editor = self.backend.spec.input_by == "editor"
 
     @contextmanager
-    def at_keyboard(self) -> Iterator[None]:
-        flag = outbox.typing_flag(self._job)
-        with locks.locked(outbox.typing_lock(self._job), _LOCK_SECONDS):
+    def locked(self) -> Iterator[None]:
+        flag = pending_message.typing_flag(self._job)
+        with locks.locked(pending_message.typing_lock(self._job), _LOCK_SECONDS):
             durable.write_file(flag, b"", sync=False)
             try:
                 yield
@@ -91,13 +91,13 @@ class Typist:
             return
         job = self._job
         keys = self._keys()
-        outbox.offer(job, message)
+        pending_message.offer(job, message)
         try:
             self._terminal.press(*keys.open_editor)
-            wait_for(lambda: outbox.is_taken(job), seconds)
+            wait_for(lambda: pending_message.is_taken(job), seconds)
         finally:
-            withdrawn = outbox.withdraw(job)
-        if withdrawn or not wait_for(lambda: outbox.is_taken(job), _DRAW_SECONDS):
+            withdrawn = pending_message.withdraw(job)
+        if withdrawn or not wait_for(lambda: pending_message.is_taken(job), _DRAW_SECONDS):
             raise self._not_listening("did not open its input box")
         # Keys that are pressed before the agent has its terminal back are thrown away.
         wait_for(lambda: self._shows_end_of(message), _DRAW_SECONDS)
@@ -116,7 +116,7 @@ class Typist:
 
     def submit_again(self, message: str) -> None:
         """Press Enter once more, if the agent has left `message` in its input box."""
-        with self.at_keyboard(), suppress(OrcaError):
+        with self.locked(), suppress(OrcaError):
             self.refuse_dialog()
             if self._shows_end_of(message):
                 self._terminal.press(*self._keys().submit)

@@ -34,13 +34,13 @@ class Worker:
         return report.read(self.record, self.agent) if self.record else report.Report()
 
     @property
-    def is_resting(self) -> bool:
+    def is_done_and_idle(self) -> bool:
         """Whether it is done and idle. It can take a follow-up, but counts against no limit."""
         return self.agent.activity == "idle" and self.report.status == "done"
 
     @property
     def holds_slot(self) -> bool:
-        return self.verdict.is_live and not self.is_resting
+        return self.verdict.is_live and not self.is_done_and_idle
 
     @property
     def holds_name(self) -> bool:
