@@ -55,7 +55,7 @@ def test_the_manuals_sweep_runs_each_value_on_a_free_gpu(pm, node):
 
     ran = re.findall(r"succeeded lr (\S+) on (\S+)", shown)
     assert sorted(rate for rate, _ in ran) == ["1e-3", "1e-4", "3e-3", "3e-4"]
-    assert {gpu for _, gpu in ran} == {"GPU-1", "GPU-2"}
+    assert {gpu for _, gpu in ran} == {"1", "2"}
 
 
 def test_the_manuals_fleet_example_queues_for_a_gpu(pm, node):

@@ -78,7 +78,7 @@ def test_the_pm_fills_in_a_pull_request_that_the_node_cannot_see(remote_worker):
     worker = remote_worker
     gh.install(worker.pm, gh.pull(9, "MERGED", worker.branch, worker.commit({"a": "x"})))
     status = worker.status(detail="full")
-    pull_requests.fill_in(status)
+    pull_requests.fill_in([status])
     assert (status.pr_state, status.pr_number, status.pr_problem) == ("merged", 9, None)
 
 

@@ -183,11 +183,14 @@ class _Supervisor:
         """Return the exit record, or None while a stop waits for the job's other processes."""
         if not self._is_being_stopped():
             return ending.exited(exit_code, self._remaining())
-        quiet = time.monotonic() - self._reaped_at > _QUIET_AFTER_STOP_SECONDS
-        if not quiet or self._remaining():
+        if not self._is_quiet() or self._remaining():
             return None
-        self._reap()  # The last of them may have exited during that look.
-        return ending.stopped([])
+        # One that exited during that look may have left a fork that the look missed.
+        self._reap()
+        return ending.stopped([]) if self._is_quiet() else None
+
+    def _is_quiet(self) -> bool:
+        return time.monotonic() - self._reaped_at > _QUIET_AFTER_STOP_SECONDS
 
     def _is_being_stopped(self) -> bool:
         return self._stopping or self._job.has(records.STOP)
