@@ -128,6 +128,11 @@ def table() -> dict[int, Process]:
     return found
 
 
+def children(pid: int) -> list[int]:
+    """List the children of a process's main thread, without a scan. Only Linux can tell."""
+    return list(map(int, read_proc(pid, f"task/{pid}/children").split())) if HAS_PROC else []
+
+
 def user_id(pid: int) -> int | None:
     if HAS_PROC:
         ids = read_proc(pid, "status").partition(b"\nUid:")[2].split(maxsplit=1)

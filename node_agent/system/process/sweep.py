@@ -15,6 +15,7 @@ from node_agent.system.process.signal_order import SignalOrder
 # Freeing a few hundred gigabytes takes a killed process this long.
 KILL_SECONDS = 15.0
 _LONGEST_PAUSE = 0.1
+_CHASE_SECONDS = 0.3
 # A program may be waiting for a process that is held back, so none is held past this share of
 # the grace period.
 _LONGEST_HOLD = 0.9
@@ -55,6 +56,8 @@ def sweep(
     snapshot = Snapshot()
     members = known.look(snapshot)
     seen = {process.pin for process in members.owned}
+    # Once the supervisor has exited, nothing shows that such a daemon came from the job.
+    spared = {process.pin: process for process in members.spared}
     if send_term:
         # Only once, and not to what starts later: that may be the checkpoint being written.
         sender.begin(known, members, snapshot)
@@ -67,16 +70,35 @@ def sweep(
         snapshot = Snapshot()
         members = known.look(snapshot)
         seen.update(process.pin for process in members.owned)
+        spared |= {process.pin: process for process in members.spared}
         empty_looks = 0 if members.owned else empty_looks + 1
         sender.release(members)
         if time.monotonic() >= grace_ends:
             _signal(known, members, snapshot, signal.SIGKILL)
+            has_escaped = killed and any(p.group not in killed for p in members.owned)
+            if has_escaped and known.reaper:
+                _kill_adopted(known, known.reaper)
             killed.update(process.group for process in members.owned)
             nap = 0.002 if time.monotonic() < grace_ends + 2 else _LONGEST_PAUSE
     # For one that hops from pid to pid faster than a scan can see.
     _signal(known, members, snapshot, signal.SIGKILL)
     ended = len(seen) - len(members.owned)
-    return Swept(ended, sorted(killed), describe(members.owned), describe(members.spared))
+    still_running = [process for pin, process in spared.items() if processes.is_alive(pin)]
+    return Swept(ended, sorted(killed), describe(members.owned), describe(still_running))
+
+
+def _kill_adopted(known: Ownership, reaper: Pin) -> None:
+    """For a moment, kill each of the job's processes as soon as `reaper` adopts it.
+
+    A process that forks and exits in a loop outruns every scan of a busy machine. But each of its
+    forks is adopted by the reaper, whose children can be listed at once.
+    """
+    deadline = time.monotonic() + _CHASE_SECONDS
+    while processes.is_alive(reaper) and time.monotonic() < deadline:
+        adopted = processes.look_at_all([reaper.pid, *processes.children(reaper.pid)])
+        for process in known.look(Snapshot(adopted)).owned:
+            processes.send(process.pin, signal.SIGKILL)
+        time.sleep(0.0005)
 
 
 class _Sender:
