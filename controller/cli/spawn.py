@@ -8,33 +8,45 @@ from controller.cli import output, placing
 from controller.cli.common import Cli, command
 from controller.fleet.placement import Placed
 from node_agent.protocol.dispatch import Spawned
+from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system import option_flags, tasks
 
 _EXAMPLES = [
-    "orca-ctl spawn -n gpu1 --session fix --branch fix --worker-backend claude-code \\\n"
-    "    --prompt-file task.md --trust-worktree --verify-cmd 'pytest -q'",
-    "orca-ctl spawn -n gpu1 --session fmt --branch fmt --worker-backend custom \\\n"
-    "    --command 'ruff format && git commit -am Format'",
-    "orca-ctl spawn -n auto --queue 600 --session docs --branch docs --worker-backend codex \\\n"
-    "    --prompt 'Document the parser'",
-    "orca-ctl spawn --session fix --resume",
+    "orca-ctl spawn fix 'Fix the flaky login test'",
+    "orca-ctl spawn fix -n gpu1 --worker-backend claude-code --prompt-file task.md \\\n"
+    "    --trust-worktree --verify-cmd 'pytest -q'",
+    "orca-ctl spawn fmt --worker-backend custom --command 'ruff format && git commit -am Format'",
+    "orca-ctl spawn docs 'Document the parser' -n auto --queue 600",
+    "orca-ctl spawn fix --resume",
 ]
 
 
 @command(examples=_EXAMPLES)
 @click.argument("session")
+@click.argument("task", required=False)
 @click.option("--prompt-file", metavar="FILE", help="The task, from a UTF-8 file or - for stdin.")
 @option_flags.of(SpawnOptions)
 @placing.queue_option
 @click.option("--fallback-local", is_flag=True, help="Use this machine if the node is unreachable.")
-def spawn(cli: Cli, session: str, prompt_file: str | None, **options: Any) -> None:
-    """Put a coding agent to work in its own worktree and tmux session.
+def spawn(
+    cli: Cli, session: str, task: str | None, prompt_file: str | None, **options: Any
+) -> None:
+    """Put a coding agent to work on TASK, in its own worktree and tmux session.
+
+    The node, the agent and trust default to `defaults` in your config. The repository's
+    .orca-fleet.toml can give the agent too, and the set-up and verify commands.
 
     Repeating the same command is safe: it returns the first worker. `-n auto` picks the node, and
     the provider if none is named, by free leases, quota and load.
     """
-    options["prompt"] = tasks.given(options["prompt"], prompt_file)
+    if task is not None and (options["prompt"], prompt_file) != (None, None):
+        raise USAGE("the task was given twice", "Give one of TASK, --prompt and --prompt-file.")
+    if task is not None and not task.strip():
+        raise USAGE("TASK is empty", "Write the task there, or leave it out.")
+    if task == "-":
+        task, prompt_file = None, "-"
+    options["prompt"] = tasks.given(task or options["prompt"], prompt_file)
     placed = cli.fleet().spawn(session, node=cli.node, **option_flags.given(options))
     show(cli, placed, has_task=bool(options["prompt"]))
 

@@ -39,10 +39,10 @@ class WorkerClient(Client):
     def spawn(
         self,
         session: str,
-        *,
-        branch: str,
-        backend: str,
         prompt: str = "",
+        *,
+        branch: str = "",
+        backend: str = "",
         command: str | None = None,
         api_provider: str | None = None,
         model: str | None = None,
@@ -59,23 +59,24 @@ class WorkerClient(Client):
     ) -> Spawned:
         """Put a coding agent to work on `prompt`, in a new worktree on `node-<node>/<branch>`.
 
-        The repository is `local_project`, or else the current directory's. Repeating a spawn
-        returns its first worker. `resume` restarts an ended worker in the worktree that it had.
+        The repository is `local_project`, or else the current directory's. `branch` defaults to
+        the session; the backend, trust and verify commands to the config and the project file.
+        Repeating a spawn returns its first worker. `resume` restarts an ended worker in the
+        worktree that it had.
         """
         from controller.state import ledger
-        from controller.workers.order import Order
         from controller.workers.spawn import spawn
         from node_agent.protocol.names import session_in
         from node_agent.protocol.options import from_arguments
         from node_agent.protocol.spawn_options import SpawnOptions
-        from node_agent.system.config.policy import backend_named
 
-        if resume:
-            entry = ledger.find(session)
-            session = entry.session if entry else session_in(session)
         options = from_arguments(SpawnOptions, locals())
-        options.backend = backend_named(backend)
-        return spawn(self._connection, Order(session, options), self._once_shown)
+        if resume and (before := ledger.find(session)):
+            options.branch = branch or before.branch
+            options.backend = backend or before.worker_backend
+            options.local_project = local_project or before.project
+        session = session_in(session) if resume else session
+        return spawn(self._connection, session, options, self._once_shown)
 
     def leases(self) -> LeaseList:
         """List who holds the node's provider leases, and how much room each provider has."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from controller.ssh import LOCAL, NODE_NAME, SSH_ALIAS, Endpoint
-from node_agent.protocol.config import NodeEntry, PmConfig, Project
+from node_agent.protocol.config import Defaults, NodeEntry, PmConfig, Project
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system.config import user_json
@@ -14,6 +14,11 @@ from node_agent.system.store import paths
 def nodes() -> dict[str, NodeEntry]:
     loaded = user_json.read(paths.config_file(), PmConfig)
     return loaded.remote_nodes if loaded else {}
+
+
+def defaults() -> Defaults:
+    loaded = user_json.read(paths.config_file(), PmConfig)
+    return loaded.defaults if loaded else Defaults()
 
 
 def known_nodes() -> list[str]:

@@ -103,6 +103,7 @@ class Fleet:
     def spawn(
         self,
         session: str,
+        prompt: str = "",
         *,
         node: str | None = "auto",
         queue_seconds: float = 0,
@@ -112,25 +113,28 @@ class Fleet:
         """Start a worker on `node`. `options` are those of `Node.spawn`.
 
         "auto" picks the node, and the provider if none is named, by free leases, quota and load.
-        None means the only node. If no node has room, it retries for up to `queue_seconds`.
-        `fallback_local` uses this machine if the node is unreachable. With `resume=True`, the
-        node, branch, backend and repository default to those that the worker had.
+        None means `defaults.node`, or the only node. If no node has room, it retries for up to
+        `queue_seconds`. `fallback_local` uses this machine if the node is unreachable. With
+        `resume=True`, the node, branch, backend and repository are by default the worker's own.
         """
+        from controller import repository
         from controller.client.placement import PlacementClient
         from controller.fleet.placement import workers
         from controller.state import ledger
+        from controller.workers.spawn_defaults import node_and_backend
 
         if options.get("resume") and (before := ledger.find(session)):
             node = node or before.node
-            options["branch"] = options.get("branch") or before.branch
             options["backend"] = options.get("backend") or before.worker_backend
             options["local_project"] = options.get("local_project") or before.project
-        for name, flag in (("branch", "--branch"), ("backend", "--worker-backend")):
-            if options.get(name) is None:
-                raise USAGE(f"Missing option '{flag}'.", "See `orca-ctl spawn --help`.")
+        project = repository.require(options.get("local_project"))
+        node, options["backend"] = node_and_backend(
+            node, options.get("backend"), project, self._named
+        )
         return workers.spawn(
-            self._only_node() if node is None else node,
+            node,
             session,
+            prompt=prompt,
             among=self._named,
             queue_seconds=queue_seconds,
             fallback_local=fallback_local,

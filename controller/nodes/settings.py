@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from msgspec import field
+
 from controller import config, repository
-from node_agent.protocol.config import NodeConfig, NodeEntry, Project
+from node_agent.protocol.config import Defaults, NodeConfig, NodeEntry, Project
 from node_agent.protocol.provision import Setting
 from node_agent.system.config import config_keys, user_json
 from node_agent.system.config.config_keys import Key
@@ -14,6 +16,7 @@ class _WholeFile(NodeConfig):
     """The config file with both sides' keys, since one machine can be a PM and a node."""
 
     remote_nodes: dict[str, NodeEntry] = {}
+    defaults: Defaults = field(default_factory=Defaults)
 
 
 def is_kept_on_node(name: str) -> bool:

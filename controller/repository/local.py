@@ -11,6 +11,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from controller.link.connection import Connection
+from controller.repository import project_file
 from node_agent.protocol.config import NodeEntry, Project
 from node_agent.protocol.errors import TOOL_FAILED, USAGE, OrcaError
 from node_agent.protocol.repos import (
@@ -57,6 +58,16 @@ class Repository(Checkout):
             with suppress(FileExistsError):
                 durable.write_json(path, _Key(key), exclusive=True)
         return saved.key
+
+    @cached_property
+    def settings(self) -> project_file.ProjectFile:
+        """What the project file in this checkout says."""
+        return project_file.read(self.root)
+
+    def setup_command(self, node: NodeEntry) -> str | None:
+        """Return the PM's `setup_command` for this node, or else the project file's `setup`."""
+        configured = self.project(node).setup_command
+        return self.settings.setup if configured is None else configured
 
     def project_name(self, node: NodeEntry) -> str:
         """Return our key as this node's `projects` spell it, which may be as a whole URL."""

@@ -56,8 +56,8 @@ def collect(worker: WorkerHandle) -> Collected:
 def verify(worker: WorkerHandle, work: Work, commit: str, timeout_seconds: float) -> Verified:
     """Run the worker's verify commands on exactly `commit`, which its node must have."""
     checkout = worker.checkout(work)
-    project = Repository(checkout.root, checkout.common_dir).project(config.entry(worker.node))
-    request = Verify(worker.session, commit, timeout_seconds, project.setup_command)
+    setup = Repository(checkout.root, checkout.common_dir).setup_command(config.entry(worker.node))
+    request = Verify(worker.session, commit, timeout_seconds, setup)
     return worker.connection.call(request)
 
 

@@ -6,6 +6,7 @@ import time
 
 import msgspec
 
+from controller import config
 from node_agent.protocol.config import NodeEntry
 from node_agent.protocol.dispatch import (
     BACKEND_NOT_ALLOWED,
@@ -25,7 +26,10 @@ class Order(msgspec.Struct):
     """One spawn, whichever node it goes to. `options.backend` is a canonical name."""
 
     session: str
+    # With what the config and the project file add.
     options: SpawnOptions
+    # Without that. A repeat is recognised by these, so it survives an edit of either file.
+    given: SpawnOptions
 
     def __post_init__(self) -> None:
         check_spawn(self.session, self.options)
@@ -67,7 +71,9 @@ def check_node(name: str, node: NodeEntry, backend: str) -> None:
     if not node.enabled:
         raise NODE_DISABLED(
             f"{name} is not enabled in {paths.config_file()}",
-            f"Run `orca-ctl provision -n {name}`, or: orca-ctl config set -n {name} enabled true",
+            f"Run `orca-ctl provision -n {name}`, or: orca-ctl config set -n {name} enabled true"
+            if name in config.nodes()
+            else f"Add --provision to spawn, or run `orca-ctl provision -n {name}` first.",
         )
     allowed = node.allowed_backends
     if allowed and backend not in map(harness.canonical, allowed):

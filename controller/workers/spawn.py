@@ -14,7 +14,7 @@ from controller.repository.supplier import Supplier
 from controller.state import ledger
 from controller.state.ledger import Entry, PmNote, PromptNote
 from controller.state.operation_ids import Topic, has_expired, operation_id, repeating
-from controller.workers import reservation, script_workers
+from controller.workers import reservation, script_workers, spawn_defaults
 from controller.workers.order import Authority, Order, check_node
 from controller.workers.reservation import InFlightError
 from controller.workers.settling import WorkerListing
@@ -35,22 +35,31 @@ from node_agent.protocol.repos import (
     Repo,
     remote_branch,
 )
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.protocol.trees import PmCheckout
 
 
-def spawn(connection: Connection, order: Order, once_shown: ExitStack | None = None) -> Spawned:
+def spawn(
+    connection: Connection, session: str, given: SpawnOptions, once_shown: ExitStack | None = None
+) -> Spawned:
     """Start the worker, or return the one that the same order started before."""
+    project = repository.require(given.local_project)
+    name = connection.endpoint.name
+    given.branch = given.branch or session
+    _, given.backend = spawn_defaults.node_and_backend(name, given.backend, project)
+    order = Order(session, spawn_defaults.with_settings(given, project, config.entry(name)), given)
     if not order.options.resume:
-        return _spawn(connection, order, os.urandom(12).hex())
+        return _spawn(connection, order, project, os.urandom(12).hex())
     # One order may resume a worker many times, so only a saved id tells a repeat from a new one.
     command = ("resume", order.session, *identity.spawn_choices(order.options))
     topic = Topic("resume", order.session)
-    with operation_id(connection.endpoint.name, command, once_shown, topic) as saved_id:
-        return _spawn(connection, order, saved_id)
+    with operation_id(name, command, once_shown, topic) as saved_id:
+        return _spawn(connection, order, project, saved_id)
 
 
-def _spawn(connection: Connection, order: Order, chosen_id: str) -> Spawned:
-    project = repository.require(order.options.local_project)
+def _spawn(
+    connection: Connection, order: Order, project: repository.Repository, chosen_id: str
+) -> Spawned:
     ledger.enrol(project.common_dir)
     may_provision = order.options.provision
     while True:
@@ -79,7 +88,7 @@ class _Attempt:
         self.project = project
         self.name = connection.endpoint.name
         self.node = config.entry(self.name)
-        self.spawn_id = identity.spawn_id(project.key, order.session, order.options)
+        self.spawn_id = identity.spawn_id(project.key, order.session, order.given)
         self.earlier = reservation.earlier_entry(order.session, self.name, self.spawn_id)
         self.unanswered = self.earlier if self.earlier and self.earlier.is_unsettled else None
         self.operation_id = chosen_id
@@ -175,7 +184,7 @@ class _Attempt:
             repo=repo,
             pm_checkout=checkout,
             base_fetched=(report.base_branch, report.base_sha) == (repo.base_branch, repo.base_sha),
-            setup_command=self.project.project(self.node).setup_command,
+            setup_command=self.project.setup_command(self.node),
             receipt=receipt,
             active_session_cap=self.node.active_session_cap,
             hand_started_sessions=report.hand_started_sessions or 0,

@@ -6,6 +6,7 @@ from typing import Any
 from node_agent.cli import receipt_file
 from node_agent.cli.person import call
 from node_agent.protocol import dispatch, identity
+from node_agent.protocol.errors import USAGE
 from node_agent.protocol.options import from_arguments
 from node_agent.protocol.repos import ROOT_NOT_GIT, Repo, origin_key, remote_branch
 from node_agent.protocol.spawn_options import SpawnOptions
@@ -27,7 +28,10 @@ def spawn(
     **given: Any,
 ) -> dispatch.Spawned:
     options = from_arguments(SpawnOptions, given)
+    if not options.backend:
+        raise USAGE("Missing option '--worker-backend'.", "See `orca-node spawn --help`.")
     options.backend = policy.backend_named(options.backend)
+    options.branch = options.branch or session
     options.prompt = tasks.given(given["prompt"], prompt_file)
     presented = None if receipt is None else receipt_file.read(receipt)
     node = None if presented is None else receipts.parse(presented).node

@@ -18,6 +18,8 @@ class Project(Struct):
     base_branch: str | None = None
     setup_command: str | None = None
     git_source: Literal["origin", "pm"] = "origin"
+    # None leaves it to `defaults.trust_worktree`.
+    trust_worktree: bool | None = None
 
 
 class Thresholds(Struct):
@@ -46,8 +48,17 @@ class NodeEntry(Thresholds):
     projects: dict[str, Project] = {}
 
 
+class Defaults(Struct):
+    """`defaults` in the PM's config: what a spawn uses where it has no flag."""
+
+    node: str | None = None
+    backend: str | None = None
+    trust_worktree: bool = False
+
+
 class PmConfig(Struct):
     remote_nodes: dict[str, NodeEntry] = {}
+    defaults: Defaults = field(default_factory=Defaults)
 
 
 class Concurrency(Struct):

@@ -18,10 +18,17 @@ class SpawnOptions(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
     """All that the PM chooses about a worker, in the order of `--help`: everyday options first."""
 
     prompt: Annotated[str, Option("--prompt TEXT", "The task.", stored=False)] = ""
-    branch: Annotated[str, Option("--branch BRANCH", "The worker commits on node-NODE/BRANCH.")]
+    branch: Annotated[
+        str,
+        Option("--branch BRANCH", "The worker commits on node-NODE/BRANCH. Default: the session."),
+    ] = ""
     backend: Annotated[
-        str, Option("--worker-backend NAME", f"The agent to run: {', '.join(SPECS)}.")
-    ]
+        str,
+        Option(
+            "--worker-backend NAME",
+            f"The agent to run, if not the configured one: {', '.join(SPECS)}.",
+        ),
+    ] = ""
     trust_worktree: Annotated[
         bool,
         Option("--trust-worktree", "Answer the agent's trust dialog in advance.", per_backend=True),

@@ -13,15 +13,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def of(kind: type[Struct], *, on_node: bool = False) -> Callable[[F], F]:
-    """Give a command one flag for each option. A flag that is left out has the value None.
-
-    orca-ctl demands none of them, because a resume finds the required ones in the ledger.
-    """
+    """Give a command one flag for each option. A flag that is left out has the value None."""
 
     def decorate(function: F) -> F:
         for field in reversed(declared(kind)):
             if not (on_node and field.option.pm_only):
-                function = _flag(field, required=on_node and field.default is NODEFAULT)(function)
+                function = _flag(field)(function)
         return function
 
     return decorate
@@ -39,10 +36,10 @@ def parse_variables(_context: object, flag: click.Parameter, words: Sequence[str
     return dict(word.split("=", 1) for word in words)
 
 
-def _flag(field: Declared, required: bool) -> Callable[[F], F]:
+def _flag(field: Declared) -> Callable[[F], F]:
     flag, _, metavar = field.option.usage.partition(" ")
     text = field.option.help
-    settings: dict[str, Any] = {"metavar": metavar, "required": required}
+    settings: dict[str, Any] = {"metavar": metavar, "required": field.default is NODEFAULT}
     if field.type is bool:
         settings = {"is_flag": True, "default": None}
     elif get_origin(field.type) in (list, dict):

@@ -1,0 +1,80 @@
+"""Filling in what a spawn leaves out: first from the PM's config, then the project file."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from controller import config
+from controller.repository import Repository, project_file
+from controller.ssh import LOCAL
+from node_agent.protocol.backends import SPECS
+from node_agent.protocol.config import NodeEntry
+from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.spawn_options import SpawnOptions
+from node_agent.system.config.policy import backend_named
+from node_agent.system.store import paths
+
+
+def node_and_backend(
+    node: str | None, backend: str | None, project: Repository, among: Sequence[str] | None = None
+) -> tuple[str, str]:
+    """Return the spawn's node and its backend's canonical name, or refuse it for all that it lacks.
+
+    `among` are the only nodes that may be used, if the caller has limited them.
+    """
+    names = list(config.nodes() if among is None else among)
+    if node is None:
+        usual = config.defaults().node
+        node = usual if among is None or usual in (*among, "auto") else None
+        node = node or (names[0] if len(names) == 1 else None)
+    backend = backend_named(backend) if backend else usual_backend(project)
+    if node is not None and backend is not None:
+        return node, backend
+    missing = {}
+    if node is None:
+        choices = ", ".join(dict.fromkeys([*names, LOCAL, "auto"]))
+        missing["say which node"] = (
+            f"Pass -n NODE ({choices}, or any ssh alias), or set it once: "
+            "orca-ctl config set defaults.node NODE"
+        )
+    if backend is None:
+        missing["say which agent"] = (
+            f"Pass --worker-backend NAME ({', '.join(SPECS)}), or set it once: "
+            "orca-ctl config set defaults.backend NAME"
+        )
+    raise USAGE(", and ".join(missing), "\n".join(missing.values()))
+
+
+def usual_backend(project: Repository) -> str | None:
+    """Return the backend of a spawn that names none."""
+    name, source = config.defaults().backend, f"{paths.config_file()}: defaults.backend"
+    if not name:
+        name, source = project.settings.backend, f"{project.root}/{project_file.NAME}: backend"
+    try:
+        return backend_named(name) if name else None
+    except OrcaError as error:
+        raise USAGE(f"{source}: {error.message}", error.hint) from None
+
+
+def with_settings(given: SpawnOptions, project: Repository, node: NodeEntry) -> SpawnOptions:
+    """Return `given` with the trust and the commands that the config and the project file add."""
+    settings = project.settings
+    if settings.sandbox:
+        raise USAGE(
+            f"{project.root}/{project_file.NAME} has sandbox = true, "
+            "and this release cannot put a worker in a sandbox",
+            "Remove that line to run workers without one.",
+        )
+    if given.resume:  # The node gives it the options that it had before.
+        return given
+    return structs.replace(
+        given,
+        trust_worktree=given.trust_worktree or is_trusted(project, node),
+        verify_cmds=given.verify_cmds or settings.verify,
+    )
+
+
+def is_trusted(project: Repository, node: NodeEntry) -> bool:
+    """Return whether the PM's config answers the trust dialog for this repository on this node."""
+    choice = project.project(node).trust_worktree
+    return config.defaults().trust_worktree if choice is None else choice
