@@ -17,7 +17,7 @@ from node_agent.system.store.durable import read_record
 from node_agent.system.store.regular import open_regular
 from node_agent.system.store.text import printable
 
-_STARTED = "[remote-fleet] started_at="
+STARTED = "[remote-fleet] started_at="
 _FINISHED = "[remote-fleet] finished_at="
 _FIRST_WINDOW_BYTES = 4 << 10
 _MAX_WINDOW_BYTES = 4 << 20
@@ -139,7 +139,7 @@ def _own_lines(lines: list[str]) -> list[str]:
     """Drop the supervisor's lines, and those of an earlier job that shares the log."""
     own: list[str] = []
     for line in lines:
-        if _STARTED in line:
+        if STARTED in line:
             own.clear()
         elif text := line.partition(_FINISHED)[0]:
             own.append(text)
