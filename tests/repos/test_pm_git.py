@@ -89,7 +89,7 @@ def test_the_pms_gh_is_asked_with_explicit_bare_repositories(remote_worker):
     worker.pm.write(".gitconfig", "[safe]\nbareRepository = explicit\n", append=True)
     gh.install(worker.pm, gh.pull(7, "MERGED", worker.branch, worker.commit({"a": "x"})))
     status = worker.status(detail="full")
-    pull_requests.fill_in(status)
+    pull_requests.fill_in([status])
     assert status.pr_number == 7
 
 

@@ -204,7 +204,9 @@ def test_a_probe_reports_every_reading_and_changes_nothing(remote_site):
     node.write(node.config_dir / "team.settings.json", json.dumps({"env": {"KEY": "sk-secret"}}))
 
     def files():
-        return {path for path in node.home.rglob("*") if ".git" not in path.parts}
+        # What the login shell adds is cached, by whichever command asks first.
+        found = (path for path in node.home.rglob("*") if path.name != "interactive-login.json")
+        return {path for path in found if ".git" not in path.parts and not path.is_dir()}
 
     before = files()
     report = site.probe()
