@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from controller.state import ledger
-from node_agent.protocol import attention
+from node_agent.protocol import attention, overlaps
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.outcomes import outcome_of
@@ -20,6 +20,7 @@ def fill_in(jobs: list[JobStatus]) -> None:
                 job.merged_into = _merged_into(job)
             if job.merged_into:
                 attention.assess(job)
+                overlaps.leave_out(job, jobs)
 
 
 def _merged_into(worker: WorkerStatus) -> str | None:

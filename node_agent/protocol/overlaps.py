@@ -7,6 +7,18 @@ from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.workers import WorkerStatus
 
 
+def leave_out(merged: WorkerStatus, jobs: Iterable[JobStatus]) -> None:
+    """Take a worker out of every overlap, because its work has been merged."""
+    merged.changed_files, merged.overlaps = [], {}
+    for job in jobs:
+        if isinstance(job, WorkerStatus):
+            kept = {
+                path: [name for name in names if name != merged.session]
+                for path, names in job.overlaps.items()
+            }
+            job.overlaps = {path: names for path, names in kept.items() if names}
+
+
 def mark(jobs: Iterable[JobStatus]) -> None:
     """Add to each worker's `overlaps` the files that it shares with the others among `jobs`."""
     changers: dict[tuple[str | None, str], list[WorkerStatus]] = defaultdict(list)

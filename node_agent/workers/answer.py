@@ -66,8 +66,7 @@ class _Answerer:
         job, request = self._job, self._request
         given = next((g for g in self._stored() if g.operation_id == request.operation_id), None)
         is_live = job_state.judge(job).is_live
-        # An earlier try may have died before its keystroke, and then its question is still open.
-        repeated = given is not None and not (is_live and self._is_still_open(given))
+        repeated = given is not None and self._took_effect(given, is_live=is_live)
         if given is None or not repeated:
             if not is_live:
                 raise AGENT_NOT_LISTENING(
@@ -75,7 +74,7 @@ class _Answerer:
                     "Restart it with `orca-ctl spawn --resume`, giving the answer as its task.",
                 )
             given = self._answer_open_question(given.question_id if given else request.question_id)
-        if given.needs_message and is_live:
+        if given.needs_message:
             repeated = self._send_message(given)
         return Answered(
             session=job.session,
@@ -88,10 +87,13 @@ class _Answerer:
             agent=activity.read(job),
         )
 
-    def _is_still_open(self, given: _Given) -> bool:
+    def _took_effect(self, given: _Given, *, is_live: bool) -> bool:
+        """Return whether an earlier try got as far as its keystroke."""
         if given.confirmed or state.read(self._job).message(given.operation_id):
-            return False
-        return self._look()[0].question_id == given.question_id
+            return True
+        if given.needs_message and not given.chosen:
+            return False  # A question in prose, and `send` has no note of the message.
+        return not is_live or self._look()[0].question_id != given.question_id
 
     def _answer_open_question(self, wanted_id: str | None) -> _Given:
         with self._keyboard.locked():
@@ -149,7 +151,14 @@ class _Answerer:
         if given.chosen:
             # Declining interrupts the turn. A message typed before that is over may be dropped.
             wait_for(lambda: self._refresh().activity != "working", _CLOSE_SECONDS)
-        sent = send.send(self._job, message, self._context)
+        try:
+            sent = send.send(self._job, message, self._context)
+        except OrcaError as error:
+            if not (given.chosen and AGENT_NOT_LISTENING.matches(error)):
+                raise
+            raise AGENT_NOT_LISTENING(
+                f"the request was declined, but then {error.message}", error.hint
+            ) from error
         given.confirmed = sent.confirmed
         return sent.repeated
 

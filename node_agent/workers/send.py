@@ -133,6 +133,11 @@ def _press(job: Job, keyboard: Keyboard, request: Send) -> Sent:
 
 def _open_question(job: Job, keyboard: Keyboard) -> _Question | None:
     known = observe.refresh(job, keyboard.backend)
+    if known.activity == "needs_input" and known.screen:
+        screen = runners.terminal_of(job).screen()
+        if keyboard.backend.shows_dialog(screen):
+            observe.notice_next_page(job, keyboard.backend, screen)
+            known = state.read(job)
     if known.activity == "needs_input" and known.question:
         return _Question(known.question, known.since)
     screen = runners.terminal_of(job).screen()

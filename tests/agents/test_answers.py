@@ -23,8 +23,19 @@ def asking(backend, *texts, several=False):
     return Call(tool, {"questions": questions})
 
 
+def choices_on(screen):
+    return screen.rpartition("1. Yes")[2]
+
+
 def creating(backend, name):
     return needing_approval(backend, f'python3 -c \'open("{name}", "a").write("x")\'')
+
+
+def peeking(node, backend, name):
+    """A step that needs approval, and that the agent may run beside another."""
+    if backend == "claude-code":
+        return Call("Read", {"file_path": str(node.write(f"{name}/file", name))})
+    return creating(backend, name)
 
 
 def next_question(worker, before):
@@ -107,6 +118,20 @@ def test_every_kind_of_question_is_answered_once(node, model, hire, backend):
     assert "no open question" in worker.ctl("answer", "yes", code=1).stderr
     assert (worker.worktree / "allowed").read_text() == "xx"
     assert not {"declined", "refused"} & {path.name for path in worker.worktree.iterdir()}
+
+    # Tools that run side by side fire their hooks together, and show their dialogs in turn.
+    script.add([peeking(node, backend, name) for name in ("apple", "pear")], Say("Seen."))
+    worker.client.send("fix", "Look at both.")
+    named = []
+    for _ in range(2):
+        status = wait_until(lambda: (s := worker.status()).screen and s, "a dialog", 60)
+        answered = worker.client.answer("fix", "yes")
+        assert answered.confirmed
+        (shown,) = [name for name in ("apple", "pear") if name in choices_on(status.screen)]
+        assert shown in answered.question
+        named.append(shown)
+    assert sorted(named) == ["apple", "pear"]
+    worker.reaches(last_message="Seen.", activity="idle")
 
     if backend == "claude-code":  # Codex has no questions that take several choices.
         script.add(asking(backend, "Which ones?", several=True), Say("Thanks."))

@@ -98,7 +98,7 @@ def _texts(content) -> list[str]:
 
 
 class Script:
-    """The steps of one conversation. A step may be a function from the request to a step."""
+    """The steps of one conversation. A step may be a list of calls, or a function of a request."""
 
     def __init__(self, marker: str, steps):
         self.marker = marker
@@ -190,7 +190,8 @@ class _Handler(BaseHTTPRequestHandler):
         step = self.server.answer(request)
         if isinstance(step, Refuse):
             return self._refuse(step)
-        events = _STREAMS[api](request, step, self.server.tokens)
+        steps = step if isinstance(step, list) else [step]
+        events = _joined([_STREAMS[api](request, one, self.server.tokens) for one in steps])
         stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
         return self._reply(
             200, stream, {"Content-Type": "text/event-stream", **self.server.headers}
@@ -216,6 +217,18 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _joined(streams: list[list[dict]]) -> list[dict]:
+    """One answer with the content of all these, as when the model calls tools side by side."""
+    content = [
+        event | {"index": index} if "index" in event else event
+        for index, stream in enumerate(streams)
+        for event in stream
+        if event["type"].startswith(("content_block", "response.output_item"))
+    ]
+    start, *rest = streams[0]
+    return [start, *content, *(event for event in rest if event not in content)]
 
 
 def _new_id(prefix: str) -> str:

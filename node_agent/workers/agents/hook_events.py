@@ -81,7 +81,9 @@ def _apply(job: Job, known: State, event: _Event) -> None:
     if known.turn_message and (message := known.message(known.turn_message)):
         message.confirmed = True
     if event.hook_event_name == "PermissionRequest":
+        was_asking = known.activity == "needs_input"
         known.become("needs_input")
+        known.question_may_be_queued = was_asking
         known.question = secrets.fit_to_show(job, _question(event))
     elif event.hook_event_name == "Stop":
         known.become("working")

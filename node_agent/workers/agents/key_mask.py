@@ -6,6 +6,7 @@ fingerprint, by which it can be recognised and from which it cannot be read.
 
 import hashlib
 import os
+import re
 from contextlib import suppress
 
 from msgspec import Struct
@@ -22,14 +23,25 @@ _DIGEST_BYTES = 5
 
 
 class _Fingerprint(Struct, frozen=True):
-    # The first character spares us hashing at every position of a text.
+    # These three spare us hashing at every position of a text.
     first_character: str
     length: int
+    has_spaces: bool
     salt: str
     digest: str
 
-    def matches(self, text: str) -> bool:
-        return _digest(self.salt, text) == self.digest
+    @classmethod
+    def of(cls, key: str) -> "_Fingerprint":
+        salt = os.urandom(8).hex()
+        return cls(key[0], len(key), key.split() != [key], salt, _digest(salt, key))
+
+    def key_in(self, text: str) -> str | None:
+        """Return the key with this fingerprint, if the text holds it."""
+        rest = r"[\s\S]" if self.has_spaces else r"\S"
+        pattern = f"{re.escape(self.first_character)}(?={rest}{{{self.length - 1}}})"
+        starts = (found.start() for found in re.finditer(pattern, text))
+        candidates = (text[start : start + self.length] for start in starts)
+        return next((key for key in candidates if _digest(self.salt, key) == self.digest), None)
 
 
 class _Fingerprints(durable.Record):
@@ -40,9 +52,7 @@ class _Fingerprints(durable.Record):
 
 def store_fingerprints(job: Job, keys: list[str]) -> None:
     if keys:
-        salt = os.urandom(8).hex()
-        found = [_Fingerprint(key[0], len(key), salt, _digest(salt, key)) for key in keys]
-        durable.write_json(job.path(_FILE), _Fingerprints(found))
+        durable.write_json(job.path(_FILE), _Fingerprints([_Fingerprint.of(key) for key in keys]))
 
 
 class KeyMask:
@@ -63,20 +73,11 @@ class KeyMask:
         return cls(keys, fingerprints)
 
     def hide(self, text: str) -> str:
-        found = {key for fingerprint in self._fingerprints for key in _find(fingerprint, text)}
+        found = filter(None, (fingerprint.key_in(text) for fingerprint in self._fingerprints))
         # Longest first, since one key may hold another.
         for key in sorted({*self._keys, *found}, key=len, reverse=True):
             text = text.replace(key, "[hidden]")
         return text
-
-
-def _find(fingerprint: _Fingerprint, text: str) -> list[str]:
-    """Return the key with this fingerprint, as a list of one, if the text holds it."""
-    at = -1
-    while (at := text.find(fingerprint.first_character, at + 1)) >= 0:
-        if fingerprint.matches(candidate := text[at : at + fingerprint.length]):
-            return [candidate]
-    return []
 
 
 def _provider_keys(job: Job, settings: NodeSettings) -> list[str]:

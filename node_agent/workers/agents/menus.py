@@ -12,13 +12,16 @@ _CURSOR = r"\s*[\u276f\u203a>] "
 _NUMBERED = r"(\d+)\. +(\[.\] +)?(.*)"
 _YES = r"(yes|trust|allow|approve|accept)\b"
 _NO = r"(no|back|cancel|deny|reject|exit|quit)\b"
+_LONGEST_BODY_LINES = 40
 # A plain "yes" allows this once. It never picks a choice that allows more.
 _ALLOWS_MORE = r"ask again|always|\bauto|bypass|\ball\b|this session|clear context"
 
 
 class MenuStyle(Struct, frozen=True):
-    """What is particular to one agent's dialogs. The patterns match the start of a label."""
+    """What is particular to one agent's dialogs. The patterns match the start of a text."""
 
+    # The first line of a dialog, if no rule parts it from the conversation above.
+    heading: str | None = None
     # The choice that takes an answer in the user's own words, and the keys that open its field.
     own_words: str | None = None
     open_own_words: tuple[str, ...] = ()
@@ -35,6 +38,8 @@ class Choice(Struct):
 class Menu(Struct):
     # The paragraph above the choices.
     prompt: str
+    # The lines between the last rule and the choices, which end with `prompt`.
+    above: list[str]
     choices: list[Choice]
     # The index under the cursor. `len(choices)` is the button below a list of check boxes.
     cursor: int
@@ -42,6 +47,12 @@ class Menu(Struct):
     @property
     def takes_several(self) -> bool:
         return self.choices[0].is_ticked is not None
+
+    def body(self, style: MenuStyle) -> list[str]:
+        """Return the dialog's own lines above the choices, which say what it is about."""
+        headings = [style.heading and re.match(style.heading, line) for line in self.above]
+        start = max((at for at, heading in enumerate(headings) if heading), default=0)
+        return self.above[start:][-_LONGEST_BODY_LINES:]
 
     def find(self, pattern: str | None) -> list[int]:
         """Return the index of each choice whose label starts with `pattern`."""
@@ -77,7 +88,8 @@ def read(screen: str) -> Menu | None:
     if len(choices) < 2:
         return None
     cursor = sum(at < cursor_row for at in choices)
-    return Menu(_paragraph_above(rows, min(choices)), list(choices.values()), cursor)
+    above = [line.strip() for line in screens.sections("\n".join(rows[: min(choices)]))[-1]]
+    return Menu(_paragraph_above(rows, min(choices)), above, list(choices.values()), cursor)
 
 
 def _numbered(aligned: dict[int, str]) -> dict[int, Choice]:

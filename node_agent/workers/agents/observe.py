@@ -5,7 +5,7 @@ import time
 
 from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
-from node_agent.workers.agents import menus, screens, secrets, state, tmux_faults
+from node_agent.workers.agents import dialog_text, menus, screens, secrets, state, tmux_faults
 from node_agent.workers.agents.backends.base import Backend
 from node_agent.workers.agents.state import State
 
@@ -65,30 +65,31 @@ def notice_next_page(job: Job, backend: Backend, screen: str) -> None:
     seen = state.read(job)
     if not (backend.reports_activity and seen.task_delivered and seen.activity == "needs_input"):
         return
-    kept, shown = menus.read(seen.screen or ""), menus.read(_fit(job, screen))
-    if kept and shown and kept.prompt.splitlines()[-1:] != shown.prompt.splitlines()[-1:]:
+    menu, style = _menu_on(job, screen), backend.menu_style
+    if menu and seen.screen and not dialog_text.is_on(seen.screen, menu, style):
         updated = copy.copy(seen)
         updated.become("needs_input")
-        updated.question, updated.screen = _dialog_question(job, backend, screen), _fit(job, screen)
+        updated.question = secrets.fit_to_show(job, dialog_text.question_of(menu, style))
+        updated.screen = _fit(job, screen)
         state.replace(job, seen, updated)
 
 
-def _dialog_question(job: Job, backend: Backend, screen: str) -> str:
-    """Return what a dialog asks; with its choices, if it is a question of the agent's own."""
-    menu = menus.read(screen)
-    own_words = menu.find(backend.menu_style.own_words) if menu else []
-    if not (menu and own_words):
-        return question_on(job, screen)
-    labels = " / ".join(choice.label for choice in menu.choices[: own_words[-1]])
-    return secrets.fit_to_show(job, f"{menu.prompt} ({labels})")
+def _menu_on(job: Job, screen: str) -> menus.Menu | None:
+    return menus.read(secrets.without_keys(job, screen))
 
 
 def _keep_dialog(job: Job, backend: Backend, known: State) -> None:
     screen = runners.terminal_of(job).screen()
     if backend.shows_dialog(screen) or known.age() > _STUCK_SECONDS:
+        menu, style = _menu_on(job, screen), backend.menu_style
+        # Tools that run side by side all fire their hooks at once, and show their dialogs in turn.
+        doubtful = known.question if known.question_may_be_queued else None
+        if doubtful and menu and not dialog_text.is_about(doubtful, menu, style):
+            known.become("needs_input")
         known.screen = _fit(job, screen)
         if known.question is None:
-            known.question = _dialog_question(job, backend, screen)
+            asked = dialog_text.question_of(menu, style) if menu else question_on(job, screen)
+            known.question = secrets.fit_to_show(job, asked)
 
 
 def _watch_start(job: Job, backend: Backend, known: State) -> None:

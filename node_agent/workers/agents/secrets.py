@@ -116,5 +116,5 @@ def fit_to_show(job: Job, text: str, limit: int | None = 2000) -> str:
     """Shorten the agent's text, and hide the keys that a server's refusal may quote."""
     text = printable(without_keys(job, text)).strip()
     if limit and len(text) > limit:
-        return f"{text[:limit]}… (see `orca-ctl logs --screen`)"
+        return f"{text[:limit]}… (see `orca-ctl transcript {job.session}`)"
     return text

@@ -53,6 +53,8 @@ class State(durable.Record, kw_only=True):
     turn_message: str | None = None
     # The Stop hook has fired. The turn is not over yet, since a hook of the user's may prolong it.
     stop_reported: bool = False
+    # A hook reported `question` while another was open, so it may not be the one on the screen.
+    question_may_be_queued: bool = False
     closing_question: str | None = None
     background_tasks: list[str] = []
 
@@ -64,7 +66,7 @@ class State(durable.Record, kw_only=True):
         """Enter `activity`, forgetting what explained the one before."""
         self.activity, self.since = activity, time.time()
         self.question = self.screen = self.error = self.retry_at = None
-        self.stop_reported = False
+        self.stop_reported = self.question_may_be_queued = False
 
     def age(self) -> float:
         return time.time() - (self.since or 0)

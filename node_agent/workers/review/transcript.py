@@ -4,8 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.frames import NodeSettings
@@ -79,7 +77,8 @@ def _fit(entry: TranscriptEntry, mask: KeyMask) -> TranscriptEntry:
     text = mask.hide(printable(entry.text))
     if entry.kind in ("tool_call", "tool_result") and len(text) > _TOOL_CHARACTERS:
         text = f"{text[:_TOOL_CHARACTERS]}… ({len(text) - _TOOL_CHARACTERS:,} more characters)"
-    return replace(entry, text=text, tool=entry.tool and printable(entry.tool))
+    labels = (label and printable(label)[:200] for label in (entry.at, entry.tool, entry.call_id))
+    return TranscriptEntry(entry.kind, text, *labels)
 
 
 def _no_transcript(job: Job, why: str) -> OrcaError:

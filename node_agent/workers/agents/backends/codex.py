@@ -49,7 +49,11 @@ _KEYMAP = {
 
 
 class Driver(Backend):
-    menu_style = MenuStyle(own_words="None of the above", open_own_words=("Tab",))
+    menu_style = MenuStyle(
+        heading=r"Would you like to |Do you want to |Question \d+/\d+",
+        own_words="None of the above",
+        open_own_words=("Tab",),
+    )
 
     def check(self, spec: SpawnOptions, given: list[str], provider: Provider | None) -> None:
         refuse_options(
