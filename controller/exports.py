@@ -20,6 +20,7 @@ from node_agent.protocol.landing import Landing, Landings
 from node_agent.protocol.logs import LogEnd, LogEvents, LogLines, LogTail
 from node_agent.protocol.patch import History, PatchResult, RollbackResult
 from node_agent.protocol.provision import Setting
+from node_agent.protocol.retry import Retried
 from node_agent.protocol.review import Diff, Transcript
 from node_agent.protocol.status import Machine, NodeStatus
 from node_agent.protocol.transfer import CopyProgress, CopyResult
@@ -62,6 +63,7 @@ __all__ = [
     "Provisioned",
     "Ran",
     "ReadResult",
+    "Retried",
     "RollbackResult",
     "Sent",
     "Setting",

@@ -28,6 +28,10 @@ def main(role: str, arguments: list[str]) -> None:
         from node_agent.supervise import supervise
 
         supervise(arguments[0])
+    elif role == "advance":
+        from node_agent.advance import advance
+
+        advance()
     else:
         from node_agent import cli
 

@@ -22,6 +22,7 @@ from node_agent.protocol.frames import (
     Welcome,
 )
 from node_agent.protocol.link import READY_MARKER, GarbledError, Link, LinkError, encode
+from node_agent.queue import process as queue_process
 from node_agent.system import failures
 from node_agent.system.config import skill_roots
 from node_agent.system.context import Context
@@ -88,6 +89,7 @@ def _answer_calls(link: Link) -> None:
             skill_roots.note(frame.settings)
             name_this_machine(frame.settings.name)
             locks.report_waits_to(context.peer.note)
+            queue_process.revive()
         elif isinstance(frame, Call) and context:
             link.begin_call()
             link.write(_answer(frame, context))

@@ -24,6 +24,7 @@ COMMANDS = {
     "Start work": {
         "spawn": ("spawn", "Put a coding agent to work in its own worktree."),
         "launch": ("jobs", "Start a long job that outlives the connection."),
+        "retry": ("retry", "Run a job again, or a sweep's failed points."),
         "run": ("run", "Run a short command and wait for it."),
     },
     "Follow work": {

@@ -6,6 +6,7 @@ import click
 
 from controller.cli import output, placing
 from controller.cli.common import Cli, command
+from controller.cli.tables import queue
 from controller.cli.words import as_command
 from controller.client.jobs import JobClient
 from node_agent.protocol.errors import Exit
@@ -27,7 +28,8 @@ _WATCH_SECONDS = 1.0
     examples=[
         "orca-ctl launch train -n gpu1 --workdir ~/model --gpus 2 -- python train.py --lr 3e-4",
         "orca-ctl launch build -n gpu1 --log ~/build.log -- 'make -j8 && make test'",
-        "orca-ctl launch sweep -n auto --gpus 1 --queue 3600 -- ./sweep.sh",
+        "orca-ctl launch sw -n auto --gpus 1 --each lr=1e-3,3e-3 -- python train.py --lr {lr}",
+        "orca-ctl launch report --after sw -- python report.py",
     ]
 )
 @click.argument("session")
@@ -48,6 +50,11 @@ def launch(cli: Cli, session: str, words: tuple[str, ...], **options: Any) -> No
         **option_flags.given(options),
     )
     reply = placed.reply
+    if reply.job.queue:
+        verb = "had been queued already" if reply.repeated else "queued"
+        cli.show(placing.as_reply(placed), queue.receipt(reply.job, verb))
+        cli.suggest("wait", session, "-n", reply.job.node)
+        return
     cli.show(placing.as_reply(placed), _describe_launch(reply))
     following = ["--follow"] if reply.job.state == "running" else []
     cli.suggest("logs", session, "-n", reply.job.node, *following)
@@ -85,7 +92,10 @@ def _describe_launch(reply: Launched) -> str:
     help=f"The signal that asks it to stop: {', '.join(STOP_SIGNALS)}.  [default: TERM]",
 )
 def stop(cli: Cli, session: str, grace: float, signal: str) -> int:
-    """End a job or a worker and all of its processes. A worker's worktree stays."""
+    """End a job or a worker and all of its processes, or take it out of the queue.
+
+    A sweep's name means all of its points. A worker's worktree stays.
+    """
     reply = cli.open(JobClient, session).stop(session, grace_seconds=grace, signal=signal)
     cli.show(reply, _describe_stop(reply))
     if failure := reply.failure():
@@ -99,6 +109,11 @@ def _describe_stop(reply: Stopped) -> str:
         lines = [f"{where} is not wholly stopped" if reply.survivors else f"stopped {where}"]
         if reply.program_exit_code not in (None, reply.exit_code):
             lines.append(f"its program exited with code {reply.program_exit_code}")
+        if reply.cancelled:
+            lines.append(f"entries taken out of the queue: {reply.cancelled:,}")
+    elif reply.cancelled:
+        points = f" ({reply.cancelled:,} points)" * (reply.cancelled > 1)
+        lines = [f"took {where} out of the queue{points}"]
     else:
         lines = [f"{where} was not running: {reply.state}"]
         if reply.processes_ended:

@@ -24,6 +24,7 @@ from node_agent.protocol.jobs import (
     signal_name,
 )
 from node_agent.protocol.options import from_arguments
+from node_agent.protocol.retry import Retried, Retry
 from node_agent.protocol.status import MAX_JOBS, NodeStatus, Status
 from node_agent.protocol.workers import WorkerStatus
 
@@ -40,6 +41,13 @@ class JobClient(Client):
         gpus: int | None = None,
         tty: bool = False,
         env: Mapping[str, str] | None = None,
+        enqueue: bool = False,
+        after: str | Sequence[str] = (),
+        after_any: str | Sequence[str] = (),
+        each: Mapping[str, Sequence[str]] | None = None,
+        retries: int | None = None,
+        priority: int | None = None,
+        time_limit: str | None = None,
         watch_seconds: float = 0,
         queue_seconds: float = 0,
     ) -> Launched:
@@ -48,6 +56,9 @@ class JobClient(Client):
         Repeating it after a lost reply returns the first job. If the job ends within
         `watch_seconds`, the reply has its last lines. If too few GPUs are free, it retries for up
         to `queue_seconds`. `gpus=0` hides every GPU.
+
+        With `enqueue`, `after`, `after_any`, `each`, `retries` or `priority`, the node's queue
+        starts it, and the reply's job may be `queued`. `time_limit` is like "45m" or "2d".
         """
         from controller.link.queueing import queued
         from controller.state import last_seen
@@ -66,6 +77,18 @@ class JobClient(Client):
                 return last_seen.noting_launch(self.name, lambda: self._call(sent))
 
         return queued(attempt, queue_seconds, self._notify)
+
+    def retry(self, session: str, *, env: Mapping[str, str] | None = None) -> Retried:
+        """Queue an ended job again, or a sweep's failed and stopped points.
+
+        The node does not keep the values of a job's `env` once it has ended, so give them again.
+        """
+        from controller.state.operation_ids import Topic, operation_id
+
+        request = Retry(operation_id="", session=session, env=dict(env or {}))
+        topic = Topic("retry", session)
+        with operation_id(self.name, request, self._once_shown, topic) as identity:
+            return self._call(structs.replace(request, operation_id=identity))
 
     def run(
         self,

@@ -103,4 +103,4 @@ def _is_in_use(job: JobStatus) -> bool:
     if isinstance(job, WorkerStatus):
         return not job.cleaned_up
     is_ours_and_unknown = job.state == "unknown" and job.tool == "orca-fleet"
-    return job.state == "running" or is_ours_and_unknown or bool(job.leftovers)
+    return job.state in ("queued", "running") or is_ours_and_unknown or bool(job.leftovers)

@@ -12,9 +12,9 @@ def last_known_jobs(node: str, session: str | None) -> list[JobStatus]:
     """Return the jobs in the last status and the ledger. Any that was running is `unknown`."""
     jobs = [job for job in last_seen.read(node).jobs if session in (None, job.session, job.job_id)]
     for job in jobs:
-        if job.state == "running":
-            job.state, job.seconds_left = "unknown", None
-            job.note = f"running when {node} was last heard from"
+        if job.state in ("queued", "running"):
+            job.note = f"{job.state} when {node} was last heard from"
+            job.state, job.seconds_left, job.queue = "unknown", None, None
             if isinstance(job, WorkerStatus):
                 job.retry_at = None
     listed = {job.job_id for job in jobs}

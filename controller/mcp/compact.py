@@ -17,6 +17,8 @@ _OVERVIEW_FIELDS = (
     "state",
     "exit_code",
     "needs_you",
+    "queue",
+    "sweep",
     "percent",
     "progress_of",
     "activity",
@@ -30,6 +32,7 @@ _OUTCOME_FIELDS = (
     *_OVERVIEW_FIELDS,
     *("note", "latest_line", "last_message", "question", "screen", "agent_error", "report"),
 )
+_SAID_ONLY_IF_TRUE = ("dismissed", "superseded", "time_limit_reached")
 _OURS = "[remote-fleet] "
 _GIB = 1 << 30
 
@@ -39,7 +42,7 @@ def without_blanks(value: object) -> dict[str, Any]:
     return {
         name: field
         for name, field in fields.items()
-        if field not in (None, [], "", {}) and (field or name not in ("dismissed", "superseded"))
+        if field not in (None, [], "", {}) and (field or name not in _SAID_ONLY_IF_TRUE)
     }
 
 

@@ -86,14 +86,25 @@ def orca_launch(node: Node, session: str, command: Command, **arguments: Any) ->
     """Start a long job that outlives this call, under the name session.
 
     gpus claims that many free GPUs and sets CUDA_VISIBLE_DEVICES; 0 hides them all. Follow the job
-    with orca_wait, orca_status and orca_logs.
+    with orca_wait, orca_status and orca_logs. With enqueue, after, after_any, each, retries or
+    priority, the node's queue starts it, whether or not you are still connected.
     """
     launched = node.launch(session, command, watch_seconds=1, **arguments)
     reply = {**compact.without_blanks(launched.job), "repeated": launched.repeated}
-    if launched.job.state == "failed":
+    if launched.job.state == "failed" and launched.job.exit_code is not None:
         message = f"it exited {launched.job.exit_code} at once"
         return with_failure(reply, COMMAND_FAILED(message, "See log_tail."))
     return reply
+
+
+@tool(Effect.DESTROYS)
+def orca_retry(node: Node, session: str, env: dict[str, str] | None = None) -> object:
+    """Queue an ended job again, or a sweep's failed and stopped points. Earlier logs are kept.
+
+    If the job had env, give those values again.
+    """
+    retried = node.retry(session, env=env)
+    return {**compact.without_blanks(retried.job), "queued": retried.queued}
 
 
 @tool(Effect.LOOKS, Node.wait, without=["sessions"])

@@ -62,7 +62,7 @@ def note_jobs(node: str, jobs: list[JobStatus], session: str | None) -> None:
     """Save the jobs that a node has listed: all of its jobs, or those of one `session`."""
     with _changing(node) as seen:
         seen.seen_at = time.time()
-        if seen.worked_at and any(job.state == "running" for job in jobs):
+        if seen.worked_at and any(job.state in ("queued", "running") for job in jobs):
             seen.worked_at = seen.seen_at
         others = [job for job in seen.jobs if session not in (None, job.session)]
         seen.jobs = [*jobs, *others][:_MAX_JOBS]

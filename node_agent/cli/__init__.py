@@ -9,6 +9,7 @@ import click
 from node_agent.cli import show
 from node_agent.cli.verbs import root
 from node_agent.protocol.errors import USAGE
+from node_agent.queue import process as queue_process
 from node_agent.system import failures
 from node_agent.system.store import locks
 from node_agent.system.store.text import printable
@@ -20,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Exit by raising, so that a call in progress can undo what it has done.
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))
     locks.report_waits_to(lambda line: click.echo(printable(line), err=True))
+    queue_process.revive()
     try:
         sys.exit(root.main(words, "orca-node", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

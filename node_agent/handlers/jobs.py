@@ -4,7 +4,7 @@ import signal
 import time
 from contextlib import suppress
 
-from node_agent.handlers import recovery
+from node_agent.handlers import queue, queue_following, recovery
 from node_agent.handlers.status import job_status
 from node_agent.jobs import (
     commands,
@@ -29,6 +29,7 @@ from node_agent.protocol.jobs import (
     signal_name,
 )
 from node_agent.protocol.status import Status
+from node_agent.queue import cancelling, entries, launching
 from node_agent.system.context import Context
 from node_agent.system.process.sweep import Swept
 
@@ -36,7 +37,11 @@ _LAST_LINES = 20
 
 
 def launch(request: Launch, context: Context) -> Launched:
-    job, repeated = commands.start(request, context, recovery.undo_steps)
+    if request.options.is_queued():
+        return queue.enqueue(request, context)
+    job, repeated = commands.start(
+        request, context, recovery.undo_steps, lambda: launching.admit_direct(request, context)
+    )
     deadline = time.monotonic() + (0 if repeated else request.watch_seconds)
     while time.monotonic() < deadline and not job.has(records.EXIT):
         context.peer.receive(0.02)
@@ -46,6 +51,14 @@ def launch(request: Launch, context: Context) -> Launched:
 
 def stop(request: Stop, context: Context) -> Stopped:
     grace, number = request.grace_seconds, signal.Signals[f"SIG{signal_name(request.signal)}"]
+    if found := entries.find(request.session):
+        cancelled, started = cancelling.cancel(found)
+        if not isinstance(found, entries.Entry) or not (started or found.job()):
+            was_running = any(state.judge(one).is_live for one in started)
+            swept = queue.stop_together(started, grace, number)
+            reply = _stopped(queue_following.status_of(found, context), was_running, swept, context)
+            reply.cancelled = cancelled
+            return reply
     job, foreign = lookup.find(request.session, context.settings), ForeignJobs(context.settings)
     if job is None:
         foreign.refuse_unowned_session(request.session)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from node_agent.handlers import queue_rows
 from node_agent.jobs import (
     archive_index,
     describe,
@@ -25,6 +26,7 @@ from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.workers import WorkerStatus
+from node_agent.queue.describing import Describer
 from node_agent.system.process.ownership import Snapshot
 
 
@@ -39,12 +41,18 @@ def listing(request: Status, settings: NodeSettings) -> Listing:
     current = lookup.named(request.session) if request.session else registry.current()
     jobs = {job.id: job for job in [*current, *index.open_jobs()]}
     everyone = _ours(list(jobs.values()), settings.name)
+    if request.session:
+        queued = queue_rows.of_name(request.session, everyone, Describer(settings.name))
+    else:
+        queued = list(queue_rows.of_everything(Describer(settings.name)))
+        everyone = [s for s in everyone if not queue_rows.is_in_a_summary(jobs[s.job_id], s)]
+    everyone += queued
     everyone += _undone_launches(request.session, everyone, settings.name)
     foreign = ForeignJobs(settings)
     everyone += map(
         foreign.describe, foreign.newest(request.session, request.finished_limit + 1, jobs)
     )
-    _mark_superseded(everyone)
+    _mark_superseded(everyone, {row.job_id for row in queued})
     for found in everyone:
         assess(found)
     if request.dismiss:
@@ -108,13 +116,15 @@ def _undone_launches(name: str | None, ours: list[JobStatus], node: str) -> list
     return [launch.describe(node) for launch in launches if launch.job_id not in listed]
 
 
-def _mark_superseded(everyone: list[JobStatus]) -> None:
+def _mark_superseded(everyone: list[JobStatus], queue_ids: set[str]) -> None:
     """Mark each job whose name was used again. A worker is superseded only by a later worker,
     because a plain job does not take over its worktree.
     """
     names: set[str] = set()
     workers: set[str] = set()
-    for found in sorted(everyone, key=lambda job: registry.stamp_of(job.job_id), reverse=True):
+    # An entry's id dates from its submission, but its row stands for its latest attempt.
+    by_age = sorted(everyone, key=lambda j: (j.job_id in queue_ids, registry.stamp_of(j.job_id)))
+    for found in reversed(by_age):
         is_worker = isinstance(found, WorkerStatus)
         found.superseded = found.session in (workers if is_worker else names)
         names.add(found.session)
@@ -138,7 +148,7 @@ def _mark_overlaps(
     if request.session and is_full:
         others = {job.id: job for job in registry.current() if job.session != workers[0].session}
         found = [summarise(job, state.judge(job), node, None) for job in others.values()]
-        _mark_superseded(found)
+        _mark_superseded(found, set())
         for other in found:
             if isinstance(other, WorkerStatus):
                 worker_status.add_changed_files(other, others[other.job_id], afresh=False)
@@ -168,8 +178,10 @@ def _choose(everyone: list[JobStatus], request: Status) -> list[JobStatus]:
     return sorted(kept[: request.job_limit], key=_live_then_latest, reverse=True)
 
 
-def _live_then_latest(job: JobStatus) -> tuple[int, str, str]:
+def _live_then_latest(job: JobStatus) -> tuple[int, int, str, str]:
     # remote-fleet's may stay unknown for ever, and hold nothing: they are only history.
     may_be_live = bool(job.leftovers) or (job.state == "unknown" and job.tool == "orca-fleet")
-    rank = 2 if job.state == "running" else int(may_be_live)
-    return rank, (job.finished_at or job.started_at or "")[:19], registry.stamp_of(job.job_id)
+    rank = {"running": 3, "queued": 2}.get(job.state, int(may_be_live))
+    position = job.queue.position or 0 if job.queue else 0
+    latest = (job.finished_at or job.started_at or "")[:19]
+    return rank, -position, latest, registry.stamp_of(job.job_id)

@@ -1,6 +1,6 @@
 """The node's side of `wait`. It polls, which costs only a few small reads each time."""
 
-from node_agent.handlers import listing
+from node_agent.handlers import listing, queue_following
 from node_agent.handlers.status import job_status
 from node_agent.jobs import lookup, records, state, undone
 from node_agent.jobs.compat.exports import RemoteFleetRecord
@@ -12,6 +12,8 @@ from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import AwaitChange, Change
 from node_agent.protocol.workers import WorkerStatus
+from node_agent.queue.batches import Batch
+from node_agent.queue.entries import Entry
 from node_agent.system.context import Context
 
 # Polling, since inotify sees neither a process die nor a write from another NFS client.
@@ -22,13 +24,21 @@ Followed = Job | RemoteFleetRecord | UndoneLaunch
 
 
 def await_change(request: AwaitChange, context: Context) -> list[Change]:
+    queued = {
+        name: found
+        for name, seen in request.sessions.items()
+        if (found := queue_following.find(name, seen.job_id if seen else None))
+    }
     followed = {
         name: lookup.require_job_or_undone(seen.job_id if seen else name, context.settings)
         for name, seen in request.sessions.items()
+        if name not in queued
     }
     while True:
-        foreign, changes = ForeignJobs(context.settings), []
-        for name, seen in request.sessions.items():
+        foreign = ForeignJobs(context.settings)
+        changes = _changes_in_queue(queued, request, foreign, context) if queued else []
+        for name in followed:
+            seen = request.sessions[name]
             job = followed[name] = _after_any_undo(followed[name], context)
             # The mark is taken before the status, so that a change between the two is not missed.
             mark = _mark(job, foreign)
@@ -40,6 +50,22 @@ def await_change(request: AwaitChange, context: Context) -> list[Change]:
         if changes:
             return changes
         context.peer.receive(_POLL_SECONDS)
+
+
+def _changes_in_queue(
+    queued: dict[str, Entry | Batch], request: AwaitChange, foreign: ForeignJobs, context: Context
+) -> list[Change]:
+    look, changes = queue_following.Look(context), []
+    look.revive()
+    for name, earlier in queued.items():
+        found, seen = look.current(earlier), request.sessions[name]
+        job = found.job() if isinstance(found, Entry) and found.is_open else None
+        if job and state.judge(job).abandoned:
+            job = None  # The queue starts it again.
+        mark = f"{look.mark(found)} {job and _mark(job, foreign)}"
+        if seen is None or mark != seen.mark:
+            changes.append(Change(name, look.status(found), mark))
+    return changes
 
 
 def _after_any_undo(job: Followed, context: Context) -> Followed:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from node_agent.jobs import gpus, launch, oneoff
+from node_agent.jobs import gpus, launch, oneoff, requests
 from node_agent.jobs.registry import Job
 from node_agent.protocol import identity
 from node_agent.protocol.errors import USAGE
@@ -19,21 +19,32 @@ def check(request: Launch) -> None:
         raise USAGE(f"--gpus sets {gpus.VISIBLE_DEVICES}", "Give one or the other.")
 
 
-def start(request: Launch, context: Context, undo_steps: Callable[[Job], None]) -> tuple[Job, bool]:
+def fingerprint(request: Launch) -> str:
+    """Return a digest that is equal for two launches that ask for the same job."""
+    return identity.digest(structs.replace(request, operation_id="", watch_seconds=0))
+
+
+def start(
+    request: Launch,
+    context: Context,
+    undo_steps: Callable[[Job], None],
+    gate: Callable[[], None] | None = None,
+) -> tuple[Job, bool]:
     """Start the job, and return it with whether an earlier try had started it.
 
     `undo_steps` is for abandoned launches that are found on the way, which may be workers'.
+    `gate` runs under the admission lock, and refuses the launch by raising.
     """
     check(request)
-    fingerprint = identity.digest(structs.replace(request, operation_id="", watch_seconds=0))
-    steps = _Steps(request, context)
+    steps, digest = _Steps(request, context, gate), fingerprint(request)
     return launch.launch(
-        request.session, request.operation_id, fingerprint, steps, context.settings, undo_steps
+        request.session, request.operation_id, digest, steps, context.settings, undo_steps
     )
 
 
 class _Steps:
-    def __init__(self, request: Launch, context: Context) -> None:
+    def __init__(self, request: Launch, context: Context, gate: Callable[[], None] | None) -> None:
+        self._gate = gate
         self._request = request
         self._context = context
 
@@ -41,6 +52,8 @@ class _Steps:
         options, context = self._request.options, self._context
         workdir = context.path(options.workdir)
         oneoff.require_directory(workdir)
+        if self._gate:
+            self._gate()
         allocation = gpus.allocate(options.gpus, options.env, context.settings)
         return launch.AdmittedJob(
             workdir=workdir,
@@ -50,7 +63,8 @@ class _Steps:
             tty=options.tty,
             gpus=allocation.uuids,
             env=allocation.env,
+            time_limit_seconds=options.time_limit_seconds(),
         )
 
-    def prepare(self, _job: Job) -> None:
-        """A plain job needs nothing made for it."""
+    def prepare(self, job: Job) -> None:
+        requests.save(job, self._request)

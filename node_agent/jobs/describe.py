@@ -9,6 +9,7 @@ from node_agent.jobs.log import progress, reading
 from node_agent.jobs.registry import Job
 from node_agent.protocol.jobs import FailedStage, JobStatus
 from node_agent.protocol.logs import Latest
+from node_agent.protocol.queue import format_duration
 from node_agent.system.process import sweep
 from node_agent.system.process.ownership import Snapshot
 
@@ -48,6 +49,9 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
             status.failed_stage = FailedStage(stage.position, stage.command, stage.exit_code)
         if detail.out_of_memory:
             status.note = "out of memory: the kernel killed a process"
+        if limit := detail.stopped_after_seconds:
+            status.time_limit_reached = True
+            status.note = f"it was stopped at its time limit of {format_duration(limit)}"
     _add_latest(status, verdict.latest)
     return status
 

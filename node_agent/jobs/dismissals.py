@@ -18,6 +18,7 @@ _REMEDIES = {
     "question": "Answer it with `orca-ctl send {0}`, or end it with `orca-ctl stop {0}`.",
     "agent_error": "See `orca-ctl attach {0}`, or end it with `orca-ctl stop {0}`.",
     "no_report": "Go on with `orca-ctl send {0}`, or end it with `orca-ctl stop {0}`.",
+    "held": "Release it with `orca-ctl retry`, or cancel it with `orca-ctl stop {0}`.",
     "leftovers": "End them with: orca-ctl stop {0}",
     "unknown": "End it with: orca-ctl stop {0}",
 }

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from node_agent.jobs import records
+from node_agent.jobs import queue_link, records
 from node_agent.jobs.compat import exports
 from node_agent.jobs.log import follower, reading
 from node_agent.jobs.registry import Job
@@ -38,7 +38,11 @@ def finish(job: Job, ending: records.ExitRecord, close_follower: Callable[[], No
             _close_log(job, ending, close_follower)
             if last := reading.latest(job.record.log_path):
                 ending.latest = records.StoredLatest(last.line, last.percent, last.seconds_left)
+            detail = job.try_read(records.DETAIL, records.DetailRecord)
+            note = queue_link.EndNote(job.id, ending.state, bool(detail and detail.hides_failure()))
+            queue_link.leave_end_note(job.record.operation_id, note)
         durable.write_json(job.path(records.EXIT), ending)
+    queue_link.wake()
 
 
 def finish_unsupervised(job: Job, *, stopped_on_purpose: bool) -> None:

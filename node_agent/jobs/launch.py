@@ -45,6 +45,7 @@ class AdmittedJob(msgspec.Struct, kw_only=True):
     tty: bool = False
     gpus: list[str] = []
     env: dict[str, str] = {}
+    time_limit_seconds: float | None = None
 
 
 class Steps(Protocol):
@@ -167,6 +168,7 @@ def _start(job: Job, admitted: AdmittedJob, settings: NodeSettings, runner: Runn
         shell_init=settings.shell_init,
         umask=login.own_umask(),
         append_log=admitted.append_log,
+        time_limit_seconds=admitted.time_limit_seconds,
     )
     durable.write_json(job.path(records.SPEC), spec, sync=False)
     reported = runner.start(job, settings)

@@ -75,6 +75,7 @@ class Spec(Record, kw_only=True):
     # The launcher's umask, which the login starts from. Otherwise it would get the tmux server's.
     umask: int | None = None
     append_log: bool = False
+    time_limit_seconds: float | None = None
 
 
 class SupervisorRecord(Record):
@@ -138,6 +139,12 @@ class DetailRecord(Record):
     program_exit_code: int | None = None
     failed_stage: StoredStage | None = None
     out_of_memory: bool = False
+    # The time limit, if that is what stopped the job.
+    stopped_after_seconds: float | None = None
+
+    def hides_failure(self) -> bool:
+        """Return whether the job failed, although its state may be `succeeded` or `stopped`."""
+        return self.failed_stage is not None or self.stopped_after_seconds is not None
 
 
 class StoredLatest(Struct):

@@ -30,6 +30,8 @@ def problem_of(job: JobStatus) -> Need | None:
     """Return what is wrong with the job, even if that is old or was dismissed."""
     if job.state == "unknown":
         return _process_problem(job)
+    if job.queue and job.queue.is_held:
+        return Need("held", job.queue.reason or "it is held in the queue")
     outcome = outcome_of(job)
     problem = _worker_problem(job, outcome) if isinstance(job, WorkerStatus) else None
     return problem or _failure(job, outcome) or _process_problem(job)
@@ -41,7 +43,7 @@ def group_of(job: JobStatus) -> Group:
         return "needs_you"
     outcome = outcome_of(job)
     if outcome is None:
-        return "under_way" if job.state == "running" else "earlier"
+        return "under_way" if job.state in ("queued", "running") else "earlier"
     if not isinstance(job, WorkerStatus) or _is_history(job):
         return "earlier"
     return (
@@ -75,6 +77,10 @@ def _worker_problem(worker: WorkerStatus, outcome: Outcome | None) -> Need | Non
 
 
 def _failure(job: JobStatus, outcome: Outcome | None) -> Need | None:
+    if job.time_limit_reached:
+        return Need("time_limit", job.note or "it was stopped at its time limit")
+    if job.sweep and outcome == "failed":
+        return Need("failed", f"{job.sweep.failed:,} of {job.sweep.total:,} points failed")
     if job.failed_stage:
         return Need("failed_stage", "; ".join(filter(None, [str(job.failed_stage), job.note])))
     if outcome == "failed" or outcome == "crashed":
@@ -102,7 +108,7 @@ def _is_merged(job: JobStatus) -> bool:
 
 
 def _is_history(job: JobStatus) -> bool:
-    if job.state == "running":
+    if job.state in ("queued", "running"):
         return False
     if isinstance(job, WorkerStatus):
         return job.cleaned_up or job.superseded

@@ -62,6 +62,8 @@ class PmConfig(Struct):
 
 
 class Concurrency(Struct):
+    # How many queued jobs without GPUs run at once. None means one for each core.
+    max_jobs: Count | None = None
     max_per_provider: Count = 3
     per_backend: dict[str, Count] = {}
     worker_memory_bytes: Count = 3 << 30

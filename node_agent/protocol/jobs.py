@@ -9,6 +9,7 @@ from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
 from node_agent.protocol.names import is_job_id
 from node_agent.protocol.options import Option, check_declared_limits
+from node_agent.protocol.queue import QueueInfo, QueueOptions, SweepCounts, check_queue_options
 
 MAX_COMMAND_BYTES = 1 << 20
 DEFAULT_GRACE_SECONDS = 10.0
@@ -16,7 +17,7 @@ STOP_SIGNALS = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "KILL")
 # The other numbers differ between Linux and macOS.
 _SIGNALS_BY_NUMBER = {"1": "HUP", "2": "INT", "3": "QUIT", "9": "KILL", "15": "TERM"}
 
-State = Literal["running", "succeeded", "failed", "stopped", "orphaned", "unknown"]
+State = Literal["queued", "running", "succeeded", "failed", "stopped", "orphaned", "unknown"]
 Reason = Literal[
     "question",
     "no_report",
@@ -25,6 +26,8 @@ Reason = Literal[
     "failed",
     "crashed",
     "failed_stage",
+    "time_limit",
+    "held",
     "nothing_committed",
     "verify_failed",
     "leftovers",
@@ -130,6 +133,11 @@ class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     program_exit_code: int | None = None
     # A failure that the shell's exit code may hide, as in `python train.py | tee out`.
     failed_stage: FailedStage | None = None
+    # It was stopped by its `--time-limit`.
+    time_limit_reached: bool = False
+    # Set for what is, or was, in the queue. A row with `sweep` stands for all of a sweep's points.
+    queue: QueueInfo | None = None
+    sweep: SweepCounts | None = None
     needs_you: Need | None = None
     # The user has seen its problem and dismissed it.
     dismissed: bool = False
@@ -161,7 +169,7 @@ class Launched(Struct):
     repeated: bool
 
 
-class LaunchOptions(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class LaunchOptions(QueueOptions, kw_only=True):
     """The options of a launch. To add one, declare it here and in `Node.launch`'s signature."""
 
     workdir: Annotated[str, Option("--workdir DIR", "The directory in which the job runs.")] = "~"
@@ -213,6 +221,8 @@ class Stopped(Struct, kw_only=True):
     gpus: list[str] = []
     gpus_free: bool | None = None
     program_exit_code: int | None = None
+    # How many entries were taken out of the queue before they started.
+    cancelled: int = 0
 
     def failure(self) -> OrcaError | None:
         """Return the stop's error, which has its exit code. The field `exit_code` is the job's."""
@@ -289,6 +299,7 @@ def check_launch(request: Launch) -> None:
     check_session(request.session, new=True)
     check_variables(request.options.env)
     check_declared_limits(request.options)
+    check_queue_options(request.options)
 
 
 def check_command(command: Command) -> None:

@@ -10,7 +10,9 @@ Outcome = Literal["done", "idle", "failed", "stopped", "blocked", "needs_input",
 
 def outcome_of(job: JobStatus) -> Outcome | None:
     """Return the job's outcome; None while it is at work, or its state is unknown."""
-    if job.state == "unknown":
+    if job.queue and job.queue.is_held:
+        return "blocked"
+    if job.state in ("queued", "unknown"):
         return None
     if not isinstance(job, WorkerStatus):
         return _of_process(job)

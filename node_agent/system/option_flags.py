@@ -36,6 +36,11 @@ def parse_variables(_context: object, flag: click.Parameter, words: Sequence[str
     return dict(word.split("=", 1) for word in words)
 
 
+def parse_lists(context: object, flag: click.Parameter, words: Sequence[str]) -> Any:
+    """A click callback that turns NAME=V1,V2 words into a dict of lists."""
+    return {name: text.split(",") for name, text in parse_variables(context, flag, words).items()}
+
+
 def _flag(field: Declared) -> Callable[[F], F]:
     flag, _, metavar = field.option.usage.partition(" ")
     text = field.option.help
@@ -44,7 +49,8 @@ def _flag(field: Declared) -> Callable[[F], F]:
         settings = {"is_flag": True, "default": None}
     elif get_origin(field.type) in (list, dict):
         callback = parse_variables if get_origin(field.type) is dict else None
-        settings |= {"multiple": True, "callback": callback}
+        has_lists = field.type == dict[str, list[str]]
+        settings |= {"multiple": True, "callback": parse_lists if has_lists else callback}
         text += " Can be repeated."
     else:
         settings["type"] = (get_args(field.type) or [field.type])[0]  # The T of `T | None`.

@@ -14,6 +14,7 @@ INHERITED = {
     "orca_status": {"session": None, "job_limit": 20, "detail": "compact", "include_gpus": True},
     "orca_run": {"workdir": "~", "command": ..., "timeout_seconds": 60, "max_output_chars": 100000},
     "orca_launch": {"session": ..., "command": ..., "log_path": None, "append_log": False},
+    "orca_retry": {"session": ...},
     "orca_stop": {"session": ..., "grace_seconds": 10},
     "orca_read": {"path": ..., "start_line": None, "offset_bytes": None, "max_bytes": 256 << 10},
     "orca_ls": {"depth": 1, "max_entries": 300, "glob": None, "include_hidden": False},

@@ -2,7 +2,7 @@
 
 import time
 
-from controller.cli.tables import jobs, overview
+from controller.cli.tables import jobs, overview, queue
 from controller.cli.tables.layout import BOLD, DIM, PLAIN, RED, YELLOW, Page, count, duration
 from controller.fleet.survey import FleetStatus
 from node_agent.protocol.jobs import JobStatus
@@ -37,6 +37,7 @@ def _add_job(page: Page, job: JobStatus) -> None:
     facts: list[Fact] = [
         ("needs you", job.needs_you.message if job.needs_you else None, RED),
         ("note", job.note, YELLOW),
+        ("queue", "\n".join(queue.news(job)), PLAIN),
         ("leftovers", leftovers and f"{leftovers}; `orca-ctl stop {job.session}` ends them", RED),
         *(_worker_facts(job) if isinstance(job, WorkerStatus) else []),
         ("progress", jobs.progress(job), PLAIN),

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 
+from controller.cli.tables import queue
 from controller.cli.tables.layout import (
     BOLD,
     CYAN,
@@ -39,6 +40,7 @@ _DIALOG_LINES = 12
 def ranked(jobs: list[JobStatus]) -> list[tuple[int, JobStatus]]:
     """Pair each job with its rank, and sort by rank and then latest first."""
     latest_first = sorted(jobs, key=lambda job: (job.started_at or "", job.job_id), reverse=True)
+    latest_first.sort(key=queue.place_in_table)
     pairs = [(GROUPS.index(group_of(job)), job) for job in latest_first]
     return sorted(pairs, key=lambda pair: pair[0])
 
@@ -115,7 +117,7 @@ def progress(job: JobStatus) -> str:
 
 def latest(job: JobStatus) -> str:
     """Return the most important news of a job, on one line."""
-    parts = [job.note, need(job)]
+    parts = [job.note, need(job), *queue.news(job)]
     if job.leftovers:
         parts.append(f"left running: {', '.join(process.name for process in job.leftovers)}")
     if isinstance(job, WorkerStatus):

@@ -20,10 +20,13 @@ from node_agent.protocol.jobs import (
     Launched,
     check_session,
 )
+from node_agent.protocol.options import from_arguments
+from node_agent.protocol.queue import QueueOptions
 from node_agent.protocol.status import Machine
 from node_agent.system.store import durable, paths
 
 _SAME_ANYWHERE = (USAGE.name, TOO_LARGE.name, SESSION_IN_USE.name)
+_UNDER_WAY = ("queued", "running")
 
 
 class _PlacementOf01(durable.Record):
@@ -58,6 +61,7 @@ class _Launcher:
         self._session = session
         self._options = options
         self._gpus: int = options.get("gpus") or 0
+        self._is_queued = from_arguments(QueueOptions, options).is_queued()
         self._file_of_0_1 = f"{paths.pm_state_dir()}/placements/{session}.json"
 
     def on(self, node: str) -> Launched:
@@ -79,7 +83,7 @@ class _Launcher:
         answers = self._placer.ask_all(nodes, lambda node: node.status(self._session, job_limit=1))
         for name in nodes:
             jobs = answers[name].jobs if name in answers else last_seen.read(name).jobs
-            if any(job.session == self._session and job.state == "running" for job in jobs):
+            if any(job.session == self._session and job.state in _UNDER_WAY for job in jobs):
                 return Placed(self.on(name), f"{name} has it already")
         machines = [answer.machine for answer in answers.values() if self._fits(answer.machine)]
         machines.sort(key=self._sort_key)
@@ -110,6 +114,8 @@ class _Launcher:
             return True
         gpus, name = machine.gpus or [], machine.node
         usable = sum(not gpu.problem for gpu in gpus)
+        if usable >= self._gpus and self._is_queued:
+            return True
         if usable >= self._gpus:
             holders = "; ".join(f"GPU {gpu.index}: {gpu.held_by()}" for gpu in gpus if not gpu.free)
             why = GPUS_BUSY(

@@ -58,7 +58,7 @@ def supervise(spec_path: str, watcher_for: Callable[[Job], Watcher]) -> None:
             with suppress(OSError):
                 durable.remove_file(job.path(records.SUPERVISOR))
         return
-    supervisor.run(started, watcher, spec.command)
+    supervisor.run(started, watcher, spec.command, spec.time_limit_seconds)
 
 
 def _register(job: Job, record: records.SupervisorRecord) -> bool:
@@ -101,6 +101,7 @@ class _Supervisor:
         # Set if a TERM for us came after the job had failed, and so was not a stop.
         self._failure_code: int | None = None
         self._was_ended_for_memory = False
+        self._was_out_of_time = False
         self._stopping = False
         self._must_sweep = False
         self._may_hand_over = False
@@ -119,8 +120,13 @@ class _Supervisor:
         signal.signal(signal.SIGTERM, lambda *_: self._hand_over())
 
     def run(
-        self, started: starting.Started, watcher: Watcher | None, command: Command | None
+        self,
+        started: starting.Started,
+        watcher: Watcher | None,
+        command: Command | None,
+        time_limit: float | None,
     ) -> None:
+        self._deadline = time.monotonic() + (time_limit or float("inf"))
         self._started = started
         self._main = _retrying(lambda: processes.pin_of(started.child.pid), time.sleep)
         self._may_hand_over = True
@@ -140,6 +146,7 @@ class _Supervisor:
         self._pane.drain()
         if result.exit_code is None or result.state == "stopped":
             detail = exit_detail.of_stop(self._job, self._main, self._children.exit_codes)
+            detail.stopped_after_seconds = time_limit if self._was_out_of_time else None
         else:
             after_kill = self._memory_kills.happened_just_now()
             detail = exit_detail.of_exit(self._job, command, result.exit_code, after_kill)
@@ -155,6 +162,9 @@ class _Supervisor:
                 if result := self._result(self._exit_code):
                     return result
                 scan_at = min(scan_at, now + 0.05)
+            elif now >= self._deadline and not self._is_being_stopped():
+                self._was_out_of_time = self._must_sweep = True
+                break
             if now >= scan_at:
                 if not self._start_is_recorded:
                     start = records.StartRecord(self._main)

@@ -1,0 +1,66 @@
+"""The queue's rows in `status`: one for each sweep, and one for each entry that has no job."""
+
+import time
+from collections.abc import Iterator
+
+from node_agent.jobs import registry
+from node_agent.jobs.registry import Job
+from node_agent.protocol import attention
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.jobs import JobStatus
+from node_agent.queue import batches, entries, kinds, progress, store
+from node_agent.queue.batches import Batch
+from node_agent.queue.describing import Describer
+from node_agent.queue.entries import Entry
+
+
+def of_name(name: str, listed: list[JobStatus], describer: Describer) -> list[JobStatus]:
+    """Return the queue's own row for a name, if it has one, or else add to that of its job."""
+    found = progress.find(name)
+    if found is None:
+        return []
+    job = found.job() if isinstance(found, Entry) else None
+    for status in listed:
+        if job and isinstance(found, Entry) and status.job_id == job.id:
+            status.queue = describer.info(found)
+            return []
+    return [describer.row(found)]
+
+
+def of_everything(describer: Describer) -> Iterator[JobStatus]:
+    """Yield the rows of the open batches, and of those that ended lately."""
+    for batch_id in {*store.open_ids(), *store.ended_ids()}:
+        try:
+            batch = store.read(batch_id)
+            if batch and (found := _shown_as(progress.catch_up(batch))):
+                yield describer.row(found)
+        except OrcaError as error:
+            yield describer.unreadable(batch_id, error)
+
+
+def is_in_a_summary(job: Job, status: JobStatus) -> bool:
+    """Return whether a sweep's row stands for this job. One that may hold a GPU keeps its own."""
+    origin = entries.origin_of(job)
+    if origin is None or registry.session_of(origin[0]) == job.session:
+        return False
+    return kinds.named(job.record.kind).is_summarised and not (
+        status.leftovers or status.state == "unknown"
+    )
+
+
+def _shown_as(batch: Batch) -> Entry | Batch | None:
+    found = batch if batch.is_sweep else Entry(batch, 0)
+    if not batch.is_open and _is_history(found):
+        store.drop_from_status(batch.id)
+        return None
+    if isinstance(found, Entry):
+        return None if found.job() else found
+    has_points_without_rows = batches.QUEUED in batch.states or batch.errors
+    return batch if kinds.named(batch.kind).is_summarised or has_points_without_rows else None
+
+
+def _is_history(found: Entry | Batch) -> bool:
+    if (entries.batch_of(found).finished_at or 0) < time.time() - attention.FAILURE_SECONDS:
+        return True
+    latest = entries.find(found.session)
+    return latest is None or latest.id != found.id

@@ -1,0 +1,43 @@
+"""The queue's part in `stop`."""
+
+import time
+
+from node_agent.jobs import handshake
+from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import LOCK_BUSY
+from node_agent.queue import batches, entries, process, progress, store
+from node_agent.queue.batches import Batch
+from node_agent.queue.entries import Entry
+
+
+def cancel(found: Entry | Batch) -> tuple[int, list[Job]]:
+    """Keep an entry, or a whole sweep, from starting or being retried.
+
+    Return how many entries had not started, and the jobs of those that had.
+    """
+    if not found.is_open:
+        return 0, []
+    batch_id = entries.batch_of(found).id
+    with store.changing(batch_id) as batch:
+        process.announce_change(batch_id)
+        progress.catch_up(batch)
+        open_states = (batches.QUEUED, batches.RUNNING)
+        points = [point for point in entries.points_of(found) if batch.states[point] in open_states]
+        batch.cancel(points, time.time())
+    jobs = [job for point in points if point in batch.running and (job := _job_of(batch, point))]
+    return len(points) - len(jobs), jobs
+
+
+def _job_of(batch: Batch, point: int) -> Job | None:
+    """Wait until an attempt has a job, or has been taken back, and return the job."""
+    deadline = time.monotonic() + handshake.START_SECONDS
+    while (job := Entry(batch, point).job()) is None and point in batch.running:
+        if time.monotonic() >= deadline:
+            raise LOCK_BUSY(
+                f"{batch.name_of(point)} is cancelled, but its start is still under way",
+                "It is stopped as soon as it starts. Repeat the stop to see that happen.",
+            )
+        time.sleep(0.05)
+        process.revive()
+        batch = store.read(batch.id) or batch
+    return job

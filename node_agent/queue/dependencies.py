@@ -1,0 +1,130 @@
+"""`--after` and `--after-any`.
+
+A dependency is a name, and means the latest work of that name. So running a failed job again, in
+whatever way, releases what comes after it.
+"""
+
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from node_agent.jobs import lookup, registry
+from node_agent.protocol import names
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
+from node_agent.protocol.queue import DEPENDENCY_CYCLE
+from node_agent.queue import batches, entries, kinds, progress, store
+from node_agent.queue.batches import Batch
+from node_agent.system.store import durable
+
+# `failing` is a sweep with a failed point and others still to run.
+Progress = Literal["succeeded", "failed", "stopped", "under_way", "failing", "gone"]
+
+
+class Wait(NamedTuple):
+    """Why a batch cannot start yet. If it `is_held`, it never will unless the user acts."""
+
+    reason: str
+    is_held: bool = False
+
+
+def expand(patterns: list[str], own_names: set[str]) -> list[str]:
+    """Return the names that these names and globs mean now, or refuse if one means nothing.
+
+    A glob leaves out `own_names`, and gives a sweep's own name in place of all its points.
+    """
+    found: list[str] = []
+    for pattern in patterns:
+        if any(character in pattern for character in "*?["):
+            matched = _matching(pattern, own_names)
+        else:
+            check_session(pattern, new=False)
+            is_known = pattern in own_names or entries.find(pattern) or lookup.named(pattern)
+            matched = [names.session_in(pattern)] if is_known else []
+        if not matched:
+            raise NO_SUCH_SESSION(
+                f"it cannot come after {pattern[:100]}, since nothing on this node has that name",
+                "Submit that first, on the same node. List what is there with: orca-ctl status",
+            )
+        found += matched
+    return list(dict.fromkeys(found))
+
+
+def refuse_cycle(session: str, own_names: set[str], comes_after: list[str]) -> None:
+    """Raise if any of `comes_after` is, or itself waits for, one of `own_names`."""
+    paths = [[session, name] for name in comes_after]
+    seen = set()
+    while paths:
+        path = paths.pop()
+        if path[-1] in own_names:
+            raise DEPENDENCY_CYCLE(
+                f"{session} would wait for itself: {' after '.join(path)}",
+                f"Leave out --after {path[1]}, or use another name.",
+            )
+        found = entries.find(path[-1])
+        if found and found.is_open and (batch := entries.batch_of(found)).id not in seen:
+            seen.add(batch.id)
+            paths += [[*path, name] for name in (*batch.after, *batch.after_any)]
+
+
+def drop_met(batch: Batch) -> Wait | None:
+    """Drop from `batch`, in memory, the leading dependencies that are met. Return the next."""
+    for pending, needs_success in ((batch.after, True), (batch.after_any, False)):
+        while pending:
+            if wait := _wait_for(pending[0], needs_success):
+                return wait if wait.is_held else _held_by_a_later_one(batch) or wait
+            del pending[0]
+    return None
+
+
+def _held_by_a_later_one(batch: Batch) -> Wait | None:
+    """Look a little further, so that a failure is reported while an earlier name still runs."""
+    waits = (_wait_for(name, needs_success=True) for name in batch.after[1:20])
+    return next((wait for wait in waits if wait and wait.is_held), None)
+
+
+def _wait_for(name: str, needs_success: bool) -> Wait | None:
+    try:
+        reached = _progress_of(name)
+    except OrcaError as error:
+        return Wait(f"it comes after {name}, whose state is not known: {error.message}", True)
+    if reached == "under_way" or (reached == "failing" and not needs_success):
+        return Wait(f"waiting for {name}")
+    if reached == "succeeded" or not needs_success:
+        return None
+    if reached == "gone":
+        return Wait(f"it comes after {name}, which is no longer on record; launch that again", True)
+    what = {"failed": "failed", "stopped": "was stopped", "failing": "has a failed point"}[reached]
+    return Wait(f"it comes after {name}, which {what}; `orca-ctl retry {name}` releases it", True)
+
+
+def _progress_of(name: str) -> Progress:
+    if found := progress.find(name):
+        states = set(found.states if isinstance(found, Batch) else found.state)
+        if found.is_open:
+            return "failing" if batches.FAILED in states else "under_way"
+        if batches.FAILED in states:
+            return "failed"
+        return "stopped" if batches.STOPPED in states else "succeeded"
+    for job in registry.named(name)[:1]:
+        ending = kinds.named(job.record.kind).ending(job)
+        return ending.outcome if ending else "under_way"
+    return "gone"
+
+
+def _matching(pattern: str, own_names: set[str]) -> list[str]:
+    matched, in_sweeps = [], set()
+    newest = [ids[0] for ids in map(store.ids_named, sorted(store.sessions())) if ids]
+    for batch in store.readable(newest):
+        points = [n for n in batch.names() if fnmatchcase(n, pattern) and n not in own_names]
+        if batch.is_sweep and batch.session not in own_names:
+            is_whole = len(points) == len(batch.states) or fnmatchcase(batch.session, pattern)
+            if is_whole:
+                in_sweeps.update(batch.names())
+                points = [batch.session]
+        matched += points
+    job_names = {job.session for job in registry.current()}
+    with suppress(OSError):
+        job_names.update(durable.list_directory(registry.archive_dir()))
+    others = sorted(job_names - in_sweeps - own_names)
+    return matched + [name for name in others if fnmatchcase(name, pattern)]

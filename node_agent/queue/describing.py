@@ -1,0 +1,133 @@
+"""What `status` says of entries that have no job, and of sweeps."""
+
+import time
+from contextlib import suppress
+from functools import cached_property
+
+from node_agent.jobs import registry
+from node_agent.jobs.compat import exports
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.jobs import JobStatus, State
+from node_agent.protocol.queue import QueueInfo
+from node_agent.queue import batches, dependencies, store
+from node_agent.queue.batches import Batch, Template
+from node_agent.queue.dependencies import Wait
+from node_agent.queue.entries import Entry
+
+_STATES: dict[str, State] = {
+    batches.QUEUED: "queued",
+    # Without a job, it has not started yet.
+    batches.RUNNING: "queued",
+    batches.SUCCEEDED: "succeeded",
+    batches.FAILED: "failed",
+    batches.STOPPED: "stopped",
+}
+
+
+class Describer:
+    """Describes any number of entries, and reads what they share only once."""
+
+    def __init__(self, node: str) -> None:
+        self._node = node
+        self._waits: dict[str, Wait] = {}
+        self._templates: dict[str, Template] = {}
+
+    def row(self, found: Entry | Batch) -> JobStatus:
+        return self._entry(found) if isinstance(found, Entry) else self._sweep(found)
+
+    def info(self, entry: Entry) -> QueueInfo:
+        batch, point = entry.batch, entry.point
+        info = QueueInfo(
+            priority=batch.priority,
+            attempt=batch.attempt_number(point),
+            retries_left=batch.retries_left(point),
+        )
+        if batch.is_sweep:
+            info.sweep = batch.session
+            with suppress(OrcaError):
+                entry.template = self._templates[batch.id] = (
+                    self._templates.get(batch.id) or entry.template
+                )
+                info.values = entry.values
+        if entry.state == batches.QUEUED:
+            info.position = self._ahead_of(batch) + batch.states.count(batches.QUEUED, 0, point) + 1
+            info.reason, info.is_held = self.wait_of(batch)
+        return info
+
+    def unreadable(self, batch_id: str, error: OrcaError) -> JobStatus:
+        return JobStatus(
+            node=self._node,
+            session=registry.session_of(batch_id),
+            job_id=batch_id,
+            state="unknown",
+            note=f"{error.message}. {error.hint}",
+        )
+
+    def _entry(self, entry: Entry) -> JobStatus:
+        status = self._common(entry.batch, entry.session, entry.id, _STATES[entry.state])
+        status.queue = self.info(entry)
+        status.note = entry.batch.errors.get(entry.point)
+        if entry.state == batches.RUNNING:
+            status.queue.reason = "starting"
+        elif entry.state == batches.STOPPED:
+            status.note = status.note or "it was taken out of the queue"
+        return status
+
+    def _sweep(self, batch: Batch) -> JobStatus:
+        counts = batch.counts()
+        state: State = "running" if counts.running else "queued"
+        if not batch.is_open:
+            state = "failed" if counts.failed else "stopped" if counts.stopped else "succeeded"
+        status = self._common(batch, batch.session, batch.id, state)
+        status.sweep, status.queue = counts, QueueInfo(priority=batch.priority)
+        status.note = next(iter(batch.errors.values()), None)
+        if batch.started_at:
+            status.started_at = exports.iso(batch.started_at)
+            until = time.time() if batch.is_open else batch.finished_at or batch.started_at
+            status.elapsed_seconds = max(round(until - batch.started_at), 0)
+        if counts.queued:
+            status.queue.position = self._ahead_of(batch) + 1
+            status.queue.reason, status.queue.is_held = self.wait_of(batch)
+        return status
+
+    def _common(self, batch: Batch, session: str, job_id: str, state: State) -> JobStatus:
+        has_ended = state not in ("queued", "running")
+        return JobStatus(
+            node=self._node,
+            session=session,
+            job_id=job_id,
+            state=state,
+            command=batch.title,
+            finished_at=exports.iso(batch.finished_at or batch.submitted_at) if has_ended else None,
+        )
+
+    def wait_of(self, batch: Batch) -> Wait:
+        if batch.id not in self._waits:
+            turn = Wait(self._reasons.get(batch.id, "waiting for its turn"))
+            self._waits[batch.id] = _pause_of(batch) or dependencies.drop_met(batch) or turn
+        return self._waits[batch.id]
+
+    def _ahead_of(self, batch: Batch) -> int:
+        return self._entries_ahead.get(batch.id, 0)
+
+    @cached_property
+    def _entries_ahead(self) -> dict[str, int]:
+        ahead, total = {}, 0
+        for batch in store.open_batches():
+            ahead[batch.id] = total
+            total += batch.states.count(batches.QUEUED)
+        return ahead
+
+    @cached_property
+    def _reasons(self) -> dict[str, str]:
+        return store.read_reasons()
+
+
+def _pause_of(batch: Batch) -> Wait | None:
+    if not batch.is_paused:
+        return None
+    return Wait(
+        f"paused, since its first {batches.POINTS_THAT_PAUSE} points failed at once: see"
+        f" `orca-ctl logs {batch.name_of(0)}`, then `orca-ctl retry {batch.session}`",
+        is_held=True,
+    )

@@ -1,0 +1,45 @@
+"""From a queued `launch` to its template, and from the template to each point's own launch."""
+
+import msgspec
+from msgspec import structs
+
+from node_agent.protocol.errors import STATE_UNREADABLE
+from node_agent.protocol.jobs import Launch, LaunchOptions
+from node_agent.protocol.queue import QueueOptions
+from node_agent.queue import store
+from node_agent.queue.batches import Template
+from node_agent.queue.entries import Entry
+
+# These say when an entry starts, and are no part of the launch that then starts it.
+_SCHEDULING = set(QueueOptions.__struct_fields__) - {"time_limit"}
+
+
+def template_of(request: Launch) -> Template:
+    options = msgspec.to_builtins(request.options)
+    kept = {name: value for name, value in options.items() if name not in {*_SCHEDULING, "env"}}
+    stored = {"command": request.command, "options": kept}
+    return Template(stored, request.options.each, list(request.options.env))
+
+
+def of_entry(entry: Entry) -> Launch:
+    """Return the launch of the entry's current attempt."""
+    stored = entry.template.request
+    env = store.read_secrets(entry.batch.id)
+    if missing := [name for name in entry.template.env_names if name not in env]:
+        raise STATE_UNREADABLE(f"the value of {missing[0]} has been deleted from the queue")
+    options = msgspec.convert(stored["options"] | {"env": env}, LaunchOptions)
+    if options.log_path and entry.batch.attempt_number(entry.point) > 1:
+        options = structs.replace(options, append_log=True)  # Keeps the earlier attempts' output.
+    request = Launch(
+        operation_id=entry.operation_id,
+        session=entry.session,
+        command=stored["command"],
+        options=options,
+    )
+    return for_point(request, entry.values)
+
+
+def for_point(request: Launch, values: dict[str, str]) -> Launch:
+    """Return the launch of the point that has these `--each` values."""
+    options = structs.replace(request.options, env=values | request.options.env)
+    return structs.replace(request, options=options)

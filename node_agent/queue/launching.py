@@ -1,0 +1,71 @@
+"""What the queue has to do with `launch`: taking a queued one, and holding back a direct one."""
+
+from node_agent.jobs import commands, gpus, oneoff, runners
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.jobs import GPUS_BUSY, Launch
+from node_agent.queue import batches, dependencies, launches, room, store, submitting
+from node_agent.queue.batches import Batch
+from node_agent.system.context import Context
+from node_agent.system.process import login
+
+
+def enqueue(request: Launch, context: Context) -> tuple[Batch, bool]:
+    """Queue a launch. Return its batch, and whether an earlier try had already queued it."""
+    commands.check(request)
+    fingerprint = commands.fingerprint(request)
+    if earlier := submitting.find_repeat(request.session, request.operation_id, fingerprint):
+        return earlier, True
+    _refuse_what_cannot_start(request, context)
+    submission = submitting.Submission(
+        kind="job",
+        session=request.session,
+        operation_id=request.operation_id,
+        fingerprint=fingerprint,
+        title=login.as_typed(request.command),
+        options=request.options,
+        template=launches.template_of(request),
+        secrets=request.options.env,
+        gpus=request.options.gpus or 0,
+    )
+    return submitting.submit(submission, context.settings)
+
+
+def admit_direct(request: Launch, context: Context) -> None:
+    """Refuse a launch that would take a waiting entry's name, or the GPUs that it is due."""
+    if not store.open_ids():
+        return
+    submitting.require_free_names({request.session})
+    if not request.options.gpus:
+        return
+    try:
+        cards = gpus.read(context.settings)
+    except OrcaError:
+        return  # The launch reports that itself.
+    left = sum(card.free for card in cards) - request.options.gpus
+    for batch in store.open_batches() if left >= 0 else []:
+        if left < batch.gpus and _is_ready(batch) and room.will_fit(batch.gpus, cards):
+            raise GPUS_BUSY(
+                f"the free GPUs are being kept for {batch.session}, which is in the queue"
+                f" and needs {batch.gpus}",
+                "Join the queue with --enqueue, or go ahead of it with --priority "
+                f"{batch.priority + 1}.",
+            )
+
+
+def _is_ready(batch: Batch) -> bool:
+    has_entries = batches.QUEUED in batch.states and not batch.is_paused
+    return has_entries and dependencies.drop_met(batch) is None
+
+
+def _refuse_what_cannot_start(request: Launch, context: Context) -> None:
+    options = request.options
+    runners.for_launch().require_program(context.settings)
+    # What it comes after may yet make the directory.
+    if not (options.after or options.after_any):
+        oneoff.require_directory(context.path(options.workdir))
+    if options.gpus:
+        try:
+            gpus.allocate(options.gpus, options.env, context.settings)
+        except OrcaError as error:
+            if not GPUS_BUSY.matches(error):
+                raise

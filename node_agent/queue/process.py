@@ -1,0 +1,54 @@
+"""Starting the queue's process. Every connection calls `revive`, so this module imports little."""
+
+import os
+from contextlib import suppress
+
+from node_agent.jobs import queue_link
+from node_agent.system.store import build, durable
+
+# With a tag of its own, the process is spared when a job that happened to start it is stopped.
+_OWN_TAG = {"ORCA_JOB_ID": "queue"}
+_OF_THE_CALLERS_TERMINAL = ("TMUX", "TMUX_PANE", "STY")
+
+
+def revive() -> None:
+    """Start the queue's process if entries are left and it has gone, as after a reboot."""
+    with suppress(OSError):
+        if durable.list_directory(f"{queue_link.directory()}/open") and not is_running():
+            _start()
+
+
+def is_running() -> bool:
+    try:
+        os.close(os.open(queue_link.pipe_path(), os.O_WRONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
+
+
+def announce_change(batch_id: str) -> None:
+    """Tell the queue's process of a change, or start it. Call it under the lock, before the change.
+
+    The process reads the batch only once it gets the lock. So if the caller is killed just after
+    its write, that write is still acted on.
+    """
+    if not queue_link.wake(batch_id):
+        _start()
+
+
+def _start() -> None:
+    import subprocess
+    import threading
+
+    env = {key: value for key, value in os.environ.items() if key not in _OF_THE_CALLERS_TERMINAL}
+    child = subprocess.Popen(
+        build.entry_argv("advance"),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env=env | _OWN_TAG,
+        start_new_session=True,
+    )
+    # A connection can outlive the process, which would then stay as a zombie.
+    threading.Thread(target=child.wait, daemon=True).start()

@@ -1,0 +1,43 @@
+"""Bringing a batch up to date with its jobs.
+
+The queue's process stores the result. Readers do the same in memory, so that they never take a
+failure that is about to be retried for the end.
+"""
+
+import time
+
+from node_agent.jobs import queue_link
+from node_agent.queue import entries, kinds
+from node_agent.queue.batches import Batch, Ending
+from node_agent.queue.entries import Entry
+from node_agent.queue.kinds.job import ending_of
+
+
+def endings(batch: Batch) -> dict[int, Ending]:
+    """Return how those of the batch's running points ended that have."""
+    found = {point: ending(Entry(batch, point)) for point in batch.running}
+    return {point: ended for point, ended in found.items() if ended}
+
+
+def ending(entry: Entry) -> Ending | None:
+    if job := entry.job():
+        return kinds.named(entry.batch.kind).ending(job)
+    if note := queue_link.read_end_note(entry.operation_id):
+        return ending_of(note.state, note.has_hidden_failure, None)
+    if entry.batch.running[entry.point].job_id:
+        return Ending("failed", time.time(), "its records were removed before its end was known")
+    return None
+
+
+def catch_up(batch: Batch) -> Batch:
+    """Apply the endings to `batch`, in memory only, and return it."""
+    for point, ended in endings(batch).items():
+        batch.end(point, ended)
+    return batch
+
+
+def find(name: str) -> Entry | Batch | None:
+    """Like `entries.find`, but up to date."""
+    if found := entries.find(name):
+        catch_up(entries.batch_of(found))
+    return found

@@ -1,0 +1,98 @@
+"""What is free for the queue at one moment: slots for jobs, and GPUs."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from node_agent.jobs import gpus
+from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.frames import NodeSettings
+from node_agent.protocol.jobs import Gpu
+from node_agent.queue.batches import Batch
+from node_agent.system import config
+from node_agent.system.process import resources
+
+# After smaller entries have passed one this often, GPUs that come free are kept for it.
+MAX_TIMES_PASSED = 2
+
+
+class Room:
+    """It lasts for one round of starts, and counts what that round hands out.
+
+    It is only an estimate that spares futile starts. The launch decides, under the admission lock.
+    """
+
+    def __init__(self, open_batches: Iterable[Batch], settings: NodeSettings) -> None:
+        self._settings = settings
+        self._slots_taken = 0
+        # For starts that are under way, and whose jobs may not have claimed them yet.
+        self._gpus_promised = 0
+        # The first batch in this round that lacked GPUs which our own jobs will free.
+        self._first_in_line: Batch | None = None
+        # Smaller entries have taken GPUs ahead of that batch, this many times in this round.
+        self.passes: dict[str, int] = {}
+        # Set when something waits for a change that no process of ours will announce.
+        self.needs_polling = False
+        for batch in open_batches:
+            for attempt in batch.running.values():
+                self._count(batch, has_job=attempt.job_id is not None)
+
+    def take(self, batch: Batch) -> None:
+        """Count an entry of `batch` as starting."""
+        self._count(batch, has_job=False)
+        if batch.gpus and (passed := self._first_in_line):
+            self.passes[passed.id] = self.passes.get(passed.id, 0) + 1
+
+    def lack_of_slot(self) -> str | None:
+        """Return why a job without GPUs cannot start now, or None if it can."""
+        if self._slots_taken < self._max_jobs:
+            return None
+        return f"waiting for a job slot (concurrency.max_jobs is {self._max_jobs})"
+
+    def lack_of_gpus(self, batch: Batch) -> str | None:
+        """Return why an entry of `batch` cannot have its GPUs now, or None if it can."""
+        first = self._first_in_line
+        if first and first.times_passed + self.passes.get(first.id, 0) >= MAX_TIMES_PASSED:
+            return f"GPUs are being kept for {first.session}, which is ahead and needs {first.gpus}"
+        if isinstance(self._cards, OrcaError):
+            self.needs_polling = True
+            return f"which GPUs are free is not known: {self._cards.message}"
+        free = max(sum(card.free for card in self._cards) - self._gpus_promised, 0)
+        if batch.gpus <= free:
+            return None
+        if first is None and will_fit(batch.gpus, self._cards):
+            self._first_in_line = batch
+        others = [card for card in self._cards if not (card.free or _is_ours(card))]
+        self.needs_polling |= bool(others) or batch.gpus > len(self._cards)
+        held = "".join(f"; GPU {card.index}: {card.held_by()}" for card in others[:2])
+        wanted = "a GPU" if batch.gpus == 1 else f"{batch.gpus} GPUs"
+        return f"waiting for {wanted} ({free} of {len(self._cards)} free{held})"
+
+    def _count(self, batch: Batch, *, has_job: bool) -> None:
+        if batch.gpus:
+            self._gpus_promised += 0 if has_job else batch.gpus
+        elif batch.kind == "job":
+            self._slots_taken += 1
+
+    @cached_property
+    def _max_jobs(self) -> int:
+        limit = config.node_config(self._settings).concurrency.max_jobs
+        return resources.cores() if limit is None else limit
+
+    @cached_property
+    def _cards(self) -> list[Gpu] | OrcaError:
+        try:
+            return gpus.read(self._settings)
+        except OrcaError as error:
+            return error
+
+
+def will_fit(count: int, cards: list[Gpu]) -> bool:
+    """Return whether `count` GPUs will be free once our own jobs end.
+
+    If not, other users are in the way, and keeping GPUs idle for the entry would gain nothing.
+    """
+    return count <= sum(card.free or _is_ours(card) for card in cards)
+
+
+def _is_ours(card: Gpu) -> bool:
+    return any(holder.session for holder in card.holders)

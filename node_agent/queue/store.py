@@ -1,0 +1,171 @@
+"""The queue's files, in `hosts/<host>/queue/`, where release 0.1 never looks.
+
+    batches/<session>/<id>/   template.json, secrets.json, and batch.json, which commits them
+    open/<id>                 marks a batch with entries left, so that nobody reads the rest
+    ended/<id>                marks an ended batch that `status` has a row for
+
+Reading takes no lock. A batch is marked open before it is written as open, and unmarked only after
+it is written as ended, so a crash can leave a mark too many but never one too few.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from node_agent.jobs import queue_link, registry
+from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
+from node_agent.queue.batches import Batch, Secrets, Template
+from node_agent.system.store import disk, durable, locks
+
+_LOCK_SECONDS = 100
+
+
+class _Reasons(durable.Record):
+    """Why each batch's next entry could not start, when the queue's process last tried."""
+
+    is_cache = True
+
+    by_batch: dict[str, str]
+
+
+def lock() -> AbstractContextManager[None]:
+    """Lock the queue against other writers. Never wait for the admission lock inside it."""
+    return locks.locked(f"{queue_link.directory()}/lock", _LOCK_SECONDS)
+
+
+def directory_of(batch_id: str) -> str:
+    return f"{_batches_dir()}/{registry.session_of(batch_id)}/{batch_id}"
+
+
+def read(batch_id: str) -> Batch | None:
+    return durable.read_record(f"{directory_of(batch_id)}/batch.json", Batch)
+
+
+def read_template(batch_id: str) -> Template:
+    path = f"{directory_of(batch_id)}/template.json"
+    if template := durable.read_record(path, Template):
+        return template
+    raise STATE_UNREADABLE(f"{path} is missing", "Stop the entry, and submit it again.")
+
+
+def read_secrets(batch_id: str) -> dict[str, str]:
+    secrets = durable.read_record(_secrets_path(batch_id), Secrets)
+    return secrets.env if secrets else {}
+
+
+def open_ids() -> list[str]:
+    return _marked("open")
+
+
+def ended_ids() -> list[str]:
+    return _marked("ended")
+
+
+def sessions() -> list[str]:
+    """List every name under which a batch has been submitted."""
+    return durable.list_directory(_batches_dir())
+
+
+def ids_named(session: str) -> list[str]:
+    """List the batches of exactly this name, newest first."""
+    found = durable.list_directory(f"{_batches_dir()}/{session}")
+    return sorted((name for name in found if registry.session_of(name) == session), reverse=True)
+
+
+def readable(batch_ids: list[str]) -> Iterator[Batch]:
+    """Yield these batches, except any that are damaged or from a later release."""
+    for batch_id in batch_ids:
+        with suppress(OrcaError):
+            if batch := read(batch_id):
+                yield batch
+
+
+def open_batches() -> list[Batch]:
+    """List the batches that have entries left, in the queue's order."""
+    return sorted((batch for batch in readable(open_ids()) if batch.is_open), key=Batch.rank)
+
+
+def mark_open(batch_id: str) -> None:
+    durable.write_file(_mark("open", batch_id), b"")
+    durable.remove_file(_mark("ended", batch_id))
+
+
+def write_template(batch_id: str, template: Template) -> None:
+    durable.write_json(f"{directory_of(batch_id)}/template.json", template)
+
+
+def write_secrets(batch_id: str, env: dict[str, str]) -> None:
+    if env:
+        durable.write_json(_secrets_path(batch_id), Secrets(env))
+
+
+def write(batch: Batch) -> None:
+    durable.write_json(f"{directory_of(batch.id)}/batch.json", batch)
+
+
+@contextmanager
+def changing(batch_id: str) -> Iterator[Batch]:
+    """Read a batch under the lock, and write it back unless the block raises."""
+    with lock():
+        batch = read(batch_id)
+        if batch is None:
+            raise STATE_UNREADABLE(f"{directory_of(batch_id)} has been removed")
+        yield batch
+        write(batch)
+
+
+def close(batch: Batch, *, keep_in_status: bool) -> None:
+    """Delete the secrets of a batch that has ended, and unmark it. Hold the lock."""
+    for name in durable.list_directory(directory_of(batch.id)):
+        if name == "secrets.json" or name.endswith(".tmp"):  # A killed write leaves the latter.
+            durable.remove_file(f"{directory_of(batch.id)}/{name}")
+    queue_link.remove_end_notes_of(batch.id)
+    if keep_in_status:
+        durable.write_file(_mark("ended", batch.id), b"", sync=False)
+    durable.remove_file(_mark("open", batch.id))
+
+
+def drop_from_status(batch_id: str) -> None:
+    with suppress(OSError):
+        durable.remove_file(_mark("ended", batch_id))
+
+
+def remove(batch_id: str) -> None:
+    """Remove an ended batch, or what a killed submission left of one. Hold the lock."""
+    durable.remove_file(f"{directory_of(batch_id)}/batch.json")
+    durable.remove_tree(directory_of(batch_id))
+    with suppress(OSError):
+        disk.remove_directory(os.path.dirname(directory_of(batch_id)))
+    for kind in ("ended", "open"):
+        durable.remove_file(_mark(kind, batch_id))
+
+
+def read_reasons() -> dict[str, str]:
+    reasons = durable.read_if_intact(_reasons_path(), _Reasons)
+    return reasons.by_batch if reasons else {}
+
+
+def write_reasons(by_batch: dict[str, str]) -> None:
+    with suppress(OSError):
+        durable.write_json(_reasons_path(), _Reasons(by_batch), sync=False)
+
+
+def _marked(kind: str) -> list[str]:
+    names = durable.list_directory(f"{queue_link.directory()}/{kind}")
+    return [name for name in names if not name.startswith(".")]
+
+
+def _mark(kind: str, batch_id: str) -> str:
+    return f"{queue_link.directory()}/{kind}/{batch_id}"
+
+
+def _batches_dir() -> str:
+    return f"{queue_link.directory()}/batches"
+
+
+def _secrets_path(batch_id: str) -> str:
+    return f"{directory_of(batch_id)}/secrets.json"
+
+
+def _reasons_path() -> str:
+    return f"{queue_link.directory()}/reasons.json"
