@@ -14,6 +14,8 @@ from node_agent.system import option_flags, tasks
 
 _EXAMPLES = [
     "orca-ctl spawn fix 'Fix the flaky login test'",
+    "orca-ctl spawn tests 'Write tests for my change' --dirty",
+    "orca-ctl spawn review 'Review these commits' --from fix",
     "orca-ctl spawn fix -n gpu1 --worker-backend claude-code --prompt-file task.md \\\n"
     "    --trust-worktree --verify-cmd 'pytest -q'",
     "orca-ctl spawn fmt --worker-backend custom --command 'ruff format && git commit -am Format'",
@@ -48,10 +50,11 @@ def spawn(
         task, prompt_file = None, "-"
     options["prompt"] = tasks.given(task or options["prompt"], prompt_file)
     placed = cli.fleet().spawn(session, node=cli.node, **option_flags.given(options))
-    show(cli, placed, has_task=bool(options["prompt"]))
+    start = "your checkout" if options["dirty"] else options["start_from"]
+    show(cli, placed, has_task=bool(options["prompt"]), start=start)
 
 
-def show(cli: Cli, placed: Placed[Spawned], *, has_task: bool) -> None:
+def show(cli: Cli, placed: Placed[Spawned], *, has_task: bool, start: str | None = None) -> None:
     worker = placed.reply
     where = (worker.session, "-n", worker.node)
     verb = "was spawned before" if worker.repeated else "spawned"
@@ -60,7 +63,7 @@ def show(cli: Cli, placed: Placed[Spawned], *, has_task: bool) -> None:
         placing.as_reply(placed),
         f"{worker.session} {verb} on {worker.node} ({worker.backend}, {worker.state}{ending})\n"
         f"  branch    {worker.remote_branch}, "
-        f"from {worker.base_branch} at {worker.base_sha[:12]}\n"
+        f"from {start or worker.base_branch} at {worker.base_sha[:12]}\n"
         f"  worktree  {worker.worktree}",
     )
     for warning in worker.warnings:

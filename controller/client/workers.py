@@ -43,11 +43,14 @@ class WorkerClient(Client):
         *,
         branch: str = "",
         backend: str = "",
+        start_from: str | None = None,
+        dirty: bool = False,
         command: str | None = None,
         api_provider: str | None = None,
         model: str | None = None,
         trust_worktree: bool = False,
         verify_cmds: Sequence[str] = (),
+        allow_cmds: Sequence[str] = (),
         require_verification: bool = False,
         remote_env: Mapping[str, str] | None = None,
         runtime_profile: str | None = None,
@@ -61,8 +64,9 @@ class WorkerClient(Client):
 
         The repository is `local_project`, or else the current directory's. `branch` defaults to
         the session; the backend, trust and verify commands to the config and the project file.
-        Repeating a spawn returns its first worker. `resume` restarts an ended worker in the
-        worktree that it had.
+        It starts from the base branch at origin, or from `start_from`, which is a commit or another
+        worker. `dirty` starts it from HEAD with the uncommitted files. Repeating a spawn returns
+        its first worker. `resume` restarts an ended worker in the worktree that it had.
         """
         from controller.state import ledger
         from controller.workers.spawn import spawn

@@ -16,8 +16,9 @@ def orca_spawn(node: Node, session: str, **arguments: Any) -> object:
     """Put a coding agent to work on prompt, in its own git worktree and branch on the node.
 
     backend is claude-code, codex, or custom with a command. The repository is local_project, by
-    default the one that this server runs in; the worker starts from its pushed base branch. Set
-    trust_worktree, or the agent stops at a trust dialog. Then use orca_wait.
+    default this server's. The worker starts from its pushed base branch, unless start_from or dirty
+    is set. Set trust_worktree unless the config does, or the agent stops at a trust dialog. Then
+    use orca_wait.
     """
     spawned = node.spawn(session, **arguments)
     return compact.without_blanks(spawned) | {"agent": compact.without_blanks(spawned.agent)}

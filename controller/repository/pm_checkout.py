@@ -2,7 +2,10 @@
 
 import os
 import shlex
+from collections.abc import Collection
 
+from controller.repository import project_file
+from controller.repository.copy_list import INCLUDE_FILE
 from controller.repository.local import Repository
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.repos import Repo, without_credentials
@@ -41,16 +44,16 @@ def _affects_a_checkout(key: str, value: str) -> bool:
     return key in git_lfs.SELECTION_KEYS
 
 
-def left_out(here: Repository, repo: Repo, node: str) -> list[str]:
+def left_out(here: Repository, repo: Repo, copied: Collection[str]) -> list[str]:
     """Return a warning for each kind of the PM's own work that the base commit lacks."""
     try:
-        warnings = [*_commits_left_out(here, repo, node), *_edits_left_out(here, repo)]
+        warnings = [*_commits_left_out(here, repo), *edits_left_out(here, copied)]
     except OrcaError as error:
         warnings = [f"what of your work the worker lacks is unknown: {error.message}"]
     return [path_as_text(warning) for warning in warnings]
 
 
-def _commits_left_out(here: Repository, repo: Repo, node: str) -> list[str]:
+def _commits_left_out(here: Repository, repo: Repo) -> list[str]:
     git, base = here.git, repo.base_branch
     current = git.ask("symbolic-ref", "--quiet", "HEAD") or "HEAD"
     warnings = []
@@ -64,28 +67,20 @@ def _commits_left_out(here: Repository, repo: Repo, node: str) -> list[str]:
             commits = f"{count} {'unpushed ' if branch == base and unpushed else ''}commit"
             warnings.append(
                 f"the worker starts from {base}, without {commits}{'s' * (count > 1)} of {where}. "
-                + _how_to_include(branch, base, node, needs_push=bool(unpushed))
+                f"To start from there, spawn with --from {shlex.quote(branch)}"
             )
     return warnings
 
 
-def _how_to_include(branch: str, base: str, node: str, needs_push: bool) -> str:
-    if branch == base:
-        return "Push first to include your work"
-    if branch == "HEAD":
-        return "To start from there, push it as a branch and make that the base_branch"
-    first = "push the unpushed commits, then " if needs_push else ""
-    command = shlex.join(["orca-ctl", "config", "set", "-n", node, "base_branch", branch])
-    return f"To start from it, {first}run: {command}"
-
-
-def _edits_left_out(here: Repository, repo: Repo) -> list[str]:
+def edits_left_out(here: Repository, copied: Collection[str]) -> list[str]:
+    """Return a warning if there are uncommitted files, other than those that are `copied`."""
     if here.root == here.common_dir:  # A bare repository has no files to edit.
         return []
     shown = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
     entries = [entry for entry in here.git("status", *shown).split("\0") if entry]
     edited = [entry[3:] for entry in entries if not entry.startswith("??")]
-    untracked = [entry[3:] for entry in entries if entry.startswith("??")]
+    delivered = {*copied, project_file.NAME, INCLUDE_FILE}
+    untracked = [e[3:] for e in entries if e.startswith("??") and e[3:] not in delivered]
     parts = [
         f"{kind} ({some_of(paths)})"
         for kind, paths in (("uncommitted edits", edited), ("untracked files", untracked))
@@ -93,5 +88,4 @@ def _edits_left_out(here: Repository, repo: Repo) -> list[str]:
     ]
     if not parts:
         return []
-    steps = "Commit and push" if here.origin_url else f"Commit to {repo.base_branch}"
-    return [f"the worker does not get your {' or '.join(parts)}. {steps} what it needs"]
+    return [f"the worker does not get your {' or '.join(parts)}. To add them, spawn with --dirty"]

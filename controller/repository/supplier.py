@@ -1,4 +1,4 @@
-"""Sending a node the tags, submodules and Git LFS objects that it cannot get for itself."""
+"""Sending a node the commits, tags, submodules and Git LFS objects that it cannot get itself."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -67,6 +67,9 @@ class Supplier:
             source = self._find(want.submodule)
         if want.part == "lfs":
             self._send_lfs(source, want)
+        elif want.part == "commits":
+            request = ReceiveObjects(repo=self._repo, size=0)
+            self._send_objects("your commits", source, {source.tree.sha}, want, request)
         elif want.part == "tags":
             tags = source.git.tags().decode(errors="replace").split()
             request = ReceiveObjects(repo=self._repo, size=0)
@@ -77,7 +80,7 @@ class Supplier:
     def _find(self, names: list[str]) -> _Source:
         """Follow names down from the base commit. We take no path or URL from the node."""
         here = self._here
-        top = Submodule([], "", here.origin_url or here.root, self._repo.base_sha)
+        top = Submodule([], "", here.origin_url or here.root, self._repo.start_sha)
         source = _Source(here.git, here.common_dir, top)
         for name in names:
             listed = submodules.listed(source.git, source.tree, source.git.config())

@@ -5,11 +5,11 @@ import time
 from msgspec.structs import replace
 
 from controller.link.retry import retry
-from controller.repository import merged
+from controller.repository import merged, start_refs
 from controller.repository.fetching import Fetcher
 from controller.state import ledger
 from controller.workers.collect import collected_ref
-from controller.workers.handle import WorkerHandle
+from controller.workers.handle import WorkerHandle, checkout_of
 from node_agent.protocol.delivery import (
     KEPT_DAYS,
     NOT_A_WORKER,
@@ -216,4 +216,6 @@ def _close_entry(worker: WorkerHandle, outcome: Cleanup) -> None:
         # The name has been free since the worktree went, and may be a new spawn's by now.
         now = ledger.entry_in(entry.common_dir, worker.node, entry.session)
         if now and now.operation_id == entry.operation_id and not now.is_being_sent():
+            if outcome.state != "dropped":  # Such a worker may still be there to collect.
+                start_refs.remove(checkout_of(entry.common_dir).git, entry.node, entry.session)
             ledger.remove(now)

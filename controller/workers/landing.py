@@ -190,6 +190,12 @@ class _Lander:
         return [*([] if is_upstream else [base]), *self._landed_tips(target)]
 
     def _merged_tree(self, merge: Merge, old: str) -> str:
+        if secret := self._work.committed_copies:
+            error = MERGE_CONFLICT(
+                f"its commits hold {some_of(secret)}, which was copied into the worktree and must "
+                "be in no commit, not even an earlier one"
+            )
+            raise self._hand_back(error, merge, old)
         if copy := merge.snapshot_copy(self._work.base_sha):
             error = MERGE_CONFLICT(
                 f"the commit {copy[:10]} carries the uncommitted files that the worker started "

@@ -14,6 +14,7 @@ from node_agent.protocol.dispatch import (
     RECEIPT_SCHEMA,
     Receipt,
 )
+from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions, check_spawn
 from node_agent.system.config.policy import Rules
 from node_agent.system.process import harness
@@ -33,6 +34,11 @@ class Order(msgspec.Struct):
 
     def __post_init__(self) -> None:
         check_spawn(self.session, self.options)
+        if self.given.resume and (self.given.dirty or self.given.start_from):
+            raise USAGE(
+                "--resume keeps the worker's worktree, so it takes neither --from nor --dirty",
+                "Leave them out, or spawn a new worker.",
+            )
 
 
 class Authority:

@@ -4,17 +4,18 @@ import hashlib
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from controller import config, repository
 from controller.link.connection import Connection
 from controller.nodes import probe
-from controller.repository import pm_checkout
+from controller.repository import pm_checkout, start_refs
+from controller.repository.copy_list import CopyList
 from controller.repository.supplier import Supplier
 from controller.state import ledger
 from controller.state.ledger import Entry, PmNote, PromptNote
 from controller.state.operation_ids import Topic, has_expired, operation_id, repeating
-from controller.workers import reservation, script_workers, spawn_defaults
+from controller.workers import reservation, script_workers, spawn_defaults, start_point
 from controller.workers.order import Authority, Order, check_node
 from controller.workers.reservation import InFlightError
 from controller.workers.settling import WorkerListing
@@ -36,7 +37,7 @@ from node_agent.protocol.repos import (
     remote_branch,
 )
 from node_agent.protocol.spawn_options import SpawnOptions
-from node_agent.protocol.trees import PmCheckout
+from node_agent.protocol.trees import CopiedFile, PmCheckout
 
 
 def spawn(
@@ -95,6 +96,10 @@ class _Attempt:
         if self.unanswered and not has_expired(self.unanswered.updated_at):
             self.operation_id = self.unanswered.operation_id or chosen_id
         self.entry = self._new_entry()
+        self.copy_list = CopyList(project)
+        # These are read only once the node has said that the spawn is not a repeat.
+        self.start: start_point.StartPoint | None = None
+        self.copied_files: list[CopiedFile] = []
 
     def run(self) -> Spawned:
         # A repeat must find its worker even if a gate would now refuse it, so its gates come after
@@ -119,14 +124,25 @@ class _Attempt:
         with reservation.reserved(self.entry, self.node.max_workers, listing, busy):
             repo = fetched()
             _raise_gaps(report, repo)
-            spawned = self.project.with_base(
-                self.connection, repo, lambda base: self._send(base, authority, preflight, report)
-            )
+            with self._read_checkout():
+                repo.chosen_sha = self.start.sha if self.start else None
+                spawned = self.project.with_base(
+                    self.connection, repo, lambda at: self._send(at, authority, preflight, report)
+                )
             try:
                 reservation.confirm(self.entry, spawned)
             except (OSError, OrcaError) as error:
                 self.connection.notify(f"warning: the ledger still says pending: {error}")
         return spawned
+
+    def _read_checkout(self) -> AbstractContextManager[None]:
+        """Read the files to copy and choose the first commit. Return what keeps that commit."""
+        if not self.order.options.resume:
+            self.copied_files = self.copy_list.read()
+            self.start = start_point.choose(self.project, self.order.options, self.copy_list.paths)
+        if self.start is None:
+            return nullcontext()
+        return start_refs.kept(self.project.git, self.name, self.order.session, self.start.sha)
 
     def _pass_own_gates(self) -> Authority:
         authority = Authority(self.order)
@@ -159,7 +175,11 @@ class _Attempt:
         if self.order.options.resume:
             return self._call(repo, None, authority, preflight, report)
         checkout = pm_checkout.describe(self.project)
-        checkout.left_out = pm_checkout.left_out(self.project, repo, self.name)
+        checkout.left_out = self.copy_list.warnings + (
+            self.start.warnings
+            if self.start
+            else pm_checkout.left_out(self.project, repo, self.copy_list.paths)
+        )
         return Supplier(self.connection, self.project, repo).until_complete(
             checkout, lambda: self._call(repo, checkout, authority, preflight, report)
         )
@@ -176,15 +196,21 @@ class _Attempt:
         receipt = authority.issue_receipt(
             self.name, preflight.max_receipt_ttl_seconds, report.clock_skew_seconds or 0
         )
+        options = order.options.for_node()
+        if self.start:
+            # The agent is told what its commit holds: another worker's may have a snapshot in it.
+            options.start_from = options.start_from or "HEAD"
+            options.dirty = self.start.has_snapshot
         request = Spawn(
             operation_id=self.operation_id,
             spawn_id=self.spawn_id,
             session=order.session,
-            options=order.options.for_node(),
+            options=options,
             repo=repo,
             pm_checkout=checkout,
             base_fetched=(report.base_branch, report.base_sha) == (repo.base_branch, repo.base_sha),
             setup_command=self.project.setup_command(self.node),
+            copied_files=self.copied_files,
             receipt=receipt,
             active_session_cap=self.node.active_session_cap,
             hand_started_sessions=report.hand_started_sessions or 0,

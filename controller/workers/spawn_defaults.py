@@ -71,6 +71,7 @@ def with_settings(given: SpawnOptions, project: Repository, node: NodeEntry) -> 
         given,
         trust_worktree=given.trust_worktree or is_trusted(project, node),
         verify_cmds=given.verify_cmds or settings.verify,
+        allow_cmds=given.allow_cmds or settings.allow,
     )
 
 

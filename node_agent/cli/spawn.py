@@ -13,7 +13,7 @@ from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system import tasks
 from node_agent.system.config import policy
 from node_agent.system.tools import default_branch
-from node_agent.system.tools.git import find_checkout
+from node_agent.system.tools.git import Git, find_checkout
 from node_agent.workers.admission import receipts
 from node_agent.workers.repos import clones
 
@@ -39,6 +39,7 @@ def spawn(
     if node:
         options.branch = options.branch.removeprefix(remote_branch(node, ""))
     repo = _repo(os.path.abspath(project), base_branch and base_branch.removeprefix("origin/"))
+    repo.chosen_sha = _chosen_commit(repo, options)
     request = dispatch.Spawn(
         operation_id=os.urandom(12).hex(),
         spawn_id=identity.spawn_id(repo.key, session, options),
@@ -54,6 +55,16 @@ def spawn(
         return call(request)
     with receipt_file.marking_consumed(receipt, presented):
         return call(request, node)
+
+
+def _chosen_commit(repo: Repo, options: SpawnOptions) -> str | None:
+    if options.dirty:
+        raise USAGE("only orca-ctl can take --dirty", "Commit the files, and use --from HEAD.")
+    if options.start_from is None:
+        return None
+    if sha := Git(repo.root).commit(options.start_from):
+        return sha
+    raise USAGE(f"{repo.root} has no commit {options.start_from!r}", "Name a branch or a commit.")
 
 
 def _repo(directory: str, base_branch: str | None) -> Repo:

@@ -66,6 +66,8 @@ class Work(Struct, kw_only=True):
     commits_ahead: int = 0
     commits: list[Commit] = []
     diffstat: str = ""
+    # Files such as `.env` that were copied from the PM, and that the worker has committed.
+    committed_copies: list[str] = []
     # None if git could not tell.
     dirty_files: int | None = None
     uncommitted: list[str] = []

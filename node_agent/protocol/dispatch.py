@@ -10,7 +10,7 @@ from node_agent.protocol.errors import Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
 from node_agent.protocol.spawn_options import SpawnOptions
-from node_agent.protocol.trees import PmCheckout
+from node_agent.protocol.trees import CopiedFile, PmCheckout
 
 RECEIPT_SCHEMA = "multi-agent-orchestration.remote-dispatch-receipt.v1"
 MAX_CLOCK_SKEW_SECONDS = 120
@@ -299,6 +299,7 @@ class Spawn(Request[Spawned], tag="workers.spawn", kw_only=True):
     # None for a resume, and for a spawn made on the node by hand.
     pm_checkout: PmCheckout | None = None
     setup_command: str | None = None
+    copied_files: list[CopiedFile] = []
     # The receipt's JSON. Without one, our parent processes decide, and `pm_harness` must match.
     receipt: bytes | None = None
     pm_harness: str | None = None

@@ -57,6 +57,13 @@ class Repo(Struct, forbid_unknown_fields=True):
     base_branch: str
     base_sha: Sha
     git_source: GitSource = "origin"
+    # The commit that `--from` or `--dirty` chose. The PM sends it if the node lacks it.
+    chosen_sha: Sha | None = None
+
+    @property
+    def start_sha(self) -> str:
+        """The commit that a worker starts from."""
+        return self.chosen_sha or self.base_sha
 
     @property
     def base_ref(self) -> str:

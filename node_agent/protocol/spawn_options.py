@@ -29,6 +29,17 @@ class SpawnOptions(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
             f"The agent to run, if not the configured one: {', '.join(SPECS)}.",
         ),
     ] = ""
+    start_from: Annotated[
+        str | None,
+        Option(
+            "--from REF|SESSION",
+            "Start from this commit, pushed or not, or from another worker's commits.",
+            max_kib=1,
+        ),
+    ] = None
+    dirty: Annotated[
+        bool, Option("--dirty", "Start from HEAD with your uncommitted and untracked files.")
+    ] = False
     trust_worktree: Annotated[
         bool,
         Option("--trust-worktree", "Answer the agent's trust dialog in advance.", per_backend=True),
@@ -36,6 +47,10 @@ class SpawnOptions(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
     verify_cmds: Annotated[
         list[str],
         Option("--verify-cmd CMD", "A command that checks the work.", max_kib=_ARGUMENT_KIB),
+    ] = []
+    allow_cmds: Annotated[
+        list[str],
+        Option("--allow-cmd CMD", "A command that the agent runs unasked.", max_kib=_ARGUMENT_KIB),
     ] = []
     model: Annotated[
         str | None,
@@ -115,9 +130,13 @@ def check_spawn(session: str, options: SpawnOptions) -> None:
     if not branch or len(branch.encode()) > 200 or not branch.isprintable():
         raise USAGE(f"{branch[:80]!r} cannot be a branch's name", "Use 1 to 200 plain characters.")
     check_variables(options.remote_env)
-    for command in ([] if options.command is None else [options.command]) + options.verify_cmds:
+    start = options.start_from
+    if start is not None and (not start.strip() or start.startswith(("-", "^"))):
+        raise USAGE(f"--from cannot be {start[:80]!r}", "Name a branch, a commit or a worker.")
+    commands = [*options.verify_cmds, *options.allow_cmds]
+    for command in commands if options.command is None else [options.command, *commands]:
         if not command.strip():
-            raise USAGE("--command and --verify-cmd cannot be empty")
+            raise USAGE("--command, --verify-cmd and --allow-cmd cannot be empty")
         check_command(command)
     if options.require_verification and not options.verify_cmds:
         raise USAGE(

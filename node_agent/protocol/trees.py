@@ -21,7 +21,15 @@ FILTER_FAILED = Code(
 )
 
 LfsOid = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
-Part = Literal["tags", "submodule", "lfs"]
+Part = Literal["commits", "tags", "submodule", "lfs"]
+
+
+class CopiedFile(Struct):
+    """An untracked file of the PM's checkout, such as `.env`. Treat `data` as a secret."""
+
+    path: str
+    mode: int
+    data: bytes
 
 
 class PmCheckout(Struct, kw_only=True):

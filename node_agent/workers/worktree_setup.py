@@ -38,7 +38,8 @@ def run_setup(
         said = (ran.stderr + ran.stdout).splitlines()[-_SHOWN_LINES:]
         raise SETUP_FAILED(
             "\n  ".join([f"setup_command {ending}, and nothing was started", *said]),
-            f"Fix it: orca-ctl config set -n {context.settings.name} setup_command COMMAND",
+            "Correct `setup` in .orca-fleet.toml, or for this node alone: "
+            f"orca-ctl config set -n {context.settings.name} setup_command COMMAND",
         )
 
 

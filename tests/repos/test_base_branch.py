@@ -39,7 +39,7 @@ def test_work_that_the_base_lacks_is_named_and_again_on_a_repeat(site, local, lo
     feature, main, edits = warnings = site.call(local_client, "fix").warnings
 
     assert "without 2 commits of your branch feature" in feature
-    assert "unpushed" in feature and "config set -n local base_branch feature" in feature
+    assert "--from feature" in feature and "--dirty" in edits
     assert "without 1 unpushed commit of your branch main" in main
     assert "uncommitted edits (README.md) or untracked files (new .py)" in edits
     repeated = local.ctl(*spawn_words(local, "fix"), cwd=project)

@@ -19,6 +19,8 @@ def allowed_prefixes(spec: SpawnOptions) -> list[list[str]]:
 
 def allowed_pushes(workspace: Workspace) -> list[list[str]]:
     """The usual spellings of pushing the worker's own branch."""
+    if not workspace.may_push:
+        return []
     names = ("HEAD", workspace.branch, f"HEAD:{workspace.branch}")
     return [["git", "push", *how.split(), "origin", ref] for how in _PUSH_OPTIONS for ref in names]
 
@@ -55,6 +57,21 @@ def pointer_to(path: str) -> str:
     return f"My message is too long for this terminal. Read all of {path} and do as it says."
 
 
+def _use_of_origin(spec: SpawnOptions, workspace: Workspace) -> str:
+    branch, base = shlex.quote(workspace.branch), shlex.quote(workspace.base_branch)
+    if spec.dirty:
+        return (
+            "You start from a commit of the user's uncommitted files. Add commits on top of it."
+            " Never amend it or push it, and rebase only when you are told to."
+        )
+    if spec.start_from:
+        push = f" You may run `git push -u origin {branch}`." if workspace.has_origin else ""
+        return f"You start from a commit that the user chose. Rebase only when told to.{push}"
+    if not workspace.has_origin:
+        return f"There is no origin to fetch from or push to. Your base is pm/{base}."
+    return f"You may run `git fetch`, `git rebase origin/{base}` and `git push -u origin {branch}`."
+
+
 def rules(spec: SpawnOptions, workspace: Workspace) -> str:
     branch, base = shlex.quote(workspace.branch), shlex.quote(workspace.base_branch)
     steps = [
@@ -65,9 +82,8 @@ def rules(spec: SpawnOptions, workspace: Workspace) -> str:
             for c in spec.verify_cmds
         ),
         "Commit your work. Only commits are collected.",
-        f"You may run `git fetch`, `git rebase origin/{base}` and `git push -u origin {branch}`."
-        if workspace.has_origin
-        else f"There is no origin to fetch from or push to. Your base is pm/{base}.",
+        _use_of_origin(spec, workspace),
+        *(f"You may run this without asking: {command}" for command in spec.allow_cmds),
         "Most other commands wait for a person's approval, so prefer your file tools.",
     ]
     if spec.pr:

@@ -25,6 +25,8 @@ class Workspace(Struct, kw_only=True):
     base_branch: str  # Without a remote's name: main.
     # False where the base came from the PM, because the node cannot reach origin.
     has_origin: bool = True
+    # False where the branch holds the user's uncommitted files, which a push would publish.
+    may_push: bool = True
 
     @property
     def context_dir(self) -> str:

@@ -24,6 +24,7 @@ from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import (
     cleanups,
     clones,
+    copied_files,
     landing_refs,
     scratch_checkout,
     submodule_work,
@@ -57,6 +58,7 @@ def _remove_worker(record: WorkerRecord, journal: CleanupRecord) -> None:
     try:
         tip = _require_unchanged(record, journal)
         untouched = _untouched_submodules(worktree, journal)
+        spare = [*untouched.files, *copied_files.unchanged(worktree)]
         _move_aside(worktree)
     except (OrcaError, OSError) as error:
         raise rescue.failed(record, error) from error
@@ -68,7 +70,7 @@ def _remove_worker(record: WorkerRecord, journal: CleanupRecord) -> None:
             _remove_git_dir(worktree, outcome, untouched, undeletable.__setitem__)
             if tip:
                 _remove_branch(worktree, tip, outcome)
-        _thin_out(worktree, journal, untouched, undeletable.__setitem__)
+        _thin_out(worktree, journal, spare, undeletable.__setitem__)
         _warn_of(undeletable, outcome)
         leases.release(record)
         outcome.state, journal.finished_at = "cleaned", time.time()
@@ -165,12 +167,13 @@ def _remove_branch(worktree: Worktree, tip: str, outcome: StoredOutcome) -> None
 
 
 def _thin_out(
-    worktree: Worktree, journal: CleanupRecord, untouched: Untouched, on_skip: OnSkip
+    worktree: Worktree, journal: CleanupRecord, spare: list[str], on_skip: OnSkip
 ) -> None:
+    """Delete the files that the rescued tree holds, and those in `spare`, which exist elsewhere."""
     captured = []
     if journal.tree and os.path.isdir(worktree.common_dir):
         captured = worktree.clone.git("ls-tree", "-rz", "--name-only", journal.tree).split("\0")
-    captured += untouched.files
+    captured += spare
     sorting = leftovers.Sorting(cleanups.kept_directory(worktree), captured, journal.captured_at)
     sorting.remove_spare(on_skip)
     rescue.note_kept(journal.outcome, worktree, sorting.kept)

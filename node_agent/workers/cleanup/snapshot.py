@@ -18,6 +18,7 @@ from node_agent.protocol.repos import TRANSFER_SECONDS
 from node_agent.system.store import durable
 from node_agent.system.tools import git_bundle
 from node_agent.system.tools.git import Git
+from node_agent.workers.repos import copied_files
 from node_agent.workers.repos.worktrees import Worktree
 
 _AUTOSTASHES = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")
@@ -53,6 +54,7 @@ def take(worktree: Worktree, when: float) -> Snapshot:
         if not copy_index(worktree, git, index):
             git("read-tree", head)
             warnings.append("git's index was damaged, so what was staged is not known")
+        copied_files.unstage(git, worktree, head)
         # An index with conflicts is not a tree; the files then hold both sides.
         staged = committed if git("ls-files", "--unmerged") else git("write-tree")
         tree = _add_files(git) if os.path.isdir(worktree.path) else None

@@ -5,11 +5,11 @@ TREE_INCOMPLETE, and the PM sends what it can and asks again. What neither can g
 """
 
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
-from node_agent.protocol.repos import Repo
+from node_agent.protocol.repos import NO_BASE, Repo
 from node_agent.protocol.trees import LFS_MISSING, TREE_INCOMPLETE, PmCheckout, Want
 from node_agent.system.context import Context
 from node_agent.system.store.text import some_of
-from node_agent.system.tools import git_filters, git_lfs, submodules
+from node_agent.system.tools import git_bundle, git_filters, git_lfs, submodules
 from node_agent.system.tools.git import Checkout, Git
 from node_agent.system.tools.submodules import Submodule, SubmoduleStore
 from node_agent.workers.repos import mirror
@@ -20,6 +20,8 @@ def gather(
     clone: Checkout, repo: Repo, pm: PmCheckout | None, login_git: LoginGit, context: Context
 ) -> list[str]:
     """Get all that the base needs, and return warnings. `pm` is None for a spawn made by hand."""
+    if pm and repo.chosen_sha:
+        _require_commits(clone, repo, pm, context.settings.name)
     gathering = _Gathering(clone, repo, pm, login_git, context)
     if pm:
         mirror.match_remotes(clone, repo, pm)
@@ -28,7 +30,7 @@ def gather(
             gathering.wants.append(outcome)
         else:
             gathering.warnings += outcome
-    gathering.visit(clone.git, clone.common_dir, Submodule([], "", "", repo.base_sha))
+    gathering.visit(clone.git, clone.common_dir, Submodule([], "", "", repo.start_sha))
     if gathering.wants:
         parts = ", ".join(dict.fromkeys(want.part for want in gathering.wants))
         raise TREE_INCOMPLETE(
@@ -37,6 +39,20 @@ def gather(
             wants=gathering.wants,
         )
     return gathering.warnings
+
+
+def _require_commits(clone: Checkout, repo: Repo, pm: PmCheckout, node: str) -> None:
+    """Ask the PM for the commit that it chose. What else is needed can only be read from that."""
+    if git_bundle.is_whole(clone.git, repo.start_sha):
+        return
+    want = Want("commits", [], have=[repo.base_sha, *git_bundle.recent_tips(clone.git)])
+    lack = f"{node} lacks {repo.start_sha[:12]}, where the worker is to start, or its history"
+    if want.key not in pm.answers:
+        raise TREE_INCOMPLETE(lack, "Try again.", wants=[want])
+    raise NO_BASE(
+        f"{lack}: {pm.answers[want.key] or 'what the PM sent was not enough'}",
+        "If the PM's clone is shallow, run `git fetch --unshallow` in it.",
+    )
 
 
 def submodules_of(

@@ -6,6 +6,7 @@ and the branch's first reflog entry holds the whole of it.
 
 import os
 import stat
+from collections.abc import Sequence
 
 import msgspec
 
@@ -85,7 +86,7 @@ def create(worktree: Worktree) -> None:
     git = Git(worktree.root, worktree.job_id)
     with clones.locked(worktree.clone):
         _refuse_taken_branch(git, worktree.branch, worktree.common_dir)
-        _exclude_our_files(worktree.common_dir)
+        exclude(worktree.common_dir, _EXCLUDED)
         creation = ("--create-reflog", "-m", _signature(worktree))
         git(*NO_HOOKS, "update-ref", *creation, worktree.ref, worktree.base_sha, "")
         git(*NO_HOOKS, "worktree", "add", "--no-checkout", worktree.path, worktree.branch)
@@ -153,7 +154,8 @@ def _refuse_taken_branch(git: Git, branch: str, common_dir: str) -> None:
             )
 
 
-def _exclude_our_files(common_dir: str) -> None:
+def exclude(common_dir: str, rules: Sequence[str]) -> None:
+    """Add ignore rules to the clone's `info/exclude`. Hold the clone's lock."""
     path = os.path.realpath(f"{common_dir}/info/exclude")
     try:
         with open(path, "rb") as file:
@@ -161,5 +163,5 @@ def _exclude_our_files(common_dir: str) -> None:
     except FileNotFoundError:
         written, mode = b"", 0o644
     lines = written.splitlines()
-    if missing := [rule.encode() for rule in _EXCLUDED if rule.encode() not in lines]:
+    if missing := [rule.encode() for rule in rules if rule.encode() not in lines]:
         durable.write_file(path, b"\n".join([*lines, *missing, b""]), mode=mode)

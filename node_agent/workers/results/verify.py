@@ -19,7 +19,7 @@ from node_agent.system.context import Context
 from node_agent.system.store import locks
 from node_agent.workers.listing import Worker
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups, git_hooks
+from node_agent.workers.repos import cleanups, copied_files, git_hooks
 from node_agent.workers.repos.login_git import LoginGit
 from node_agent.workers.repos.populate import Population
 from node_agent.workers.repos.scratch_checkout import scratch_checkout
@@ -97,6 +97,7 @@ class _Run:
         with scratch_checkout(self._worktree, commit) as path:
             population = Population(self._worktree.clone, path, LoginGit(context))
             population.before_setup(commit)
+            copied_files.copy_into(path, self._worktree)
             if setup_command and (setup := self._run(setup_command, path, SETUP_SECONDS)).exit_code:
                 return Verified(commit, [setup], warnings=["setup_command failed on this commit"])
             warnings = population.after_setup() + git_hooks.run_post_checkout(path, commit, context)

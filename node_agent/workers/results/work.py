@@ -6,10 +6,10 @@ from node_agent.jobs import lookup, registry, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import NOT_A_WORKER, NOT_STARTED, Commit, PullRequest, Work
 from node_agent.protocol.errors import OrcaError
-from node_agent.system.store.text import path_as_text
+from node_agent.system.store.text import path_as_text, some_of
 from node_agent.workers import record as worker_records
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups, landing_refs
+from node_agent.workers.repos import cleanups, copied_files, landing_refs
 from node_agent.workers.repos.worktrees import Worktree
 
 LISTED = 100
@@ -57,6 +57,7 @@ def inspect(job: Job, record: WorkerRecord) -> Work:
         start = fork_point(worktree, work.tip)
         work.commits_ahead = count_commits(worktree, start, work.tip)
         work.commits = _commits(worktree, start, work.tip)
+        work.committed_copies = copied_files.committed(worktree, start, work.tip)
         width = ("--stat=100", f"--stat-count={LISTED}", "--no-color", "--no-ext-diff")
         work.diffstat = path_as_text(
             git("-c", "core.quotePath=off", "diff", *width, start, work.tip)
@@ -67,6 +68,11 @@ def inspect(job: Job, record: WorkerRecord) -> Work:
         work.warnings = [note] if (note := stray_head(worktree)) else []
     except OrcaError as error:
         work.warnings = [f"whether anything is uncommitted is unknown: {error.message}"]
+    if work.committed_copies:
+        work.warnings.append(
+            f"the worker has committed {some_of(work.committed_copies)}, which was copied from "
+            "your checkout. Have it rewrite its commits before you merge them"
+        )
     return work
 
 

@@ -72,7 +72,7 @@ class Admission:
             self.clone,
             branch=remote_branch(node, request.options.branch),
             base_ref=request.repo.base_ref,
-            base_sha=request.repo.base_sha,
+            base_sha=request.repo.start_sha,
             session=request.session,
             job_id=job.id,
         )

@@ -6,7 +6,7 @@ from node_agent.system.context import Context
 from node_agent.workers import record, worktree_setup
 from node_agent.workers.agents import start as agent
 from node_agent.workers.agents.plan import Workspace
-from node_agent.workers.repos import git_hooks, worktrees
+from node_agent.workers.repos import copied_files, git_hooks, worktrees
 from node_agent.workers.repos.populate import Population
 from node_agent.workers.spawn.authorising import AuthorisedSpawn
 from node_agent.workers.spawn.source import Source
@@ -34,6 +34,7 @@ def prepare(
         branch=worktree.branch,
         base_branch=worktree.base_ref.partition("/")[2],
         has_origin=worktree.base_ref.startswith("origin/"),
+        may_push=not request.options.dirty,
     )
     agent.prepare(job, request.options, authorised.task, workspace, context, previous)
 
@@ -47,11 +48,13 @@ def _make_worktree(
     worktrees.create(worktree)
     population = Population(source.clone, worktree.path, source.login_git, request.pm_checkout)
     population.before_setup(worktree.base_sha)
+    warnings = copied_files.place(worktree, request.copied_files)
     if request.setup_command:
         worktree_setup.run_setup(request.setup_command, worktree, variables, context)
         # The steps below would otherwise run in whatever repository the command left here.
         worktrees.check_isolation(worktree)
-    return population.after_setup() + git_hooks.run_post_checkout(
+    warnings += population.after_setup()
+    return warnings + git_hooks.run_post_checkout(
         worktree.path,
         worktree.base_sha,
         context,
