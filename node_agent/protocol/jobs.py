@@ -276,9 +276,11 @@ def check_session(name: str, *, new: bool) -> None:
     if is_job_id(name) and not new:
         return
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name) or (new and "." in name):
+        nearest = re.sub(r"[^A-Za-z0-9_-]+", "_", name).lstrip("_-")[:80].rstrip("_")
         raise USAGE(
             f"{name[:100]!r} cannot be a session's name",
-            "Use at most 80 letters, digits, - and _, starting with a letter or a digit.",
+            "Use at most 80 letters, digits, - and _, starting with a letter or a digit"
+            + (f", such as {nearest}" if new and nearest else "."),
         )
 
 
