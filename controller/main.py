@@ -8,8 +8,21 @@ import sys
 from controller.ssh import NODE_NAME, SSH_ALIAS, Endpoint, Process
 from node_agent.system.store import paths
 
-# Commands so short that start-up is most of their time.
-_SHORT_COMMANDS = ("grep", "logs", "ls", "patch", "probe", "read", "rollback", "spawn", "status")
+# Commands so short that start-up is most of their time, each with the module of the node's
+# handlers that answers it. The node imports that while it waits for the request.
+_SHORT_COMMANDS = {
+    "grep": "files",
+    "launch": "jobs",
+    "logs": "logs",
+    "ls": "files",
+    "patch": "patch",
+    "probe": "workers",
+    "read": "files",
+    "rollback": "patch",
+    "run": "run",
+    "spawn": "workers",
+    "status": "status",
+}
 _MAX_CONFIG_BYTES = 1 << 20
 
 
@@ -59,7 +72,8 @@ def _start_early(words: list[str]) -> Process | None:
         if alias and not SSH_ALIAS.fullmatch(alias):
             return None
         timeout = int(entry.get("connect_timeout_seconds", 10))
-        return Process(Endpoint(name, alias, timeout, entry.get("python")).serve_argv())
+        endpoint = Endpoint(name, alias, timeout, entry.get("python"))
+        return Process([*endpoint.serve_argv(), _SHORT_COMMANDS[options[0]]])
     except (OSError, ValueError, TypeError, OverflowError, AttributeError, RecursionError):
         return None  # Loading the config properly will say what is wrong.
 

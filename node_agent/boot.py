@@ -19,8 +19,11 @@ def main(role: str, arguments: list[str]) -> None:
         if not build.is_intact():
             sys.exit("this build of orca-node is damaged")
         gc.disable()  # Imports leave no garbage, so looking for it would only cost time.
+        from node_agent import handlers
         from node_agent.server import serve
 
+        for area in arguments:
+            handlers.preload(area)
         gc.freeze()
         gc.enable()
         serve()

@@ -193,7 +193,8 @@ class Connection:
 
             self.trace(shlex.join(argv))
         early, self.head_start = self.head_start, None
-        return Channel(self.endpoint, argv, early if early and early.argv == argv else None)
+        # Its last word only tells the node what to import first.
+        return Channel(self.endpoint, argv, early if early and early.argv[:-1] == argv else None)
 
     def _not_installed(self, channel: Channel) -> OrcaError:
         name = self.endpoint.name

@@ -16,6 +16,11 @@ from node_agent.system.context import Context
 Handler = Callable[[Any, Context], Any]
 
 
+def preload(area: str) -> None:
+    """Import the handlers that the first request is expected to need."""
+    import_module(f"{__name__}.{area}")
+
+
 @cache
 def find(op: str) -> tuple[type[Request[Any]], Handler]:
     """Return an operation's request type, which its handler declares, and that handler."""
