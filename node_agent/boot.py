@@ -31,6 +31,10 @@ def main(role: str, arguments: list[str]) -> None:
         from node_agent.supervise import supervise
 
         supervise(arguments[0])
+    elif role == "check":
+        from node_agent.workers.checking import running
+
+        running.run(arguments[0], int(arguments[1]))
     elif role == "advance":
         from node_agent.advance import advance
 

@@ -6,15 +6,29 @@ from node_agent.jobs.registry import Job
 from node_agent.jobs.supervisor import supervising
 from node_agent.jobs.supervisor.watcher import Watcher
 
+# As in `workers/results/checks.py`, which a plain job's supervisor must not have to import.
+_CHECKS_FILE = "checks.json"
+
 
 def supervise(spec_path: str) -> None:
     supervising.supervise(spec_path, _watcher_for)
+    if (job := Job(os.path.dirname(spec_path))).has(_CHECKS_FILE):
+        from node_agent.workers import status
+
+        status.start_due_check(job)
     # A stop waits for our exit, and there is nothing left to flush.
     os._exit(0)
 
 
 def _watcher_for(job: Job) -> Watcher:
+    from node_agent.workers import status
     from node_agent.workers.agents import watchers
     from node_agent.workers.results import changed_files
 
-    return watchers.for_worker(job, on_tick=changed_files.Refresher(job).tick)
+    refresher = changed_files.Refresher(job)
+
+    def tick() -> None:
+        refresher.tick()
+        status.start_due_check(job)
+
+    return watchers.for_worker(job, on_tick=tick)

@@ -51,6 +51,7 @@ class WorkerClient(Client):
         trust_worktree: bool = False,
         verify_cmds: Sequence[str] = (),
         allow_cmds: Sequence[str] = (),
+        fix_rounds: int | None = None,
         require_verification: bool = False,
         remote_env: Mapping[str, str] | None = None,
         runtime_profile: str | None = None,

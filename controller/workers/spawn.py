@@ -215,6 +215,8 @@ class _Attempt:
             active_session_cap=self.node.active_session_cap,
             hand_started_sessions=report.hand_started_sessions or 0,
             memory_budget=os.environ.get(dispatch.MEMORY_BUDGET_VARIABLE),
+            limits=probe.limits(self.node),
+            max_workers=self.node.max_workers,
         )
         return self.connection.call(request)
 

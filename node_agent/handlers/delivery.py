@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import (
@@ -115,13 +115,20 @@ def _repository(session: str, git_dir: str | None) -> Checkout:
 
 @contextmanager
 def _only_cleanup(request: Rescue | Remove) -> Iterator[tuple[Job, WorkerRecord]]:
-    with cleanups.locked(request.session):
+    from node_agent.workers.results import check_process
+
+    with cleanups.locked(request.session), ExitStack() as stack:
         job, record = work.find_worker(request.session)
         if job.id != request.job_id:
             raise WORKTREE_IN_USE(
                 f"a new worker named {request.session} started during the cleanup",
                 f"See it with: orca-ctl status {request.session}",
             )
+        if not (isinstance(request, Rescue) and request.dry_run):
+            stack.enter_context(check_process.suspended(job))
+        elif check_process.is_running(job):  # The real cleanup would end that check.
+            yield job, record
+            return
         if locks.is_locked(cleanups.verify_lock(record.session)):
             raise WORKTREE_IN_USE(
                 f"{record.session}'s verify commands are running",

@@ -93,7 +93,9 @@ def _mark(job: Followed, foreign: ForeignJobs) -> str:
     worker = listing.summarise(job, verdict, "", None)
     assert isinstance(worker, WorkerStatus)
     problem = attention.problem_of(worker)
-    return f"{worker.state} {worker.activity} {worker.reported} {problem and problem.reason}"
+    checked = f"{worker.checking} {worker.verified}"
+    reason = problem and problem.reason
+    return f"{worker.state} {worker.activity} {worker.reported} {checked} {reason}"
 
 
 def _describe(job: Followed, foreign: ForeignJobs, context: Context) -> JobStatus:

@@ -42,6 +42,8 @@ def group_of(job: JobStatus) -> Group:
     if job.needs_you:
         return "needs_you"
     outcome = outcome_of(job)
+    if isinstance(job, WorkerStatus) and job.checking and not job.superseded:
+        return "under_way"
     if outcome is None:
         return "under_way" if job.state in ("queued", "running") else "earlier"
     if not isinstance(job, WorkerStatus) or _is_history(job):

@@ -109,6 +109,15 @@ BELOW_STOP_LINE = Code(
     Exit.PRECONDITION,
     "Too little of the provider's quota is left: see `stop_line_percent`.",
 )
+# A new quota file, or the quota's reset, can lift these.
+QUOTA_CODES = (
+    MISSING_SUMMARY,
+    UNREADABLE_SUMMARY,
+    STALE_SUMMARY,
+    LANE_UNHEALTHY,
+    LANE_NO_SIGNAL,
+    BELOW_STOP_LINE,
+)
 
 
 class Receipt(Struct, kw_only=True):
@@ -307,6 +316,9 @@ class Spawn(Request[Spawned], tag="workers.spawn", kw_only=True):
     active_session_cap: int | None = None
     hand_started_sessions: int = 0
     memory_budget: str | None = None
+    # The limits in the PM's config, for whatever the node later starts or wakes by itself.
+    limits: Thresholds | None = None
+    max_workers: int | None = None
     # How long to wait for the agent to confirm that it has the task.
     delivery_seconds: float = 20
 

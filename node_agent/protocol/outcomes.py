@@ -9,7 +9,15 @@ Outcome = Literal["done", "idle", "failed", "stopped", "blocked", "needs_input",
 
 
 def outcome_of(job: JobStatus) -> Outcome | None:
-    """Return the job's outcome; None while it is at work, or its state is unknown."""
+    """Return the job's outcome; None while it is at work or being checked, or is unknown."""
+    outcome = outcome_before_checks(job)
+    is_checking = isinstance(job, WorkerStatus) and job.checking
+    # A worker is idle for a moment between being sent a fix round and taking it up.
+    return None if is_checking and outcome in ("done", "idle") else outcome
+
+
+def outcome_before_checks(job: JobStatus) -> Outcome | None:
+    """Like `outcome_of`, but a worker is done even while the node still checks its work."""
     if job.queue and job.queue.is_held:
         return "blocked"
     if job.state in ("queued", "unknown"):

@@ -52,6 +52,10 @@ class SpawnOptions(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
         list[str],
         Option("--allow-cmd CMD", "A command that the agent runs unasked.", max_kib=_ARGUMENT_KIB),
     ] = []
+    fix_rounds: Annotated[
+        int | None,
+        Option("--fix-rounds N", "Send a failed check back to the agent, up to N times.", 0, 100),
+    ] = None
     model: Annotated[
         str | None,
         Option(
@@ -142,6 +146,12 @@ def check_spawn(session: str, options: SpawnOptions) -> None:
         raise USAGE(
             "--require-verification was given with no --verify-cmd",
             "Add a command that proves the work, such as: --verify-cmd 'pytest -q'",
+        )
+    # A resumed worker keeps the commands that it had.
+    if options.fix_rounds and not (options.verify_cmds or options.resume):
+        raise USAGE(
+            "--fix-rounds was given with no --verify-cmd",
+            "Add the command whose failure goes back, such as: --verify-cmd 'pytest -q'",
         )
     if len(options.prompt.encode()) > MAX_TEXT_BYTES:
         raise TOO_LARGE(f"the task is larger than {MAX_TEXT_BYTES >> 20} MiB", "Shorten it.")

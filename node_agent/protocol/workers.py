@@ -65,6 +65,14 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     # The stored result of the verify commands on `tip_sha`, if they have run on that commit.
     verified: bool | None = None
     verify_failure: str | None = None
+    # The end of what the command that failed printed.
+    verify_output: str | None = None
+    # It is done, and the node is verifying that commit or sending a failure back to the agent.
+    checking: bool = False
+    # With `--fix-rounds`: how many it may have, has had, and why the last was not sent.
+    fix_rounds: int | None = None
+    fix_rounds_used: int | None = None
+    fix_obstacle: str | None = None
     # The PM's branch that has all its commits.
     merged_into: str | None = None
     cleaned_up: bool = False

@@ -4,7 +4,8 @@ import os
 
 from msgspec.structs import asdict
 
-from node_agent.jobs import records
+from node_agent.jobs import describe as job_description
+from node_agent.jobs import records, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import AgentActivity
 from node_agent.protocol.jobs import JobStatus
@@ -13,7 +14,7 @@ from node_agent.protocol.workers import WorkerStatus
 from node_agent.workers import record, report
 from node_agent.workers.agents.history import progress
 from node_agent.workers.listing import Worker
-from node_agent.workers.results import changed_files, summary, verifications
+from node_agent.workers.results import changed_files, checks, summary
 
 
 def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
@@ -34,8 +35,6 @@ def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
     status.task_delivered, status.last_message = agent.task_delivered, agent.last_message
     if job.has(records.START):
         summary.add_git_state(status, made, full=request.detail == "full")
-    if status.tip_sha and (verified := verifications.read(job, status.tip_sha)):
-        status.verified, status.verify_failure = verified.passed, verified.failure
     if status.cleaned_up:
         _add_last_report(status, made, agent)
     if is_live:
@@ -47,7 +46,27 @@ def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
         status.seconds_since_output = agent.seconds_since_output
         if agent.activity == "working":
             status.current_step = progress.read(job).current_step
+    checks.add_state(status, job)
     return status
+
+
+def of(job: Job) -> WorkerStatus:
+    """Return the worker's status, for the node's own decisions."""
+    return describe(job, job_description.describe(job, state.judge(job), "", None), Status())
+
+
+def start_due_check(job: Job) -> None:
+    """Start checking the worker if that is due. This is cheap enough to call every second."""
+    if job.has(checks.FILE) and (job.has(records.EXIT) or Worker(job).report.status == "done"):
+        keep_checking(job, of(job))
+
+
+def keep_checking(job: Job, status: WorkerStatus) -> None:
+    """Start the process for a worker that is `checking`, unless it runs. A reboot ends it."""
+    if status.checking:
+        from node_agent.workers.results import check_process
+
+        check_process.start(job)
 
 
 def add_changed_files(status: WorkerStatus, job: Job, *, afresh: bool) -> None:

@@ -88,6 +88,8 @@ def _worker_facts(worker: WorkerStatus) -> list[Fact]:
         ("said", worker.last_message, PLAIN),
         ("report", _report(worker), PLAIN),
         ("git", _git(worker), RED if jobs.is_empty_handed(worker) else PLAIN),
+        ("check", worker.verify_output, PLAIN),
+        ("fix", _fix_rounds(worker), PLAIN),
         ("PR", _pull_request(worker), PLAIN),
         ("branch", worker.remote_branch and f"{worker.remote_branch}{base or ''}", PLAIN),
         ("agent", ", ".join(filter(None, agent)), PLAIN),
@@ -110,11 +112,20 @@ def _git(worker: WorkerStatus) -> str:
         parts.append(f"{count(worker.commits_ahead, 'commit')} ahead")
     if worker.commits_ahead:
         parts.append("pushed" if worker.pushed else "not pushed")
-    if worker.verified is not None:
+    if worker.checking and worker.verified is None:
+        parts.append("checking")
+    elif worker.verified is not None:
         parts.append("verified" if worker.verified else f"VERIFY FAILED ({worker.verify_failure})")
     if worker.dirty_files is not None:
         parts.append(count(worker.dirty_files, "dirty file"))
     return ", ".join(filter(None, [*parts, worker.git_problem])) or "unknown"
+
+
+def _fix_rounds(worker: WorkerStatus) -> str | None:
+    if not worker.fix_rounds:
+        return None
+    used = f"{worker.fix_rounds_used} of {count(worker.fix_rounds, 'round')} used"
+    return "; ".join(filter(None, [used, jobs.fix_obstacle(worker)]))
 
 
 def _pull_request(worker: WorkerStatus) -> str | None:

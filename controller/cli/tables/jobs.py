@@ -92,10 +92,14 @@ def git(worker: WorkerStatus) -> Cell:
     else:
         pushed = " pushed" if worker.pushed and worker.commits_ahead else ""
         words, style = [f"+{worker.commits_ahead}{pushed}"], PLAIN
-    if worker.verified:
+    if worker.checking:
+        words, style = [*words, "checking"], CYAN
+    elif worker.verified:
         words.append("verified")
     elif worker.verify_failure:
         words, style = [*words, "VERIFY FAILED"], RED
+    if worker.fix_rounds_used:
+        words.append(f"fix {worker.fix_rounds_used}/{worker.fix_rounds}")
     if worker.dirty_files:
         words.append(f"{worker.dirty_files} dirty")
     if worker.pr_state not in (None, "none"):
@@ -138,6 +142,8 @@ def _news(worker: WorkerStatus) -> list[str | None]:
     said = worker.report or {}
     if worker.activity == "needs_input":
         return [worker.question or f"orca-ctl status {worker.session}"]
+    if worker.fix_obstacle:
+        return [fix_obstacle(worker)]
     if worker.background_tasks and worker.reported != "done":
         return [f"waiting for its background tasks: {', '.join(worker.background_tasks)}"]
     if worker.agent_error:
@@ -152,6 +158,11 @@ def _news(worker: WorkerStatus) -> list[str | None]:
     quiet = worker.seconds_since_output
     silence = None if quiet is None else f"quiet for {duration(quiet)}"
     return [silence, worker.last_message or (worker.latest_line if has_plain_log(worker) else None)]
+
+
+def fix_obstacle(worker: WorkerStatus) -> str | None:
+    verb = "waits" if worker.checking else "was not sent"
+    return worker.fix_obstacle and f"its fix round {verb}: {worker.fix_obstacle}"
 
 
 def overlap_warnings(jobs: list[JobStatus]) -> list[str]:

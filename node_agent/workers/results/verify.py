@@ -17,6 +17,8 @@ from node_agent.protocol.dispatch import SETUP_SECONDS
 from node_agent.protocol.errors import NOT_FOUND, OrcaError
 from node_agent.system.context import Context
 from node_agent.system.store import locks
+from node_agent.system.store.text import as_displayed
+from node_agent.workers.agents.key_mask import KeyMask
 from node_agent.workers.listing import Worker
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups, copied_files, git_hooks
@@ -27,6 +29,7 @@ from node_agent.workers.repos.worktrees import Worktree
 from node_agent.workers.results import verifications
 
 _OUTPUT_CHARS = 8000
+_STORED_CHARS = 4000
 _LOCK_SECONDS = 3600
 
 
@@ -54,8 +57,19 @@ def verify_commit(
         run = _Run(worktree, commit, commands, timeout, context)
         verified = run.in_worktree(job) or run.in_scratch_checkout(setup_command)
         verified.finished_at = time.time()
-        verifications.store(job, verified)
+        verifications.store(job, verified, _output_of_failure(job, verified, context))
     return verified
+
+
+def _output_of_failure(job: Job, verified: Verified, context: Context) -> str | None:
+    """Return the end of what the first failed command printed, as plain text without keys."""
+    failed = next((result for result in verified.results if result.exit_code), None)
+    if failed is None:
+        return None
+    text = KeyMask.for_jobs([job], context.settings).hide(failed.output)
+    lines = (as_displayed(line.rstrip("\r").rpartition("\r")[2]) for line in text.split("\n"))
+    text = "\n".join(lines).strip("\n")
+    return text if len(text) <= _STORED_CHARS else f"…{text[-_STORED_CHARS:]}"
 
 
 class _Files(Struct):
