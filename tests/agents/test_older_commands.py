@@ -43,3 +43,5 @@ def test_a_one_shot_run_reads_its_task_from_a_file_and_ends(hire, node, model, b
     assert worker.ctl("wait", "--json").json["jobs"][0]["outcome"] == "done"
     assert [(request.key, request.model) for request in script.requests] == [(NODE_KEY, "m1")]
     assert "Done at once." in worker.ctl("logs").stdout
+    assert worker.client.transcript("fix", last=True).entries[0].text == "Done at once."
+    assert worker.client.usage("fix").tokens.output > 0

@@ -92,7 +92,7 @@ def test_a_task_is_typed_only_once_no_dialog_is_in_the_way(node, hire, program):
     worker = hire("zcode")
     assert "not yet delivered" in worker.spawn("--prompt", "the task").stderr
     worker.reaches(activity="needs_input", question="Trust this?")
-    worker.ctl("send", "--keys", "y", "Enter")
+    assert worker.client.answer("fix", "yes").confirmed
     worker.reaches(activity="unknown", task_delivered=True)
     typed = worker.worktree / "typed"
     wait_until(lambda: typed.read_bytes().endswith(b"\r"))
