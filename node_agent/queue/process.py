@@ -1,10 +1,9 @@
-"""Starting the queue's process. Every connection calls `revive`, so this module imports little."""
+"""Starting the queue's process. Every connection calls `revive`, so imports wait until needed."""
 
 import os
 from contextlib import suppress
 
-from node_agent.jobs import queue_link
-from node_agent.system.store import build, durable
+from node_agent.system.store import build, host
 
 # With a tag of its own, the process is spared when a job that happened to start it is stopped.
 _OWN_TAG = {"ORCA_JOB_ID": "queue"}
@@ -14,11 +13,13 @@ _OF_THE_CALLERS_TERMINAL = ("TMUX", "TMUX_PANE", "STY")
 def revive() -> None:
     """Start the queue's process if entries are left and it has gone, as after a reboot."""
     with suppress(OSError):
-        if durable.list_directory(f"{queue_link.directory()}/open") and not is_running():
+        if os.listdir(f"{host.state_dir()}/queue/open") and not _is_running():
             _start()
 
 
-def is_running() -> bool:
+def _is_running() -> bool:
+    from node_agent.jobs import queue_link
+
     try:
         os.close(os.open(queue_link.pipe_path(), os.O_WRONLY | os.O_NONBLOCK))
     except OSError:
@@ -32,6 +33,8 @@ def announce_change(batch_id: str) -> None:
     The process reads the batch only once it gets the lock. So if the caller is killed just after
     its write, that write is still acted on.
     """
+    from node_agent.jobs import queue_link
+
     if not queue_link.wake(batch_id):
         _start()
 
