@@ -166,3 +166,20 @@ def test_lfs_objects_and_submodule_commits_of_both_sides_come_along(sandbox, pm,
     assert (landed.problem, landed.verified) == (None, True)
     assert {name: (project / name).read_text() for name in files} == files
     assert worker.on_pm("status", "--short") == ""
+
+
+def test_a_dirty_workers_edit_of_an_uncommitted_file_lands_once_that_is_committed(
+    hire, pm, project
+):
+    pm.write(project / "notes", "mine\n")
+    worker = hire(dirty=True, verify_cmds=["grep theirs notes"])
+    finish(worker, {"notes": "mine\ntheirs\n"})
+
+    refused = pm.ctl("land", "fix", cwd=project, code=1).stdout
+    assert "CHECKOUT_IN_THE_WAY" in refused and (project / "notes").read_text() == "mine\n"
+    repositories.commit(pm, project, {}, "My notes")
+    landed = pm.ctl("land", "fix", cwd=project).stdout
+
+    assert "fix landed in main" in landed and "warning" not in landed
+    assert worker.on_pm("log", "-2", "--format=%s").splitlines() == ["The work of fix", "My notes"]
+    assert worker.on_pm("for-each-ref", "refs/orca") == ""
