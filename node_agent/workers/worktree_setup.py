@@ -6,8 +6,9 @@ from node_agent.protocol.dispatch import SETUP_FAILED, SETUP_SECONDS
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.context import Context
 from node_agent.system.store import durable
-from node_agent.workers.agents.secrets import PROVIDER_PREFIXES
+from node_agent.workers.agents.secrets import PROVIDER_PREFIXES, hide
 from node_agent.workers.record import WorkerRecord
+from node_agent.workers.repos import copied_files
 from node_agent.workers.repos.worktrees import Worktree
 
 METADATA_FILE = "METADATA.json"
@@ -35,7 +36,8 @@ def run_setup(
     )
     if ran.exit_code:
         ending = f"took over {SETUP_SECONDS} s" if ran.timed_out else f"exited {ran.exit_code}"
-        said = (ran.stderr + ran.stdout).splitlines()[-_SHOWN_LINES:]
+        output = hide(copied_files.keys(worktree), ran.stderr + ran.stdout)
+        said = output.splitlines()[-_SHOWN_LINES:]
         raise SETUP_FAILED(
             "\n  ".join([f"setup_command {ending}, and nothing was started", *said]),
             "Correct `setup` in .orca-fleet.toml, or for this node alone: "

@@ -75,6 +75,7 @@ def test_a_worker_finishes_unattended_with_the_nodes_key(sandbox, pm, node, mode
         "is not a flag",
         write_file(backend, "fixed.txt", "fixed"),
         Shell(VERIFY),
+        Shell(f"sh {node.home}/lint.sh"),
         Shell("git add fixed.txt && git commit -m \"$(cat <<'EOF'\nFix it\n\nWhy.\nEOF\n)\""),
         Shell("git fetch origin && git rebase origin/main"),
         Shell("git push -u origin node-gpu1/fix"),
@@ -83,9 +84,12 @@ def test_a_worker_finishes_unattended_with_the_nodes_key(sandbox, pm, node, mode
         Say(f"All done, with {NODE_KEY}."),
     )
     node.add_program("gh", 'case "$2" in create) echo "$@" > "$HOME/gh-ran";; *) exit 1;; esac')
+    lint = node.write("lint.sh", 'touch "$HOME/linted"')
+    pm.write(worker.project / ".orca-fleet.toml", f'allow = ["sh {lint}"]')
+    pm.ctl("config", "set", "defaults.trust_worktree", "true")
     with ModelServer() as rival:
         plant_rivals(pm, node, rival.url)
-        flags = ["--trust-worktree", "--model", "chosen-model", "--verify-cmd", VERIFY, "--pr"]
+        flags = ["--model", "chosen-model", "--verify-cmd", VERIFY, "--pr"]
         spawned = worker.spawn("--prompt-file", pm.write("task.md", task), *flags, "--json")
         status = worker.reaches(activity="idle", reported="done", holds_slot=False)
         assert rival.requests == []
@@ -98,7 +102,7 @@ def test_a_worker_finishes_unattended_with_the_nodes_key(sandbox, pm, node, mode
     assert {request.key for request in model.requests} == {NODE_KEY}
     assert {request.model for request in script.requests} == {"chosen-model"}
 
-    assert (worker.worktree / "verified").exists()
+    assert (worker.worktree / "verified").exists() and (node.home / "linted").exists()
     origin = pm.git(worker.project, "remote", "get-url", "origin")
     assert pm.git(origin, "show", "node-gpu1/fix:fixed.txt") == "fixed"
     assert node.git(worker.worktree, "status", "--porcelain") == "?? verified"

@@ -8,13 +8,15 @@ from controller import repository
 from controller.repository import project_file
 from controller.repository.copy_list import CopyList
 from node_agent.protocol.errors import OrcaError
+from node_agent.workers.agents.secrets import keys_in_text
 from tests.support import repositories
+from tests.support.workers import Site
 
 SECRET = "s3cret-value-of-the-pm"
 SETTINGS = """\
 backend = "custom"
 setup = "cp .env from-setup.o"
-verify = ["grep -q API_KEY .env", "test -f from-setup.o"]
+verify = ["grep API_KEY .env", "test -f from-setup.o"]
 copy = [".env", "tools/", "absent"]
 """
 
@@ -48,6 +50,26 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, content, words):
     with pytest.raises(OrcaError) as refusal:
         read(tmp_path, content)
     assert words in refusal.value.message and refusal.value.exit_code == 64
+
+
+def test_the_secrets_in_a_copied_file_are_told_from_its_other_values():
+    text = (
+        'NODE_ENV=development\r\nSECRET_KEY_BASE="two words here" # Ours\nTOKENIZER=gpt2-medium\n'
+        'DB=postgres://app:db-password@db/app\n{"apiKey": "from-json"}\n//npm/:_authToken=npm_12345'
+    )
+    assert {*keys_in_text(text)} == {"two words here", "db-password", "from-json", "npm_12345"}
+
+
+def test_a_copied_secret_is_hidden_in_the_log_and_in_a_failed_set_up(local, project, local_client):
+    site = Site(local, local, project)
+    local.write(project / ".env", f"API_KEY={SECRET}\n")
+    local.write(project / project_file.NAME, 'copy = ".env"\nsetup = "cat .env; false"')
+    assert "API_KEY=[hidden]" in site.refused(local_client, "fix").message
+
+    local.write(project / project_file.NAME, 'copy = ".env"')
+    site.call(local_client, "fix", command="cat .env")
+    local_client.wait("fix")
+    assert f"API_KEY={'*' * len(SECRET)}" in local.ctl("logs", "fix").stdout
 
 
 def test_too_much_to_copy_is_refused(local, project):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
@@ -23,6 +23,10 @@ PROVIDER_PREFIXES = (
     "ORCA_PROVIDER_",
 )
 _SECRET_NAME = r"(KEY|TOKEN|SECRET|PASSWORD|_CUSTOM_HEADERS)$"
+_SECRET_NAME_IN_FILE = r"(?i)SECRET|PASSW|CREDENTIAL|(KEY|TOKEN|PASS|PWD)$"
+# NAME=value or "name": "value", as dotenv, INI, TOML, YAML and JSON files have them.
+_ASSIGNMENT = r"""\b(\w{1,100})["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s"']+))"""
+_URL_PASSWORD = r"://[^\s/:@]*:([^\s/@]+)@"
 _SHORTEST_SECRET = 8
 
 
@@ -34,7 +38,7 @@ class Provider(Struct):
 class Secrets(durable.Record):
     provider: Provider | None = None
     remote_env: dict[str, str] = {}
-    # Every key in the environment that the agent was started with.
+    # Every key in the environment that the agent was started with, and in its copied files.
     hidden: list[str] = []
 
 
@@ -101,15 +105,33 @@ def _path(job: Job) -> str:
 
 
 def keys_in(env: Mapping[str, str]) -> list[str]:
-    """Return the values that must never be shown, longest first since one may hold another."""
-    named = (value for name, value in env.items() if re.search(_SECRET_NAME, name))
-    return sorted({value for value in named if len(value) >= _SHORTEST_SECRET}, key=len)[::-1]
+    """Return the values that must never be shown."""
+    return longest_first(value for name, value in env.items() if re.search(_SECRET_NAME, name))
+
+
+def keys_in_text(text: str) -> list[str]:
+    """Return the secrets in a file such as `.env`: values named like keys, and URLs' passwords."""
+    named = (
+        (double or single or bare)
+        for name, double, single, bare in re.findall(_ASSIGNMENT, text)
+        if re.search(_SECRET_NAME_IN_FILE, name)
+    )
+    return longest_first([*named, *re.findall(_URL_PASSWORD, text)])
+
+
+def longest_first(keys: Iterable[str]) -> list[str]:
+    """Order keys for hiding, since one may hold another. One too short to be a key is dropped."""
+    return sorted({key for key in keys if len(key) >= _SHORTEST_SECRET}, key=len, reverse=True)
+
+
+def hide(keys: list[str], text: str) -> str:
+    for key in keys:
+        text = text.replace(key, "[hidden]")
+    return text
 
 
 def without_keys(job: Job, text: str) -> str:
-    for key in (read(job) or Secrets()).hidden:
-        text = text.replace(key, "[hidden]")
-    return text
+    return hide((read(job) or Secrets()).hidden, text)
 
 
 def fit_to_show(job: Job, text: str, limit: int | None = 2000) -> str:

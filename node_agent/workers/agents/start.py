@@ -1,6 +1,7 @@
 """A spawn's part in starting an agent."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 
 from node_agent.jobs import records
@@ -102,8 +103,12 @@ def prepare(
     workspace: Workspace,
     context: Context,
     previous: Job | None = None,
+    hidden: Sequence[str] = (),
 ) -> None:
-    """Write what the supervisor needs. `previous` is the ended worker that this one resumes."""
+    """Write what the supervisor needs. `previous` is the ended worker that this one resumes.
+
+    `hidden` are secrets to keep out of its output, besides the keys in its environment.
+    """
     backend = backends.of(spec)
     earlier = _earlier_task(workspace) if previous else ""
     # A resume that was undone, and is now repeated, has added its prompt to the file already.
@@ -119,7 +124,7 @@ def prepare(
     durable.write_file(f"{workspace.context_dir}/INSTRUCTIONS.md", rules.encode(), sync=False)
     if backend.spec.task_from in ("keyboard", "stdin"):
         durable.write_file(job.path(PROMPT_FILE), prompt.encode(), sync=False)
-    secrets.store(job, secrets.Secrets(_provider(spec, context), spec.remote_env))
+    secrets.store(job, secrets.Secrets(_provider(spec, context), spec.remote_env, [*hidden]))
     durable.write_json(job.path(PLAN_FILE), AgentPlan.of(spec, workspace, conversation))
     with state.change(job) as known:
         known.task_offered = backend.spec.task_from != "keyboard"

@@ -68,7 +68,7 @@ class _AgentWatcher:
         if keys is None:
             raise STATE_UNREADABLE("the worker's keys are gone", "Spawn it again.")
         env = self._env = self._environment(login_env, keys)
-        keys.hidden = self._keys = secrets.keys_in(env)
+        keys.hidden = self._keys = secrets.longest_first([*secrets.keys_in(env), *keys.hidden])
         secrets.store(job, keys)
         store_fingerprints(job, keys.hidden)
         names = backend.spec.programs

@@ -12,8 +12,12 @@ from node_agent.protocol.trees import CopiedFile
 from node_agent.system.store import durable
 from node_agent.system.store.text import some_of
 from node_agent.system.tools.git import Git
+from node_agent.workers.agents import secrets
 from node_agent.workers.repos import clones, worktrees
 from node_agent.workers.repos.worktrees import Worktree
+
+# Keys are in small files. A copied data set could yield thousands, and slow the log down.
+_MAX_SEARCHED_BYTES = 64 << 10
 
 
 class _Copied(durable.Record):
@@ -42,7 +46,7 @@ def paths(worktree: Worktree) -> list[str]:
     return list(_read_list(worktree))
 
 
-def read(worktree: Worktree) -> list[CopiedFile]:
+def read(worktree: Worktree, max_bytes: int = -1) -> list[CopiedFile]:
     """Return the copied files as they now are, less any that are gone or have become links."""
     files = []
     for path in paths(worktree):
@@ -50,8 +54,14 @@ def read(worktree: Worktree) -> list[CopiedFile]:
         if os.path.realpath(source) == source and os.path.isfile(source):
             with suppress(OSError), open(source, "rb") as file:
                 mode = stat.S_IMODE(os.fstat(file.fileno()).st_mode)
-                files.append(CopiedFile(path, mode, file.read()))
+                files.append(CopiedFile(path, mode, file.read(max_bytes)))
     return files
+
+
+def keys(worktree: Worktree) -> list[str]:
+    """Return the secrets in the copied files, which must be hidden wherever output is kept."""
+    texts = (f.data.decode(errors="ignore") for f in read(worktree, _MAX_SEARCHED_BYTES))
+    return secrets.longest_first(key for text in texts for key in secrets.keys_in_text(text))
 
 
 def copy_into(checkout: str, worktree: Worktree) -> None:

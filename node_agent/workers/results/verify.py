@@ -18,6 +18,7 @@ from node_agent.protocol.errors import NOT_FOUND, OrcaError
 from node_agent.system.context import Context
 from node_agent.system.store import locks
 from node_agent.system.store.text import as_displayed
+from node_agent.workers.agents import secrets
 from node_agent.workers.agents.key_mask import KeyMask
 from node_agent.workers.listing import Worker
 from node_agent.workers.record import WorkerRecord
@@ -153,4 +154,5 @@ class _Run:
             max_output_chars=_OUTPUT_CHARS,
         )
         seconds = round(time.monotonic() - began, 1)
-        return Verification(command, ran.exit_code, ran.timed_out, seconds, ran.stderr + ran.stdout)
+        output = secrets.hide(copied_files.keys(self._worktree), ran.stderr + ran.stdout)
+        return Verification(command, ran.exit_code, ran.timed_out, seconds, output)

@@ -36,7 +36,8 @@ def prepare(
         has_origin=worktree.base_ref.startswith("origin/"),
         may_push=not request.options.dirty,
     )
-    agent.prepare(job, request.options, authorised.task, workspace, context, previous)
+    hidden = copied_files.keys(worktree)
+    agent.prepare(job, request.options, authorised.task, workspace, context, previous, hidden)
 
 
 def _make_worktree(

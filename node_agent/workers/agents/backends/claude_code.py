@@ -167,7 +167,7 @@ def _use_provider(
 def _allow_rules(start: Start) -> list[str]:
     spec = start.plan.options
     exact = [shlex.join(argv) for argv in instructions.allowed_pushes(start.plan.workspace)]
-    for line in spec.verify_cmds:
+    for line in [*spec.verify_cmds, *spec.allow_cmds]:
         exact += [line, *instructions.commands_in(line)]
     # An exact rule cannot hold a `*`, even escaped; as a wildcard it at least matches itself.
     escaped = [re.sub(r"[\\()]", r"\\\g<0>", command) for command in dict.fromkeys(exact)]

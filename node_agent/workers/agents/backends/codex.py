@@ -172,7 +172,7 @@ def _write_rules(start: Start) -> None:
     """Let allowed commands run unasked outside the sandbox, where ssh keys, caches and GPUs are."""
     spec, workspace = start.plan.options, start.plan.workspace
     allowed = [*instructions.allowed_prefixes(spec), *instructions.allowed_pushes(workspace)]
-    for line in spec.verify_cmds:
+    for line in [*spec.verify_cmds, *spec.allow_cmds]:
         allowed += filter(None, map(instructions.words_of, instructions.commands_in(line)))
     rules = "".join(f'prefix_rule(pattern={_toml(argv)}, decision="allow")\n' for argv in allowed)
     path = f"{workspace.worktree}/.codex/rules/orca-worker.rules"
