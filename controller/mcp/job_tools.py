@@ -6,21 +6,22 @@ from msgspec import Meta
 
 from controller import config
 from controller.client.node import Node
-from controller.fleet import survey
-from controller.mcp import compact
-from controller.mcp.pool import offered_hosts
+from controller.fleet.fleet import Fleet
+from controller.mcp import compact, hosts, next_steps
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from controller.state import ledger
 from node_agent.protocol.errors import TIMED_OUT, Code, Exit
 from node_agent.protocol.jobs import Command, LaunchOptions, Run, Stop
 from node_agent.protocol.logs import Tail
 from node_agent.protocol.status import Status
+from node_agent.protocol.wait import WaitResult
 
 NEEDS_ATTENTION = Code(
     "NEEDS_ATTENTION", Exit.NEEDS_ATTENTION, "MCP only: awaited work failed, stopped or needs you."
 )
 
 _DEFAULT_TAIL_LINES = 10
+_COMMAND = "A bash command line, or a list as an argv."
 
 
 @tool(Effect.LOOKS)
@@ -33,41 +34,60 @@ def orca_nodes() -> object:
     return {
         "nodes": [
             {"host": name, "takes_workers": name in configured and configured[name].enabled}
-            for name in offered_hosts()
+            for name in hosts.offered_hosts()
         ]
     }
 
 
-@tool(Effect.LOOKS, Status, without=["finished_limit"])
+@tool(
+    Effect.LOOKS,
+    Status,
+    without=["finished_limit"],
+    host="Only this node. Default: all.",
+    session="Only this job or worker, with nothing cut.",
+    job_limit="The most jobs for each node.",
+    log_tail_lines="Give this many whole lines of each log.",
+    detail="full adds paths, times, GPU holders and each worker's git state.",
+    include_gpus="Ask nvidia-smi.",
+    workdir="The directory whose free disk is shown.",
+    dismiss="Mark the failure of session as seen.",
+)
 def orca_status(
-    node: Node,
+    fleet: Fleet,
     log_tail_lines: Annotated[int, Meta(ge=0, le=200)] | None = None,
     job_limit: Annotated[int, Meta(ge=1, le=100)] = 20,
     **arguments: Any,
 ) -> object:
-    """Show a node's load and GPUs, and its jobs and workers: the live ones, then the latest.
+    """Show the nodes' load and GPUs, and their jobs and workers: the live ones, then the latest.
 
-    Each has up to 10 lines of log_tail. A compact overview cuts them to stay small; name a
-    session, or give log_tail_lines, to have them whole. Full detail adds paths, times, GPU holders
-    and each worker's git state. needs_you says why a job needs you. With session, dismiss marks
-    its failure as seen. The free disk is that of workdir.
+    needs_you says why one needs you. The overview cuts messages and log tails to stay small.
     """
     ledger.enrol_current()
     lines = _DEFAULT_TAIL_LINES if log_tail_lines is None else log_tail_lines
-    view = survey.look(
-        node, job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments
+    found = fleet.status(
+        job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments
     )
     if arguments["detail"] == "full":
-        return survey.FleetStatus([view]).as_reply()
-    is_overview = arguments["session"] is None
-    return compact.status(view, is_overview, cut_tails=is_overview and log_tail_lines is None)
+        reply = found.as_reply()
+    else:
+        is_overview = arguments["session"] is None
+        reply = compact.status(found, is_overview, whole_tails=log_tail_lines is not None)
+    return with_failure(reply, found.error) if found.error else reply
 
 
-@tool(Effect.DESTROYS, Run, without=["stream"])
+@tool(
+    Effect.DESTROYS,
+    Run,
+    without=["stream"],
+    command=_COMMAND,
+    workdir="The directory in which it runs.",
+    timeout_seconds="End it after this long.",
+    max_output_chars="The most to return of stdout, and of stderr.",
+)
 def orca_run(
     node: Node, timeout_seconds: Annotated[float, Meta(gt=0, le=3600)] = 60, **arguments: Any
 ) -> object:
-    """Run a bash command line, or a list as an argv, and wait for it.
+    """Run a command on a node, and wait for it.
 
     It and all that it started end when the call does, so use orca_launch for long work. Long
     output keeps its head and tail.
@@ -81,23 +101,32 @@ def orca_run(
     return ran
 
 
-@tool(Effect.DESTROYS, LaunchOptions)
-def orca_launch(node: Node, session: str, command: Command, **arguments: Any) -> object:
+@tool(
+    Effect.DESTROYS,
+    LaunchOptions,
+    host="The node, or auto for the one with most free GPUs. Default: the only one.",
+    session="A new name for the job.",
+    command=_COMMAND,
+)
+def orca_launch(
+    fleet: Fleet, session: str, command: Command, host: str | None = None, **arguments: Any
+) -> object:
     """Start a long job that outlives this call, under the name session.
 
     gpus claims that many free GPUs and sets CUDA_VISIBLE_DEVICES; 0 hides them all. Follow the job
     with orca_wait, orca_status and orca_logs. With enqueue, after, after_any, each, retries or
     priority, the node's queue starts it, whether or not you are still connected.
     """
-    launched = node.launch(session, command, watch_seconds=1, **arguments)
+    node = host or hosts.only_host(fleet)
+    launched = fleet.launch(session, command, node=node, watch_seconds=1, **arguments).reply
     reply = {**compact.without_blanks(launched.job), "repeated": launched.repeated}
     if launched.job.state == "failed" and launched.job.exit_code is not None:
         message = f"it exited {launched.job.exit_code} at once"
         return with_failure(reply, COMMAND_FAILED(message, "See log_tail."))
-    return reply
+    return reply | {"next": next_steps.wait_for([session], launched.job.node)}
 
 
-@tool(Effect.DESTROYS)
+@tool(Effect.DESTROYS, env="The job's variables, which are not stored.")
 def orca_retry(node: Node, session: str, env: dict[str, str] | None = None) -> object:
     """Queue an ended job again, or a sweep's failed and stopped points. Earlier logs are kept.
 
@@ -107,29 +136,38 @@ def orca_retry(node: Node, session: str, env: dict[str, str] | None = None) -> o
     return {**compact.without_blanks(retried.job), "queued": retried.queued}
 
 
-@tool(Effect.LOOKS, Node.wait, without=["sessions"])
+@tool(
+    Effect.LOOKS,
+    Node.wait,
+    without=["sessions"],
+    any_one="Return as soon as one finishes or needs you.",
+    until="With idle, a turn that ends without a report is no error.",
+    timeout_seconds="Stop waiting after this long. The work goes on.",
+)
 def orca_wait(
-    node: Node,
+    fleet: Fleet,
     sessions: list[str],
     timeout_seconds: Annotated[float, Meta(ge=0, le=86400)] = 600,
     **arguments: Any,
 ) -> object:
-    """Wait until every one of sessions, or any_one, is done, has failed or needs you.
+    """Wait until all of sessions, on any nodes, are done, have failed or need you.
 
-    until "idle" also returns when an agent ends its turn without a report. A timeout stops nothing.
+    A worker's question comes back with its question_id: give your answer to orca_answer.
     """
-    result = node.wait(sessions, timeout_seconds=timeout_seconds, **arguments)
+    result = fleet.wait(sessions, timeout_seconds=timeout_seconds, **arguments)
     reply = {"timed_out": result.timed_out, "jobs": [compact.waited(one) for one in result.jobs]}
-    if result.exit_code() == Exit.OK:
+    # A model takes a tool error for a call that went wrong, and a question is not that.
+    others = [one for one in result.jobs if not compact.is_asking(one)]
+    if WaitResult(result.timed_out, others).exit_code() == Exit.OK:
         return reply
     outcomes = ", ".join(f"{one.session}: {one.outcome}" for one in result.jobs)
     if result.timed_out:
         return with_failure(reply, TIMED_OUT(outcomes, "The work goes on. Call orca_wait again."))
-    hint = "See each job's needs_you and latest_line, then use orca_logs or orca_send."
+    hint = "See each job's needs_you and next."
     return with_failure(reply, NEEDS_ATTENTION(outcomes, hint))
 
 
-@tool(Effect.DESTROYS, Stop)
+@tool(Effect.DESTROYS, Stop, grace_seconds="How long it may take to end before SIGKILL.")
 def orca_stop(node: Node, **arguments: Any) -> object:
     """End a job or worker and all its processes: signal, then SIGKILL after grace_seconds.
 
@@ -140,7 +178,13 @@ def orca_stop(node: Node, **arguments: Any) -> object:
     return with_failure(stopped, failure) if failure else stopped
 
 
-@tool(Effect.LOOKS, Tail)
+@tool(
+    Effect.LOOKS,
+    Tail,
+    lines="How many lines, or errors, to show.",
+    errors="Only warnings and errors.",
+    screen="What its terminal shows now.",
+)
 def orca_logs(node: Node, errors: bool = False, screen: bool = False, **tail: Any) -> object:
     """Show a job's last lines; or only its warnings and errors; or what its screen shows now."""
     if screen:

@@ -5,7 +5,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from controller.client.node import Node
-from controller.mcp import compact
+from controller.fleet.fleet import Fleet
+from controller.mcp import compact, next_steps
 from controller.mcp.tool import Effect, tool
 from node_agent.system.store.text import with_controls_shown
 
@@ -29,7 +30,8 @@ def orca_diff(
     """
     found = node.diff(session, stat=stat, paths=paths or (), max_bytes=max_chars)
     found.text, found.files = with_controls_shown(found.text), []
-    return compact.without_blanks(found)
+    step = next_steps.call("orca_land", host=node.name, sessions=[session])
+    return compact.without_blanks(found) | ({"next": step} if found.text else {})
 
 
 @tool(Effect.LOOKS)
@@ -49,11 +51,11 @@ def orca_transcript(
 
 @tool(Effect.LOOKS)
 def orca_usage(
-    node: Node,
+    fleet: Fleet,
     sessions: Annotated[list[str] | None, Meta(description="Workers. Default: all.")] = None,
 ) -> object:
     """Show workers' tokens, and cost and quota windows where the agent reports them."""
-    used = node.usage(sessions or ())
+    used = fleet.usage(sessions or ())
     workers = [compact.without_blanks(worker) for worker in used.workers]
     return compact.without_blanks(used) | {"workers": workers}
 
@@ -69,8 +71,10 @@ def orca_answer(
 ) -> object:
     """Answer a worker's open question: a permission dialog, a list of choices or its last message.
 
-    yes allows a request this once. Other words decline it, and say what to do instead. If
-    agent.question_id comes back, it has a further question; otherwise use orca_wait.
+    yes allows a request this once. Other words decline it, and say what to do instead.
     """
     answered = node.answer(session, answer, question_id=question_id)
-    return compact.without_blanks(answered) | {"agent": compact.without_blanks(answered.agent)}
+    return compact.without_blanks(answered) | {
+        "agent": compact.without_blanks(answered.agent),
+        "next": next_steps.for_agent(answered.agent, node.name, session),
+    }

@@ -1,9 +1,8 @@
 """The stdio server. Each call runs in a thread of its own, on a channel of its own."""
 
-import threading
 import time
 from collections import deque
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
 from typing import Any
 
 import anyio
@@ -13,10 +12,9 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from controller import __version__
-from controller.client.pool import Pool
+from controller.client.pool import Pool, PooledOpener
 from controller.link.connection import Cancelled
-from controller.mcp import file_tools, job_tools, review_tools, worker_tools
-from controller.mcp.pool import require_offered
+from controller.mcp import file_tools, hints, hosts, job_tools, review_tools, worker_tools
 from controller.mcp.tool import Effect, Tool
 from node_agent.protocol.errors import USAGE
 from node_agent.system import failures
@@ -40,8 +38,10 @@ _REMOTE_FLEET_NAMES = {
 
 _INSTRUCTIONS = (
     "Runs commands, long jobs and coding agents on the user's other machines, and reads and edits "
-    "files there. orca_nodes lists the machines. A remote path is absolute, or relative to the "
-    "node's home. A failure has error.code and error.hint; after a lost link, every call but "
+    "files there. To hand over a task: orca_spawn, orca_wait, orca_diff, orca_land. A reply's next "
+    "is the call that usually follows; its add names an argument that you must choose. Sessions "
+    "are found on any node, so host is seldom needed. A remote path is absolute, or relative to "
+    "the node's home. A failure has error.code and error.hint; after a lost link, every call but "
     "orca_run is safe to repeat as it was."
 )
 _PROGRESS_SECONDS = 2
@@ -53,11 +53,10 @@ _MOST_CALLS = 256
 class _Call:
     """What the event loop and a call's thread share."""
 
-    def __init__(self) -> None:
+    def __init__(self, pool: Pool) -> None:
         self.notes: deque[str] = deque(maxlen=_KEPT_NOTES)
-        self.cancelled = threading.Event()
-        # Closing this forgets the call's operation ids. A cancelled call keeps them for its repeat.
-        self.once_shown = ExitStack()
+        # Every client is checked, since a ledger or a saved operation id may name any node.
+        self.clients = PooledOpener(pool, self.notes.append, hosts.require_offered)
 
 
 class _Handlers:
@@ -72,7 +71,7 @@ class _Handlers:
     async def call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        call = _Call()
+        call = _Call(self._pool)
         async with anyio.create_task_group() as background:
             background.start_soon(_report_progress, context, call)
             try:
@@ -81,15 +80,16 @@ class _Handlers:
                 )
             finally:
                 # The thread closes its channel on this, and that ends the remote command.
-                call.cancelled.set()
+                call.clients.cancel()
                 background.cancel_scope.cancel()
-        call.once_shown.close()
+        # A cancelled call does not get here, and so keeps its operation ids for a repeat.
+        call.clients.mark_answer_shown()
         return _result(reply, list(call.notes))
 
     def _answer(self, params: types.CallToolRequestParams, call: _Call) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         try:
-            with suppress(Cancelled):
+            with suppress(Cancelled), closing(call.clients):
                 fields = msgspec.to_builtins(self._run(params.name, params.arguments or {}, call))
         except Exception as error:
             fields = {"error": failures.as_fields(failures.explain(error))}
@@ -100,12 +100,16 @@ class _Handlers:
         if tool is None:
             raise USAGE(f"there is no tool {name[:100]!r}", f"The tools are: {', '.join(TOOLS)}.")
         arguments = tool.check(given)
-        if not tool.needs_node:
+        if not (tool.needs_node or tool.needs_fleet):
             return tool.function(**arguments)
-        host = arguments.pop("host")
-        require_offered(host)
-        with self._pool.lend(host, call.notes.append, call.cancelled, call.once_shown) as node:
-            return tool.function(node, **arguments)
+        host = arguments["host"] if tool.takes_host else arguments.pop("host")
+        fleet = hosts.fleet_of(host, call.clients)
+        if tool.needs_fleet:
+            return tool.function(fleet, **arguments)
+        session = arguments.get("session") or arguments.get("in_session")
+        is_sought = session and len(fleet.nodes()) > 1
+        node = fleet.locate(str(session))[0].node if is_sought else hosts.only_host(fleet)
+        return tool.function(fleet.node(node), **arguments)
 
 
 async def _report_progress(context: ServerRequestContext[Any], call: _Call) -> None:
@@ -132,6 +136,8 @@ def _describe(name: str, tool: Tool) -> types.Tool:
 def _result(fields: dict[str, Any], notes: list[str]) -> types.CallToolResult:
     if fields.get("error") is None:
         fields.pop("error", None)
+    elif isinstance(error := fields["error"], dict) and error.get("hint"):
+        error["hint"] = hints.for_tools(error["hint"], TOOLS)
     if notes:
         fields["notes"] = notes
     return types.CallToolResult(

@@ -2,17 +2,26 @@
 
 from typing import Any
 
+import msgspec
+
 from controller.client.node import Node
-from controller.mcp import compact
+from controller.fleet.fleet import Fleet
+from controller.mcp import compact, next_steps
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from node_agent.protocol.agents import Send
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.landing import LandOptions
+from node_agent.protocol.options import chosen
 from node_agent.protocol.spawn_options import SpawnOptions
 
 
-@tool(Effect.ADDS, SpawnOptions)
-def orca_spawn(node: Node, session: str, **arguments: Any) -> object:
+@tool(
+    Effect.ADDS,
+    SpawnOptions,
+    host="The node, or auto for the one with most room. Default: the configured one.",
+    session="A new name for the worker.",
+)
+def orca_spawn(fleet: Fleet, session: str, host: str | None = None, **arguments: Any) -> object:
     """Put a coding agent to work on prompt, in its own git worktree and branch on the node.
 
     backend is claude-code, codex, or custom with a command. The repository is local_project, by
@@ -20,13 +29,22 @@ def orca_spawn(node: Node, session: str, **arguments: Any) -> object:
     is set. Set trust_worktree unless the config does, or the agent stops at a trust dialog. Then
     use orca_wait.
     """
-    spawned = node.spawn(session, **arguments)
-    return compact.without_blanks(spawned) | {"agent": compact.without_blanks(spawned.agent)}
+    spawned = fleet.spawn(session, node=host, **arguments).reply
+    return compact.without_blanks(spawned) | {
+        "agent": compact.without_blanks(spawned.agent),
+        "next": next_steps.for_agent(spawned.agent, spawned.node, spawned.session),
+    }
 
 
-@tool(Effect.DESTROYS, Send, without=["operation_id", "confirm_seconds", "limits", "max_workers"])
+@tool(
+    Effect.DESTROYS,
+    Send,
+    without=["operation_id", "confirm_seconds", "limits", "max_workers"],
+    text="The message.",
+    keys="Keys to press, in place of text.",
+)
 def orca_send(node: Node, session: str, **message: Any) -> object:
-    """Give a live worker text as its next message; or answer its dialog by pressing keys.
+    """Give a live worker text as its next message, or press keys. For a question, use orca_answer.
 
     A key is a character, or a name such as Enter, Down or Escape. Text is never typed into a
     dialog, nor twice. After keys, question is the one that was open (null if none was).
@@ -34,11 +52,19 @@ def orca_send(node: Node, session: str, **message: Any) -> object:
     if message["keys"] and message["text"]:
         raise USAGE("give text or keys, not both")
     if message["keys"]:
-        return node.send_keys(session, message["keys"])
-    return node.send(session, message["text"])
+        sent = node.send_keys(session, message["keys"])
+    else:
+        sent = node.send(session, message["text"])
+    step = next_steps.for_agent(sent.agent, node.name, session)
+    return {**msgspec.to_builtins(sent), "next": step}
 
 
-@tool(Effect.ADDS, Node.collect)
+@tool(
+    Effect.ADDS,
+    Node.collect,
+    verify="Also run its verify commands, on the node.",
+    timeout_seconds="The limit for each verify command.",
+)
 def orca_collect(node: Node, **arguments: Any) -> object:
     """Fetch a worker's branch into the repository here, and list its commits. Nothing is merged.
 
@@ -52,23 +78,31 @@ def orca_collect(node: Node, **arguments: Any) -> object:
 
 
 @tool(Effect.DESTROYS, LandOptions)
-def orca_land(node: Node, sessions: list[str], **options: Any) -> object:
+def orca_land(fleet: Fleet, sessions: list[str], **options: Any) -> object:
     """Merge finished workers into the current branch here, oldest first, and clean them up.
 
     The branch moves only if the verify commands pass on the merged commit. A worker that conflicts
     or fails is kept: pass fix to send that to its agent, then orca_wait and land it again.
     """
-    done = node.land(sessions, **options)
-    reply = {"workers": [compact.landing(worker) for worker in done.workers]}
+    done = fleet.land(sessions, **options)
+    given = chosen(LandOptions(**options))
+    steps = [next_steps.for_landing(worker, given) for worker in done.workers]
+    reply = {"workers": list(map(compact.landing, done.workers, steps))}
     for worker in done.workers:
         if problem := worker.problem:
             message = f"{worker.session}: {problem.message}"
-            hint = "Each worker's state is in workers. After fix_sent, use orca_wait."
+            hint = "Each worker has its problem, or its next step." if any(steps) else problem.hint
             return with_failure(reply, OrcaError(problem.code, done.exit_code, message, hint))
     return reply
 
 
-@tool(Effect.DESTROYS, Node.cleanup)
+@tool(
+    Effect.DESTROYS,
+    Node.cleanup,
+    dry_run="Only say what would be done.",
+    force_with_reason="Remove it though it has not finished, for this reason.",
+    discard_ignored="Delete its git-ignored files now, not after 14 days.",
+)
 def orca_cleanup(node: Node, **arguments: Any) -> object:
     """Remove a finished worker and its worktree, after fetching whatever exists only there.
 

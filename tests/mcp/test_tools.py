@@ -38,7 +38,8 @@ def test_the_tools_keep_their_names_and_arguments_and_say_what_they_may_do(conne
         assert {key: properties[key].get("default", ...) for key in arguments} == arguments
     for name, tool in tools.items():
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
-        assert ("host" in tool.input_schema["required"]) == (name != "orca_nodes")
+        assert ("host" in tool.input_schema["properties"]) == (name != "orca_nodes")
+        assert "host" not in tool.input_schema["required"]
         assert "operation_id" not in tool.input_schema["properties"]
         assert "$ref" not in str(tool.input_schema)
         assert tool.description
