@@ -31,7 +31,7 @@ def test_the_worker_example(pm, node, project):
         )
         type_in(pm, project, WORKER)
 
-    assert pm.git(project, "show", "node-gpu1/fix:parser.py") == "mended"
+    assert pm.git(project, "show", "main:parser.py") == "mended"
     assert not list(node.home.glob("orca/*.worktrees/*fix*"))
 
 
