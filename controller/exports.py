@@ -5,6 +5,7 @@ from controller.client.review import Usage
 from controller.fleet.fleet import Fleet
 from controller.fleet.locate import Location
 from controller.fleet.placement import Placed
+from controller.fleet.results import Results
 from controller.fleet.survey import FleetStatus, NodeView
 from controller.nodes.provision import Provisioned
 from controller.workers.collect import Collected
@@ -22,6 +23,7 @@ from node_agent.protocol.patch import History, PatchResult, RollbackResult
 from node_agent.protocol.provision import Setting
 from node_agent.protocol.retry import Retried
 from node_agent.protocol.review import Diff, Transcript
+from node_agent.protocol.sessions import SessionFailure
 from node_agent.protocol.status import Machine, NodeStatus
 from node_agent.protocol.transfer import CopyProgress, CopyResult
 from node_agent.protocol.wait import Waited, WaitResult
@@ -63,9 +65,11 @@ __all__ = [
     "Provisioned",
     "Ran",
     "ReadResult",
+    "Results",
     "Retried",
     "RollbackResult",
     "Sent",
+    "SessionFailure",
     "Setting",
     "Spawned",
     "Stopped",

@@ -1,15 +1,20 @@
 """`collect` and `cleanup`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from textwrap import indent
+from typing import Any, TypeVar
 
 import click
 
-from controller.cli import output
+from controller.cli import output, results
 from controller.cli.common import Cli, command
 from controller.client.delivery import DeliveryClient
 from controller.workers.collect import Collected
 from node_agent.protocol.delivery import KEPT_DAYS, VERIFY_SECONDS, Cleanup, Verification
+from node_agent.protocol.errors import Exit
+from node_agent.protocol.sessions import only_name
+
+R = TypeVar("R")
 
 _SHOWN_NAMES = 20
 _SHOWN_OUTPUT_LINES = 30
@@ -19,13 +24,14 @@ _local_project = click.option(
 )
 
 
-@command(examples=["orca-ctl collect fix --verify", "git merge node-gpu1/fix"])
-@click.argument("session")
+@command(examples=["orca-ctl collect fix --verify", "orca-ctl collect fix 'docs-*'"])
+@click.argument("sessions", nargs=-1, required=True)
 @click.option(
     "--verify", is_flag=True, help="Run the spawn's --verify-cmds; exit 1 unless all pass."
 )
 @click.option(
     "--timeout",
+    "timeout_seconds",
     type=click.FloatRange(0, min_open=True),
     default=VERIFY_SECONDS,
     metavar="SECONDS",
@@ -33,15 +39,16 @@ _local_project = click.option(
     help="The limit for each verify command.",
 )
 @_local_project
-def collect(cli: Cli, session: str, verify: bool, timeout: float, local_project: str | None) -> int:
-    """Fetch a worker's branch from its node, and show what it holds.
+def collect(cli: Cli, sessions: tuple[str, ...], **options: Any) -> int:
+    """Fetch workers' branches from their nodes, and show what they hold.
 
-    It arrives as node-NODE/BRANCH. Your own branches and files are not touched.
+    Each arrives as node-NODE/BRANCH. Your own branches and files are not touched.
     """
-    node = cli.open(DeliveryClient, session)
-    done = node.collect(
-        session, verify=verify, timeout_seconds=timeout, local_project=local_project
-    )
+    if (session := only_name(sessions)) is None:
+        show = _printer(cli, _describe_collected)
+        fleet = cli.fleet(cli.node_names())
+        return results.finish(cli, fleet.collect(sessions, on_each=show, **options))
+    done = cli.open(DeliveryClient, session).collect(session, **options)
     cli.show(done, "\n".join(_describe_collected(done)))
     if done.verified is not False and done.commits_ahead and not cli.json:
         output.aside(f"next: orca-ctl land {session}")
@@ -51,39 +58,36 @@ def collect(cli: Cli, session: str, verify: bool, timeout: float, local_project:
 
 @command(
     examples=[
-        "orca-ctl cleanup fix --dry-run",
+        "orca-ctl cleanup 'docs-*' --dry-run",
         "orca-ctl cleanup fix",
         "orca-ctl cleanup fix --force-with-reason 'superseded by fix2'",
     ]
 )
-@click.argument("session")
+@click.argument("sessions", nargs=-1, required=True)
 @click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
 @click.option("--force-with-reason", metavar="TEXT", help="Even if unfinished. It is recorded.")
 @click.option(
     "--discard-ignored", is_flag=True, help="Delete ignored files now, such as node_modules."
 )
 @_local_project
-def cleanup(
-    cli: Cli,
-    session: str,
-    dry_run: bool,
-    force_with_reason: str | None,
-    discard_ignored: bool,
-    local_project: str | None,
-) -> None:
-    """Stop a finished worker, and remove its worktree, its branch and its ledger entry.
+def cleanup(cli: Cli, sessions: tuple[str, ...], **options: Any) -> int:
+    """Stop finished workers, and remove their worktrees, branches and ledger entries.
 
     Commits and edits that exist nowhere else are first fetched here, under refs/orca/rescue/.
     Ignored files and nested repositories stay on the node for 14 days. It is safe to repeat.
     """
-    done = cli.open(DeliveryClient, session).cleanup(
-        session,
-        dry_run=dry_run,
-        force_with_reason=force_with_reason,
-        discard_ignored=discard_ignored,
-        local_project=local_project,
-    )
+    if (session := only_name(sessions)) is None:
+        show = _printer(cli, _describe_cleanup)
+        fleet = cli.fleet(cli.node_names())
+        return results.finish(cli, fleet.cleanup(sessions, on_each=show, **options))
+    done = cli.open(DeliveryClient, session).cleanup(session, **options)
     cli.show(done, "\n".join(_describe_cleanup(done)))
+    return Exit.OK
+
+
+def _printer(cli: Cli, describe: Callable[[R], Iterator[str]]) -> Callable[[R], None] | None:
+    """Return a function that prints one worker's reply, or None under `--json`."""
+    return None if cli.json else lambda reply: output.text("\n".join(describe(reply)))
 
 
 def _describe_collected(done: Collected) -> Iterator[str]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from controller.cli import output, placing
+from controller.cli import output, placing, results
 from controller.cli.common import Cli, command
 from controller.cli.tables import queue
 from controller.cli.words import as_command
@@ -18,6 +18,7 @@ from node_agent.protocol.jobs import (
     ProcessInfo,
     Stopped,
 )
+from node_agent.protocol.sessions import only_name
 from node_agent.system import option_flags
 
 # Long enough for Python to start and fail to import something.
@@ -76,8 +77,8 @@ def _describe_launch(reply: Launched) -> str:
     return "\n".join(lines)
 
 
-@command(examples=["orca-ctl stop train", "orca-ctl stop train --grace 120 --signal INT"])
-@click.argument("session")
+@command(examples=["orca-ctl stop train", "orca-ctl stop 'sweep-*' --grace 120 --signal INT"])
+@click.argument("sessions", nargs=-1, required=True)
 @click.option(
     "--grace",
     type=click.FloatRange(0, 86400),
@@ -91,16 +92,33 @@ def _describe_launch(reply: Launched) -> str:
     metavar="NAME",
     help=f"The signal that asks it to stop: {', '.join(STOP_SIGNALS)}.  [default: TERM]",
 )
-def stop(cli: Cli, session: str, grace: float, signal: str) -> int:
-    """End a job or a worker and all of its processes, or take it out of the queue.
+def stop(cli: Cli, sessions: tuple[str, ...], grace: float, signal: str) -> int:
+    """End jobs or workers and all of their processes, or take them out of the queue.
 
-    A sweep's name means all of its points. A worker's worktree stays.
+    SESSIONS are names, job ids or quoted globs, and share the grace period. A sweep's name means
+    all of its points. A worker's worktree stays.
     """
+    if (session := only_name(sessions)) is None:
+        done = cli.fleet(cli.node_names()).stop(sessions, grace_seconds=grace, signal=signal)
+        nothing = "" if done.failures else "all that match have already ended"
+        return results.finish(cli, done, _describe_stops(done.sessions) or nothing)
     reply = cli.open(JobClient, session).stop(session, grace_seconds=grace, signal=signal)
     cli.show(reply, _describe_stop(reply))
     if failure := reply.failure():
         output.failure(failure)
     return failure.exit_code if failure else Exit.OK
+
+
+def _describe_stops(replies: list[Stopped]) -> str:
+    lines, waiting = [], []
+    for reply in replies:
+        if reply.cancelled == 1 and not reply.was_running:
+            waiting.append(reply.session)
+        else:
+            lines.append(_describe_stop(reply))
+    if waiting:
+        lines.append(f"taken out of the queue: {results.some_of(waiting)}")
+    return "\n".join(lines)
 
 
 def _describe_stop(reply: Stopped) -> str:

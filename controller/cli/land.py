@@ -17,7 +17,7 @@ from node_agent.system import option_flags
 @command(
     examples=[
         "orca-ctl land fix",
-        "orca-ctl land fix docs --into release --squash",
+        "orca-ctl land fix 'docs-*' --into release --squash",
         "orca-ctl land fix --fix    # if it does not land, send the reason back to its agent",
     ]
 )

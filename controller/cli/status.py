@@ -4,13 +4,11 @@ from typing import Any
 
 import click
 
-from controller import config
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.fleet.survey import FleetStatus
-from controller.state import last_seen, ledger
 from node_agent.protocol.errors import USAGE, Exit, OrcaError
-from node_agent.protocol.jobs import check_session
+from node_agent.protocol.sessions import only_name
 from node_agent.protocol.status import MAX_JOBS
 
 _FINISHED_ON_ONE_NODE, _FINISHED_ON_EACH_OF_MANY = 20, 5
@@ -23,10 +21,10 @@ _TAIL_LINES = 10
         "orca-ctl status --watch",
         "orca-ctl status -n gpu1,gpu2 --full",
         "orca-ctl status train --json",
-        "orca-ctl status train --dismiss",
+        "orca-ctl status 'sweep-*' --dismiss",
     ]
 )
-@click.argument("session", required=False)
+@click.argument("sessions", nargs=-1)
 @click.option("--watch", is_flag=True, help="Keep it up to date until Ctrl-C.")
 @click.option(
     "--interval",
@@ -37,12 +35,12 @@ _TAIL_LINES = 10
 )
 @click.option("--all", "everything", is_flag=True, help="List older jobs too.")
 @click.option("--full", is_flag=True, help="Also look at each worker's dirty files and its PR.")
-@click.option("--dismiss", is_flag=True, help="Mark the failure of SESSION as seen.")
+@click.option("--dismiss", is_flag=True, help="Mark the failures of SESSIONS as seen.")
 @click.option("--forget", is_flag=True, help="Stop asking an unconfigured node (-n NODE).")
 @click.option("--local-project", metavar="DIR", help="Also read the ledger of this repository.")
 def status(
     cli: Cli,
-    session: str | None,
+    sessions: tuple[str, ...],
     watch: bool,
     interval: float,
     everything: bool,
@@ -51,22 +49,22 @@ def status(
     forget: bool,
     local_project: str | None,
 ) -> int | None:
-    """Show nodes, jobs and workers, with what needs you on top; or one SESSION in detail.
+    """Show nodes, jobs and workers, with what needs you on top.
 
+    SESSIONS are names, job ids or quoted globs. One name is shown in detail.
     Without -n it asks every node at once: those configured, and those on which you started work.
     """
     if forget:
         return _forget(cli)
-    if session is not None:
-        check_session(session, new=False)
-    if dismiss and (session is None or watch):
+    session = only_name(sessions)
+    if dismiss and (watch or not sessions):
         raise USAGE(
             "--dismiss needs a session, and no --watch", "orca-ctl status SESSION --dismiss"
         )
-    _enrol(local_project)
-    names = cli.node_names() or cli.fleet().nodes()
-    fleet = cli.fleet(names or None)
-    if not names and session is None:
+    fleet = cli.fleet(cli.node_names())
+    fleet.adopt_ledger(local_project)
+    names = fleet.nodes()
+    if not names and not sessions:
         cli.show(FleetStatus([]).as_reply(), "There are no nodes yet.")
         cli.suggest("provision", "-n", "HOST")
         return None
@@ -81,23 +79,9 @@ def status(
     if watch and names:
         from controller.cli.tables.watch import watch as keep_showing
 
-        keep_showing(cli, fleet, session, interval, **options)
+        keep_showing(cli, fleet, sessions, interval, **options)
         return None
-    found = fleet.status(session, **options)
-    for view in found.nodes if dismiss else []:
-        if view.error and (view.jobs or view.status == "failed"):
-            raise view.error
-    return _show(cli, found, session)
-
-
-def _enrol(local_project: str | None) -> None:
-    """Register the repository's ledger, in case only the older dispatch scripts wrote to it."""
-    if local_project is None:
-        ledger.enrol_current()
-    else:
-        from controller import repository
-
-        ledger.enrol(repository.require(local_project).common_dir)
+    return _show(cli, fleet.status(sessions, **options), session)
 
 
 def _show(cli: Cli, found: FleetStatus, session: str | None) -> int | None:
@@ -110,8 +94,12 @@ def _show(cli: Cli, found: FleetStatus, session: str | None) -> int | None:
         from controller.fleet.locate import not_found
 
         raise not_found(session, found)
-    else:
+    elif found.jobs or not found.unmatched:
         _draw(found, session)
+    for word in found.unmatched:
+        from controller.fleet.locate import not_found
+
+        output.failure(not_found(word, found))
     if found.error:
         output.failure(found.error)
     return found.exit_code()
@@ -139,12 +127,6 @@ def _as_fields(error: OrcaError) -> dict[str, object]:
 def _forget(cli: Cli) -> int:
     if cli.node is None:
         raise USAGE("--forget needs a node", "orca-ctl status --forget -n NODE")
-    config.entry(cli.node)
-    last_seen.forget(cli.node)
-    if cli.node in last_seen.fleet():
-        raise USAGE(
-            f"{cli.node} is still configured, or has workers in the ledger",
-            "Remove it from remote_nodes in the config, and clean its workers up.",
-        )
+    cli.fleet().forget(cli.node)
     cli.show({"node": cli.node, "forgotten": True}, f"status no longer asks {cli.node}")
     return Exit.OK

@@ -4,7 +4,7 @@ import time
 
 import click
 
-from controller.cli import output
+from controller.cli import output, results
 from controller.cli.common import Cli, command
 from controller.cli.tables.layout import BOLD, DIM, PLAIN, Cell, Page, duration
 from controller.client.review import Usage
@@ -13,13 +13,13 @@ from node_agent.protocol.review import QuotaWindow, Tokens
 _HEADER = ("SESSION", "NODE", "INPUT", "CACHE READ", "CACHE WRITE", "OUTPUT", "COST", "QUOTA")
 
 
-@command(examples=["orca-ctl usage", "orca-ctl usage fix docs --json"])
+@command(examples=["orca-ctl usage", "orca-ctl usage fix 'docs-*' --json"])
 @click.argument("sessions", metavar="[SESSIONS]...", nargs=-1)
 def usage(cli: Cli, sessions: tuple[str, ...]) -> int:
     """Show the tokens that workers have used, by worker and in total.
 
-    Cost and quota windows are shown where the agent reports them. It exits 1 if a node is missing
-    from the total.
+    Cost and quota windows are shown where the agent reports them. It exits 1 if a node or a session
+    is missing from the total.
     """
     used = cli.fleet(cli.node_names()).usage(sessions)
     if cli.json or not used.workers:
@@ -28,6 +28,7 @@ def usage(cli: Cli, sessions: tuple[str, ...]) -> int:
         _draw(used)
     for node, why in used.failed_nodes.items():
         output.note(f"warning: {node} is not counted: {why}")
+    results.note_failures(used.failures)
     return used.exit_code()
 
 

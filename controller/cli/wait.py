@@ -1,6 +1,7 @@
 """`orca-ctl wait`."""
 
 import sys
+from itertools import islice
 
 import click
 
@@ -12,15 +13,17 @@ from controller.cli.tables.layout import count
 from node_agent.protocol.wait import Until, Waited
 from node_agent.protocol.workers import WorkerStatus
 
+_SHOWN_AWAITED = 10
+
 
 @command(
     examples=[
         "orca-ctl wait train && orca-ctl pull model/final.pt",
-        "orca-ctl wait fix docs tests --any --timeout 600",
+        "orca-ctl wait fix 'sweep-*' --any --timeout 600",
         "orca-ctl wait fix --for idle --json",
     ]
 )
-@click.argument("sessions", metavar="SESSION...", nargs=-1, required=True)
+@click.argument("sessions", nargs=-1, required=True)
 @click.option(
     "--any", "any_one", is_flag=True, help="Return as soon as one session finishes or needs you."
 )
@@ -70,19 +73,21 @@ class _Progress:
     def __init__(self, quiet: bool) -> None:
         self.line = LiveLine(sys.stderr)
         self._quiet = quiet
-        self._awaited: dict[str, str] = {}
+        self._awaited: dict[tuple[str, str], str] = {}
 
     def show(self, waited: Waited) -> None:
         assert waited.job is not None
         self.line.clear()
-        self._awaited[waited.session] = jobs.state(waited.job)[0]
+        key = waited.node, waited.session
+        self._awaited[key] = f"{waited.session} ({jobs.state(waited.job)[0]})"
         if waited.outcome != "pending":
-            del self._awaited[waited.session]
+            del self._awaited[key]
             if not self._quiet:
                 output.text(_describe(waited))
         if self._awaited:
-            awaited = ", ".join(f"{name} ({state})" for name, state in self._awaited.items())
-            self.line.draw(f"waiting for {awaited}")
+            total = f"{len(self._awaited):,}: " if len(self._awaited) > _SHOWN_AWAITED else ""
+            first = islice(self._awaited.values(), _SHOWN_AWAITED)
+            self.line.draw(f"waiting for {total}{', '.join(first)}")
 
 
 def _describe(waited: Waited) -> str:

@@ -25,6 +25,15 @@ from node_agent.protocol.jobs import (
 )
 from node_agent.protocol.options import from_arguments
 from node_agent.protocol.retry import Retried, Retry
+from node_agent.protocol.sessions import (
+    Patterns,
+    Sessions,
+    StopMany,
+    StoppedMany,
+    as_list,
+    check_sessions,
+    only_name,
+)
 from node_agent.protocol.status import MAX_JOBS, NodeStatus, Status
 from node_agent.protocol.workers import WorkerStatus
 
@@ -125,7 +134,7 @@ class JobClient(Client):
 
     def status(
         self,
-        session: str | None = None,
+        session: Sessions | None = None,
         *,
         job_limit: int = MAX_JOBS,
         finished_limit: int = 20,
@@ -139,10 +148,13 @@ class JobClient(Client):
 
         With `session`, a name or job id, it lists only those jobs, however old, and `dismiss` marks
         their failure as seen. `full` detail also asks git and gh about each worker. The disk that
-        is reported is that of `workdir`.
+        is reported is that of `workdir`. For a glob or a list, it has the latest job of each name.
         """
+        words, name = as_list(session), only_name(session)
+        check_sessions(words)
         request = Status(
-            session=session,
+            session=name,
+            sessions=[] if name else words,
             job_limit=job_limit,
             finished_limit=finished_limit,
             log_tail_lines=log_tail_lines,
@@ -153,7 +165,9 @@ class JobClient(Client):
         )
         reply = self._call(request)
         settling.settle(self._connection)
-        theirs = script_workers.look(self._connection, session)
+        theirs = script_workers.look(self._connection, name)
+        if request.sessions:
+            theirs = [worker for worker in theirs if Patterns(words).cover(worker.session)]
         reply.jobs = [*theirs, *reply.jobs]
         if any(isinstance(job, WorkerStatus) and job.commits_ahead for job in reply.jobs):
             from controller.workers import merged_status
@@ -179,6 +193,15 @@ class JobClient(Client):
         operation_ids.retire(self.name, stopped.session)
         settling.settle(self._connection)
         return stopped
+
+    def _stop_many(self, sessions: list[str], grace_seconds: float, signal: str) -> StoppedMany:
+        from controller.state import operation_ids
+
+        reply = self._call(StopMany(sessions, grace_seconds, signal))
+        for stopped in reply.stopped:
+            operation_ids.retire(self.name, stopped.session)
+        settling.settle(self._connection)
+        return reply
 
 
 def _checked(command: str | Sequence[str]) -> Command:

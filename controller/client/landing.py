@@ -7,6 +7,7 @@ from functools import partial
 
 from controller.client.agents import AgentClient
 from controller.client.jobs import JobClient
+from controller.jobs import matching
 from node_agent.protocol.delivery import VERIFY_SECONDS, Inspect
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.landing import Landing, Landings, LandOptions
@@ -34,7 +35,7 @@ class LandingClient(AgentClient, JobClient):
         `fix` its agent is sent the conflict or the failure. It never pushes. It is safe to repeat.
         """
         options = from_arguments(LandOptions, locals())
-        names = [sessions] if isinstance(sessions, str) else dict.fromkeys(sessions)
+        names = matching.expand(self._connection, sessions, "open_workers")
         return land_oldest_first([(self, name) for name in names], options)
 
     def _outcome(self, session: str) -> Outcome | None:

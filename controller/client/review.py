@@ -16,6 +16,7 @@ from node_agent.protocol.review import (
     Transcript,
     WorkerUsage,
 )
+from node_agent.protocol.sessions import SessionFailure
 
 
 class Usage(Struct, kw_only=True):
@@ -26,6 +27,8 @@ class Usage(Struct, kw_only=True):
     cost_usd: float | None
     # Why a node's workers are missing, by the node's name.
     failed_nodes: dict[str, str] = {}
+    # The sessions and globs that were asked for and are not counted.
+    failures: list[SessionFailure] = []
 
     @classmethod
     def of(cls, workers: Iterable[WorkerUsage]) -> "Usage":
@@ -35,8 +38,8 @@ class Usage(Struct, kw_only=True):
         return cls(workers=listed, tokens=tokens, cost_usd=sum(costs) if costs else None)
 
     def exit_code(self) -> int:
-        """Return 1 if the totals leave out a node, and otherwise 0."""
-        return int(bool(self.failed_nodes))
+        """Return 1 if the totals leave out a node or a session, and otherwise 0."""
+        return int(bool(self.failed_nodes or self.failures))
 
 
 class ReviewClient(Client):
@@ -77,5 +80,15 @@ class ReviewClient(Client):
 
     def usage(self, sessions: str | Sequence[str] = ()) -> Usage:
         """Return the tokens, cost and quota windows of these workers, or of all on this node."""
-        listed = [sessions] if isinstance(sessions, str) else list(sessions)
-        return Usage.of(self._call(ReadUsage(sessions=listed)).workers)
+        from controller.jobs import matching
+
+        listed = matching.expand(self._connection, sessions, "workers")
+        return self._usage_of(listed)
+
+    def _usage_of(self, names: list[str]) -> Usage:
+        reply = self._call(ReadUsage(sessions=names))
+        if reply.failures and not reply.workers:
+            raise reply.failures[0].error()
+        usage = Usage.of(reply.workers)
+        usage.failures = reply.failures
+        return usage

@@ -23,14 +23,19 @@ class WaitClient(Client):
     ) -> WaitResult:
         """Wait until every session, or `any_one`, finishes or needs you.
 
+        `sessions` are names, job ids or globs.
         It reconnects when a link drops. A timeout is a result, not an exception, and stops nothing.
         `until="idle"` also returns when an agent ends its turn without a report.
         """
-        from controller.jobs import waiting
+        from controller.jobs import matching, waiting
+
+        def locate(words: Sequence[str]) -> list[tuple[str, str]]:
+            names = matching.expand(self._connection, words, "recent")
+            return [(self.name, name) for name in names]
 
         return waiting.wait(
             [sessions] if isinstance(sessions, str) else sessions,
-            locate=lambda names: [(self.name, name) for name in names],
+            locate=locate,
             connect=Opener(self._notify).connection,
             any_one=any_one,
             until=until,

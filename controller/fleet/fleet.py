@@ -13,16 +13,22 @@ from typing import TYPE_CHECKING, Any, Literal
 from controller import config
 from controller.client.opener import Opener
 from node_agent.protocol.errors import USAGE
+from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS
+from node_agent.protocol.sessions import Scope, Sessions, as_list, check_sessions
 
 if TYPE_CHECKING:
     from controller.client.node import Node
     from controller.client.review import Usage
-    from controller.fleet.locate import Location
+    from controller.fleet.locate import Location, Selection
     from controller.fleet.placement import Placed
+    from controller.fleet.results import Results
     from controller.fleet.survey import FleetStatus
+    from controller.workers.collect import Collected
+    from node_agent.protocol.delivery import Cleanup
     from node_agent.protocol.dispatch import Spawned
-    from node_agent.protocol.jobs import Launched
+    from node_agent.protocol.jobs import Launched, Stopped
     from node_agent.protocol.landing import Landing, Landings
+    from node_agent.protocol.retry import Retried
     from node_agent.protocol.wait import Waited, WaitResult
 
 
@@ -61,16 +67,43 @@ class Fleet:
 
         return self._opener.open(Node, name)
 
+    def forget(self, node: str) -> None:
+        """Stop asking a node that was given work, but is not configured."""
+        from controller.state import last_seen
+
+        config.entry(node)
+        last_seen.forget(node)
+        if node in last_seen.fleet():
+            raise USAGE(
+                f"{node} is still configured, or has workers in the ledger",
+                "Remove it from remote_nodes in the config, and clean its workers up.",
+            )
+
+    def adopt_ledger(self, local_project: str | None = None) -> None:
+        """Include the workers that the older dispatch scripts started from a repository.
+
+        It defaults to the current directory's, if there is one. A spawn does this by itself.
+        """
+        from controller.state import ledger
+
+        if local_project is None:
+            ledger.enrol_current()
+        else:
+            from controller import repository
+
+            ledger.enrol(repository.require(local_project).common_dir)
+
     def locate(self, *sessions: str) -> list[Location]:
-        """Return the (node, session) of each session name or job id, in order and without repeats.
+        """Return the (node, session) of each name, job id or glob, in order and without repeats.
 
         A job that is still in use wins over ended ones of the same name. A name that is in use on
-        two nodes is an error, and so is one that no node has. A fleet of one node is not asked.
+        two nodes is an error, and so is one that no node has. A fleet of one node is asked only
+        about globs, which match what runs, waits, awaits cleanup or ended in the last 7 days.
         """
-        from controller.client.jobs import JobClient
-        from controller.fleet.locate import locate
-
-        return locate(sessions, self.nodes(), partial(self._opener.open, JobClient))
+        selection = self._select(sessions, "recent")
+        if selection.failures:
+            raise selection.failures[0].error()
+        return selection.found
 
     def launch(
         self,
@@ -143,19 +176,25 @@ class Fleet:
             **options,
         )
 
-    def status(self, session: str | None = None, **options: Any) -> FleetStatus:
+    def status(self, session: Sessions | None = None, **options: Any) -> FleetStatus:
         """Ask every node at once. `options` are those of `Node.status`.
 
-        A node that does not answer raises nothing: it has an `error`, and its last known jobs.
+        A node that does not answer has an `error`, and its last known jobs. That raises nothing,
+        unless the node has a job that `dismiss` should have marked.
         """
         from controller.client.jobs import JobClient
         from controller.fleet.survey import survey
 
-        return survey(self.nodes(), session, partial(self._opener.open, JobClient), **options)
+        check_sessions(as_list(session))
+        found = survey(self.nodes(), session, partial(self._opener.open, JobClient), **options)
+        for view in found.nodes if options.get("dismiss") else []:
+            if view.error and (view.jobs or view.status == "failed"):
+                raise view.error
+        return found
 
     def watch(
         self,
-        session: str | None = None,
+        session: Sessions | None = None,
         *,
         interval_seconds: float = 2,
         yield_seconds: float | None = None,
@@ -168,6 +207,7 @@ class Fleet:
         """
         from controller.fleet.watching import Watcher
 
+        check_sessions(as_list(session))
         watcher = Watcher(self.nodes(), session, interval_seconds, options)
         return watcher.statuses(yield_seconds or interval_seconds)
 
@@ -180,17 +220,102 @@ class Fleet:
         timeout_seconds: float | None = None,
         on_change: Callable[[Waited], None] | None = None,
     ) -> WaitResult:
-        """Wait as `Node.wait` does, for sessions on any nodes. `on_change` sees each new state."""
+        """Wait as `Node.wait` does, for sessions on any nodes. `on_change` sees each new state.
+
+        A node on which a glob could not be matched is not waited for, and is in `failed_nodes`.
+        """
         from controller.jobs import waiting
 
-        return waiting.wait(
-            [sessions] if isinstance(sessions, str) else sessions,
-            locate=lambda names: self.locate(*names),
+        failed_nodes: dict[str, str] = {}
+
+        def locate(words: Sequence[str]) -> list[Location]:
+            selection = self._select(words, "recent")
+            for failure in selection.failures:
+                if failure.node is None:  # Nobody wants to learn of a typo hours later.
+                    raise failure.error()
+                failed_nodes[failure.node] = failure.message
+                if self._opener.notify:
+                    self._opener.notify(f"warning: {failure.message}")
+            return selection.found
+
+        result = waiting.wait(
+            as_list(sessions),
+            locate=locate,
             connect=self._opener.connection,
             any_one=any_one,
             until=until,
             timeout_seconds=timeout_seconds,
             on_change=on_change,
+        )
+        result.failed_nodes = failed_nodes
+        return result
+
+    def stop(
+        self,
+        sessions: Sessions,
+        *,
+        grace_seconds: float = DEFAULT_GRACE_SECONDS,
+        signal: str = "TERM",
+    ) -> Results[Stopped]:
+        """Stop sessions on any nodes, side by side. A glob passes over those that have ended."""
+        from controller.client.jobs import JobClient
+        from controller.fleet import results
+        from node_agent.protocol.jobs import signal_name
+
+        name = signal_name(signal)
+        connect = partial(self._opener.open, JobClient)
+        return results.stop(self._select(sessions, "recent"), connect, grace_seconds, name)
+
+    def retry(self, sessions: Sessions, **options: Any) -> Results[Retried]:
+        """Do `Node.retry` on any nodes. A glob matches only jobs that failed or were stopped."""
+        from controller.client.jobs import JobClient
+        from controller.fleet import results
+
+        return results.one_by_one(
+            self._select(sessions, "unsuccessful"),
+            partial(self._opener.open, JobClient),
+            lambda client, session: client.retry(session, **options),
+        )
+
+    def collect(
+        self,
+        sessions: Sessions,
+        *,
+        on_each: Callable[[Collected], None] | None = None,
+        **options: Any,
+    ) -> Results[Collected]:
+        """Collect workers on any nodes. `options` are those of `Node.collect`.
+
+        A worker whose verify commands fail is in both `sessions` and `failures`.
+        """
+        from controller.client.delivery import DeliveryClient
+        from controller.fleet import results
+
+        done = results.one_by_one(
+            self._select(sessions, "open_workers"),
+            partial(self._opener.open, DeliveryClient),
+            lambda client, session: client.collect(session, **options),
+            on_each,
+        )
+        done.failures += results.unverified(done.sessions)
+        return done
+
+    def cleanup(
+        self,
+        sessions: Sessions,
+        *,
+        on_each: Callable[[Cleanup], None] | None = None,
+        **options: Any,
+    ) -> Results[Cleanup]:
+        """Clean up workers on any nodes. `options` are those of `Node.cleanup`."""
+        from controller.client.delivery import DeliveryClient
+        from controller.fleet import results
+
+        return results.one_by_one(
+            self._select(sessions, "open_workers"),
+            partial(self._opener.open, DeliveryClient),
+            lambda client, session: client.cleanup(session, **options),
+            on_each,
         )
 
     def land(
@@ -205,27 +330,42 @@ class Fleet:
         `on_each` sees each worker's result as soon as it is known.
         """
         from controller.client.landing import LandingClient, land_oldest_first
-        from node_agent.protocol.landing import LandOptions
+        from node_agent.protocol.landing import Landing, LandOptions, Problem
 
-        found = self.locate(*([sessions] if isinstance(sessions, str) else sessions))
+        selection = self._select(sessions, "open_workers")
+        found = selection.found
         with ExitStack() as opened:
             clients = {
                 node: opened.enter_context(self._opener.open(LandingClient, node))
                 for node in {location.node for location in found}
             }
             workers = [(clients[location.node], location.session) for location in found]
-            return land_oldest_first(workers, LandOptions(**options), on_each)
+            done = land_oldest_first(workers, LandOptions(**options), on_each)
+        for failure in selection.failures:
+            problem = Problem(failure.code, failure.message, failure.hint)
+            done.workers.append(
+                Landing(session=failure.session, node=failure.node, problem=problem)
+            )
+            if on_each:
+                on_each(done.workers[-1])
+        return done
 
     def usage(self, sessions: str | Sequence[str] = ()) -> Usage:
         """Return the tokens, cost and quota windows of these workers, or of all on every node."""
         from controller.client.review import ReviewClient
         from controller.fleet import usage
 
-        names = [sessions] if isinstance(sessions, str) else sessions
-        by_node: dict[str, list[str]] = {} if names else {node: [] for node in self.nodes()}
-        for node, session in self.locate(*names):
-            by_node.setdefault(node, []).append(session)
-        return usage.gather(by_node, partial(self._opener.open, ReviewClient))
+        selection = self._select(sessions, "workers")
+        by_node = selection.by_node() if sessions else {node: [] for node in self.nodes()}
+        used = usage.gather(by_node, partial(self._opener.open, ReviewClient))
+        used.failures += selection.failures
+        return used
+
+    def _select(self, sessions: Sessions, scope: Scope) -> Selection:
+        from controller.client.jobs import JobClient
+        from controller.fleet.locate import select
+
+        return select(as_list(sessions), scope, self.nodes(), partial(self._opener.open, JobClient))
 
     def _only_node(self) -> str:
         if self._named is None:

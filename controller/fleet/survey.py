@@ -14,6 +14,7 @@ from node_agent.protocol import attention, overlaps
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.names import is_job_id
+from node_agent.protocol.sessions import Patterns, Sessions, as_list, only_name
 from node_agent.protocol.status import Machine
 from node_agent.protocol.workers import WorkerStatus
 
@@ -40,13 +41,17 @@ class FleetStatus:
     """The status of several nodes.
 
     `nodes` has each node's own answer, and `jobs` has every job once. If one machine is known by
-    several names, `same_as` maps the later names to the first.
+    several names, `same_as` maps the later names to the first. If several sessions or a glob were
+    asked for, `unmatched` has those that no node listed.
     """
 
-    def __init__(self, views: Iterable[NodeView]) -> None:
+    def __init__(self, views: Iterable[NodeView], asked_for: Sessions | None = None) -> None:
         self.nodes = list(views)
         self.jobs = _each_once(self.nodes)
         overlaps.mark(self.jobs)  # Each node has compared only its own workers.
+        is_whole = not any(view.more_jobs for view in self.nodes)
+        is_several = only_name(asked_for) is None
+        self.unmatched = _unmatched(asked_for, self.jobs) if is_whole and is_several else []
         self.same_as: dict[str, str] = {}
         first_names: dict[str, str] = {}
         for view in self.nodes:
@@ -60,8 +65,10 @@ class FleetStatus:
         return None if has_answer or not self.nodes else self.nodes[0].error
 
     def exit_code(self) -> int:
-        """Return 0 if any node answered, and otherwise the exit code of `error`."""
-        return self.error.exit_code if self.error else Exit.OK
+        """Return the exit code of `error` if no node answered, 1 with `unmatched`, or else 0."""
+        if self.error:
+            return self.error.exit_code
+        return Exit.REFUSED if self.unmatched else Exit.OK
 
     def counts(self) -> Counter[attention.Group]:
         """Count the jobs in each group, including those that a limit left out."""
@@ -73,7 +80,8 @@ class FleetStatus:
 
     def as_reply(self) -> dict[str, Any]:
         """Return the object that `orca-ctl status --json` prints, for `msgspec.json.encode`."""
-        return {"nodes": [self._as_fields(view) for view in self.nodes], "jobs": self.jobs}
+        reply = {"nodes": [self._as_fields(view) for view in self.nodes], "jobs": self.jobs}
+        return reply | ({"unmatched": self.unmatched} if self.unmatched else {})
 
     def _as_fields(self, view: NodeView) -> dict[str, Any]:
         fields: dict[str, Any] = {"node": view.node, "status": view.status}
@@ -93,12 +101,9 @@ class FleetStatus:
         }
 
 
-Survey = FleetStatus
-
-
 def survey(
     names: Sequence[str],
-    session: str | None,
+    session: Sessions | None,
     connect: Connect[JobClient],
     **options: Any,
 ) -> FleetStatus:
@@ -112,21 +117,22 @@ def survey(
             return recall(name, error, session)
 
     if len(names) == 1:
-        return FleetStatus([ask(names[0])])
+        return FleetStatus([ask(names[0])], session)
     views = {
         name: recall(name, view, session) if isinstance(view, OrcaError) else view
         for name, view in Fan(names, ask)
     }
-    return FleetStatus(views[name] for name in names)
+    return FleetStatus((views[name] for name in names), session)
 
 
-def look(client: JobClient, session: str | None, **options: Any) -> NodeView:
+def look(client: JobClient, session: Sessions | None, **options: Any) -> NodeView:
     """Ask one node for its status, and remember the answer in case the node goes down."""
     reply = client.status(session, **options)
-    # The answer for a job id says nothing about the other jobs of its name.
-    if not (session and is_job_id(session)):
+    name = only_name(session)
+    # The answer for a job id or for several sessions leaves out the other jobs of their names.
+    if not session or (name and not is_job_id(name)):
         # The older scripts' workers have no job id, and the ledger remembers them.
-        last_seen.note_jobs(client.name, [job for job in reply.jobs if job.job_id], session)
+        last_seen.note_jobs(client.name, [job for job in reply.jobs if job.job_id], name)
     return NodeView(
         node=client.name,
         jobs=reply.jobs,
@@ -136,14 +142,26 @@ def look(client: JobClient, session: str | None, **options: Any) -> NodeView:
     )
 
 
-def recall(node: str, error: OrcaError, session: str | None) -> NodeView:
+def recall(node: str, error: OrcaError, session: Sessions | None) -> NodeView:
     """Describe a node that did not answer, from what is remembered of it."""
+    patterns = Patterns(as_list(session) or ["*"])
     return NodeView(
         node=node,
-        jobs=last_known_jobs(node, session),
+        jobs=[
+            job for job in last_known_jobs(node, None) if patterns.cover(job.session, job.job_id)
+        ],
         error=error,
         last_seen_at=last_seen.read(node).seen_at or None,
     )
+
+
+def _unmatched(sessions: Sessions | None, jobs: list[JobStatus]) -> list[str]:
+    patterns = {word: Patterns([word]) for word in as_list(sessions)}
+    return [
+        word
+        for word, pattern in patterns.items()
+        if not any(pattern.cover(job.session, job.job_id) for job in jobs)
+    ]
 
 
 def _each_once(views: list[NodeView]) -> list[JobStatus]:

@@ -11,6 +11,7 @@ from controller.fleet import survey
 from controller.fleet.survey import FleetStatus, NodeView
 from controller.link.fan import Fan
 from node_agent.protocol.errors import TIMED_OUT, OrcaError
+from node_agent.protocol.sessions import Sessions
 
 # ssh gives up on a silent connection only after 45 s. We call its last answer stale sooner.
 _STALE_SECONDS = 15
@@ -22,7 +23,11 @@ _PAUSE_AFTER_ERROR_SECONDS = 10
 
 class Watcher:
     def __init__(
-        self, names: Sequence[str], session: str | None, interval: float, options: dict[str, Any]
+        self,
+        names: Sequence[str],
+        session: Sessions | None,
+        interval: float,
+        options: dict[str, Any],
     ) -> None:
         self._names = names
         self._session = session

@@ -10,11 +10,10 @@ from controller.jobs.last_known import last_known_jobs
 from controller.link.connection import Cancelled, Connection
 from controller.link.fan import Fan
 from controller.link.reconnecting import Reconnector
-from node_agent.protocol.errors import TOO_LARGE, USAGE, OrcaError
-from node_agent.protocol.jobs import check_session
+from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.sessions import MAX_SESSIONS, check_sessions
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import (
-    MAX_SESSIONS,
     AwaitChange,
     Change,
     Seen,
@@ -82,10 +81,7 @@ def wait(
 def _check(sessions: Sequence[str], until: str, timeout_seconds: float | None) -> None:
     if not sessions:
         raise USAGE("name at least one session to wait for")
-    if len(sessions) > MAX_SESSIONS:
-        raise TOO_LARGE(f"{len(sessions)} sessions were named; the limit is {MAX_SESSIONS}")
-    for session in sessions:
-        check_session(session, new=False)
+    check_sessions(sessions)
     if until not in ("done", "idle"):
         raise USAGE(f"a wait is for `done` or `idle`, not {until!r}")
     if timeout_seconds is not None and not timeout_seconds >= 0:
@@ -120,15 +116,22 @@ class _Followers:
             return []
 
     def _follow(self, node: str) -> None:
-        request = AwaitChange({name: None for home, name in self._jobs if home == node})
+        awaited: dict[str, Seen | None] = {name: None for home, name in self._jobs if home == node}
+        running: set[str] = set()
         with self._connect(node, self._over) as connection:
-            while request.sessions:
+            while awaited:
+                # A glob may stand for more than one call takes. Those not yet seen go first, and
+                # then those that are next to end.
+                by_urgency = sorted(awaited, key=lambda n: (bool(awaited[n]), n not in running))
+                request = AwaitChange({name: awaited[name] for name in by_urgency[:MAX_SESSIONS]})
                 changes = self._ask(connection, request)
                 self._changes.put([(node, change) for change in changes])
                 for change in changes:
-                    request.sessions[change.name] = Seen(change.job.job_id, change.mark)
+                    awaited[change.name] = Seen(change.job.job_id, change.mark)
                     if ending_of(change.job, self._until):
-                        del request.sessions[change.name]
+                        del awaited[change.name]
+                    elif change.job.state == "running":
+                        running.add(change.name)
 
     def _ask(self, connection: Connection, request: AwaitChange) -> list[Change]:
         """Return the node's next changes, reconnecting as often as needed."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from node_agent.handlers import queue_rows
 from node_agent.jobs import (
@@ -24,7 +24,8 @@ from node_agent.protocol.attention import GROUPS, Group, group_of
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import JobStatus
-from node_agent.protocol.status import Status
+from node_agent.protocol.sessions import Patterns
+from node_agent.protocol.status import MAX_JOBS, Status
 from node_agent.protocol.workers import WorkerStatus
 from node_agent.queue.describing import Describer
 from node_agent.system.process.ownership import Snapshot
@@ -37,6 +38,8 @@ class Listing(Struct):
 
 def listing(request: Status, settings: NodeSettings) -> Listing:
     restore.if_state_was_deleted()
+    if request.sessions:
+        return _listing_of_several(request, settings)
     index = archive_index.ArchiveIndex() if request.session else archive_index.read()
     current = lookup.named(request.session) if request.session else registry.current()
     jobs = {job.id: job for job in [*current, *index.open_jobs()]}
@@ -61,10 +64,47 @@ def listing(request: Status, settings: NodeSettings) -> Listing:
     left_out = Counter(map(group_of, everyone)) - Counter(map(group_of, shown))
     left_out += Counter({"earlier": index.job_count - (len(jobs) - len(current))})
     index.keep_only({found.job_id for found in everyone if group_of(found) != "earlier"})
+    return Listing(_detailed(shown, jobs, request, settings.name), dict(left_out))
+
+
+def _listing_of_several(request: Status, settings: NodeSettings) -> Listing:
+    """List the latest job of each name that is asked for, and any other that is not history."""
+    patterns, foreign = Patterns(request.sessions), ForeignJobs(settings)
+    jobs = {job.id: job for job in lookup.matching(patterns)}
+    ours = _ours(list(jobs.values()), settings.name)
+    queued = queue_rows.of_several(patterns, ours, jobs, Describer(settings.name))
+    launches = _undone_launches(None, ours, settings.name)
+    theirs = foreign.newest(None, MAX_JOBS, jobs)
+    everyone = [
+        *ours,
+        *queued,
+        *(found for found in launches if patterns.cover(found.session, found.job_id)),
+        *(foreign.describe(one) for one in theirs if patterns.cover(one.session, one.job_id)),
+    ]
+    _mark_superseded(everyone, {row.job_id for row in queued})
+    for found in everyone:
+        assess(found)
+    everyone = [
+        found
+        for found in everyone
+        if not found.superseded or group_of(found) != "earlier" or found.job_id in patterns.names
+    ]
+    if request.dismiss:
+        _dismiss(
+            [j for j in everyone if j.tool == "orca-fleet" or patterns.name(j.session, j.job_id)]
+        )
+    shown = _choose(everyone, structs.replace(request, finished_limit=MAX_JOBS))
+    left_out = Counter(map(group_of, everyone)) - Counter(map(group_of, shown))
+    return Listing(_detailed(shown, jobs, request, settings.name), dict(left_out))
+
+
+def _detailed(
+    shown: list[JobStatus], jobs: dict[str, Job], request: Status, node: str
+) -> list[JobStatus]:
     tail_lines = min(request.log_tail_lines, describe.MAX_TAIL_LINES // (len(shown) + 1))
     shown = [with_details(found, jobs.get(found.job_id), request, tail_lines) for found in shown]
-    _mark_overlaps(shown, jobs, request, settings.name)
-    return Listing(shown, dict(left_out))
+    _mark_overlaps(shown, jobs, request, node)
+    return shown
 
 
 def summarise(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | None) -> JobStatus:

@@ -8,6 +8,7 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol import attention
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.sessions import Patterns
 from node_agent.queue import batches, entries, kinds, progress, store
 from node_agent.queue.batches import Batch
 from node_agent.queue.describing import Describer
@@ -25,6 +26,43 @@ def of_name(name: str, listed: list[JobStatus], describer: Describer) -> list[Jo
             status.queue = describer.info(found)
             return []
     return [describer.row(found)]
+
+
+def of_several(
+    patterns: Patterns, listed: list[JobStatus], jobs: dict[str, Job], describer: Describer
+) -> list[JobStatus]:
+    """Do as `of_name` does for all that `patterns` cover. A name's latest job comes first."""
+    latest = {status.session: status for status in reversed(listed)}
+    rows = []
+    for found in covered_by(patterns):
+        status = latest.get(found.session)
+        is_older = status and registry.stamp_of(found.id) < registry.stamp_of(status.job_id)
+        if status and isinstance(found, Entry) and _is_attempt_of(found, jobs[status.job_id]):
+            status.queue = describer.info(found)
+        elif found.is_open or not is_older:
+            rows.append(describer.row(found))
+    return rows
+
+
+def covered_by(patterns: Patterns) -> list[Entry | Batch]:
+    """List the latest entry or sweep of each name that `patterns` cover."""
+    batch_ids = [batch_id for name in store.sessions() for batch_id in store.ids_named(name)]
+    by_name: dict[str, Entry | Batch] = {}
+    for batch in store.readable(sorted(batch_ids, key=registry.stamp_of)):
+        members: list[Entry | Batch] = [Entry(batch, point) for point in range(len(batch.states))]
+        members += [batch] * batch.is_sweep
+        if found := {one.session: one for one in members if patterns.cover(one.session, one.id)}:
+            progress.catch_up(batch)
+            by_name |= {n: one for n, one in found.items() if not _is_open(by_name.get(n))}
+    return list(by_name.values())
+
+
+def _is_attempt_of(entry: Entry, job: Job) -> bool:
+    return entry.state != batches.QUEUED and entries.origin_of(job) == (entry.batch.id, entry.point)
+
+
+def _is_open(found: Entry | Batch | None) -> bool:
+    return found is not None and found.is_open
 
 
 def of_everything(describer: Describer) -> Iterator[JobStatus]:

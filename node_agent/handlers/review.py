@@ -2,6 +2,7 @@
 
 from node_agent.jobs import registry
 from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.review import (
     Diff,
     NodeUsage,
@@ -10,6 +11,7 @@ from node_agent.protocol.review import (
     ReadUsage,
     Transcript,
 )
+from node_agent.protocol.sessions import SessionFailure
 from node_agent.system.context import Context
 from node_agent.workers import record as worker_records
 from node_agent.workers.agents.key_mask import KeyMask
@@ -32,9 +34,15 @@ def transcript(request: ReadTranscript, context: Context) -> Transcript:
 
 
 def usage(request: ReadUsage, context: Context) -> NodeUsage:
-    named = (work.find_worker(session)[0] for session in request.sessions)
-    jobs = {job.id: job for job in named}.values() or _latest_workers()
-    return NodeUsage([usages.of_worker(job, context.settings.name) for job in jobs])
+    node, named, failures = context.settings.name, {}, []
+    for session in request.sessions:
+        try:
+            job, _ = work.find_worker(session)
+            named[job.id] = job
+        except OrcaError as error:
+            failures.append(SessionFailure.of(session, node, error))
+    jobs = list(named.values()) if request.sessions else _latest_workers()
+    return NodeUsage([usages.of_worker(job, node) for job in jobs], failures)
 
 
 def _latest_workers() -> list[Job]:

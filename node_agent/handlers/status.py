@@ -15,7 +15,7 @@ from node_agent.system.tools.gpus import find_program as find_nvidia_smi
 
 
 def status(request: Status, context: Context) -> NodeStatus:
-    if request.dismiss and not request.session:
+    if request.dismiss and not (request.session or request.sessions):
         raise USAGE("--dismiss needs the name of a session")
     jobs = listing.listing(request, context.settings)
     return NodeStatus(_machine(request, context), jobs.shown, bool(jobs.left_out), jobs.left_out)

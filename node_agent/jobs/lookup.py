@@ -1,6 +1,6 @@
 """The one answer to "which job does this name or job id mean?": ours, or remote-fleet's."""
 
-from node_agent.jobs import registry, restore, state, undone
+from node_agent.jobs import records, registry, restore, state, undone
 from node_agent.jobs.compat.exports import RemoteFleetRecord
 from node_agent.jobs.compat.foreign import ForeignJobs
 from node_agent.jobs.registry import Job
@@ -8,6 +8,9 @@ from node_agent.jobs.undone import UndoneLaunch
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import NO_SUCH_SESSION
+from node_agent.protocol.names import session_in
+from node_agent.protocol.sessions import Patterns
+from node_agent.system.store import durable
 
 
 def find(name: str, settings: NodeSettings) -> Job | RemoteFleetRecord | None:
@@ -58,6 +61,16 @@ def named(name: str) -> list[Job]:
     """Like `registry.named`, but it also finds a running job whose records were deleted."""
     jobs = registry.named(name)
     return registry.named(name) if not jobs and restore.lost_jobs() else jobs
+
+
+def matching(patterns: Patterns) -> list[Job]:
+    """List our jobs that `patterns` cover. Those of one name are in the order of `named`."""
+    found = sorted(registry.current(), key=lambda job: job.has(records.EXIT))
+    with_ids = set(map(session_in, patterns.names))
+    for session in durable.list_directory(registry.archive_dir()):
+        if session in with_ids or patterns.cover(session):
+            found += registry.directories(f"{registry.archive_dir()}/{session}")
+    return [job for job in found if patterns.cover(job.session, job.id)]
 
 
 def not_found(name: str, settings: NodeSettings | None = None) -> OrcaError:

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from node_agent.protocol.errors import Code, Exit
 from node_agent.protocol.frames import Request
+from node_agent.protocol.sessions import SessionFailure
 
 MAX_DIFF_BYTES = 16 << 20
 MAX_DIFF_FILES = 1000
@@ -132,6 +133,7 @@ class WorkerUsage(Struct, kw_only=True):
 
 class NodeUsage(Struct):
     workers: list[WorkerUsage]
+    failures: list[SessionFailure] = []
 
 
 class ReadUsage(Request[NodeUsage], tag="review.usage", kw_only=True):

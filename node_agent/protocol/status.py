@@ -44,6 +44,8 @@ class Status(Request[NodeStatus], tag="status.status", kw_only=True):
     read_only = True
 
     session: str | None = None
+    # In place of `session`: names, job ids and globs. Only the latest job of a name is listed.
+    sessions: list[str] = []
     job_limit: Annotated[int, Meta(ge=1, le=MAX_JOBS)] = MAX_JOBS
     finished_limit: Annotated[int, Meta(ge=0, le=MAX_JOBS)] = 20
     log_tail_lines: Annotated[int, Meta(ge=0, le=200)] = 0

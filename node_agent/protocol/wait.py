@@ -9,9 +9,8 @@ from node_agent.protocol.errors import Exit
 from node_agent.protocol.frames import Request
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.outcomes import Outcome, outcome_of
+from node_agent.protocol.sessions import MAX_SESSIONS
 from node_agent.protocol.workers import WorkerStatus
-
-MAX_SESSIONS = 1000
 
 Until = Literal["done", "idle"]
 Ending = Outcome | Literal["unknown"]
@@ -52,17 +51,21 @@ class Waited(Struct):
     job: JobStatus | WorkerStatus | None = None
 
 
-class WaitResult(Struct):
+class WaitResult(Struct, omit_defaults=True):
     """The result of a wait. Jobs that finished or need you come first, earliest first."""
 
     timed_out: bool
     jobs: list[Waited]
+    # Why a glob could not be matched on a node, by the node's name.
+    failed_nodes: dict[str, str] = {}
 
     def exit_code(self) -> int:
         if self.timed_out:
             return Exit.TIMEOUT
         is_well = all(waited.outcome in ("done", "idle", "pending") for waited in self.jobs)
-        return Exit.OK if is_well else Exit.NEEDS_ATTENTION
+        if not is_well:
+            return Exit.NEEDS_ATTENTION
+        return Exit.UNREACHABLE if self.failed_nodes else Exit.OK
 
 
 def ending_of(job: JobStatus, until: Until) -> Ending | None:

@@ -28,6 +28,25 @@ def cancel(found: Entry | Batch) -> tuple[int, list[Job]]:
     return len(points) - len(jobs), jobs
 
 
+def cancel_waiting(names: set[str]) -> list[Entry]:
+    """Take the entries of these names out of the queue, with one write for each batch.
+
+    Return those that had not started. One that has is kept from being retried.
+    """
+    cancelled = []
+    for listed in store.open_batches():
+        points = [point for point, name in enumerate(listed.names()) if name in names]
+        if not points:
+            continue
+        with store.changing(listed.id) as batch:
+            process.announce_change(batch.id)
+            progress.catch_up(batch)
+            points = [point for point in points if Entry(batch, point).is_open]
+            cancelled += [Entry(batch, point) for point in points if point not in batch.running]
+            batch.cancel(points, time.time())
+    return cancelled
+
+
 def _job_of(batch: Batch, point: int) -> Job | None:
     """Wait until an attempt has a job, or has been taken back, and return the job."""
     deadline = time.monotonic() + handshake.START_SECONDS

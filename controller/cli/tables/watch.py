@@ -11,11 +11,12 @@ from controller.cli.tables import detail, overview
 from controller.cli.tables.layout import DIM, Page
 from controller.fleet.fleet import Fleet
 from controller.fleet.survey import FleetStatus
+from node_agent.protocol.sessions import Sessions, only_name
 
 _REDRAW_SECONDS = 0.5
 
 
-def watch(cli: Cli, fleet: Fleet, session: str | None, every: float, **options: Any) -> None:
+def watch(cli: Cli, fleet: Fleet, session: Sessions, every: float, **options: Any) -> None:
     """Show the status until Ctrl-C. Without a terminal, print one status after another."""
     names = fleet.nodes()
     if cli.json or not LiveLine(sys.stdout).is_live:
@@ -37,9 +38,9 @@ def watch(cli: Cli, fleet: Fleet, session: str | None, every: float, **options: 
             live.update(Text.from_ansi(page.text(), no_wrap=True), refresh=True)
 
 
-def _page(found: FleetStatus, session: str | None, names: list[str]) -> Page:
+def _page(found: FleetStatus, session: Sessions, names: list[str]) -> Page:
     page = Page()
-    if session and found.jobs:
+    if only_name(session) and found.jobs:
         detail.draw(page, found)
     else:
         answered = {view.node for view in found.nodes}
