@@ -7,12 +7,13 @@ from msgspec import Meta
 from controller import config
 from controller.client.node import Node
 from controller.fleet.fleet import Fleet
-from controller.mcp import compact, hosts, next_steps
+from controller.fleet.locate import not_found
+from controller.mcp import compact, hosts, next_steps, several
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
-from controller.state import ledger
-from node_agent.protocol.errors import TIMED_OUT, Code, Exit
+from node_agent.protocol.errors import TIMED_OUT, UNREACHABLE, Code, Exit
 from node_agent.protocol.jobs import Command, LaunchOptions, Run, Stop
 from node_agent.protocol.logs import Tail
+from node_agent.protocol.sessions import as_list, only_name
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import WaitResult
 
@@ -50,7 +51,7 @@ def orca_nodes() -> object:
     detail="full adds paths, times, GPU holders and each worker's git state.",
     include_gpus="Ask nvidia-smi.",
     workdir="The directory whose free disk is shown.",
-    dismiss="Mark the failure of session as seen.",
+    dismiss="Mark the failure of session, or of sessions, as seen.",
 )
 def orca_status(
     fleet: Fleet,
@@ -62,17 +63,19 @@ def orca_status(
 
     needs_you says why one needs you. The overview cuts messages and log tails to stay small.
     """
-    ledger.enrol_current()
+    fleet.adopt_ledger()
+    words = [*as_list(arguments.pop("session")), *arguments.pop("sessions")]
     lines = _DEFAULT_TAIL_LINES if log_tail_lines is None else log_tail_lines
     found = fleet.status(
-        job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments
+        words, job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments
     )
     if arguments["detail"] == "full":
         reply = found.as_reply()
     else:
-        is_overview = arguments["session"] is None
+        is_overview = only_name(words) is None
         reply = compact.status(found, is_overview, whole_tails=log_tail_lines is not None)
-    return with_failure(reply, found.error) if found.error else reply
+    error = found.error or next((not_found(word, found) for word in found.unmatched), None)
+    return with_failure(reply, error) if error else reply
 
 
 @tool(
@@ -127,12 +130,21 @@ def orca_launch(
 
 
 @tool(Effect.DESTROYS, env="The job's variables, which are not stored.")
-def orca_retry(node: Node, session: str, env: dict[str, str] | None = None) -> object:
+def orca_retry(
+    fleet: Fleet,
+    session: str | None = None,
+    sessions: list[str] | None = None,
+    env: dict[str, str] | None = None,
+) -> object:
     """Queue an ended job again, or a sweep's failed and stopped points. Earlier logs are kept.
 
     If the job had env, give those values again.
     """
-    retried = node.retry(session, env=env)
+    words = several.named(session, sessions)
+    if (name := only_name(words)) is None:
+        return several.reply(fleet.retry(words, env=env))
+    with several.node_of(fleet, name) as node:
+        retried = node.retry(name, env=env)
     return {**compact.without_blanks(retried.job), "queued": retried.queued}
 
 
@@ -159,7 +171,8 @@ def orca_wait(
     # A model takes a tool error for a call that went wrong, and a question is not that.
     others = [one for one in result.jobs if not compact.is_asking(one)]
     if WaitResult(result.timed_out, others).exit_code() == Exit.OK:
-        return reply
+        left_out = "; ".join(result.failed_nodes.values())
+        return with_failure(reply, UNREACHABLE(left_out, "Try again.")) if left_out else reply
     outcomes = ", ".join(f"{one.session}: {one.outcome}" for one in result.jobs)
     if result.timed_out:
         return with_failure(reply, TIMED_OUT(outcomes, "The work goes on. Call orca_wait again."))
@@ -168,12 +181,18 @@ def orca_wait(
 
 
 @tool(Effect.DESTROYS, Stop, grace_seconds="How long it may take to end before SIGKILL.")
-def orca_stop(node: Node, **arguments: Any) -> object:
+def orca_stop(
+    fleet: Fleet, session: str | None = None, sessions: list[str] | None = None, **arguments: Any
+) -> object:
     """End a job or worker and all its processes: signal, then SIGKILL after grace_seconds.
 
     A worker's worktree stays.
     """
-    stopped = node.stop(**arguments)
+    words = several.named(session, sessions)
+    if (name := only_name(words)) is None:
+        return several.reply(fleet.stop(words, **arguments))
+    with several.node_of(fleet, name) as node:
+        stopped = node.stop(name, **arguments)
     failure = stopped.failure()
     return with_failure(stopped, failure) if failure else stopped
 

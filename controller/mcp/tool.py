@@ -18,7 +18,7 @@ COMMAND_FAILED = Code("COMMAND_FAILED", Exit.REFUSED, "MCP only: the command did
 _USUAL_DESCRIPTIONS = {
     "host": "The node. Default: the one that has the session, or the only one.",
     "session": "A job's or worker's name, or a job id.",
-    "sessions": "Names of jobs or workers, on any nodes.",
+    "sessions": "Names, job ids or globs such as sw-*, on any nodes.",
     "path": "A path on the node.",
     "cursor": "The next_cursor of the page before.",
     "glob": "Only the files that match, such as *.py.",

@@ -6,12 +6,13 @@ import msgspec
 
 from controller.client.node import Node
 from controller.fleet.fleet import Fleet
-from controller.mcp import compact, next_steps
+from controller.mcp import compact, next_steps, several
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from node_agent.protocol.agents import Send
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.landing import LandOptions
 from node_agent.protocol.options import chosen
+from node_agent.protocol.sessions import only_name
 from node_agent.protocol.spawn_options import SpawnOptions
 
 
@@ -65,12 +66,18 @@ def orca_send(node: Node, session: str, **message: Any) -> object:
     verify="Also run its verify commands, on the node.",
     timeout_seconds="The limit for each verify command.",
 )
-def orca_collect(node: Node, **arguments: Any) -> object:
+def orca_collect(
+    fleet: Fleet, session: str | None = None, sessions: list[str] | None = None, **arguments: Any
+) -> object:
     """Fetch a worker's branch into the repository here, and list its commits. Nothing is merged.
 
     With verify, also run on the node the verify_cmds that it was spawned with.
     """
-    collected = node.collect(**arguments)
+    words = several.named(session, sessions)
+    if (name := only_name(words)) is None:
+        return several.reply(fleet.collect(words, **arguments))
+    with several.node_of(fleet, name) as node:
+        collected = node.collect(name, **arguments)
     if collected.verified is False:
         failure = COMMAND_FAILED("the work was fetched, but not verified", "See verification.")
         return with_failure(collected, failure)
@@ -103,9 +110,15 @@ def orca_land(fleet: Fleet, sessions: list[str], **options: Any) -> object:
     force_with_reason="Remove it though it has not finished, for this reason.",
     discard_ignored="Delete its git-ignored files now, not after 14 days.",
 )
-def orca_cleanup(node: Node, **arguments: Any) -> object:
+def orca_cleanup(
+    fleet: Fleet, session: str | None = None, sessions: list[str] | None = None, **arguments: Any
+) -> object:
     """Remove a finished worker and its worktree, after fetching whatever exists only there.
 
     A worker that has not finished is refused, unless force_with_reason says why it must go.
     """
-    return node.cleanup(**arguments)
+    words = several.named(session, sessions)
+    if (name := only_name(words)) is None:
+        return several.reply(fleet.cleanup(words, **arguments))
+    with several.node_of(fleet, name) as node:
+        return node.cleanup(name, **arguments)
