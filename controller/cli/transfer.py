@@ -52,19 +52,23 @@ def push(cli: Cli, local: str, remote: str, overwrite: bool, no_ignore: bool) ->
     examples=[
         "orca-ctl pull -n gpu1 runs/7/plots     # becomes ./plots",
         "orca-ctl pull -n gpu1 runs/7/last.pt checkpoints/",
+        "orca-ctl pull -n gpu1 runs --glob '*.{json,png}'",
     ]
 )
 @click.argument("remote")
 @click.argument("local", required=False, type=click.Path(readable=False))
 @_overwrite
-def pull(cli: Cli, remote: str, local: str | None, overwrite: bool) -> None:
+@click.option("--glob", metavar="GLOB", help="Copy only the files that match, at any depth.")
+def pull(cli: Cli, remote: str, local: str | None, overwrite: bool, glob: str | None) -> None:
     """Copy a file or a directory from a node, by default into the current directory.
 
     Only what changed is fetched, and nothing is deleted. After a dropped link, the same command
     goes on where it stopped. `.git` is never copied.
     """
     with _progress() as show:
-        result = cli.open(FileClient).pull(remote, local, overwrite=overwrite, on_progress=show)
+        result = cli.open(FileClient).pull(
+            remote, local, overwrite=overwrite, glob=glob, on_progress=show
+        )
     _report(cli, result, result.destination)
 
 
@@ -103,3 +107,5 @@ def _report(cli: Cli, result: CopyResult, where: str) -> None:
     if not cli.json:
         for skipped in result.skipped:
             output.aside(f"skipped {skipped.path}: {skipped.reason}")
+        for warning in result.warnings:
+            output.aside(f"warning: {warning}")

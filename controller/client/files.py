@@ -115,11 +115,15 @@ class FileClient(Client):
         local: str | os.PathLike[str] | None = None,
         *,
         overwrite: bool = False,
+        glob: str | None = None,
         on_progress: Callable[[CopyProgress], None] | None = None,
     ) -> CopyResult:
-        """Copy from the node by the rules of `push`, by default into the current directory."""
+        """Copy from the node by the rules of `push`, by default into the current directory.
+
+        With `glob`, only the files of a directory that match it are copied, as in `ls`.
+        """
         copy = self._copy(overwrite, on_progress)
-        return copy.pull(remote, None if local is None else os.fspath(local))
+        return copy.pull(remote, None if local is None else os.fspath(local), glob)
 
     def logs(self, session: str, *, lines: int = 50) -> LogTail:
         """Return the last lines of a job's output, 2,000 at most, without control codes."""

@@ -70,7 +70,7 @@ class Copy:
                 start = batch.next_path
         return self._outcome()
 
-    def pull(self, remote: str, local: str | None) -> CopyResult:
+    def pull(self, remote: str, local: str | None, glob: str | None) -> CopyResult:
         name = _own_name(remote if local is not None else remote.rstrip("/") or "/")
         if local is None and not name:
             raise USAGE(f"{remote} has no name of its own", "Say where it should go.")
@@ -78,13 +78,15 @@ class Copy:
         start: bytes | None = b""
         with self._explaining_failures():
             while start is not None:
-                batch = self._call(PullPlan(remote, start))
+                batch = self._call(PullPlan(remote, start, glob))
                 plan = destination.plan(local, name, batch, self._overwrite)
                 if not self._begin_batch(batch, plan):
                     break
                 if plan.wants:
                     self._fetch(batch.root, plan)
                 start = batch.next_path
+        if glob and not (self._result.copied or self._result.unchanged):
+            self._result.warn(f"no file under {remote} matches {glob}")
         return self._outcome()
 
     def _begin_batch(self, batch: Batch, plan: CopyPlan) -> bool:

@@ -6,9 +6,9 @@ any number of CHUNK, and then one of END, SAME, NEWER and FAILED.
 """
 
 import math
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from node_agent.protocol.errors import Code, Exit
 from node_agent.protocol.files import Skipped
@@ -64,6 +64,11 @@ class CopyResult(Struct):
     skipped_count: int = 0
     # By .gitignore. An ignored directory counts once.
     ignored_count: int = 0
+    # A push changed a running job's files, or replaced an edit; or a pull's glob matched nothing.
+    warnings: list[str] = []
+
+    def warn(self, text: str) -> None:
+        self.add(CopyResult(warnings=[text]))
 
     def fail(self, path: str, reason: str) -> None:
         self.add(CopyResult(failed=[Skipped(path, reason)], failed_count=1))
@@ -78,6 +83,7 @@ class CopyResult(Struct):
         self.skipped = (self.skipped + other.skipped)[:MAX_NAMED]
         self.skipped_count += other.skipped_count
         self.ignored_count += other.ignored_count
+        self.warnings = list(dict.fromkeys(self.warnings + other.warnings))[:MAX_NAMED]
 
 
 class CopyProgress(Struct):
@@ -138,6 +144,7 @@ class PullPlan(Request[Batch], tag="transfer.pull_plan"):
 
     path: str
     start: bytes
+    glob: Annotated[str, Meta(max_length=1024)] | None = None
 
 
 class PullData(_NoDeadline[None], tag="transfer.pull_data"):

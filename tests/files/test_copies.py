@@ -220,3 +220,16 @@ def test_no_path_from_the_source_leads_outside(home, path):
         receiver.take(Data(b"", transfer.END))
     assert receiver.result.failed_count == 1
     assert (os.listdir(home), os.listdir(home / "dst")) == (["dst"], ["link"])
+
+
+def test_a_pull_with_a_glob_leaves_the_rest_behind(direct, home, monkeypatch):
+    monkeypatch.setattr(transfer, "BATCH_ENTRIES", 2)
+    wanted = {"1/m.json": "1", "2/deep/m.json": "2", "2/plot.png": "3"}
+    make(home / "runs", {**wanted, "1/last.pt": "", "3/ckpt.json/last.pt": ""})
+
+    result = direct.pull("runs", home / "here", glob="*.{json,png}")
+
+    assert (contents(home / "here"), result.warnings) == (wanted, [])
+    assert not (home / "here/3").exists()
+    nothing = direct.pull("runs", home / "here", glob="*.csv")
+    assert nothing.warnings == ["no file under runs matches *.csv"]

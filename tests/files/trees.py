@@ -14,10 +14,11 @@ def make(root, files):
 
 
 def contents(root):
+    """The text of each file below `root`, but for the node's own state."""
     return {
         str(path.relative_to(root)): os.fsdecode(path.read_bytes())
         for path in root.rglob("*")
-        if path.is_file() and not path.is_symlink()
+        if path.is_file() and not path.is_symlink() and root / ".local" not in path.parents
     }
 
 

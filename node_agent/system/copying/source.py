@@ -17,9 +17,15 @@ from node_agent.system.store.walk import walk
 
 
 def list_batch(
-    path: str, start: bytes, is_ignored: Callable[[str], bool] = lambda _: False
+    path: str,
+    start: bytes,
+    is_ignored: Callable[[str], bool] = lambda _: False,
+    only: Callable[[str], bool] | None = None,
 ) -> Batch:
-    """List the entries from `start` on. Only `path` itself is followed if it is a symlink."""
+    """List the entries from `start` on. Only `path` itself is followed if it is a symlink.
+
+    With `only`, list just the files and links below `path` that it accepts, and no directories.
+    """
     root = os.path.realpath(path)
     batch = Batch(os.fsencode(root), [], CopyResult(), None)
     if not start:
@@ -45,7 +51,8 @@ def list_batch(
             batch.next_path = os.fsencode(relative)
             break
         try:
-            _add(batch, entry.path, relative, entry.stat(follow_symlinks=False))
+            if only is None or (only(relative) and not entry.is_dir(follow_symlinks=False)):
+                _add(batch, entry.path, relative, entry.stat(follow_symlinks=False))
         except FileNotFoundError:
             continue
         except OSError as error:
