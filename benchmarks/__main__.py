@@ -15,7 +15,9 @@ from tests.support.sandbox import Sandbox
 def main() -> int:
     modules = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
     known = [
-        name for name in modules if name not in ("harness", "peers") and not name.startswith("_")
+        name
+        for name in modules
+        if name not in ("harness", "peers", "spoolers") and not name.startswith("_")
     ]
     parser = argparse.ArgumentParser(prog="scripts/bench.sh", description=__doc__)
     parser.add_argument("areas", nargs="*", metavar="AREA", help=", ".join(known))
