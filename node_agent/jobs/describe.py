@@ -7,7 +7,7 @@ from node_agent.jobs import records, restore, state
 from node_agent.jobs.compat import exports
 from node_agent.jobs.log import progress, reading
 from node_agent.jobs.registry import Job
-from node_agent.protocol.jobs import FailedStage, JobStatus
+from node_agent.protocol.jobs import CodeInfo, FailedStage, JobStatus
 from node_agent.protocol.logs import Latest
 from node_agent.protocol.queue import format_duration
 from node_agent.system.process import sweep
@@ -41,6 +41,8 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
         status.workdir = record.workdir
         status.log_path = record.log_path
         status.gpus = record.gpus
+        if code := job.try_read(records.CODE, records.CodeRecord):
+            status.code = CodeInfo(code.snapshot_id, code.commit, code.has_changes)
         if not record.operation_id:
             status.note = status.note or restore.note(job)
     if not verdict.is_live and (detail := job.try_read(records.DETAIL, records.DetailRecord)):

@@ -34,6 +34,8 @@ def finish(job: Job, ending: records.ExitRecord, close_follower: Callable[[], No
         with suppress(OSError):
             durable.remove_tree(job.private_dir)
             durable.remove_file(job.path(records.SPEC))
+        with suppress(OrcaError, OSError):  # It only saves space.
+            _remove_unchanged_code(job, ending)
         with suppress(OrcaError):
             _close_log(job, ending, close_follower)
             if last := reading.latest(job.record.log_path):
@@ -49,6 +51,16 @@ def finish_unsupervised(job: Job, *, stopped_on_purpose: bool) -> None:
     """Write the exit record of a job whose processes and supervisor have all gone."""
     ending = stopped([]) if stopped_on_purpose else records.ExitRecord("orphaned", None, None)
     finish(job, ending, lambda: follower.catch_up(job.record.log_path))
+
+
+def _remove_unchanged_code(job: Job, ending: records.ExitRecord) -> None:
+    """Keep the code of a job that failed, for its traceback, or that left processes running."""
+    if ending.state == "succeeded" and not ending.leftovers and job.has(records.CODE):
+        from node_agent.jobs import run_directories
+
+        detail = job.read(records.DETAIL, records.DetailRecord)
+        if not (detail and detail.hides_failure()):
+            run_directories.remove_unchanged_code(job)
 
 
 def _close_log(job: Job, ending: records.ExitRecord, close_follower: Callable[[], None]) -> None:

@@ -20,6 +20,13 @@ class EndNote(durable.Record):
     has_hidden_failure: bool
 
 
+def batch_id_in(operation_id: str) -> str | None:
+    """Return the id of the batch that started a job under this operation id, if one did."""
+    if not operation_id.startswith(OPERATION_PREFIX):
+        return None
+    return operation_id.removeprefix(OPERATION_PREFIX).partition(".")[0]
+
+
 def directory() -> str:
     return f"{host.state_dir()}/queue"
 

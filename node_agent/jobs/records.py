@@ -11,6 +11,7 @@ from node_agent.system.store.durable import Record
 
 JOB = "job.json"
 SETUP = "setup.json"
+CODE = "code.json"
 SPEC = "spec.json"
 SUPERVISOR = "supervisor.json"
 START = "start.json"
@@ -59,6 +60,14 @@ class SetupRecord(Record):
     """The setup command's process, and later what it left running. The launcher writes it."""
 
     pins: list[Pin]
+
+
+class CodeRecord(Record):
+    """The snapshot that was copied to the workdir of a job with `--code`, by its launcher."""
+
+    snapshot_id: str
+    commit: str | None
+    has_changes: bool
 
 
 class Spec(Record, kw_only=True):
@@ -173,6 +182,7 @@ class ExitRecord(Record):
 KINDS: dict[str, type[Record]] = {
     JOB: JobRecord,
     SETUP: SetupRecord,
+    CODE: CodeRecord,
     SPEC: Spec,
     SUPERVISOR: SupervisorRecord,
     START: StartRecord,

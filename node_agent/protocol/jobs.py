@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from node_agent.protocol import each
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
 from node_agent.protocol.names import is_job_id
@@ -113,6 +114,19 @@ class FailedStage(Struct):
         return f"stage {self.position} of a pipeline{text} failed with exit code {self.exit_code}"
 
 
+class CodeInfo(Struct):
+    """The snapshot that a job runs. `has_changes`: the directory differed from `commit`."""
+
+    snapshot_id: str
+    commit: str | None
+    has_changes: bool
+
+    def __str__(self) -> str:
+        if self.commit is None:
+            return f"snapshot {self.snapshot_id[:12]}"
+        return f"commit {self.commit[:12]}" + ", with ../changes.diff" * self.has_changes
+
+
 class Need(Struct):
     """Why a job needs you: `reason` for programs, `message` for people. See `attention`."""
 
@@ -150,6 +164,7 @@ class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     elapsed_seconds: int | None = None
     command: str | None = None
     workdir: str | None = None
+    code: CodeInfo | None = None
     log_path: str | None = None
     latest_line: str | None = None
     percent: float | None = None
@@ -302,6 +317,8 @@ def check_launch(request: Launch) -> None:
     check_variables(request.options.env)
     check_declared_limits(request.options)
     check_queue_options(request.options)
+    if request.options.each:
+        each.check_command(request.command, request.options.each)
 
 
 def check_command(command: Command) -> None:

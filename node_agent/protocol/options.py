@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 from msgspec import NODEFAULT, Struct, structs
 
+from node_agent.protocol import each
 from node_agent.protocol.errors import TOO_LARGE, USAGE
 
 S = TypeVar("S", bound=Struct)
@@ -24,9 +25,10 @@ class Option(NamedTuple):
     # The most text, in KiB, that it may hold. For a list, that is all items together.
     max_kib: int | None = None
 
-    # The rest concerns spawn alone.
-    # Only the controller uses it: it is not sent, and orca-node has no flag for it.
+    # It needs the controller, so orca-node has no flag for it. A spawn does not send it.
     pm_only: bool = False
+
+    # The rest concerns spawn alone.
     # The node stores it with the worker, and a resume keeps it. Never store a secret.
     stored: bool = True
     # A resume with another backend does not keep it.
@@ -68,6 +70,8 @@ def from_arguments(kind: type[S], arguments: Mapping[str, Any]) -> S:
             continue
         if get_origin(field.type) is list:
             value = [value] if isinstance(value, str) else list(value)
+        elif field.type == dict[str, list[str]]:
+            value = each.as_text(value)
         values[field.name] = dict(value) if get_origin(field.type) is dict else value
     return kind(**values)
 

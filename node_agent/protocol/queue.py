@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
+from node_agent.protocol import each
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Code, Exit
 from node_agent.protocol.limits import MAX_SECONDS
 from node_agent.protocol.options import Option
@@ -119,8 +120,7 @@ def format_duration(seconds: float) -> str:
 def check_queue_options(options: QueueOptions) -> None:
     """Refuse what no queue could take. The PM checks before it connects, and the node again."""
     options.time_limit_seconds()
-    if empty := [key for key, values in options.each.items() if not values]:
-        raise USAGE(f"--each {empty[0][:40]} has no values", "Write it like: --each lr=1e-3,3e-3")
+    each.check(options.each)
     if (count := options.point_count()) > MAX_POINTS:
         raise TOO_LARGE(
             f"that makes {count:,} points; the limit is {MAX_POINTS:,}",

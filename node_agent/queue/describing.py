@@ -9,7 +9,7 @@ from node_agent.jobs.compat import exports
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import JobStatus, State
 from node_agent.protocol.queue import QueueInfo
-from node_agent.queue import batches, dependencies, store
+from node_agent.queue import batches, dependencies, launches, store
 from node_agent.queue.batches import Batch, Template
 from node_agent.queue.dependencies import Wait
 from node_agent.queue.entries import Entry
@@ -81,6 +81,8 @@ class Describer:
         status = self._common(batch, batch.session, batch.id, state)
         status.sweep, status.queue = counts, QueueInfo(priority=batch.priority)
         status.note = next(iter(batch.errors.values()), None)
+        with suppress(OrcaError):
+            status.workdir = launches.results_directory(batch, store.read_template(batch.id))
         if batch.started_at:
             status.started_at = exports.iso(batch.started_at)
             until = time.time() if batch.is_open else batch.finished_at or batch.started_at

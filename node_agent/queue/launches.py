@@ -3,12 +3,14 @@
 import msgspec
 from msgspec import structs
 
+from node_agent.protocol import each
 from node_agent.protocol.errors import STATE_UNREADABLE
 from node_agent.protocol.jobs import Launch, LaunchOptions
 from node_agent.protocol.queue import QueueOptions
 from node_agent.queue import store
-from node_agent.queue.batches import Template
+from node_agent.queue.batches import Batch, Template
 from node_agent.queue.entries import Entry
+from node_agent.system.store import paths
 
 # These say when an entry starts, and are no part of the launch that then starts it.
 _SCHEDULING = set(QueueOptions.__struct_fields__) - {"time_limit"}
@@ -41,5 +43,26 @@ def of_entry(entry: Entry) -> Launch:
 
 def for_point(request: Launch, values: dict[str, str]) -> Launch:
     """Return the launch of the point that has these `--each` values."""
-    options = structs.replace(request.options, env=values | request.options.env)
-    return structs.replace(request, options=options)
+    env = {name: each.fill_text(text, values) for name, text in request.options.env.items()}
+    log_path = request.options.log_path and each.fill_text(request.options.log_path, values)
+    options = structs.replace(
+        request.options, each={}, env=each.variables(values) | env, log_path=log_path
+    )
+    command = each.fill_command(request.command, values)
+    return structs.replace(request, command=command, options=options)
+
+
+def snapshot_of(template: Template) -> str | None:
+    """Return the id of the snapshot that a batch's jobs run, if it has one."""
+    found: str | None = template.request.get("options", {}).get("code")
+    return found
+
+
+def results_directory(batch: Batch, template: Template) -> str | None:
+    """Return the directory that holds each point's own, for a sweep with `--code`."""
+    if not snapshot_of(template):
+        return None
+    from node_agent.jobs import run_directories
+
+    workdir = paths.resolve(template.request["options"].get("workdir", "~"), batch.settings.pm_home)
+    return run_directories.of_launch(workdir, batch.id)

@@ -1,8 +1,12 @@
 """What the queue has to do with `launch`: taking a queued one, and holding back a direct one."""
 
+import os
+from itertools import product
+
 from node_agent.jobs import commands, gpus, oneoff, runners
-from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.jobs import GPUS_BUSY, Launch
+from node_agent.protocol import each
+from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.jobs import GPUS_BUSY, Launch, LaunchOptions
 from node_agent.queue import batches, dependencies, launches, room, store, submitting
 from node_agent.queue.batches import Batch
 from node_agent.system.context import Context
@@ -57,9 +61,26 @@ def _is_ready(batch: Batch) -> bool:
     return has_entries and dependencies.drop_met(batch) is None
 
 
+def _require_separate_logs(options: LaunchOptions) -> None:
+    if options.log_path is None:
+        return
+    points = (dict(zip(options.each, one, strict=True)) for one in product(*options.each.values()))
+    logs = {os.path.normpath(each.fill_text(options.log_path, values)) for values in points}
+    if len(logs) < options.point_count():
+        name = "-".join(f"{{{key}}}" for key in options.each)
+        raise USAGE(
+            "several points of the sweep would write to one log",
+            f"Leave --log out, or give each point its own: --log 'logs/{name}.log'",
+        )
+
+
 def _refuse_what_cannot_start(request: Launch, context: Context) -> None:
     options = request.options
     runners.for_launch().require_program(context.settings)
+    if options.each:
+        longest = {key: max(values, key=len) for key, values in options.each.items()}
+        commands.check(launches.for_point(request, longest))
+        _require_separate_logs(options)
     # What it comes after may yet make the directory.
     if not (options.after or options.after_any):
         oneoff.require_directory(context.path(options.workdir))

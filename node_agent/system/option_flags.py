@@ -6,6 +6,7 @@ from typing import Any, TypeVar, get_args, get_origin
 import click
 from msgspec import NODEFAULT, Struct
 
+from node_agent.protocol import each
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.options import Declared, declared
 
@@ -36,9 +37,9 @@ def parse_variables(_context: object, flag: click.Parameter, words: Sequence[str
     return dict(word.split("=", 1) for word in words)
 
 
-def parse_lists(context: object, flag: click.Parameter, words: Sequence[str]) -> Any:
+def parse_lists(_context: object, _flag: click.Parameter, words: Sequence[str]) -> Any:
     """A click callback that turns NAME=V1,V2 words into a dict of lists."""
-    return {name: text.split(",") for name, text in parse_variables(context, flag, words).items()}
+    return each.parse(words)
 
 
 def _flag(field: Declared) -> Callable[[F], F]:

@@ -5,6 +5,8 @@ import os
 import zlib
 from collections.abc import Iterator
 
+from node_agent.system.store.regular import open_regular
+
 CHUNK_BYTES = 256 << 10
 
 
@@ -21,6 +23,12 @@ def hash_start(fd: int, size: int) -> bytes:
     for _, chunk in chunks(fd, 0, size):
         digest.update(chunk)
     return digest.digest()
+
+
+def hash_file(path: str) -> str:
+    """Return the SHA-256 of a whole file, in hex."""
+    with open(open_regular(path), "rb", buffering=0) as file:
+        return hash_start(file.fileno(), os.fstat(file.fileno()).st_size).hex()
 
 
 class Checksum:
