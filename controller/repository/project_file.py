@@ -11,6 +11,7 @@ from node_agent.system.store.text import with_controls_shown
 
 NAME = ".orca-fleet.toml"
 _MAX_BYTES = 64 << 10
+_NO_BREAK_SPACE = "\xa0"
 _LISTS = ("verify", "copy", "allow")
 _EXAMPLES = {
     "backend": '"claude-code"',
@@ -89,6 +90,8 @@ def _parse(path: str, text: str) -> dict[str, Any]:
         reason, _, position = str(error).partition(" (at ")
         found = re.match(r"line (\d+)", position)
         number = min(int(found[1]), len(lines)) if found else len(lines)
+        if _NO_BREAK_SPACE in lines[number - 1]:
+            reason += ": the line has a no-break space"
         raise BAD_CONFIG(
             f"{path}, line {number}: {reason}\n  {with_controls_shown(lines[number - 1][:200])}",
             'It must be TOML, with straight quotes around text: verify = ["npm test"]',
@@ -106,6 +109,11 @@ def _checked(key: str, value: Any) -> Any:
         msgspec.convert({key: value}, ProjectFile)
     except msgspec.ValidationError as error:
         raise BAD_CONFIG(f"{key}: {str(error).partition(' - at ')[0]}", example) from None
+    if _NO_BREAK_SPACE in (" ".join(value) if key in _LISTS else str(value)):
+        raise BAD_CONFIG(
+            f"{key} has a no-break space, which a shell would take for part of a word",
+            "Retype its spaces. Text that is pasted from a web page often has them.",
+        )
     for item in value if key in _LISTS else []:
         if not item.strip() or "\0" in item:
             raise BAD_CONFIG(f"{key} has an entry that is empty or holds a NUL", example)

@@ -40,6 +40,8 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         ('setup = "a"\nbackend = “codex”', "line 2: Invalid value"),
         ('setup = "a"\nverify = ["x"\n', "line 2: Unclosed array"),
         ("\nverify = [1]", "line 2: verify: Expected `str`, got `int`"),
+        ('setup = "npm\xa0ci"', "line 1: setup has a no-break space"),
+        ('setup =\xa0"npm ci"', "line 1: Invalid value: the line has a no-break space"),
         ('allow = [" "]', "line 1: allow has an entry that is empty"),
         ('copy = ["../.env"]', "line 1: copy takes paths inside the checkout"),
         ("trust_worktree = true", "line 1: trust_worktree is for each user to choose"),
