@@ -75,7 +75,7 @@ def test_a_worker_finishes_unattended_with_the_nodes_key(sandbox, pm, node, mode
         "is not a flag",
         write_file(backend, "fixed.txt", "fixed"),
         Shell(VERIFY),
-        Shell(f"sh {node.home}/lint.sh"),
+        Shell("project-lint --all"),
         Shell("git add fixed.txt && git commit -m \"$(cat <<'EOF'\nFix it\n\nWhy.\nEOF\n)\""),
         Shell("git fetch origin && git rebase origin/main"),
         Shell("git push -u origin node-gpu1/fix"),
@@ -84,8 +84,8 @@ def test_a_worker_finishes_unattended_with_the_nodes_key(sandbox, pm, node, mode
         Say(f"All done, with {NODE_KEY}."),
     )
     node.add_program("gh", 'case "$2" in create) echo "$@" > "$HOME/gh-ran";; *) exit 1;; esac')
-    lint = node.write("lint.sh", 'touch "$HOME/linted"')
-    pm.write(worker.project / ".orca-fleet.toml", f'allow = ["sh {lint}"]')
+    node.add_program("project-lint", 'touch "$HOME/linted"')
+    pm.write(worker.project / ".orca-fleet.toml", 'allow = ["project-lint --all"]')
     pm.ctl("config", "set", "defaults.trust_worktree", "true")
     with ModelServer() as rival:
         plant_rivals(pm, node, rival.url)
