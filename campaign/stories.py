@@ -77,7 +77,7 @@ class Job(Story):
         if self.told("started"):
             return False
         shown = self.user.run(self, "status", self.session)
-        self.user.mend(self, shown.stdout)
+        self.user.repair(self, shown.stdout)
         jobs = shown.json.get("jobs", []) if shown.returncode == 0 else []
         return any(job["job_id"] == job_id and job["state"] != "running" for job in jobs)
 

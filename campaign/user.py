@@ -63,7 +63,7 @@ class User:
         checks.output(story, said)
         return result
 
-    def mend(self, story, said):
+    def repair(self, story, said):
         """Repair each damaged file that the product names, or move it away if it offers that."""
         for path, (before, after) in list(self.world.damaged.items()):
             if path in said:
@@ -89,7 +89,7 @@ class User:
                 self.due.remove(fault.kind)
         if is_answer:
             return answer
-        self.mend(story, result.stdout)
+        self.repair(story, result.stdout)
         if code == "PATCH_UNFINISHED":
             self.run(story, "rollback", answer["error"]["hint"].split("`")[1].split()[-1])
         return None

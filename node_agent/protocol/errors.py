@@ -115,6 +115,10 @@ def name_this_machine(name: str) -> None:
     _machine = name
 
 
+def this_machine() -> str:
+    return _machine
+
+
 def from_os_error(error: OSError) -> OrcaError:
     reason, path = error.strerror or str(error), error.filename
     if error.errno == errno.ENAMETOOLONG and path:

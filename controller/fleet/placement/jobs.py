@@ -12,7 +12,7 @@ from controller.link.fan import Connect
 from controller.link.queueing import queued
 from controller.state import last_seen, operation_ids
 from controller.state.operation_ids import Topic
-from node_agent.protocol.errors import REPLY_LOST, TOO_LARGE, UNREACHABLE, USAGE, Exit, OrcaError
+from node_agent.protocol.errors import TOO_LARGE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import (
     GPUS_BUSY,
     GPUS_UNAVAILABLE,
@@ -94,13 +94,9 @@ class _Launcher:
 
     def _repeat(self, node: str) -> Placed[Launched]:
         try:
-            launched = self.on(node)
+            with operation_ids.repeating(node, unanswered=True, effect=f"started {self._session}"):
+                launched = self.on(node)
         except OrcaError as error:
-            if UNREACHABLE.matches(error):
-                raise REPLY_LOST(
-                    f"{error.message}; an earlier try may have started {self._session} there",
-                    f"Repeat it when {node} is back, or name another node.",
-                ) from error
             # The node looks for the earlier try before these gates, so that try started nothing.
             if error.exit_code == Exit.FULL or GPUS_UNAVAILABLE.matches(error):
                 operation_ids.retire(node, self._session)

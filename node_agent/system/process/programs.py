@@ -8,7 +8,7 @@ from functools import cache
 
 import msgspec
 
-from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING
+from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING, this_machine
 from node_agent.system.store import durable, host, paths
 
 
@@ -93,7 +93,7 @@ def require(name: str, path: str | None = None) -> str:
     found = find(name, path)
     if found is None:
         raise TOOL_MISSING(
-            f"{name} was not found on {os.uname().nodename}",
+            f"{name} was not found on {this_machine()}",
             "Install it there (conda or Homebrew will do), then run `orca-ctl provision` again.",
         )
     return found

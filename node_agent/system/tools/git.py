@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
-from node_agent.protocol.errors import TOOL_FAILED, OrcaError
+from node_agent.protocol.errors import TOOL_FAILED, OrcaError, this_machine
 from node_agent.protocol.repos import GIT_UNAVAILABLE, without_credentials
 from node_agent.system.process import programs
 from node_agent.system.process.programs import Finished
@@ -76,7 +76,7 @@ class Git:
         """Run git, whatever its exit code. What it says on stderr holds no credentials."""
         program = programs.find("git")
         if program is None:
-            raise GIT_UNAVAILABLE(f"git was not found on {os.uname().nodename}", "Install git.")
+            raise GIT_UNAVAILABLE(f"git was not found on {this_machine()}", "Install git.")
         argv = [program, "-C", self.directory, "-c", "core.fsmonitor=", *args]
         for pause in (*_PAUSES, None):
             done = programs.run(argv, timeout=timeout, env=self._env, stdin=stdin)
