@@ -6,6 +6,7 @@ import click
 
 from controller.cli import output, placing
 from controller.cli.common import Cli, command
+from controller.cli.tables import queue
 from controller.fleet.placement import Placed
 from node_agent.protocol.dispatch import Spawned
 from node_agent.protocol.errors import USAGE
@@ -20,6 +21,8 @@ _EXAMPLES = [
     "    --trust-worktree --verify-cmd 'pytest -q'",
     "orca-ctl spawn fmt --worker-backend custom --command 'ruff format && git commit -am Format'",
     "orca-ctl spawn docs 'Document the parser' -n auto --queue 600",
+    "orca-ctl spawn batch --tasks tasks/ --verify-cmd 'pytest -q' --fix-rounds 2",
+    "orca-ctl spawn try 'Speed up the parser' --each backend=claude-code,codex",
     "orca-ctl spawn fix --resume",
 ]
 
@@ -57,6 +60,13 @@ def spawn(
 def show(cli: Cli, placed: Placed[Spawned], *, has_task: bool, start: str | None = None) -> None:
     worker = placed.reply
     where = (worker.session, "-n", worker.node)
+    if worker.queued:
+        verb = "had been queued already" if worker.repeated else "queued"
+        cli.show(placing.as_reply(placed), queue.receipt(worker.queued, verb))
+        for warning in worker.warnings:
+            output.note(f"warning: {warning}")
+        cli.suggest("wait", worker.session + "-*" * bool(worker.queued.sweep), "-n", worker.node)
+        return
     verb = "was spawned before" if worker.repeated else "spawned"
     ending = "" if worker.exit_code is None else f", exit code {worker.exit_code}"
     cli.show(

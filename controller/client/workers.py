@@ -60,6 +60,14 @@ class WorkerClient(Client):
         provision: bool = False,
         pr: bool = False,
         resume: bool = False,
+        tasks: str | None = None,
+        enqueue: bool = False,
+        after: str | Sequence[str] = (),
+        after_any: str | Sequence[str] = (),
+        each: Mapping[str, Sequence[str]] | None = None,
+        retries: int | None = None,
+        priority: int | None = None,
+        time_limit: str | None = None,
     ) -> Spawned:
         """Put a coding agent to work on `prompt`, in a new worktree on `node-<node>/<branch>`.
 
@@ -68,6 +76,9 @@ class WorkerClient(Client):
         It starts from the base branch at origin, or from `start_from`, which is a commit or another
         worker. `dirty` starts it from HEAD with the uncommitted files. Repeating a spawn returns
         its first worker. `resume` restarts an ended worker in the worktree that it had.
+
+        With `tasks`, `enqueue`, `after`, `after_any`, `each`, `retries` or `priority`, the node's
+        queue starts the workers, and the reply's `queued` has their status.
         """
         from controller.state import ledger
         from controller.workers.spawn import spawn

@@ -37,14 +37,16 @@ _OVERVIEW_FIELDS = (
     "current_step",
     "question_id",
     "reported",
+    "checking",
     "verified",
     "merged_into",
 )
 _OUTCOME_FIELDS = (
     *_OVERVIEW_FIELDS,
     *("note", "latest_line", "question", "screen", "agent_error", "report"),
+    *("verify_output", "fix_rounds_used", "fix_obstacle"),
 )
-_SAID_ONLY_IF_TRUE = ("dismissed", "superseded", "time_limit_reached")
+_SAID_ONLY_IF_TRUE = ("dismissed", "superseded", "time_limit_reached", "checking")
 _OURS = "[remote-fleet] "
 _FRAME = re.compile("[\\u2500-\\u259f]")  # Box drawing and blocks.
 _GIB = 1 << 30

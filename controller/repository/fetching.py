@@ -43,7 +43,8 @@ class Fetcher:
         git = self._checkout.git
         missing = {ref: sha for ref, sha in wanted.items() if not git_bundle.is_whole(git, sha)}
         if missing:
-            have = [self._work.base_sha, *git_bundle.recent_tips(git)]
+            base = git_bundle.known_commits(git, [self._work.base_sha])
+            have = [*base, *git_bundle.recent_tips(git)]
             self._receive_bundle(self._checkout, SendRefs(self._work.session, list(missing), have))
         return all(git_bundle.is_whole(git, sha) for sha in missing.values())
 

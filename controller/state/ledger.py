@@ -62,6 +62,9 @@ class Entry(durable.Record, kw_only=True):
     operation_id: str | None = None
     job_id: str | None = None
     resumed: bool = False
+    # It went into the node's queue, so its job's id is not known. `sweep` is its spawn's name.
+    queued: bool = False
+    sweep: str | None = None
     updated_at: float = 0
 
     @property
@@ -69,11 +72,16 @@ class Entry(durable.Record, kw_only=True):
         return f"{_directory(self.common_dir)}/{self.node}/{self.session}.json"
 
     @property
+    def lock_path(self) -> str:
+        """What its sender locks. A sweep has one lock, since it may have more workers than fds."""
+        return f"{os.path.dirname(self.path)}/{self.sweep}.lock" if self.sweep else self.path
+
+    @property
     def is_unsettled(self) -> bool:
         return self.state in ("pending", "uncertain")
 
     def is_being_sent(self) -> bool:
-        return self.state == "pending" and locks.is_locked(self.path)
+        return self.state == "pending" and locks.is_locked(self.lock_path)
 
     def settled_before(self, asked_at: float) -> bool:
         """Return whether a node that was asked at this time must already have known the outcome."""
@@ -117,7 +125,8 @@ def entries(node: str | None = None, session: str | None = None) -> list[Entry]:
     found = list(filter(None, (_read(*file) for file in _files(node, session))))
     if found or session is None or not is_job_id(session):
         return found
-    return [entry for entry in entries(node, session_in(session)) if entry.job_id == session]
+    named = entries(node, session_in(session))
+    return [entry for entry in named if entry.job_id == session or entry.queued]
 
 
 def entry_in(common_dir: str, node: str, session: str) -> Entry | None:
@@ -127,6 +136,11 @@ def entry_in(common_dir: str, node: str, session: str) -> Entry | None:
 
 def find(session: str) -> Entry | None:
     return next(iter(entries(session=session)), None)
+
+
+def find_spawn(session: str) -> Entry | None:
+    """Return the entry of this name, or else one of the sweep of this name."""
+    return find(session) or next((entry for entry in entries() if entry.sweep == session), None)
 
 
 def write(entry: Entry) -> None:

@@ -12,6 +12,7 @@ from controller.workers.collect import collected_ref
 from controller.workers.handle import WorkerHandle, checkout_of
 from node_agent.protocol.delivery import (
     KEPT_DAYS,
+    NEVER_STARTED,
     NOT_A_WORKER,
     NOT_FINISHED,
     RESCUE_FAILED,
@@ -22,8 +23,9 @@ from node_agent.protocol.delivery import (
     Work,
 )
 from node_agent.protocol.errors import TOOL_FAILED, UNREACHABLE, USAGE, Exit, OrcaError
-from node_agent.protocol.jobs import NO_SUCH_SESSION
+from node_agent.protocol.jobs import NO_SUCH_SESSION, Stop
 from node_agent.protocol.repos import NO_REPOSITORY
+from node_agent.protocol.status import Status
 from node_agent.system import failures
 from node_agent.system.store import durable
 from node_agent.system.store.text import path_as_text
@@ -47,6 +49,8 @@ def cleanup(
         # Try twice when forced, so that one dropped connection is not taken for a dead node.
         work = retry(worker.inspect, [0] if forced_reason else [], when=UNREACHABLE.matches)
     except OrcaError as error:
+        if NEVER_STARTED.matches(error) or error.details.get("is_queued"):
+            return _drop_unstarted(worker, error, dry_run, forced_reason)
         return _drop_entry_only(worker, error, dry_run, forced_reason)
     work = _switch_to_name(worker, work)
     request = Rescue(
@@ -175,6 +179,29 @@ def _rescue_failed(worker: WorkerHandle, error: Exception) -> OrcaError:
 
 def _force_command(worker: WorkerHandle) -> str:
     return f"orca-ctl cleanup {worker.session} -n {worker.node} --force-with-reason 'WHY'"
+
+
+def _drop_unstarted(
+    worker: WorkerHandle, error: OrcaError, dry_run: bool, forced_reason: str | None
+) -> Cleanup:
+    """Drop the ledger entry of a worker that the queue has not started. Force takes it out."""
+    if not NEVER_STARTED.matches(error):
+        if forced_reason is None:
+            raise error
+        if not dry_run:
+            worker.connection.call(Stop(worker.session))
+            return cleanup(worker, dry_run, forced_reason)  # It may have started just before.
+    outcome = Cleanup(
+        node=worker.node,
+        session=worker.session,
+        state="planned" if dry_run else "dropped",
+        because=error.message,
+        forced_reason=forced_reason,
+    )
+    if not dry_run:
+        worker.connection.call(Status(session=worker.session, dismiss=True, include_gpus=False))
+        _close_entry(worker, outcome)
+    return outcome
 
 
 def _drop_entry_only(

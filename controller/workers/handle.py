@@ -47,7 +47,9 @@ class WorkerHandle:
             checkout = checkout_of(entry.common_dir)
         else:
             checkout = repository.require(self.local_project)
-        if checkout.git.commit(work.base_sha) is None:
+        # One that the queue started from another's result has a base that only its node may have.
+        known_base = entry.pm.origin_main_sha if entry and entry.queued else None
+        if not any(sha and checkout.git.commit(sha) for sha in (work.base_sha, known_base)):
             raise NO_REPOSITORY(
                 f"{checkout.root} does not have {work.base_sha[:12]}, where {self.session} began",
                 "Run this in the worker's own repository, after `git fetch`.",

@@ -1,7 +1,9 @@
 """A spawn's place in the ledger, from before it is sent until its outcome is known."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from msgspec.structs import replace
 
 from controller.state import ledger
 from controller.state.ledger import Entry
@@ -61,24 +63,40 @@ def reserved(
 
     `busy` are the sessions that held a slot when the node made `listing`.
     """
+    with _pending([entry], listing, lambda: _check_room(entry, max_workers, busy, listing)):
+        yield
+
+
+def reserved_together(entries: list[Entry], listing: WorkerListing) -> AbstractContextManager[None]:
+    """Like `reserved`, for the workers of a queued spawn. The node holds them to `max_workers`."""
+    return _pending(entries, listing, lambda: None)
+
+
+@contextmanager
+def _pending(
+    entries: list[Entry], listing: WorkerListing, check_room: Callable[[], None]
+) -> Iterator[None]:
+    first = entries[0]
     with ExitStack() as sending:
         with ledger.locked():
-            listing.settle(entry.node)
-            replaced = _check_name(entry, listing)
-            _check_room(entry, max_workers, set(busy), listing.asked_at)
-            ledger.write(entry)
-            sending.enter_context(locks.locked(entry.path, 10))
+            listing.settle(first.node)
+            replaced = [_check_name(entry, listing) for entry in entries]
+            check_room()
+            for entry in entries:
+                ledger.write(entry)
+            sending.enter_context(locks.locked(first.lock_path, 10, temporary=bool(first.sweep)))
         try:
             yield
         except BaseException as error:
             with ledger.locked():
-                if not isinstance(error, OrcaError) or error.exit_code == Exit.UNCERTAIN:
-                    entry.state = "uncertain"
-                    ledger.write(entry)
-                elif replaced:
-                    ledger.write(replaced)
-                else:
-                    ledger.remove(entry)
+                for entry, before in zip(entries, replaced, strict=True):
+                    if not isinstance(error, OrcaError) or error.exit_code == Exit.UNCERTAIN:
+                        entry.state = "uncertain"
+                        ledger.write(entry)
+                    elif before:
+                        ledger.write(before)
+                    else:
+                        ledger.remove(entry)
             raise
 
 
@@ -86,6 +104,13 @@ def confirm(entry: Entry, spawned: Spawned) -> None:
     """Record in the ledger that the worker has started."""
     with ledger.locked():
         write_dispatched(entry, spawned)
+
+
+def confirm_together(entries: list[Entry], spawned: Spawned) -> None:
+    """Record in the ledger that the workers of a queued spawn are in the node's queue."""
+    with ledger.locked():
+        for entry in entries:
+            write_dispatched(entry, replace(spawned, spawn_id=entry.spawn_id or spawned.spawn_id))
 
 
 def _check_name(entry: Entry, listing: WorkerListing) -> Entry | None:
@@ -103,12 +128,15 @@ def _check_name(entry: Entry, listing: WorkerListing) -> Entry | None:
     return replaced
 
 
-def _check_room(entry: Entry, max_workers: int, at_work: set[str], asked_at: float) -> None:
+def _check_room(entry: Entry, max_workers: int, at_work: list[str], listing: WorkerListing) -> None:
+    def may_have_started(other: Entry) -> bool:
+        is_new = other.is_unsettled or not other.settled_before(listing.asked_at)
+        return is_new and not other.queued
+
     busy = [
         other.session
         for other in ledger.entries(entry.node)
-        if other.session != entry.session
-        and (other.session in at_work or other.is_unsettled or not other.settled_before(asked_at))
+        if other.session != entry.session and (other.session in at_work or may_have_started(other))
     ]
     if len(busy) >= max_workers:
         names = f" ({', '.join(busy[:10])}{', …' if busy[10:] else ''})" if busy else ""

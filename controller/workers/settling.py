@@ -48,7 +48,8 @@ def settle(connection: Connection) -> None:
 
 def write_dispatched(entry: Entry, spawned: "Spawned") -> None:
     """Record that the entry's worker has started. The caller locks the ledger."""
-    entry.state, entry.job_id, entry.spawn_id = "dispatched", spawned.job_id, spawned.spawn_id
+    entry.state, entry.spawn_id = "dispatched", spawned.spawn_id
+    entry.job_id = None if entry.queued else spawned.job_id
     entry.remote = Remote(spawned.root, spawned.metadata_file, spawned.status_file)
     entry.receipt.sha256 = spawned.receipt_sha256
     entry.pm.origin_main_sha = spawned.base_sha

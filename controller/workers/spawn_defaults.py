@@ -1,6 +1,6 @@
 """Filling in what a spawn leaves out: first from the PM's config, then the project file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import structs
 
@@ -9,6 +9,7 @@ from controller.repository import Repository, project_file
 from controller.ssh import LOCAL
 from node_agent.protocol.backends import SPECS
 from node_agent.protocol.config import NodeEntry
+from node_agent.protocol.each import as_text
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.config.policy import backend_named
@@ -43,6 +44,11 @@ def node_and_backend(
             "orca-ctl config set defaults.backend NAME"
         )
     raise USAGE(", and ".join(missing), "\n".join(missing.values()))
+
+
+def first_backend(backend: str | None, each: Mapping[str, object] | None) -> str | None:
+    """Return the backend of a spawn's first worker. `--each backend=` beats the flag."""
+    return next(iter(as_text(each or {}).get("backend", [])), backend)
 
 
 def usual_backend(project: Repository) -> str | None:

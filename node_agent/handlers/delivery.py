@@ -31,6 +31,9 @@ from node_agent.workers.results import work
 
 
 def inspect(request: Inspect, context: Context) -> Work:
+    from node_agent.queue import spawn_lookup
+
+    spawn_lookup.require_started(request.session, context.settings.name)
     return work.inspect(*work.find_worker(request.session))
 
 

@@ -7,6 +7,7 @@ from node_agent.handlers.status import job_status
 from node_agent.jobs import registry, state
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.names import is_job_id
+from node_agent.protocol.outcomes import outcome_of
 from node_agent.protocol.status import Status
 from node_agent.queue import batches, entries, process, progress, store
 from node_agent.queue.batches import Batch
@@ -67,7 +68,7 @@ class Look:
         job = found.job() if isinstance(found, Entry) else None
         if job and not state.judge(job).abandoned:
             status = job_status(job, Status(log_tail_lines=_LAST_LINES), self._context)
-            if found.is_open and status.state != "running":
+            if found.is_open and (status.state != "running" or outcome_of(status)):
                 # It has ended since the batch was read, and a failure may be retried.
                 del self._batches[entries.batch_of(found).id]
                 found = self.current(found)

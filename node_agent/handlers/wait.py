@@ -12,6 +12,7 @@ from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import AwaitChange, Change
 from node_agent.protocol.workers import WorkerStatus
+from node_agent.queue import entries
 from node_agent.queue.batches import Batch
 from node_agent.queue.entries import Entry
 from node_agent.system.context import Context
@@ -59,7 +60,9 @@ def _changes_in_queue(
     look.revive()
     for name, earlier in queued.items():
         found, seen = look.current(earlier), request.sessions[name]
-        job = found.job() if isinstance(found, Entry) and found.is_open else None
+        # A worker lives on after its entry has ended, and can be given more to do.
+        may_change = found.is_open or entries.batch_of(found).kind == "worker"
+        job = found.job() if isinstance(found, Entry) and may_change else None
         if job and state.judge(job).abandoned:
             job = None  # The queue starts it again.
         mark = f"{look.mark(found)} {job and _mark(job, foreign)}"

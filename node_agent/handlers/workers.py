@@ -1,5 +1,6 @@
 """Probing the node, spawning a worker, and listing leases and receipts."""
 
+from node_agent.handlers import queued_workers
 from node_agent.protocol.dispatch import (
     FindWorkers,
     LeaseList,
@@ -8,6 +9,7 @@ from node_agent.protocol.dispatch import (
     PreflightReply,
     Probe,
     ProbeReport,
+    QueueSpawn,
     ReceiptList,
     Receipts,
     Spawn,
@@ -27,6 +29,8 @@ def probe(request: Probe, context: Context) -> ProbeReport:
 
 
 def preflight(request: Preflight, context: Context) -> PreflightReply:
+    if request.is_queued and (queued := queued_workers.find_repeat(request, context)):
+        return PreflightReply(earlier=queued)
     if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
         return PreflightReply(earlier=repeats.describe(earlier, context))
     holder = listing.named(request.session)
@@ -36,7 +40,7 @@ def preflight(request: Preflight, context: Context) -> PreflightReply:
         raise repeats.name_taken(holder, context.settings.name)
     live = listing.live()
     return PreflightReply(
-        workers=repeats.briefs(request.sessions, context),
+        workers=find_workers(FindWorkers(request.sessions), context),
         busy=[worker.job.session for worker in live if worker.holds_slot],
         max_receipt_ttl_seconds=authority.rules(context.settings).max_ttl_seconds,
         report=readings.probe(request.probe, context, live),
@@ -44,11 +48,14 @@ def preflight(request: Preflight, context: Context) -> PreflightReply:
 
 
 def spawn(request: Spawn, context: Context) -> Spawned:
-    return spawning.spawn(request, context)
+    if request.options.is_queued():  # From `orca-node spawn`.
+        return queued_workers.enqueue(QueueSpawn(spawn=request), context)
+    return spawning.spawn(request, context, lambda: queued_workers.admit_direct(request, context))
 
 
 def find_workers(request: FindWorkers, context: Context) -> list[WorkerBrief]:
-    return repeats.briefs(request.sessions, context)
+    started = repeats.briefs(request.sessions, context)
+    return started + queued_workers.briefs({*request.sessions} - {one.session for one in started})
 
 
 def leases(request: Leases, context: Context) -> LeaseList:

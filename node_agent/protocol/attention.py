@@ -79,7 +79,8 @@ def _worker_problem(worker: WorkerStatus, outcome: Outcome | None) -> Need | Non
 
 
 def _failure(job: JobStatus, outcome: Outcome | None) -> Need | None:
-    if job.time_limit_reached:
+    # A worker that was done, and only waited at its prompt, has lost nothing to the limit.
+    if job.time_limit_reached and outcome != "done":
         return Need("time_limit", job.note or "it was stopped at its time limit")
     if job.sweep and outcome == "failed":
         return Need("failed", f"{job.sweep.failed:,} of {job.sweep.total:,} points failed")

@@ -9,7 +9,10 @@ from node_agent.protocol.frames import Request
 from node_agent.protocol.repos import TRANSFER_SECONDS, Sha
 
 NOT_A_WORKER = Code("NOT_A_WORKER", Exit.REFUSED, "The session is a job, and has no worktree.")
-NOT_STARTED = Code("NOT_STARTED", Exit.REFUSED, "The worker's spawn has not finished.")
+NOT_STARTED = Code("NOT_STARTED", Exit.REFUSED, "The worker is queued, or is still being spawned.")
+NEVER_STARTED = Code(
+    "NEVER_STARTED", Exit.REFUSED, "The worker was taken out of the queue, or could not start."
+)
 NOTHING_TO_COLLECT = Code("NOTHING_TO_COLLECT", Exit.REFUSED, "The worker's branch is gone.")
 NOT_FINISHED = Code("NOT_FINISHED", Exit.REFUSED, "Nothing shows that the worker has finished.")
 WORKTREE_IN_USE = Code(

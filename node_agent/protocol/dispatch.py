@@ -8,9 +8,11 @@ from node_agent.protocol.agents import AgentActivity
 from node_agent.protocol.config import Thresholds
 from node_agent.protocol.errors import Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
+from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.protocol.trees import CopiedFile, PmCheckout
+from node_agent.protocol.workers import WorkerStatus
 
 RECEIPT_SCHEMA = "multi-agent-orchestration.remote-dispatch-receipt.v1"
 MAX_CLOCK_SKEW_SECONDS = 120
@@ -250,6 +252,8 @@ class Spawned(Struct, kw_only=True):
     base_branch: str = ""
     # How the worker's tree differs from the PM's checkout.
     warnings: list[str] = []
+    # For a queued spawn, the status of its entry or its sweep. The paths above are then empty.
+    queued: JobStatus | WorkerStatus | None = None
 
 
 class WorkerBrief(Struct, kw_only=True):
@@ -288,6 +292,7 @@ class Preflight(Request[PreflightReply], tag="workers.preflight", kw_only=True):
     spawn_id: str
     session: str
     resume: bool
+    is_queued: bool = False
     probe: Probe
     # The workers to report on: this one, and any that the ledger is unsure of.
     sessions: list[str]
@@ -324,6 +329,21 @@ class Spawn(Request[Spawned], tag="workers.spawn", kw_only=True):
 
     def deadline_seconds(self) -> float:
         return TRANSFER_SECONDS + SETUP_SECONDS + self.delivery_seconds
+
+
+class QueueSpawn(Request[Spawned], tag="queued_workers.enqueue", kw_only=True):
+    """Authorise a spawn now, and leave its workers in the queue."""
+
+    spawn: Spawn
+    # With `--tasks`: each task, by the label that ends its worker's name.
+    tasks: dict[str, str] = {}
+    # With `--from` a worker that it comes after, whose commit is not known yet.
+    from_worker: str | None = None
+    # One for each backend, in place of `spawn.receipt`.
+    receipts: dict[str, bytes] = {}
+
+    def deadline_seconds(self) -> float:
+        return TRANSFER_SECONDS
 
 
 class LeaseHolder(Struct, kw_only=True):

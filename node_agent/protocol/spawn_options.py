@@ -2,22 +2,27 @@
 
 from typing import Annotated
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from node_agent.protocol.agents import MAX_TEXT_BYTES
 from node_agent.protocol.backends import SPECS
 from node_agent.protocol.errors import TOO_LARGE, USAGE
 from node_agent.protocol.jobs import check_command, check_session, check_variables
 from node_agent.protocol.options import Option, check_declared_limits, declared
+from node_agent.protocol.queue import QueueOptions, check_queue_options
 
 # For text that ends up in one argument of a program. Linux allows an argument 128 KiB.
 _ARGUMENT_KIB = 64
 
 
-class SpawnOptions(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class SpawnOptions(QueueOptions, kw_only=True):
     """All that the PM chooses about a worker, in the order of `--help`: everyday options first."""
 
     prompt: Annotated[str, Option("--prompt TEXT", "The task.", stored=False)] = ""
+    tasks: Annotated[
+        str | None,
+        Option("--tasks DIR", "Queue one worker for each task file in DIR.", pm_only=True),
+    ] = None
     branch: Annotated[
         str,
         Option("--branch BRANCH", "The worker commits on node-NODE/BRANCH. Default: the session."),
@@ -121,6 +126,9 @@ class SpawnOptions(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
         ),
     ] = None
 
+    def is_queued(self) -> bool:
+        return self.tasks is not None or super().is_queued()
+
     def for_node(self) -> "SpawnOptions":
         """Return a copy in which the options that only the controller uses are unset."""
         fields = declared(type(self))
@@ -155,4 +163,12 @@ def check_spawn(session: str, options: SpawnOptions) -> None:
         )
     if len(options.prompt.encode()) > MAX_TEXT_BYTES:
         raise TOO_LARGE(f"the task is larger than {MAX_TEXT_BYTES >> 20} MiB", "Shorten it.")
+    if options.tasks is not None and options.prompt:
+        raise USAGE("--tasks was given with a task", "Put that text in each of the files.")
+    if options.resume and options.is_queued():
+        raise USAGE(
+            "--resume cannot be queued",
+            "To wait for room, add --queue SECONDS. For a worker that was queued, use `retry`.",
+        )
     check_declared_limits(options)
+    check_queue_options(options)

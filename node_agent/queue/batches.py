@@ -18,6 +18,8 @@ QUEUED, RUNNING, SUCCEEDED, FAILED, STOPPED = "qrsfx"
 POINTS_THAT_PAUSE = 3
 AT_ONCE_SECONDS = 30
 _KEPT_ERRORS = 20
+# The key in `Secrets.env`, which no variable can have, of the files that go into each worktree.
+COPIED_FILES = "copied files"
 
 
 class Attempt(Struct):

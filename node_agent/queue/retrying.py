@@ -52,7 +52,8 @@ def _requeue(found: Entry | Batch, request: Retry) -> int:
             )
     submitting.require_free_names({batch.name_of(point) for point in points}, but_batch=batch.id)
     env = store.read_secrets(batch.id) | request.env
-    _require_values(found.session, store.read_template(batch.id).env_names, env)
+    variables = {name: value for name, value in env.items() if name != batches.COPIED_FILES}
+    _require_values(found.session, store.read_template(batch.id).env_names, variables)
     process.announce_change(batch.id)
     store.mark_open(batch.id)
     store.write_secrets(batch.id, env)

@@ -10,7 +10,7 @@ from node_agent.protocol.errors import TOO_LARGE, OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import SESSION_IN_USE, check_session
 from node_agent.protocol.queue import MAX_POINTS, QueueOptions
-from node_agent.queue import batches, dependencies, process, progress, store
+from node_agent.queue import batches, dependencies, entries, process, progress, store
 from node_agent.queue.batches import Batch, Template
 from node_agent.system.store import build
 
@@ -65,7 +65,11 @@ def submit(submission: Submission, settings: NodeSettings) -> tuple[Batch, bool]
 def require_free_names(wanted: set[str], but_batch: str | None = None) -> None:
     """Raise if a live job, or an entry that has not ended, has one of these names."""
     for job in registry.unfinished():
-        if job.session in wanted and (verdict := state.judge(job)).is_live:
+        if job.session not in wanted:
+            continue
+        # A worker that has failed may still be at its prompt. Its next attempt stops it.
+        is_earlier_attempt = (origin := entries.origin_of(job)) and origin[0] == but_batch
+        if not is_earlier_attempt and (verdict := state.judge(job)).is_live:
             raise name_in_use(job.session, verdict.state)
     prefixes = {name[:end] for name in wanted for end in _ends_of_words(name)}
     related = [

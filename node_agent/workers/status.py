@@ -25,15 +25,18 @@ def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
     if worker.record is None:
         status.note = f"{job.path(record.FILE)} cannot be read"
         return status
+    has_started = job.has(records.START)
     made, agent = worker.record, worker.agent
     status.backend, status.provider, status.model = made.backend, made.provider, made.model
     status.branch, status.remote_branch = made.branch, made.worktree.branch
     status.base_sha, status.one_shot = made.worktree.base_sha, made.one_shot
     status.status_file = report.paths(made)[0]
     status.report = worker.report.fields
-    status.reported, status.report_problem = worker.report.status, worker.report.problem
+    # Until a resumed worker starts, the report in its worktree is that of the job before.
+    if has_started or not made.resumes:
+        status.reported, status.report_problem = worker.report.status, worker.report.problem
     status.task_delivered, status.last_message = agent.task_delivered, agent.last_message
-    if job.has(records.START):
+    if has_started:
         summary.add_git_state(status, made, full=request.detail == "full")
     if status.cleaned_up:
         _add_last_report(status, made, agent)

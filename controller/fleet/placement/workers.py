@@ -20,7 +20,9 @@ from node_agent.protocol.config import NodeEntry
 from node_agent.protocol.dispatch import ProviderRoom, Spawned
 from node_agent.protocol.errors import TOO_LARGE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import check_session
+from node_agent.protocol.options import from_arguments
 from node_agent.protocol.placement import Offer
+from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.config.policy import backend_named
 from node_agent.system.store import locks
 
@@ -53,7 +55,7 @@ def spawn(
             return queued(attempt, queue_seconds, placer.say)
         except OrcaError as error:
             is_down = error.exit_code == Exit.UNREACHABLE and node != LOCAL
-            if not (fallback_local and is_down) or ledger.find(session):
+            if not (fallback_local and is_down) or ledger.find_spawn(session):
                 raise
             because = f"fell back to {LOCAL}: {error.message}"
         placer.say(because)
@@ -69,6 +71,7 @@ class _Spawner:
         self._session = session
         self._options = options
         self._backend = backend_named(options["backend"])
+        self._is_queued = from_arguments(SpawnOptions, options).is_queued()
 
     def on(self, node: str) -> Placed[Spawned]:
         try:
@@ -106,21 +109,23 @@ class _Spawner:
 
     def _start(self, choice: Choice) -> Spawned:
         options = dict(self._options)
-        if choice.provider and choice.provider != dispatch.provider_of(self._backend, None):
+        # A provider that suits one backend may not suit the others of a sweep.
+        provider = None if "backend" in (options.get("each") or {}) else choice.provider
+        if provider and provider != dispatch.provider_of(self._backend, None):
             options["api_provider"] = options.get("api_provider") or choice.provider
         return self._placer.client(choice.node).spawn(self._session, **options)
 
     def _earlier_choice(self) -> Choice | None:
         """Return the node and provider of an earlier try, which a repeat must use again."""
         wait = locks.Wait(f"another spawn of {self._session} to finish")
-        while (entry := ledger.find(self._session)) and entry.is_being_sent():
+        while (entry := ledger.find_spawn(self._session)) and entry.is_being_sent():
             wait.pause()
         if entry is None:
             return None
         client = self._placer.client(entry.node)
         with operation_ids.repeating(entry.node, unanswered=entry.is_unsettled):
-            workers = client.workers_named(self._session)
-        if not workers and ledger.find(self._session) is None:
+            workers = client.workers_named(entry.session)
+        if not workers and ledger.find_spawn(self._session) is None:
             return None
         provider = next((worker.made.provider for worker in workers if worker.made), None)
         is_resumed = self._options.get("resume")
@@ -135,12 +140,12 @@ class _Spawner:
 
     def _rate(self, node: str, entry: NodeEntry, offer: Offer) -> list[tuple[Score, Choice]]:
         gaps = offer.report.gaps
-        if gaps and all(gap.exit_code == Exit.FULL for gap in gaps):
+        if gaps and all(gap.exit_code == Exit.FULL for gap in gaps) and not self._is_queued:
             self._placer.pass_over(node, gaps[0].as_error())
             return []
         rated = []
         for room in offer.providers:
-            if room.refusal:
+            if room.refusal and not (self._is_queued and room.refusal.exit_code == Exit.FULL):
                 self._placer.pass_over(node, room.refusal.as_error())
             else:
                 rated.append(_rate_room(node, entry, offer, room))

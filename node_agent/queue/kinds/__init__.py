@@ -13,4 +13,8 @@ def named(name: str) -> Kind:
         from node_agent.queue.kinds.job import JobKind
 
         return JobKind()
+    if name == "worker":
+        from node_agent.queue.kinds.worker import WorkerKind
+
+        return WorkerKind()
     raise STATE_UNREADABLE(f"this release cannot queue a {name}", "Upgrade orca-fleet.")

@@ -67,15 +67,19 @@ def plan(
     clone: Checkout, *, branch: str, base_ref: str, base_sha: str, session: str, job_id: str
 ) -> Worktree:
     """Choose the place, and change nothing. `branch` is the whole name, `node-<node>/...`."""
-    if clone.git.ask("check-ref-format", f"refs/heads/{branch}") is None:
-        raise USAGE(
-            f"{branch!r} cannot be a git branch's name", "Leave out spaces, `..` and ~ ^ : ? * [ \\"
-        )
+    check_branch_name(clone, branch)
     # Beside the clone where possible: inside it, `git clean -ffdx` would wipe every worker.
     beside = os.access(os.path.dirname(clone.root), os.W_OK)
     parent = f"{clone.root}.worktrees" if beside else f"{clone.root}/{_NESTED_WORKTREES}"
     path = f"{os.path.realpath(parent)}/{session}-{job_id[-8:]}"
     return Worktree(clone.root, clone.common_dir, path, branch, base_ref, base_sha, job_id)
+
+
+def check_branch_name(clone: Checkout, branch: str) -> None:
+    if clone.git.ask("check-ref-format", f"refs/heads/{branch}") is None:
+        raise USAGE(
+            f"{branch!r} cannot be a git branch's name", "Leave out spaces, `..` and ~ ^ : ? * [ \\"
+        )
 
 
 def create(worktree: Worktree) -> None:
@@ -85,7 +89,7 @@ def create(worktree: Worktree) -> None:
     """
     git = Git(worktree.root, worktree.job_id)
     with clones.locked(worktree.clone):
-        _refuse_taken_branch(git, worktree.branch, worktree.common_dir)
+        refuse_taken_branches(git, [worktree.branch], worktree.common_dir)
         exclude(worktree.common_dir, _EXCLUDED)
         creation = ("--create-reflog", "-m", _signature(worktree))
         git(*NO_HOOKS, "update-ref", *creation, worktree.ref, worktree.base_sha, "")
@@ -141,13 +145,15 @@ def _signature(worktree: Worktree) -> str:
     return f"orca-fleet: created for {worktree.job_id}"
 
 
-def _refuse_taken_branch(git: Git, branch: str, common_dir: str) -> None:
+def refuse_taken_branches(git: Git, branches: list[str], common_dir: str) -> None:
+    """Raise if any of these branches, which all start with `node-<node>/`, cannot be made."""
     fold = str.casefold if letter_case.is_ignored_in(common_dir) else str
-    wanted = fold(f"{branch}/")
+    wanted = [fold(f"{branch}/") for branch in branches]
     # git cannot hold both `a` and `a/b`.
-    siblings = f"refs/heads/{branch.partition('/')[0]}"
+    siblings = f"refs/heads/{branches[0].partition('/')[0]}"
     for taken in git("for-each-ref", "--format=%(refname:lstrip=2)", siblings).splitlines():
-        if fold(f"{taken}/").startswith(wanted) or wanted.startswith(fold(f"{taken}/")):
+        theirs = fold(f"{taken}/")
+        if any(theirs.startswith(ours) or ours.startswith(theirs) for ours in wanted):
             raise BRANCH_EXISTS(
                 f"{git.directory} already has the branch {taken}",
                 "Choose another --branch, or run `orca-ctl cleanup` on the worker that has it.",

@@ -7,6 +7,7 @@
 Only the first needs the controller. Its result can be stored and given to `admit_and_start` later.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from node_agent.jobs import launch
@@ -26,8 +27,11 @@ from node_agent.workers.spawn.admitting import Admission, AlreadySpawnedError
 from node_agent.workers.spawn.authorising import AuthorisedSpawn, authorise
 from node_agent.workers.spawn.source import Source
 
+# It runs under the admission lock, and refuses the spawn by raising.
+Gate = Callable[[], None]
 
-def spawn(request: Spawn, context: Context) -> Spawned:
+
+def spawn(request: Spawn, context: Context, gate: Gate = lambda: None) -> Spawned:
     """Take all three steps now, or return the worker that the same spawn started before."""
     if policy.backend_named(request.options.backend) != request.options.backend:
         raise USAGE(f"{request.options.backend!r} is not a backend's own name")
@@ -35,13 +39,15 @@ def spawn(request: Spawn, context: Context) -> Spawned:
     if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
         return repeats.describe(earlier, context)
     source = Source(request, context)
-    return admit_and_start(authorise(request, source, context), source, context)
+    return admit_and_start(authorise(request, source, context), source, context, gate)
 
 
-def admit_and_start(authorised: AuthorisedSpawn, source: Source, context: Context) -> Spawned:
+def admit_and_start(
+    authorised: AuthorisedSpawn, source: Source, context: Context, gate: Gate = lambda: None
+) -> Spawned:
     """Take the second and third steps. A refusal leaves nothing behind, so it can be retried."""
     request = authorised.request
-    steps = _Steps(authorised, source, context)
+    steps = _Steps(authorised, source, context, gate)
     try:
         job, repeated = launch.launch(
             request.session, request.operation_id, request.spawn_id, steps, context.settings, undo
@@ -70,15 +76,23 @@ class _Steps:
 
     admitted: record.WorkerRecord
 
-    def __init__(self, authorised: AuthorisedSpawn, source: Source, context: Context) -> None:
+    def __init__(
+        self, authorised: AuthorisedSpawn, source: Source, context: Context, gate: Gate
+    ) -> None:
+        self._gate = gate
         self._authorised = authorised
         self._source = source
         self._context = context
         self.admission = Admission(authorised, source.clone, context.settings)
 
     def admit(self, job: Job) -> launch.AdmittedJob:
+        self._gate()
         self.admitted = self.admission.admit(job)
-        return launch.AdmittedJob(workdir=self.admitted.worktree.path, title=self.admitted.backend)
+        return launch.AdmittedJob(
+            workdir=self.admitted.worktree.path,
+            title=self.admitted.backend,
+            time_limit_seconds=self._authorised.request.options.time_limit_seconds(),
+        )
 
     def prepare(self, job: Job) -> None:
         previous = self.admission.previous.job if self.admission.previous else None

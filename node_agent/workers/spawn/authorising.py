@@ -35,9 +35,7 @@ def authorise(request: Spawn, source: Source, context: Context) -> AuthorisedSpa
     warnings = _fetch_base(request, source, context)
     chain = authority.authorise(request, context.settings)
     options = _with_kept_options(request)
-    identity.check(options.backend, command_forms.plain(options))
-    task = command_forms.task(options, options.prompt)
-    start.check(options, task, context)
+    task = check_agent(options, context)
     return AuthorisedSpawn(
         request=structs.replace(request, options=options, receipt=None),
         task=task,
@@ -45,6 +43,14 @@ def authorise(request: Spawn, source: Source, context: Context) -> AuthorisedSpa
         receipt_sha256=hashlib.sha256(request.receipt).hexdigest() if request.receipt else None,
         warnings=warnings,
     )
+
+
+def check_agent(options: SpawnOptions, context: Context) -> str:
+    """Refuse an agent that could not start as asked, and return its task."""
+    identity.check(options.backend, command_forms.plain(options))
+    task = command_forms.task(options, options.prompt)
+    start.check(options, task, context)
+    return task
 
 
 def _fetch_base(request: Spawn, source: Source, context: Context) -> list[str]:
