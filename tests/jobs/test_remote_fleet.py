@@ -79,6 +79,15 @@ def test_we_see_and_stop_their_jobs(jobs):
     assert outcome == {**expected, "stopped_by_remote_fleet": True}
 
 
+def test_a_glob_lists_their_job_but_never_acts_on_it(jobs):
+    jobs.client.launch("train", "true")
+    jobs.client.wait("train")
+    theirs = their_launch(jobs, "train", "sleep 600")
+
+    assert "matches nothing" in jobs.machine.ctl("stop", "tr*", code=1).stderr
+    assert (theirs, "running") in [(j.job_id, j.state) for j in jobs.client.status("tr*").jobs]
+
+
 def test_their_running_job_is_listed_however_many_are_newer(jobs):
     their_launch(jobs, "old", "sleep 600")
     for number in range(30):
