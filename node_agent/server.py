@@ -105,7 +105,17 @@ def _answer(call: Call, context: Context) -> bytearray:
     except LinkError:
         raise
     except Exception as error:
-        return encode(_failure(failures.explain(error)))
+        return encode(_failure(_explain(error)))
+
+
+def _explain(error: Exception) -> OrcaError:
+    explained = failures.explain(error)
+    if explained.code == "NO_SUCH_SESSION" and (name := explained.details.get("session")):
+        from node_agent.handlers import queue_hints
+
+        with suppress(OrcaError, OSError):
+            return queue_hints.explain_missing_job(name) or explained
+    return explained
 
 
 def _decode(call: Call) -> tuple[Any, handlers.Handler]:

@@ -1,5 +1,6 @@
 """Reading and changing the node's own config."""
 
+from node_agent.jobs import queue_link
 from node_agent.protocol.config import NodeConfig
 from node_agent.protocol.provision import GetSetting, SetSetting, Setting
 from node_agent.system import config
@@ -20,4 +21,5 @@ def put(request: SetSetting, context: Context) -> Setting:
     value = config_keys.parse(key, request.value, NodeConfig)
     file = config.node_config_file(context.settings)
     changed = config_keys.store(file, {key.path: value})
+    queue_link.wake()  # A limit may have been raised.
     return Setting(key.name, value, file, context.settings.name, changed)

@@ -9,6 +9,7 @@ from node_agent.patch.retention import prune_backups
 from node_agent.protocol.delivery import KEPT_DAYS
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.gc import DEFAULT_DAYS, MAX_LISTED, Collected, Garbage, Gc, Kind, Skipped
+from node_agent.queue import retention as queue_retention
 from node_agent.system.context import Context
 from node_agent.system.store.removing import skipping_failure
 from node_agent.system.store.text import path_as_text
@@ -30,9 +31,11 @@ def gc(request: Gc, context: Context) -> Collected:
 
     days = request.older_than_days
     job_days, kept_days = (DEFAULT_DAYS, KEPT_DAYS) if days is None else (days, days)
-    for job in retention.ended_before(time.time() - job_days * 86400):
+    for job in queue_retention.not_needed(retention.ended_before(time.time() - job_days * 86400)):
         with skipping_failure(job.directory, on_skip):
             removed("job", _clear(job, dry_run))
+    with skipping_failure("the queue", on_skip):
+        removed("entry", queue_retention.prune(time.time() - job_days * 86400, dry_run, on_skip))
     with skipping_failure("builds", on_skip):
         removed("build", builds.prune(dry_run=dry_run, on_skip=on_skip))
     with skipping_failure("backups", on_skip):

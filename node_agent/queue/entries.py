@@ -79,7 +79,7 @@ def named(session: str) -> Iterator[Entry | Batch]:
     """Yield every entry and sweep of this name. `a-b-1` may be a point of `a-b`, or of `a`."""
     prefix = session
     while prefix:
-        for batch in filter(None, map(store.read, store.ids_named(prefix))):
+        for batch in store.readable(store.ids_named(prefix)):
             if batch.is_sweep and prefix == session:
                 yield batch
             elif (point := batch.point_named(session)) is not None:

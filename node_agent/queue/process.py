@@ -34,7 +34,9 @@ def announce_change(batch_id: str) -> None:
     its write, that write is still acted on.
     """
     from node_agent.jobs import queue_link
+    from node_agent.queue import store
 
+    store.write_latest_build(build.DIRECTORY, build.entry_argv("advance"))
     if not queue_link.wake(batch_id):
         _start()
 

@@ -1,9 +1,10 @@
 """What is free for the queue at one moment: slots for jobs, and GPUs."""
 
+import time
 from collections.abc import Iterable
 from functools import cached_property
 
-from node_agent.jobs import gpus
+from node_agent.jobs import gpus, records, registry
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import Gpu
@@ -15,13 +16,54 @@ from node_agent.system.process import resources
 MAX_TIMES_PASSED = 2
 
 
+_FRESH_SECONDS = 0.5
+# Other users announce nothing, so what they free is found only by looking.
+POLLING_SECONDS = 15.0
+
+
+class GpuReadings:
+    """The GPUs as last read. nvidia-smi is slow, so it runs ever less often while nothing changes.
+
+    A reading is dropped when one of our GPU jobs starts or ends. The next few come quickly, because
+    the driver takes a moment to release a dead process's memory.
+    """
+
+    def __init__(self) -> None:
+        self._cards: list[Gpu] | OrcaError = []
+        self._claims: set[str] | None = None
+        self._read_at = 0.0
+        self._lifetime = _FRESH_SECONDS
+
+    def read(self, settings: NodeSettings) -> list[Gpu] | OrcaError:
+        claims = set()
+        for job in registry.unfinished():
+            record = job.try_read(records.JOB, records.JobRecord)
+            if record is None or record.gpus:
+                claims.add(job.id)
+        if claims != self._claims:
+            self._lifetime = _FRESH_SECONDS
+        elif time.monotonic() - self._read_at < self._lifetime:
+            return self._cards
+        else:
+            self._lifetime = min(2 * self._lifetime, POLLING_SECONDS)
+        self._claims, self._read_at = claims, time.monotonic()
+        try:
+            self._cards = gpus.read(settings)
+        except OrcaError as error:
+            self._cards = error
+        return self._cards
+
+
 class Room:
     """It lasts for one round of starts, and counts what that round hands out.
 
     It is only an estimate that spares futile starts. The launch decides, under the admission lock.
     """
 
-    def __init__(self, open_batches: Iterable[Batch], settings: NodeSettings) -> None:
+    def __init__(
+        self, open_batches: Iterable[Batch], settings: NodeSettings, readings: GpuReadings
+    ) -> None:
+        self._readings = readings
         self._settings = settings
         self._slots_taken = 0
         # For starts that are under way, and whose jobs may not have claimed them yet.
@@ -80,10 +122,7 @@ class Room:
 
     @cached_property
     def _cards(self) -> list[Gpu] | OrcaError:
-        try:
-            return gpus.read(self._settings)
-        except OrcaError as error:
-            return error
+        return self._readings.read(self._settings)
 
 
 def will_fit(count: int, cards: list[Gpu]) -> bool:

@@ -28,6 +28,15 @@ class _Reasons(durable.Record):
     by_batch: dict[str, str]
 
 
+class LatestBuild(durable.Record):
+    """The build that last changed the queue, and the command that starts its process."""
+
+    is_cache = True
+
+    directory: str
+    argv: list[str]
+
+
 def lock() -> AbstractContextManager[None]:
     """Lock the queue against other writers. Never wait for the admission lock inside it."""
     return locks.locked(f"{queue_link.directory()}/lock", _LOCK_SECONDS)
@@ -148,6 +157,15 @@ def read_reasons() -> dict[str, str]:
 def write_reasons(by_batch: dict[str, str]) -> None:
     with suppress(OSError):
         durable.write_json(_reasons_path(), _Reasons(by_batch), sync=False)
+
+
+def read_latest_build() -> LatestBuild | None:
+    return durable.read_if_intact(f"{queue_link.directory()}/build.json", LatestBuild)
+
+
+def write_latest_build(directory: str, argv: list[str]) -> None:
+    if (latest := LatestBuild(directory, argv)) != read_latest_build():
+        durable.write_json(f"{queue_link.directory()}/build.json", latest, sync=False)
 
 
 def _marked(kind: str) -> list[str]:
