@@ -19,6 +19,7 @@ from node_agent.protocol.files import GrepResult, Listing, ReadResult
 from node_agent.protocol.jobs import Gpu, JobStatus, Launched, Ran, Stopped
 from node_agent.protocol.landing import Landing, Landings
 from node_agent.protocol.logs import LogEnd, LogEvents, LogLines, LogTail
+from node_agent.protocol.metrics import Scores
 from node_agent.protocol.patch import History, PatchResult, RollbackResult
 from node_agent.protocol.provision import Setting
 from node_agent.protocol.retry import Retried
@@ -68,6 +69,7 @@ __all__ = [
     "Results",
     "Retried",
     "RollbackResult",
+    "Scores",
     "Sent",
     "SessionFailure",
     "Setting",

@@ -21,6 +21,7 @@ _TAIL_LINES = 10
         "orca-ctl status --watch",
         "orca-ctl status -n gpu1,gpu2 --full",
         "orca-ctl status train --json",
+        "orca-ctl status 'sw-*' --metric val_loss",
         "orca-ctl status 'sweep-*' --dismiss",
     ]
 )
@@ -35,6 +36,7 @@ _TAIL_LINES = 10
 )
 @click.option("--all", "everything", is_flag=True, help="List older jobs too.")
 @click.option("--full", is_flag=True, help="Also look at each worker's dirty files and its PR.")
+@click.option("--metric", metavar="NAME", help="Sort SESSIONS by the last NAME in their logs.")
 @click.option("--dismiss", is_flag=True, help="Mark the failures of SESSIONS as seen.")
 @click.option("--forget", is_flag=True, help="Stop asking an unconfigured node (-n NODE).")
 @click.option("--local-project", metavar="DIR", help="Also read the ledger of this repository.")
@@ -45,6 +47,7 @@ def status(
     interval: float,
     everything: bool,
     full: bool,
+    metric: str | None,
     dismiss: bool,
     forget: bool,
     local_project: str | None,
@@ -56,6 +59,10 @@ def status(
     """
     if forget:
         return _forget(cli)
+    if metric is not None:
+        if watch or dismiss:
+            raise USAGE("--metric goes with neither --watch nor --dismiss")
+        return _compare(cli, sessions, metric)
     session = only_name(sessions)
     if dismiss and (watch or not sessions):
         raise USAGE(
@@ -82,6 +89,18 @@ def status(
         keep_showing(cli, fleet, sessions, interval, **options)
         return None
     return _show(cli, fleet.status(sessions, **options), session)
+
+
+def _compare(cli: Cli, sessions: tuple[str, ...], metric: str) -> int:
+    from controller.cli import results
+    from controller.cli.tables import layout, metrics
+
+    found, page = cli.fleet(cli.node_names()).metric(sessions, metric), layout.Page()
+    if found.scores:
+        metrics.draw(page, found)
+    cli.show(found, page.text())
+    results.note_failures(found.failures)
+    return found.exit_code()
 
 
 def _show(cli: Cli, found: FleetStatus, session: str | None) -> int | None:

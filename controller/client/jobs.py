@@ -1,7 +1,9 @@
 """Jobs: launch, run, status and stop."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from functools import cache
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import structs
 
@@ -37,6 +39,9 @@ from node_agent.protocol.sessions import (
 from node_agent.protocol.status import MAX_JOBS, NodeStatus, Status
 from node_agent.protocol.workers import WorkerStatus
 
+if TYPE_CHECKING:
+    from node_agent.protocol.metrics import Scores
+
 
 class JobClient(Client):
     def launch(
@@ -45,6 +50,7 @@ class JobClient(Client):
         command: str | Sequence[str],
         *,
         workdir: str = "~",
+        code: str | os.PathLike[str] | None = None,
         log_path: str | None = None,
         append_log: bool = False,
         gpus: int | None = None,
@@ -53,7 +59,7 @@ class JobClient(Client):
         enqueue: bool = False,
         after: str | Sequence[str] = (),
         after_any: str | Sequence[str] = (),
-        each: Mapping[str, Sequence[str]] | None = None,
+        each: Mapping[str, Sequence[str | float]] | None = None,
         retries: int | None = None,
         priority: int | None = None,
         time_limit: str | None = None,
@@ -68,21 +74,40 @@ class JobClient(Client):
 
         With `enqueue`, `after`, `after_any`, `each`, `retries` or `priority`, the node's queue
         starts it, and the reply's job may be `queued`. `time_limit` is like "45m" or "2d".
+        `each` queues one point for each combination of its values, which replace `{key}`.
+
+        `code` is a directory on this machine. The job, or each point, runs in its own copy of it.
         """
         from controller.link.queueing import queued
         from controller.state import last_seen
         from controller.state.operation_ids import Topic, operation_id
 
         options = from_arguments(LaunchOptions, locals())
+        if code is not None:
+            from controller.files import snapshots
+
+            options.code = snapshots.locate(code)
         request = Launch(
             operation_id="", session=session, command=_checked(command), options=options
         )
         check_launch(request)
 
+        # The operation id goes by the directory, so an edit does not make a repeat a new command.
+        @cache
+        def options_for_node() -> LaunchOptions:
+            if options.code is None:
+                return options
+            return structs.replace(options, code=snapshots.send(self._connection, options.code))
+
         def attempt() -> Launched:
             topic = Topic("launch", session)
             with operation_id(self.name, request, self._once_shown, topic) as identity:
-                sent = structs.replace(request, operation_id=identity, watch_seconds=watch_seconds)
+                sent = structs.replace(
+                    request,
+                    operation_id=identity,
+                    options=options_for_node(),
+                    watch_seconds=watch_seconds,
+                )
                 return last_seen.noting_launch(self.name, lambda: self._call(sent))
 
         return queued(attempt, queue_seconds, self._notify)
@@ -180,6 +205,14 @@ class JobClient(Client):
                 worker.pr_state = "unknown"
             pull_requests.fill_in(reply.jobs)
         return reply
+
+    def metric(self, sessions: Sessions, name: str) -> "Scores":
+        """Return the last number that each job, or point of a sweep, logged after `name`."""
+        from node_agent.protocol.metrics import Metric, check_metric
+
+        request = Metric(as_list(sessions), name)
+        check_metric(request)
+        return self._call(request)
 
     def stop(
         self, session: str, *, grace_seconds: float = DEFAULT_GRACE_SECONDS, signal: str = "TERM"

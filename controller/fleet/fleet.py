@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from node_agent.protocol.dispatch import Spawned
     from node_agent.protocol.jobs import Launched, Stopped
     from node_agent.protocol.landing import Landing, Landings
+    from node_agent.protocol.metrics import Scores
     from node_agent.protocol.retry import Retried
     from node_agent.protocol.wait import Waited, WaitResult
 
@@ -349,6 +350,14 @@ class Fleet:
             if on_each:
                 on_each(done.workers[-1])
         return done
+
+    def metric(self, sessions: Sessions, name: str) -> Scores:
+        """Return the last number that each of these sessions logged after `name`, lowest first."""
+        from controller.client.jobs import JobClient
+        from controller.fleet import metrics
+
+        connect = partial(self._opener.open, JobClient)
+        return metrics.gather(as_list(sessions), name, self.nodes(), connect)
 
     def usage(self, sessions: str | Sequence[str] = ()) -> Usage:
         """Return the tokens, cost and quota windows of these workers, or of all on every node."""

@@ -116,6 +116,7 @@ def orca_push(node: Node, local: str, **arguments: Any) -> object:
     without=["local", "on_progress"],
     remote="The source, on the node.",
     local="The destination here. Default: the current directory.",
+    glob="Only the files that match, such as *.json.",
     overwrite="Replace newer files too.",
 )
 def orca_pull(node: Node, local: str | None = None, **arguments: Any) -> object:

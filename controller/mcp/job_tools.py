@@ -9,6 +9,7 @@ from controller.client.node import Node
 from controller.fleet.fleet import Fleet
 from controller.fleet.locate import not_found
 from controller.mcp import compact, hosts, next_steps, several
+from controller.mcp.scores import compared
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from node_agent.protocol.errors import TIMED_OUT, UNREACHABLE, Code, Exit
 from node_agent.protocol.jobs import Command, LaunchOptions, Run, Stop
@@ -49,6 +50,7 @@ def orca_nodes() -> object:
     job_limit="The most jobs for each node.",
     log_tail_lines="Give this many whole lines of each log.",
     detail="full adds paths, times, GPU holders and each worker's git state.",
+    metric="Sort the sessions, or a sweep's points, by the last number logged under this name.",
     include_gpus="Ask nvidia-smi.",
     workdir="The directory whose free disk is shown.",
     dismiss="Mark the failure of session, or of sessions, as seen.",
@@ -57,6 +59,7 @@ def orca_status(
     fleet: Fleet,
     log_tail_lines: Annotated[int, Meta(ge=0, le=200)] | None = None,
     job_limit: Annotated[int, Meta(ge=1, le=100)] = 20,
+    metric: str | None = None,
     **arguments: Any,
 ) -> object:
     """Show the nodes' load and GPUs, and their jobs and workers: the live ones, then the latest.
@@ -65,6 +68,8 @@ def orca_status(
     """
     fleet.adopt_ledger()
     words = [*as_list(arguments.pop("session")), *arguments.pop("sessions")]
+    if metric:
+        return compared(fleet.metric(words, metric), job_limit)
     lines = _DEFAULT_TAIL_LINES if log_tail_lines is None else log_tail_lines
     found = fleet.status(
         words, job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments

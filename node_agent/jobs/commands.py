@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from node_agent.jobs import gpus, launch, oneoff, requests
+from node_agent.jobs import gpus, launch, oneoff, queue_link, requests, run_directories
 from node_agent.jobs.registry import Job
 from node_agent.protocol import identity
 from node_agent.protocol.errors import USAGE
@@ -48,10 +48,13 @@ class _Steps:
         self._request = request
         self._context = context
 
-    def admit(self, _job: Job) -> launch.AdmittedJob:
+    def admit(self, job: Job) -> launch.AdmittedJob:
         options, context = self._request.options, self._context
         workdir = context.path(options.workdir)
         oneoff.require_directory(workdir)
+        if options.code:
+            launch_id = queue_link.batch_id_in(self._request.operation_id) or job.id
+            workdir = f"{run_directories.of_launch(workdir, launch_id)}/{job.session}"
         if self._gate:
             self._gate()
         allocation = gpus.allocate(options.gpus, options.env, context.settings)
@@ -68,3 +71,5 @@ class _Steps:
 
     def prepare(self, job: Job) -> None:
         requests.save(job, self._request)
+        if snapshot_id := self._request.options.code:
+            run_directories.fill(job, snapshot_id)

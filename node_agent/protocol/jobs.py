@@ -188,6 +188,15 @@ class LaunchOptions(QueueOptions, kw_only=True):
     """The options of a launch. To add one, declare it here and in `Node.launch`'s signature."""
 
     workdir: Annotated[str, Option("--workdir DIR", "The directory in which the job runs.")] = "~"
+    # The controller sends the snapshot first, and then puts its id here.
+    code: Annotated[
+        str | None,
+        Option(
+            "--code DIR",
+            "Run in a copy of this local directory as it is now, under WORKDIR/orca-runs.",
+            pm_only=True,
+        ),
+    ] = None
     # None claims no GPU and leaves all of them visible.
     gpus: Annotated[
         int | None,
