@@ -19,7 +19,7 @@ def of_name(name: str, listed: list[JobStatus], describer: Describer) -> list[Jo
     """Return the queue's own row for a name, if it has one, or else add to that of its job."""
     found = progress.find(name)
     if found is None:
-        return []
+        return list(_unreadable(store.ids_named(name), describer))
     job = found.job() if isinstance(found, Entry) else None
     for status in listed:
         if job and isinstance(found, Entry) and status.job_id == job.id:
@@ -84,6 +84,14 @@ def is_in_a_summary(job: Job, status: JobStatus) -> bool:
     return kinds.named(job.record.kind).is_summarised and not (
         status.leftovers or status.state == "unknown"
     )
+
+
+def _unreadable(batch_ids: list[str], describer: Describer) -> Iterator[JobStatus]:
+    for batch_id in batch_ids:
+        try:
+            store.read(batch_id)
+        except OrcaError as error:
+            yield describer.unreadable(batch_id, error)
 
 
 def _shown_as(batch: Batch) -> Entry | Batch | None:

@@ -81,4 +81,5 @@ def not_found(name: str, settings: NodeSettings | None = None) -> OrcaError:
             f"{name} never started{where}: {launch.note}",
             f"Start it again, or clear it with: orca-ctl status {name} --dismiss",
         )
-    return NO_SUCH_SESSION(f"no job is named {name}{where}", "List them with: orca-ctl status")
+    hint = "List them with: orca-ctl status"
+    return NO_SUCH_SESSION(f"no job is named {name}{where}", hint, session=name)

@@ -17,6 +17,8 @@ from node_agent.queue import batches, entries, kinds, progress, store
 from node_agent.queue.batches import Batch
 from node_agent.system.store import durable
 
+_LOOK_AHEAD = 20
+
 # `failing` is a sweep with a failed point and others still to run.
 Progress = Literal["succeeded", "failed", "stopped", "under_way", "failing", "gone"]
 
@@ -68,19 +70,20 @@ def refuse_cycle(session: str, own_names: set[str], comes_after: list[str]) -> N
 
 
 def drop_met(batch: Batch) -> Wait | None:
-    """Drop from `batch`, in memory, the leading dependencies that are met. Return the next."""
+    """Drop from `batch`, in memory, the dependencies that are met. Return what it still waits for.
+
+    It looks past the first few that are not met, so that a failure among them is reported early.
+    """
+    waits: list[Wait] = []
     for pending, needs_success in ((batch.after, True), (batch.after_any, False)):
-        while pending:
-            if wait := _wait_for(pending[0], needs_success):
-                return wait if wait.is_held else _held_by_a_later_one(batch) or wait
-            del pending[0]
-    return None
-
-
-def _held_by_a_later_one(batch: Batch) -> Wait | None:
-    """Look a little further, so that a failure is reported while an earlier name still runs."""
-    waits = (_wait_for(name, needs_success=True) for name in batch.after[1:20])
-    return next((wait for wait in waits if wait and wait.is_held), None)
+        for name in list(pending):
+            if len(waits) >= _LOOK_AHEAD:
+                break
+            if wait := _wait_for(name, needs_success):
+                waits.append(wait)
+            else:
+                pending.remove(name)
+    return max(waits, key=lambda wait: wait.is_held, default=None)
 
 
 def _wait_for(name: str, needs_success: bool) -> Wait | None:
