@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from controller import config
 from controller.client.base import Client
 from node_agent.protocol.delivery import VERIFY_SECONDS, Cleanup
-from node_agent.protocol.provision import GetSetting, SetSetting, Setting
+from node_agent.protocol.provision import SetSetting, Setting
 
 if TYPE_CHECKING:
     from controller.nodes.provision import Provisioned
@@ -88,14 +88,9 @@ class DeliveryClient(Client):
 
     def get_config(self, key: str = "") -> Setting:
         """Return the value in effect of one of this node's settings, or with no `key` of all."""
-        from controller.nodes import settings
+        from controller.workers import effective_settings
 
-        if settings.is_kept_on_node(key):
-            return self._call(GetSetting(key))
-        setting = settings.read(key, self.name)
-        if not key:
-            setting.value |= self._call(GetSetting()).value
-        return setting
+        return effective_settings.of_node(self._connection, key)
 
     def set_config(self, key: str, value: str) -> Setting:
         """Change a setting in whichever machine's file holds it. `value` is as typed."""

@@ -38,16 +38,20 @@ def only_node(problem: str = "say which node") -> str:
     raise USAGE(problem, f"Pass -n NODE or set ORCA_NODE: {choices}, or any ssh alias.")
 
 
-def entry(name: str, warn: Callable[[str], None] | None = None) -> NodeEntry:
-    """Return a node's settings. One that is not configured is `local` or an ssh alias.
-
-    It then has the defaults. `warn` is told of keys that are not known.
-    """
+def check_name(name: str) -> None:
     if not NODE_NAME.fullmatch(name):
         raise USAGE(
             f"{name!r} cannot be a node's name",
             "Use `local`, a configured name or an ssh alias: letters, digits and _ . @ + -",
         )
+
+
+def entry(name: str, warn: Callable[[str], None] | None = None) -> NodeEntry:
+    """Return a node's settings. One that is not configured is `local` or an ssh alias.
+
+    It then has the defaults. `warn` is told of keys that are not known.
+    """
+    check_name(name)
     path = paths.config_file()
     document = user_json.read_document(path) or {}
     found = user_json.convert(document, PmConfig, path).remote_nodes.get(name)

@@ -5,10 +5,13 @@ from typing import Any
 from msgspec import field
 
 from controller import config, repository
+from controller.repository import project_file
 from node_agent.protocol.config import Defaults, NodeConfig, NodeEntry, Project
+from node_agent.protocol.errors import USAGE
 from node_agent.protocol.provision import Setting
 from node_agent.system.config import config_keys, user_json
 from node_agent.system.config.config_keys import Key
+from node_agent.system.config.policy import backend_named
 from node_agent.system.store import paths
 
 
@@ -38,6 +41,10 @@ def read(name: str, node: str | None) -> Setting:
 def write(name: str, typed: str, node: str | None) -> Setting:
     key = _find(name, node)
     value = config_keys.parse(key, typed, _WholeFile)
+    if key.path == ("defaults", "backend") and value is not None:
+        value = backend_named(value)
+    if key.path == ("defaults", "node") and value is not None:
+        config.check_name(value)
     values: dict[config_keys.Path, Any] = {}
     if key.path[0] == "remote_nodes" and key.path[1] not in _written_nodes():
         # `local` is enabled until it has an entry, and one limit must not switch it off.
@@ -55,6 +62,11 @@ def _find(name: str, node: str | None) -> Key:
     first = name.partition(".")[0]
     if first in _WholeFile.__struct_fields__ or (not name and node is None):
         return config_keys.find(name, _WholeFile)
+    if name in ("verify", "copy", "allow"):
+        raise USAGE(
+            f"{name} is set in the repository's {project_file.NAME}, for every node",
+            f'Add a line there, such as: {name} = ["…"]',
+        )
     if name and first not in (*NodeEntry.__struct_fields__, *Project.__struct_fields__):
         raise config_keys.unknown(name, _WholeFile)
     node = node or config.only_node()

@@ -1,19 +1,39 @@
 """Reading and changing the node's own config."""
 
+import sys
+from typing import Any
+
 from node_agent.jobs import queue_link
 from node_agent.protocol.config import NodeConfig
-from node_agent.protocol.provision import GetSetting, SetSetting, Setting
+from node_agent.protocol.provision import GetFallbacks, GetSetting, SetSetting, Setting
 from node_agent.system import config
 from node_agent.system.config import config_keys
 from node_agent.system.context import Context
+from node_agent.system.process import programs, resources
+from node_agent.workers.admission import capacity, memory
 
 
 def get(request: GetSetting, context: Context) -> Setting:
     key = config_keys.find(request.key, NodeConfig)
-    value = config_keys.lookup(key, config.node_config(context.settings))
+    in_effect = config.node_config(context.settings)
+    limits = in_effect.concurrency
+    if limits.max_jobs is None:
+        limits.max_jobs = resources.cores()
+    limits.worker_memory_bytes = memory.usual_budget(
+        request.memory_budget, limits.worker_memory_bytes
+    )
+    value = config_keys.lookup(key, in_effect)
     return Setting(
         key.name, value, config.node_config_file(context.settings), context.settings.name
     )
+
+
+def fallbacks(request: GetFallbacks, context: Context) -> dict[str, Any]:
+    return {
+        "load_threshold": capacity.usual_load_threshold(),
+        "python": sys.executable,
+        "tmux": programs.find("tmux"),
+    }
 
 
 def put(request: SetSetting, context: Context) -> Setting:

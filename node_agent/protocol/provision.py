@@ -80,6 +80,14 @@ class GetSetting(Request[Setting], tag="config.get"):
     read_only = True
 
     key: str = ""
+    # The PM's value of the variable that overrides `concurrency.worker_memory_bytes`.
+    memory_budget: str | None = None
+
+
+class GetFallbacks(Request[dict[str, Any]], tag="config.fallbacks"):
+    """Get what the node uses for those keys of its entry whose defaults depend on the machine."""
+
+    read_only = True
 
 
 class SetSetting(Request[Setting], tag="config.put"):

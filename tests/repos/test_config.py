@@ -57,6 +57,33 @@ def test_a_repositorys_settings_are_its_own(sandbox, pm, project):
     assert "repository" in pm.ctl("config", "get", "-n", "local", "setup_command", code=64).stderr
 
 
+def test_set_takes_several_nodes_and_get_shows_what_a_spawn_would_use(pm, local, node, project):
+    pm.write(project / ".orca-fleet.toml", 'backend = "codex"\nsetup = "make"\nverify = ["t"]')
+    both = ("-n", "local,gpu1")
+    pm.ctl("config", "set", "-n", "local,not a name", "max_workers", "9", code=64)
+    assert value(pm, "-n", "local", "max_workers") != 9
+    pm.ctl("config", "set", *both, "max_workers", "7")
+    pm.ctl("config", "set", *both, "concurrency.max_per_provider", "5")
+    pm.ctl("config", "set", *both, "load_threshold", "null")
+    pm.ctl("config", "set", "-n", "gpu1", "setup_command", "make gpu", cwd=project)
+    pm.ctl("config", "set", "defaults.trust_worktree", "true")
+    pm.ctl("config", "set", "-n", "gpu1", "trust_worktree", "false", cwd=project)
+
+    near, far = (
+        each["value"] for each in pm.ctl_json("config", "get", *both, cwd=project)["nodes"]
+    )
+
+    for shown in (near, far):
+        assert (shown["max_workers"], shown["concurrency"]["max_per_provider"]) == (7, 5)
+        assert (shown["backend"], shown["verify"], shown["base_branch"]) == ("codex", ["t"], "main")
+        assert shown["load_threshold"] >= 6 and shown["concurrency"]["max_jobs"] >= 1
+    assert (near["setup_command"], near["trust_worktree"]) == ("make", True)
+    assert (far["setup_command"], far["trust_worktree"]) == ("make gpu", False)
+    setup = pm.ctl_json("config", "get", "-n", "local", "setup_command", cwd=project)
+    assert (setup["value"], setup["file"]) == ("make", f"{project}/.orca-fleet.toml")
+    assert value(pm, "defaults.backend", cwd=project) == "codex"
+
+
 def test_set_mends_a_bad_value_and_null_restores_the_default(pm):
     pm.configure("gpu1", max_workers="many")
     assert "gpu1.max_workers" in pm.ctl("config", "get", code=64).stderr

@@ -18,12 +18,16 @@ from node_agent.workers.listing import Worker
 _USUAL_LOAD = 6.0
 
 
+def usual_load_threshold() -> float:
+    return max(_USUAL_LOAD, resources.cores())
+
+
 def measure(report: ProbeReport, limits: Thresholds, path: str, workers: Sequence[Worker]) -> None:
     """Fill in the machine's readings, and add a gap to `report` for each one past its limit."""
     report.cpu_count = resources.cores()
     most_load = limits.load_threshold
     if most_load is None:
-        most_load = max(_USUAL_LOAD, report.cpu_count)
+        most_load = usual_load_threshold()
     report.limits = replace(limits, load_threshold=most_load)
     total, available = resources.memory()
     load = report.load_15m = round(resources.load()[2], 2)

@@ -20,13 +20,17 @@ def budget(request: Spawn, configured: int) -> int:
 
     It comes from `--remote-env`, the node's environment, the PM's, or else the node's config.
     """
-    given = (
-        request.options.remote_env.get(MEMORY_BUDGET_VARIABLE)
-        or os.environ.get(MEMORY_BUDGET_VARIABLE)
-        or request.memory_budget
-    )
-    if not given:
-        return configured
+    given = request.options.remote_env.get(MEMORY_BUDGET_VARIABLE)
+    return _as_bytes(given) if given else usual_budget(request.memory_budget, configured)
+
+
+def usual_budget(from_pm: str | None, configured: int) -> int:
+    """Return the budget of a worker whose `--remote-env` sets none."""
+    given = os.environ.get(MEMORY_BUDGET_VARIABLE) or from_pm
+    return _as_bytes(given) if given else configured
+
+
+def _as_bytes(given: str) -> int:
     if not given.strip().isdecimal() or len(given) > 20:
         raise USAGE(
             f"{MEMORY_BUDGET_VARIABLE} is {given[:40]!r}", "Give a number of bytes, or 0 for none."
