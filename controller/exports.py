@@ -7,6 +7,7 @@ from controller.fleet.locate import Location
 from controller.fleet.placement import Placed
 from controller.fleet.results import Results
 from controller.fleet.survey import FleetStatus, NodeView
+from controller.link.forwarding import Forward
 from controller.nodes.provision import Provisioned
 from controller.workers.collect import Collected
 from node_agent.protocol.agents import Sent
@@ -41,6 +42,7 @@ __all__ = [
     "Finding",
     "Fleet",
     "FleetStatus",
+    "Forward",
     "Gpu",
     "GrepResult",
     "History",

@@ -37,6 +37,7 @@ COMMANDS = {
         "diff": ("diff", "Show what a worker has changed."),
         "usage": ("usage", "Show workers' tokens, cost and quota."),
         "attach": ("attach", "Open a job's terminal."),
+        "forward": ("forward", "Open a job's port on this machine."),
     },
     "Finish work": {
         "stop": ("jobs", "End a job and all of its processes."),

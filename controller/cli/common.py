@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from controller.fleet.fleet import Fleet
 
 C = TypeVar("C", bound=Client)
+F = TypeVar("F", bound=Callable[..., Any])
 
 COMPLETION_VARIABLE = "_ORCA_CTL_COMPLETE"
 
@@ -132,6 +133,17 @@ class Command(click.Command):
             with formatter.section("Examples"):
                 for line in "\n".join(self.examples).splitlines():
                     formatter.write(f"  {line}\n")
+
+
+def in_session_option(function: F) -> F:
+    """Add `--in SESSION` to a command, as its argument `in_session`."""
+    return click.option(
+        "--in",
+        "in_session",
+        metavar="SESSION",
+        shell_complete=_completer("sessions"),
+        help="Start at this worker's worktree, or this job's directory, on its node.",
+    )(function)
 
 
 def _session_option() -> click.Option:

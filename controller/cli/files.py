@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from controller.cli import output
-from controller.cli.common import Cli, command
+from controller.cli.common import Cli, command, in_session_option
 from controller.client.files import FileClient
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.files import (
@@ -49,18 +49,19 @@ _cursor = click.option(
     help="The most bytes to print at once.",
 )
 @click.option("--all", "to_the_end", is_flag=True, help="Print the whole file, not one page.")
+@in_session_option
 def read(cli: Cli, path: str, to_the_end: bool, **page_wanted: Any) -> None:
     """Print a text file's bytes as they are, a page at a time."""
     if to_the_end and (cli.json or page_wanted["end_line"]):
         raise USAGE("--all cannot be combined with --json or --end-line")
-    node = cli.open(FileClient)
+    node = cli.open(FileClient, page_wanted["in_session"])
     page = node.read(path, **page_wanted)
     if cli.json:
         output.json(page)
         return
     output.raw(_bytes_of(page))
     while to_the_end and page.truncated:
-        page = node.read(path, offset_bytes=page.next_offset_bytes, max_bytes=MAX_READ_BYTES)
+        page = node.read(page.path, offset_bytes=page.next_offset_bytes, max_bytes=MAX_READ_BYTES)
         output.raw(_bytes_of(page))
     if page.truncated:
         or_all = "" if page_wanted["end_line"] else ", or use --all"
@@ -81,9 +82,10 @@ def _bytes_of(page: ReadResult) -> bytes:
 @_glob
 @_hidden
 @_cursor
+@in_session_option
 def ls(cli: Cli, path: str, **options: Any) -> None:
     """List a directory, in name order. Times are UTC."""
-    listing = cli.open(FileClient).ls(path, **options)
+    listing = cli.open(FileClient, options["in_session"]).ls(path, **options)
     width = max((len(f"{entry.size_bytes:,}") for entry in listing.entries), default=0)
     cli.show(listing, "\n".join(_entry_line(entry, width) for entry in listing.entries))
     _say_what_is_missing(cli, listing)
@@ -100,11 +102,12 @@ def _entry_line(entry: ListEntry, width: int) -> str:
 @command(
     examples=[
         "orca-ctl grep -n gpu1 'def train' proj -g '*.py' -C 2",
+        "orca-ctl grep --in fix TODO",
         "orca-ctl grep -n gpu1 -F -- '--lr' runs/sweep.log.gz",
     ]
 )
 @click.argument("pattern")
-@click.argument("path")
+@click.argument("path", required=False)
 @click.option("--fixed-string", "-F", is_flag=True, help="PATTERN is plain text.")
 @click.option("--ignore-case", "-i", is_flag=True, help="Match upper and lower case alike.")
 @click.option(
@@ -126,13 +129,17 @@ def _entry_line(entry: ListEntry, width: int) -> str:
 @_glob
 @_hidden
 @_cursor
-def grep(cli: Cli, pattern: str, path: str, **options: Any) -> int:
+@in_session_option
+def grep(cli: Cli, pattern: str, path: str | None, **options: Any) -> int:
     """Search a file or a tree for a Python regular expression.
 
     Version control and dependency directories are skipped, and .gz files are read. Finding
     nothing is not a failure. Running out of time exits 124, after printing what was found.
     """
-    result = cli.open(FileClient).grep(pattern, path, **options)
+    if path is None and options["in_session"] is None:
+        raise USAGE("Missing argument 'PATH'.", "Name a file or a directory, or use --in SESSION.")
+    node = cli.open(FileClient, options["in_session"])
+    result = node.grep(pattern, "." if path is None else path, **options)
     cli.show(result, "\n".join(_match_lines(result.matches, bool(options["context_lines"]))))
     if not cli.json and result.timed_out:
         output.note(f"timed out after {options['timeout_seconds']:g} s")

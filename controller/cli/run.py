@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from controller.cli import output
-from controller.cli.common import Cli, command
+from controller.cli.common import Cli, command, in_session_option
 from controller.cli.words import as_command
 from controller.client.jobs import JobClient
 from node_agent.protocol.jobs import Ran
@@ -17,6 +17,7 @@ _LONGEST_LINE_BYTES = 1 << 16
     examples=[
         "orca-ctl run -n gpu1 -- nvidia-smi",
         "orca-ctl run -n gpu1 --workdir ~/model --timeout 300 -- 'pytest -x | tail'",
+        "orca-ctl run --in fix -- npm test",
         "orca-ctl run -n gpu1,gpu2,gpu3 -- df -h /scratch",
     ]
 )
@@ -28,7 +29,10 @@ _LONGEST_LINE_BYTES = 1 << 16
     metavar="SECONDS",
     help="End it after SECONDS, and exit 124.",
 )
-def run(cli: Cli, words: tuple[str, ...], workdir: str, timeout: float | None) -> int:
+@in_session_option
+def run(
+    cli: Cli, words: tuple[str, ...], workdir: str, timeout: float | None, in_session: str | None
+) -> int:
     """Run a short command, show its output and exit with its code.
 
     It and all that it started end on Ctrl-C or a dropped link. For long work, use `launch`.
@@ -39,10 +43,11 @@ def run(cli: Cli, words: tuple[str, ...], workdir: str, timeout: float | None) -
         "command": as_command(words),
         "workdir": workdir,
         "timeout_seconds": timeout,
+        "in_session": in_session,
     }
     if "," in (cli.node or ""):
         return _run_on_several(cli, options)
-    ran = cli.open(JobClient).run(on_output=None if cli.json else _print, **options)
+    ran = cli.open(JobClient, in_session).run(on_output=None if cli.json else _print, **options)
     cli.show(ran, "")
     return _conclude(ran, timeout, "")
 

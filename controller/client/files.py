@@ -1,6 +1,7 @@
 """A node's files, and its jobs' logs.
 
-A remote path may be absolute, relative to the node's home, or start with `~`.
+A remote path may be absolute, relative to the node's home, or start with `~`. With `in_session`,
+a relative path or a bare `~` starts at that worker's worktree, or at that job's directory.
 """
 
 from __future__ import annotations
@@ -37,12 +38,13 @@ class FileClient(Client):
         end_line: int | None = None,
         offset_bytes: int | None = None,
         max_bytes: int = DEFAULT_READ_BYTES,
+        in_session: str | None = None,
     ) -> ReadResult:
         """Read a page of a text file. For the next, pass `next_offset_bytes` as `offset_bytes`.
 
         The file's hash is remembered, and `patch` refuses the file if it has changed since.
         """
-        page = self._call(Read(path, start_line, end_line, offset_bytes, max_bytes))
+        page = self._call(Read(path, start_line, end_line, offset_bytes, max_bytes, in_session))
         self._known_hashes.remember(page.path, page.sha256)
         return page
 
@@ -55,9 +57,10 @@ class FileClient(Client):
         glob: str | None = None,
         include_hidden: bool = False,
         cursor: str | None = None,
+        in_session: str | None = None,
     ) -> Listing:
         """List a directory in name order. For more, pass `next_cursor` as `cursor`."""
-        return self._call(Ls(path, depth, max_entries, glob, include_hidden, cursor))
+        return self._call(Ls(path, depth, max_entries, glob, include_hidden, cursor, in_session))
 
     def grep(
         self,
@@ -72,6 +75,7 @@ class FileClient(Client):
         max_matches: int = 100,
         timeout_seconds: float = 30,
         cursor: str | None = None,
+        in_session: str | None = None,
     ) -> GrepResult:
         """Search for a Python regular expression. For more, pass `next_cursor` as `cursor`.
 
@@ -89,6 +93,7 @@ class FileClient(Client):
                 max_matches=max_matches,
                 timeout_seconds=timeout_seconds,
                 cursor=cursor,
+                in_session=in_session,
             )
         )
 

@@ -132,11 +132,13 @@ class JobClient(Client):
         timeout_seconds: float | None = None,
         max_output_chars: int = 100_000,
         on_output: Callable[[str, bytes], None] | None = None,
+        in_session: str | None = None,
     ) -> Ran:
         """Run a command to its end. It dies with the connection, and is never retried.
 
         `on_output` is given "stdout" or "stderr" and the bytes as they come; without it, the reply
-        has the head and tail of each.
+        has the head and tail of each. With `in_session`, it runs in that worker's worktree or that
+        job's directory, with its `$ORCA_PORT`, and a relative `workdir` starts there.
         """
 
         def pass_on(frame: Data | Event) -> None:
@@ -149,6 +151,7 @@ class JobClient(Client):
             timeout_seconds=timeout_seconds,
             max_output_chars=max_output_chars,
             stream=on_output is not None,
+            in_session=in_session,
         )
         try:
             return self._call(request, pass_on)

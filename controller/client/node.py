@@ -4,6 +4,7 @@ from controller.client.agents import AgentClient
 from controller.client.delivery import DeliveryClient
 from controller.client.doctor import DoctorClient
 from controller.client.files import FileClient
+from controller.client.forwarding import ForwardClient
 from controller.client.jobs import JobClient
 from controller.client.landing import LandingClient
 from controller.client.patches import PatchClient
@@ -18,6 +19,7 @@ class Node(
     DeliveryClient,
     DoctorClient,
     FileClient,
+    ForwardClient,
     JobClient,
     PatchClient,
     ReviewClient,

@@ -14,14 +14,22 @@ from mcp.server.stdio import stdio_server
 from controller import __version__
 from controller.client.pool import Pool, PooledOpener
 from controller.link.connection import Cancelled
-from controller.mcp import file_tools, hints, hosts, job_tools, review_tools, worker_tools
+from controller.mcp import (
+    file_tools,
+    forward_tools,
+    hints,
+    hosts,
+    job_tools,
+    review_tools,
+    worker_tools,
+)
 from controller.mcp.tool import Effect, Tool
 from node_agent.protocol.errors import USAGE
 from node_agent.system import failures
 
 TOOLS = {
     found.name: found
-    for module in (job_tools, worker_tools, review_tools, file_tools)
+    for module in (job_tools, worker_tools, review_tools, file_tools, forward_tools)
     for found in vars(module).values()
     if isinstance(found, Tool)
 }

@@ -7,11 +7,20 @@ from node_agent.system.context import Context
 
 def run(request: Run, context: Context) -> Ran:
     check_command(request.command)
+    workdir, variables = context.path(request.workdir), None
+    if request.in_session is not None:
+        from node_agent.handlers import workplaces
+        from node_agent.jobs import ports
+
+        place = workplaces.of(request.in_session, context)
+        workdir = workplaces.path_in(place, request.workdir, context)
+        variables = {ports.VARIABLE: str(place.port)} if place.port else None
     return oneoff.run(
         request.command,
-        context.path(request.workdir),
+        workdir,
         context,
         timeout=request.timeout_seconds,
         max_output_chars=request.max_output_chars,
         stream=request.stream,
+        variables=variables,
     )

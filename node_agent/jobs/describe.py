@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from node_agent.jobs import records, restore, state
+from node_agent.jobs import ports, records, restore, state
 from node_agent.jobs.compat import exports
 from node_agent.jobs.log import progress, reading
 from node_agent.jobs.registry import Job
@@ -41,6 +41,7 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
         status.workdir = record.workdir
         status.log_path = record.log_path
         status.gpus = record.gpus
+        status.port = ports.of(job)
         if code := job.try_read(records.CODE, records.CodeRecord):
             status.code = CodeInfo(code.snapshot_id, code.commit, code.has_changes)
         if not record.operation_id:

@@ -12,7 +12,7 @@ from typing import Protocol
 
 import msgspec
 
-from node_agent.jobs import handshake, records, registry, retention, runners, state, undo
+from node_agent.jobs import handshake, ports, records, registry, retention, runners, state, undo
 from node_agent.jobs.registry import Job
 from node_agent.jobs.runners.base import Runner
 from node_agent.protocol.errors import OrcaError
@@ -86,6 +86,7 @@ def launch(
                     launching.enter_context(locks.locked(job.path(records.LAUNCH_LOCK), 10))
                     with undo.on_failure(job, undo_steps):
                         admitted = steps.admit(job)
+                        ports.assign(job, admitted.env)
                         _reserve(job, admitted, operation_id, fingerprint, program)
             if earlier is None:
                 with undo.on_failure(job, undo_steps):
@@ -164,7 +165,7 @@ def _start(job: Job, admitted: AdmittedJob, settings: NodeSettings, runner: Runn
     spec = records.Spec(
         seed=login.seed(),
         command=admitted.command,
-        env=admitted.env,
+        env=ports.variables(job) | admitted.env,
         shell_init=settings.shell_init,
         umask=login.own_umask(),
         append_log=admitted.append_log,

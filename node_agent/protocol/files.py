@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from node_agent.protocol.errors import Code, Exit
 from node_agent.protocol.frames import Request
+from node_agent.protocol.workplaces import InSession
 
 BINARY_FILE = Code("BINARY_FILE", Exit.REFUSED, "The file is not UTF-8 or ASCII-like text.")
 
@@ -50,6 +51,7 @@ class Read(Request[ReadResult], tag="files.read"):
     end_line: Annotated[int, Meta(ge=0)] | None = None
     offset_bytes: Annotated[int, Meta(ge=0, le=1 << 62)] | None = None
     max_bytes: Annotated[int, Meta(ge=1, le=MAX_READ_BYTES)] = DEFAULT_READ_BYTES
+    in_session: InSession = None
 
 
 class Skipped(Struct):
@@ -88,6 +90,7 @@ class Ls(Request[Listing], tag="files.ls"):
     glob: _Glob | None = None
     include_hidden: bool = False
     cursor: str | None = None
+    in_session: InSession = None
 
 
 class Match(Struct):
@@ -131,6 +134,7 @@ class Grep(Request[GrepResult], tag="files.grep"):
     max_matches: Annotated[int, Meta(ge=1, le=2000)] = 100
     timeout_seconds: Annotated[float, Meta(gt=0, le=300)] = 30
     cursor: str | None = None
+    in_session: InSession = None
 
     def deadline_seconds(self) -> float:
         return self.timeout_seconds + 30

@@ -11,6 +11,7 @@ from node_agent.protocol.frames import Request
 from node_agent.protocol.names import is_job_id
 from node_agent.protocol.options import Option, check_declared_limits
 from node_agent.protocol.queue import QueueInfo, QueueOptions, SweepCounts, check_queue_options
+from node_agent.protocol.workplaces import InSession
 
 MAX_COMMAND_BYTES = 1 << 20
 DEFAULT_GRACE_SECONDS = 10.0
@@ -165,6 +166,8 @@ class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     command: str | None = None
     workdir: str | None = None
     code: CodeInfo | None = None
+    # Its `$ORCA_PORT`.
+    port: int | None = None
     log_path: str | None = None
     latest_line: str | None = None
     percent: float | None = None
@@ -290,6 +293,7 @@ class Run(Request[Ran], tag="run.run", kw_only=True):
     max_output_chars: Annotated[int, Meta(ge=2, le=4_000_000)] = 100_000
     # Send the output as Data frames named stdout and stderr.
     stream: bool = False
+    in_session: InSession = None
 
     def deadline_seconds(self) -> float:
         return (self.timeout_seconds or float("inf")) + 120

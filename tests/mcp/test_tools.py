@@ -23,7 +23,7 @@ INHERITED = {
     "orca_rollback": {"patch_id": ..., "force": False},
 }
 OURS = ["nodes", "spawn", "wait", "send", "logs", "push", "pull", "collect", "land", "cleanup"]
-OURS += ["diff", "transcript", "usage", "answer"]
+OURS += ["diff", "transcript", "usage", "answer", "forward"]
 
 
 def update(path, old, new):

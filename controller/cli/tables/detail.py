@@ -45,6 +45,7 @@ def _add_job(page: Page, job: JobStatus) -> None:
         ("GPUs", "\n".join(job.gpus), PLAIN),
         ("worktree" if is_worker else "workdir", job.workdir, PLAIN),
         ("code", str(job.code) if job.code else None, PLAIN),
+        ("port", f"{job.port} ($ORCA_PORT)" if job.port else None, PLAIN),
         ("log", job.log_path, PLAIN),
         ("started", job.started_at, PLAIN),
         ("finished", job.finished_at and f"{job.finished_at}{_exit_code(job)}", PLAIN),

@@ -1,5 +1,6 @@
 """A spawn's third step: making the worktree, and the files from which the agent is started."""
 
+from node_agent.jobs import ports
 from node_agent.jobs.registry import Job
 from node_agent.protocol.dispatch import Spawn
 from node_agent.system.context import Context
@@ -23,7 +24,7 @@ def prepare(
     """Make all that the job's supervisor needs. `previous` is the job that a resume follows."""
     request, worktree = authorised.request, admitted.worktree
     if previous is None:
-        warnings = _make_worktree(worktree, request, source, context)
+        warnings = _make_worktree(job, worktree, request, source, context)
         record.write_warnings(job, authorised.warnings + warnings)
     worktrees.check_isolation(worktree, at_base=previous is None)
     worktree_setup.write_metadata(admitted, request.options)
@@ -41,10 +42,10 @@ def prepare(
 
 
 def _make_worktree(
-    worktree: worktrees.Worktree, request: Spawn, source: Source, context: Context
+    job: Job, worktree: worktrees.Worktree, request: Spawn, source: Source, context: Context
 ) -> list[str]:
     """Check the base out, with the setup command before what may depend on it. Return warnings."""
-    variables = request.options.remote_env
+    variables = ports.variables(job) | request.options.remote_env
     source.login_git.job_id = worktree.job_id
     worktrees.create(worktree)
     population = Population(source.clone, worktree.path, source.login_git, request.pm_checkout)
