@@ -3,12 +3,13 @@
 import time
 from collections.abc import Iterable
 
-from node_agent.jobs import builds, records, registry, retention
+from node_agent.jobs import builds, records, registry, retention, snapshots
 from node_agent.jobs.registry import Job
 from node_agent.patch.retention import prune_backups
 from node_agent.protocol.delivery import KEPT_DAYS
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.gc import DEFAULT_DAYS, MAX_LISTED, Collected, Garbage, Gc, Kind, Skipped
+from node_agent.queue import launches, store
 from node_agent.queue import retention as queue_retention
 from node_agent.system.context import Context
 from node_agent.system.store.removing import skipping_failure
@@ -36,6 +37,9 @@ def gc(request: Gc, context: Context) -> Collected:
             removed("job", _clear(job, dry_run))
     with skipping_failure("the queue", on_skip):
         removed("entry", queue_retention.prune(time.time() - job_days * 86400, dry_run, on_skip))
+    with skipping_failure("snapshots", on_skip):
+        before = time.time() - job_days * 86400
+        removed("snapshot", snapshots.prune(before, _snapshots_in_use(), dry_run=dry_run))
     with skipping_failure("builds", on_skip):
         removed("build", builds.prune(dry_run=dry_run, on_skip=on_skip))
     with skipping_failure("backups", on_skip):
@@ -45,6 +49,13 @@ def gc(request: Gc, context: Context) -> Collected:
     removed("rescued", cleanups.remove_expired(request.execute, on_skip, kept_days))
     node = context.settings.name
     return Collected(node, request.execute, len(items), items[:MAX_LISTED], skipped[:MAX_LISTED])
+
+
+def _snapshots_in_use() -> set[str | None]:
+    """Return the snapshots of the entries and the jobs that have not ended."""
+    started = (job.read(records.CODE, records.CodeRecord) for job in registry.unfinished())
+    templates = map(store.read_template, store.open_ids())
+    return {*(code.snapshot_id for code in started if code), *map(launches.snapshot_of, templates)}
 
 
 def _clear(job: Job, dry_run: bool) -> list[str]:

@@ -9,7 +9,7 @@ from node_agent.protocol.frames import Request
 DEFAULT_DAYS = 30
 MAX_LISTED = 1000
 
-Kind = Literal["job", "entry", "build", "backup", "receipt", "rescued", "ref"]
+Kind = Literal["job", "entry", "build", "backup", "receipt", "rescued", "ref", "snapshot"]
 
 
 class Garbage(Struct):

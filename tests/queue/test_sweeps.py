@@ -87,3 +87,23 @@ def test_points_are_compared_by_their_last_number(queue, local):
     reply = compared(found, limit=1)
     assert ([score["session"] for score in reply["scores"]], reply["left_out"]) == (["sw-3"], 2)
     queue.client.stop("sw-late")
+
+
+def test_code_is_stored_once_and_gc_leaves_the_results(queue, local, code):
+    store = queue.directory.with_name("code")
+    line = "until [ -e ~/go ]; do sleep 0.05; done; cat lib/late.txt > out"
+    first = queue.client.launch("one", line, code=code).job
+    assert queue.client.launch("one", line, code=code).repeated
+    make(code, {"lib/late.txt": "second\n"})
+    queue.add("two", line, code=code, after="one")
+    assert len(contents(store / "contents")) == 4  # Three files, and one of them twice.
+
+    local.ctl("gc", "-n", "local", "--execute", "--older-than", "0")
+    local.write("go", "")
+    queue.wait("one", "two")
+
+    second = queue.status("two")
+    local.ctl("gc", "-n", "local", "--execute", "--older-than", "0")
+    assert contents(store / "contents") == {}
+    assert contents(Path(first.workdir)) == {"out": "edited\n"}
+    assert contents(Path(second.workdir)) == {"out": "second\n"}
