@@ -28,6 +28,8 @@ def of_launch(workdir: str, launch_id: str) -> str:
 def fill(job: Job, snapshot_id: str) -> None:
     """Copy the snapshot to the job's workdir. What an earlier attempt left there is kept."""
     snapshot, directory = snapshots.read(snapshot_id), job.record.workdir
+    record = records.CodeRecord(snapshot_id, snapshot.commit, bool(snapshot.diff))
+    durable.write_json(job.path(records.CODE), record, sync=False)
     durable.make_directories(directory, 0o777)
     parent = os.path.dirname(directory)
     if snapshot.commit and not os.path.exists(f"{parent}/{_COMMIT_FILE}"):
@@ -36,8 +38,17 @@ def fill(job: Job, snapshot_id: str) -> None:
     for file in snapshot.files:
         if not os.path.lexists(path := _path_of(file, directory)):
             _create(file, path)
-    record = records.CodeRecord(snapshot_id, snapshot.commit, bool(snapshot.diff))
-    durable.write_json(job.path(records.CODE), record, sync=False)
+
+
+def discard(job: Job) -> None:
+    """Take back `fill`, for a job that never started."""
+    remove_unchanged_code(job)
+    disk.remove_directory(job.record.workdir)
+    parent = os.path.dirname(job.record.workdir)
+    if os.path.basename(parent) == job.id:  # Otherwise other points and attempts share it.
+        for name in (_COMMIT_FILE, _DIFF_FILE):
+            durable.remove_file(f"{parent}/{name}")
+        disk.remove_directory(parent)
 
 
 def remove_unchanged_code(job: Job) -> None:

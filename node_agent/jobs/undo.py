@@ -53,6 +53,11 @@ def _undo(job: Job, undo_steps: Callable[[Job], None]) -> None:
             return
         _await_supervisor(job)
     undo_steps(job)
+    if job.has(records.CODE):
+        from node_agent.jobs import run_directories
+
+        with suppress(OSError, OrcaError):  # An earlier attempt's results keep the directory.
+            run_directories.discard(job)
     # The record goes first: a supervisor that comes late checks for it before it starts.
     for name in (records.JOB, records.SPEC):
         durable.remove_file(job.path(name))
