@@ -72,6 +72,7 @@ def _submitting_and_waiting(bench, rivals):
             bench.ratio(what, times["many"], time.perf_counter() - began)
             waiting[name] = rival.processes()
         _cost_of_waiting(bench, waiting)
+        assert not list(bench.pm.home.glob("many-done-*")), "the points did not wait"
         for session in times:
             bench.pm.ctl("stop", "-n", "local", session)
 
@@ -80,7 +81,7 @@ def _cost_of_waiting(bench, waiting):
     def busy_seconds():
         return {name: sum(sum(p.cpu_times()[:4]) for p in found) for name, found in waiting.items()}
 
-    time.sleep(1 if bench.quick else 10)
+    time.sleep(10)
     before, seconds = busy_seconds(), 2 if bench.quick else 60
     time.sleep(seconds)
     after = busy_seconds()
