@@ -71,6 +71,7 @@ def status(
     fleet = cli.fleet(cli.node_names())
     fleet.adopt_ledger(local_project)
     names = fleet.nodes()
+    fleet = cli.fleet(names or None)  # So that the nodes are not looked up again.
     if not names and not sessions:
         cli.show(FleetStatus([]).as_reply(), "There are no nodes yet.")
         cli.suggest("provision", "-n", "HOST")
