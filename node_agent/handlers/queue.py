@@ -1,6 +1,5 @@
 """Queued launches, stopping entries, and `retry`."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 from node_agent.handlers import queue_following
@@ -27,6 +26,8 @@ def retry(request: Retry, context: Context) -> Retried:
 
 def stop_together(jobs: list[Job], grace: float, signal_number: int) -> Swept:
     """Stop a sweep's jobs at once, so that they share one grace period."""
+    from concurrent.futures import ThreadPoolExecutor  # It loads `logging`, which is slow.
+
     with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
         results = pool.map(lambda job: stopping.stop(job, grace, signal_number), jobs)
         return reduce(Swept.followed_by, results, Swept())

@@ -8,6 +8,7 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import NOT_FOUND, USAGE, OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Machine, NodeStatus, Status
+from node_agent.queue import store as queue_store
 from node_agent.system.context import Context
 from node_agent.system.process import resources
 from node_agent.system.store import host
@@ -45,6 +46,7 @@ def _machine(request: Status, context: Context) -> Machine:
         disk_total_bytes=disk_total,
         disk_free_bytes=disk_free,
         gpus=[] if request.include_gpus else None,
+        queued=sum(batch.counts().queued for batch in queue_store.open_batches()),
     )
     if request.include_gpus and find_nvidia_smi():
         from node_agent.jobs import gpus

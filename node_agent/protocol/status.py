@@ -26,6 +26,8 @@ class Machine(Struct, kw_only=True):
     disk_free_bytes: int
     gpus: list[Gpu] | None = None
     gpus_error: str | None = None
+    # How many entries wait in its queue.
+    queued: int = 0
 
 
 class NodeStatus(Struct):

@@ -61,7 +61,9 @@ class _Launcher:
         self._session = session
         self._options = options
         self._gpus: int = options.get("gpus") or 0
-        self._is_queued = from_arguments(QueueOptions, options).is_queued()
+        queueing = from_arguments(QueueOptions, options)
+        self._is_queued = queueing.is_queued()
+        self._comes_after = [*queueing.after, *queueing.after_any]
         self._file_of_0_1 = f"{paths.pm_state_dir()}/placements/{session}.json"
 
     def on(self, node: str) -> Launched:
@@ -86,11 +88,21 @@ class _Launcher:
             if any(job.session == self._session and job.state in _UNDER_WAY for job in jobs):
                 return Placed(self.on(name), f"{name} has it already")
         machines = [answer.machine for answer in answers.values() if self._fits(answer.machine)]
+        if self._comes_after and len(machines) > 1:
+            machines = self._with_dependency(machines)
         machines.sort(key=self._sort_key)
         choices = [Choice(machine.node, self._describe(machine)) for machine in machines]
         return self._placer.start_on_first(
             choices, lambda choice: self.on(choice.node), _SAME_ANYWHERE
         )
+
+    def _with_dependency(self, machines: list[Machine]) -> list[Machine]:
+        """Keep the nodes that have what the job comes after. If none has, the first will say so."""
+        answers = self._placer.ask_all(
+            [machine.node for machine in machines],
+            lambda node: node.status(self._comes_after[0], job_limit=1, include_gpus=False),
+        )
+        return [m for m in machines if m.node in answers and answers[m.node].jobs] or machines
 
     def _repeat(self, node: str) -> Placed[Launched]:
         try:
@@ -125,13 +137,17 @@ class _Launcher:
         self._placer.pass_over(name, why)
         return False
 
-    def _sort_key(self, machine: Machine) -> tuple[float, float]:
+    def _sort_key(self, machine: Machine) -> tuple[float, ...]:
         load = round(machine.load[0] / machine.cores, 1)
-        return (-_free_gpus(machine), load) if self._gpus else (load, _free_gpus(machine))
+        backlog = machine.queued if self._is_queued else 0
+        if self._gpus:
+            return backlog / len(machine.gpus or [None]), -_free_gpus(machine), load
+        return backlog / machine.cores, load, _free_gpus(machine)
 
     def _describe(self, machine: Machine) -> str:
         gpus = f"{_free_gpus(machine)} of {len(machine.gpus or [])} GPUs free, " * bool(self._gpus)
-        return f"{gpus}load {machine.load[0]:.1f} on {machine.cores} cores"
+        backlog = f"{machine.queued:,} in its queue, " * self._is_queued
+        return f"{backlog}{gpus}load {machine.load[0]:.1f} on {machine.cores} cores"
 
 
 def _free_gpus(machine: Machine) -> int:

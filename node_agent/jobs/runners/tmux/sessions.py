@@ -32,11 +32,11 @@ def start_supervisor(job: Job, tmux: Tmux) -> bool:
 
 def _await_report(job: Job, pid: int) -> bool:
     supervisor = processes.pin_of(pid)
-    deadline = time.monotonic() + handshake.START_SECONDS
+    began = time.monotonic()
     while not (reported := handshake.start_is_reported(job)) and processes.is_alive(supervisor):
-        if time.monotonic() >= deadline:
+        if (waited := time.monotonic() - began) >= handshake.START_SECONDS:
             break
-        time.sleep(0.003)
+        time.sleep(min(max(waited / 25, 0.003), 0.1))  # A slow login is not worth a busy wait.
     return reported
 
 
