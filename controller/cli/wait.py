@@ -10,9 +10,11 @@ from controller.cli.common import Cli, command
 from controller.cli.live_line import LiveLine
 from controller.cli.tables import jobs
 from controller.cli.tables.layout import count
+from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.wait import Until, Waited
 from node_agent.protocol.workers import WorkerStatus
 
+_CHECK_LINES = 20
 _SHOWN_AWAITED = 10
 
 
@@ -79,7 +81,7 @@ class _Progress:
         assert waited.job is not None
         self.line.clear()
         key = waited.node, waited.session
-        self._awaited[key] = f"{waited.session} ({jobs.state(waited.job)[0]})"
+        self._awaited[key] = f"{waited.session} ({_state(waited.job)})"
         if waited.outcome != "pending":
             del self._awaited[key]
             if not self._quiet:
@@ -90,13 +92,19 @@ class _Progress:
             self.line.draw(f"waiting for {total}{', '.join(first)}")
 
 
+def _state(job: JobStatus) -> str:
+    return "checking" if isinstance(job, WorkerStatus) and job.checking else jobs.state(job)[0]
+
+
 def _describe(waited: Waited) -> str:
     job, head = waited.job, f"{waited.session} on {waited.node}: {waited.outcome.replace('_', ' ')}"
     if job is None:
         return f"{head}; {waited.node} did not answer"
     lines = [jobs.latest(job)]
     if waited.outcome == "timed_out":
-        head += f"; last seen {jobs.state(job)[0]}, and left alone"
+        head += f"; last seen {_state(job)}, and left alone"
+    elif _failed_its_check(job):
+        head += " its check" * (waited.outcome == "failed")
     elif waited.outcome in ("failed", "crashed") and job.state != "running":
         if job.failed_stage and job.exit_code == 0:
             head += ", though its shell exited 0"
@@ -109,13 +117,24 @@ def _describe(waited: Waited) -> str:
             head += ", but NOTHING IS COMMITTED"
         elif job.commits_ahead:
             head += f", {count(job.commits_ahead, 'commit')} ahead"
+        if waited.outcome == "done" and job.verified:
+            head += ", verified"
+        if _failed_its_check(job):
+            output_lines = (job.verify_output or "").splitlines()[-_CHECK_LINES:]
+            lines = [jobs.need(job) or "", jobs.fix_obstacle(job) or "", *output_lines]
         if waited.outcome == "needs_input":
             lines = f"{jobs.need(job) or ''}\n{jobs.dialog(job)}".splitlines()
     return "\n  ".join([head, *filter(None, lines)])
 
 
+def _failed_its_check(job: JobStatus) -> bool:
+    return job.needs_you is not None and job.needs_you.reason == "verify_failed"
+
+
 def _next_step(waited: Waited) -> list[str]:
     job = waited.job
+    if job and _failed_its_check(job) and job.state != "running":
+        return ["spawn", "--resume", "--prompt", "TEXT"]
     if waited.outcome in ("failed", "crashed") and job and job.state != "running":
         return ["logs"] if job.log_path else []
     if not isinstance(job, WorkerStatus) or job.cleaned_up:

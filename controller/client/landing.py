@@ -12,7 +12,7 @@ from node_agent.protocol.delivery import VERIFY_SECONDS, Inspect
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.landing import Landing, Landings, LandOptions
 from node_agent.protocol.options import check_declared_limits, from_arguments
-from node_agent.protocol.outcomes import Outcome, outcome_of
+from node_agent.protocol.outcomes import Outcome, outcome_before_checks
 from node_agent.protocol.workers import WorkerStatus
 
 
@@ -42,7 +42,7 @@ class LandingClient(AgentClient, JobClient):
         jobs = self.status(session, job_limit=1, include_gpus=False).jobs
         if not (jobs and isinstance(worker := jobs[0], WorkerStatus)):
             return None
-        outcome = outcome_of(worker)
+        outcome = outcome_before_checks(worker)  # Landing runs the checks itself, on the merge.
         return "needs_input" if outcome == "idle" and worker.question else outcome
 
 

@@ -155,16 +155,15 @@ class Fleet:
         from controller.client.placement import PlacementClient
         from controller.fleet.placement import workers
         from controller.state import ledger
-        from controller.workers.spawn_defaults import node_and_backend
+        from controller.workers.spawn_defaults import first_backend, node_and_backend
 
         if options.get("resume") and (before := ledger.find(session)):
             node = node or before.node
             options["backend"] = options.get("backend") or before.worker_backend
             options["local_project"] = options.get("local_project") or before.project
         project = repository.require(options.get("local_project"))
-        node, options["backend"] = node_and_backend(
-            node, options.get("backend"), project, self._named
-        )
+        backend = first_backend(options.get("backend"), options.get("each"))
+        node, options["backend"] = node_and_backend(node, backend, project, self._named)
         return workers.spawn(
             node,
             session,

@@ -31,6 +31,13 @@ def orca_spawn(fleet: Fleet, session: str, host: str | None = None, **arguments:
     use orca_wait.
     """
     spawned = fleet.spawn(session, node=host, **arguments).reply
+    if spawned.queued:
+        names = [f"{session}-*" if spawned.queued.sweep else session]
+        return compact.without_blanks(spawned.queued) | {
+            "repeated": spawned.repeated,
+            "warnings": spawned.warnings,
+            "next": next_steps.wait_for(names, spawned.node),
+        }
     return compact.without_blanks(spawned) | {
         "agent": compact.without_blanks(spawned.agent),
         "next": next_steps.for_agent(spawned.agent, spawned.node, spawned.session),

@@ -17,6 +17,7 @@ from node_agent.protocol.delivery import (
     NOT_FINISHED,
     RESCUE_FAILED,
     Cleanup,
+    ForgetUnstarted,
     Inspect,
     Remove,
     Rescue,
@@ -25,7 +26,6 @@ from node_agent.protocol.delivery import (
 from node_agent.protocol.errors import TOOL_FAILED, UNREACHABLE, USAGE, Exit, OrcaError
 from node_agent.protocol.jobs import NO_SUCH_SESSION, Stop
 from node_agent.protocol.repos import NO_REPOSITORY
-from node_agent.protocol.status import Status
 from node_agent.system import failures
 from node_agent.system.store import durable
 from node_agent.system.store.text import path_as_text
@@ -199,7 +199,7 @@ def _drop_unstarted(
         forced_reason=forced_reason,
     )
     if not dry_run:
-        worker.connection.call(Status(session=worker.session, dismiss=True, include_gpus=False))
+        worker.connection.call(ForgetUnstarted(worker.session))
         _close_entry(worker, outcome)
     return outcome
 

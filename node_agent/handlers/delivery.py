@@ -8,6 +8,7 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import (
     WORKTREE_IN_USE,
     Cleanup,
+    ForgetUnstarted,
     Inspect,
     ListSubmodules,
     Remove,
@@ -35,6 +36,12 @@ def inspect(request: Inspect, context: Context) -> Work:
 
     spawn_lookup.require_started(request.session, context.settings.name)
     return work.inspect(*work.find_worker(request.session))
+
+
+def forget_unstarted(request: ForgetUnstarted, context: Context) -> None:
+    from node_agent.queue import spawn_lookup
+
+    spawn_lookup.forget(request.session, context.settings.name)
 
 
 def send_refs(request: SendRefs, context: Context) -> None:

@@ -115,7 +115,9 @@ def summarise(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | 
         return found
     from node_agent.workers import status as worker_status
 
-    return worker_status.describe(job, found, Status())
+    worker = worker_status.describe(job, found, Status())
+    worker_status.keep_checking(job, worker)
+    return worker
 
 
 def assess(found: JobStatus) -> None:

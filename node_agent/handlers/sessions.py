@@ -38,6 +38,8 @@ def match(request: Match, context: Context) -> list[Matched]:
     restore.if_state_was_deleted()
     globs = Patterns(request.globs)
     by_name = {one.session: one for one in _jobs(globs, request.scope)}
+    if request.scope == "open_workers":
+        by_name |= {one.session: one for one in _unstarted_workers(globs)}
     if request.scope not in _ONLY_WORKERS:
         for entry in _entries(globs):
             found = by_name.setdefault(entry.session, entry)
@@ -100,6 +102,14 @@ def _entries(globs: Patterns) -> Iterator[Matched]:
             states = one.state if isinstance(one, Entry) else one.states
             is_unsuccessful = batches.FAILED in states or batches.STOPPED in states
             yield Matched(one.session, one.id, one.is_open, is_unsuccessful)
+
+
+def _unstarted_workers(globs: Patterns) -> Iterator[Matched]:
+    from node_agent.queue import spawn_lookup
+
+    for one in queue_rows.covered_by(globs):
+        if isinstance(one, Entry) and spawn_lookup.awaits_cleanup(one):
+            yield Matched(one.session, one.id, one.is_open)
 
 
 def _jobs(globs: Patterns, scope: Scope) -> Iterator[Matched]:

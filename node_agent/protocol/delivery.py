@@ -150,6 +150,12 @@ class SendLfsObjects(Request[None], tag="delivery.send_lfs_objects"):
         return float("inf")
 
 
+class ForgetUnstarted(Request[None], tag="delivery.forget_unstarted"):
+    """Clean up a worker that never left the queue, so that it matches no glob any more."""
+
+    session: str
+
+
 class Verification(Struct):
     """`output` keeps its head and its tail."""
 

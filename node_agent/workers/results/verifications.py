@@ -32,7 +32,7 @@ def read(job: Job, commit: str) -> VerificationRecord | None:
     return job.try_read(_file_name(commit), VerificationRecord)
 
 
-def store(job: Job, verified: Verified, output: str | None = None) -> None:
+def store(job: Job, verified: Verified, output: str | None) -> None:
     record = VerificationRecord(
         commit=verified.commit,
         passed=verified.passed,

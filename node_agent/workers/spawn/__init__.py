@@ -22,6 +22,7 @@ from node_agent.workers.admission import leases
 from node_agent.workers.agents.start import await_delivery
 from node_agent.workers.listing import Worker
 from node_agent.workers.repos import worktrees
+from node_agent.workers.results import checks
 from node_agent.workers.spawn import starting
 from node_agent.workers.spawn.admitting import Admission, AlreadySpawnedError
 from node_agent.workers.spawn.authorising import AuthorisedSpawn, authorise
@@ -99,3 +100,13 @@ class _Steps:
         starting.prepare(
             job, self._authorised, self.admitted, previous, self._source, self._context
         )
+        request = self._authorised.request
+        if request.options.verify_cmds:
+            plan = checks.Checks(
+                settings=self._context.settings,
+                setup_command=request.setup_command,
+                max_fix_rounds=request.options.fix_rounds or 0,
+                limits=request.limits,
+                max_workers=request.max_workers,
+            )
+            checks.write(job, plan)

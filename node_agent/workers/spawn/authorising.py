@@ -5,11 +5,12 @@ import hashlib
 from msgspec import Struct, structs
 
 from node_agent.protocol.dispatch import Spawn
+from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.context import Context
 from node_agent.workers import listing
 from node_agent.workers.admission import authority
-from node_agent.workers.agents import command_forms, identity, start
+from node_agent.workers.agents import backends, command_forms, identity, start
 from node_agent.workers.agents.plan import PLAN_FILE, AgentPlan
 from node_agent.workers.repos import base, supplies
 from node_agent.workers.spawn.source import Source
@@ -50,6 +51,11 @@ def check_agent(options: SpawnOptions, context: Context) -> str:
     identity.check(options.backend, command_forms.plain(options))
     task = command_forms.task(options, options.prompt)
     start.check(options, task, context)
+    if options.fix_rounds and backends.of(options).is_one_shot:
+        raise USAGE(
+            "--fix-rounds needs an agent that reads messages, and a one-shot run reads none",
+            "Use --retries N, which restarts it in its worktree with the failure.",
+        )
     return task
 
 
