@@ -108,6 +108,8 @@ def test_the_policy_is_checked_again_at_the_start(site, queue, spawn):
 def test_a_retry_goes_on_in_the_worktree_and_a_later_worker_starts_from_the_result(
     site, queue, spawn
 ):
+    # A live `custom` worker keeps its lease when it is done, since nothing shows that it is idle.
+    site.configure_node(concurrency={"max_per_provider": 2, "worker_memory_bytes": 0})
     work = f"echo try >> tries; {COMMIT}; {DONE}; {IDLE}"
     spawn("a", work, retries=1, verify_cmds=["test $(wc -l < tries) = 3"])
     spawn("b", f"cp tries copy; {COMMIT}", after="a", start_from="a")

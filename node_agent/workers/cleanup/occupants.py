@@ -13,6 +13,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import ownership, processes
 from node_agent.system.process.processes import Process
 from node_agent.workers.repos.worktrees import Worktree
+from node_agent.workers.results import check_process
 
 _NAMED_PROCESSES = 5
 _SECOND_LOOK_SECONDS = 0.3
@@ -79,6 +80,9 @@ def _bystanders(worktree: Worktree, session: str) -> list[Process]:
     for job in registry.named(session):
         members = job_processes.of(job).look(snapshot)
         ours |= {process.pid for process in members.owned}
+        # Only a dry run still finds the node's own check, which a cleanup ends first.
+        checker = ownership.Ownership(check_process.tag_of(job))
+        ours |= {process.pid for process in checker.look(snapshot).owned}
         # An ssh master or key agent that the worker started stays, but does no work there.
         ours |= {process.pid for process in members.spared if process.name.startswith(_DAEMONS)}
     # A tmux client, as in the terminal that we open in the ORCA app, only shows the worker.

@@ -31,12 +31,16 @@ def start(job: Job) -> None:
             stderr=subprocess.DEVNULL,
             pass_fds=[lock.fileno()],
             cwd="/",
-            # With a tag of its own, it is not taken for a process that a job has left behind.
-            env=env | {TAG: f"check:{job.id}"},
+            env=env | {TAG: tag_of(job)},
             start_new_session=True,
         )
         # A connection can outlive the child, which would then stay as a zombie.
         threading.Thread(target=child.wait, daemon=True).start()
+
+
+def tag_of(job: Job) -> str:
+    """Return the process's own tag, so that it is not taken for one that a job has left behind."""
+    return f"check:{job.id}"
 
 
 def is_running(job: Job) -> bool:
