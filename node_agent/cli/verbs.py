@@ -17,6 +17,7 @@ from node_agent.protocol.agents import Send
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.gc import Gc
 from node_agent.protocol.options import from_arguments
+from node_agent.protocol.retry import Retry
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.protocol.status import Status
 from node_agent.system import option_flags
@@ -105,6 +106,20 @@ def run(words: tuple[str, ...], **given: Any) -> Answer:
     given |= {"command": _command_of(words), "stream": not _wants_json()}
     ran = call(flags.build(jobs.Run, given))
     return ran, [], ran.exit_code
+
+
+@verb
+@_session
+@click.option(
+    "--env",
+    multiple=True,
+    metavar="K=V",
+    callback=option_flags.parse_variables,
+    help="Give a value of the job's --env again. Can be repeated.",
+)
+def retry(session: str, env: dict[str, str]) -> Answer:
+    """Queue an ended job again, or a sweep's failed and stopped points."""
+    return _outlined(call(Retry(operation_id=_new_id(), session=session, env=env)))
 
 
 @verb

@@ -91,7 +91,7 @@ def _pick(count: int, found: list[Gpu]) -> list[Gpu]:
     free = [gpu for gpu in found if gpu.free]
     if count > len(free):
         taken = "; ".join(f"GPU {gpu.index}: {gpu.held_by()}" for gpu in found if not gpu.free)
-        hint = "Wait with --queue SECONDS, or use another node."
+        hint = "Leave it in the queue with --enqueue, wait with --queue SECONDS, or go elsewhere."
         if any(gpu.memory_used_mib and not (gpu.free or gpu.holders) for gpu in found):
             hint += " If a desktop uses that memory, raise the node's gpus.idle_memory_mib."
         raise GPUS_BUSY(

@@ -132,7 +132,7 @@ def _reserve(
     job: Job, admitted: AdmittedJob, operation_id: str, fingerprint: str, program: str
 ) -> None:
     if admitted.log_path:
-        _require_free_log(admitted.log_path, admitted.append_log)
+        require_free_log(admitted.log_path, admitted.append_log)
     shown = admitted.title if admitted.command is None else login.as_typed(admitted.command)
     record = records.JobRecord(
         kind="worker" if admitted.command is None else "job",
@@ -151,7 +151,8 @@ def _reserve(
     durable.write_json(job.path(records.JOB), record)
 
 
-def _require_free_log(path: str, appending: bool) -> None:
+def require_free_log(path: str, appending: bool) -> None:
+    """Raise if a job may not write its log to `path`."""
     if os.path.lexists(path) and not (appending and os.path.isfile(path)):
         raise LOG_EXISTS(f"{path} exists", "Name a new file, or add to a log with --append-log.")
     for other in registry.unfinished():

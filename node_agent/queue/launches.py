@@ -3,11 +3,12 @@
 import msgspec
 from msgspec import structs
 
+from node_agent.jobs import registry
 from node_agent.protocol import each
 from node_agent.protocol.errors import STATE_UNREADABLE
 from node_agent.protocol.jobs import Launch, LaunchOptions
 from node_agent.protocol.queue import QueueOptions
-from node_agent.queue import store
+from node_agent.queue import entries, store
 from node_agent.queue.batches import Batch, Template
 from node_agent.queue.entries import Entry
 from node_agent.system.store import paths
@@ -30,7 +31,7 @@ def of_entry(entry: Entry) -> Launch:
     if missing := [name for name in entry.template.env_names if name not in env]:
         raise STATE_UNREADABLE(f"the value of {missing[0]} has been deleted from the queue")
     options = msgspec.convert(stored["options"] | {"env": env}, LaunchOptions)
-    if options.log_path and entry.batch.attempt_number(entry.point) > 1:
+    if options.log_path and _has_run_before(entry):
         options = structs.replace(options, append_log=True)  # Keeps the earlier attempts' output.
     request = Launch(
         operation_id=entry.operation_id,
@@ -39,6 +40,14 @@ def of_entry(entry: Entry) -> Launch:
         options=options,
     )
     return for_point(request, entry.values)
+
+
+def _has_run_before(entry: Entry) -> bool:
+    """Return whether an earlier attempt made a job. If none did, an existing log is not ours."""
+    if entry.batch.attempt_number(entry.point) == 1:
+        return False
+    origin = entry.batch.id, entry.point
+    return any(entries.origin_of(job) == origin for job in registry.named(entry.session))
 
 
 def for_point(request: Launch, values: dict[str, str]) -> Launch:

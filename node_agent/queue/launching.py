@@ -3,7 +3,7 @@
 import os
 from itertools import product
 
-from node_agent.jobs import commands, gpus, oneoff, runners
+from node_agent.jobs import commands, gpus, launch, oneoff, runners
 from node_agent.protocol import each
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import GPUS_BUSY, Launch, LaunchOptions
@@ -81,6 +81,8 @@ def _refuse_what_cannot_start(request: Launch, context: Context) -> None:
         longest = {key: max(values, key=len) for key, values in options.each.items()}
         commands.check(launches.for_point(request, longest))
         _require_separate_logs(options)
+    elif options.log_path and not options.append_log:
+        launch.require_free_log(context.path(options.log_path), appending=False)
     # What it comes after may yet make the directory.
     if not (options.after or options.after_any):
         oneoff.require_directory(context.path(options.workdir))

@@ -124,6 +124,7 @@ def test_what_could_never_start_is_refused_with_nothing_queued(queue):
         ("USAGE.*duration", "x", {"time_limit": "soon"}),
         ("USAGE.*name", "x" * 79, {"each": {"n": ["1"]}}),
         ("SESSION_IN_USE", "waiter", {}),
+        ("LOG_EXISTS", "x", {"log_path": ".profile"}),
     ]
     for message, session, options in refused:
         with pytest.raises(OrcaError, match=message):
@@ -133,3 +134,16 @@ def test_what_could_never_start_is_refused_with_nothing_queued(queue):
     queue.add("lost", after_any="base", workdir="nowhere")
     assert queue.wait("lost") == {"lost": "failed"}
     assert "could not start" in queue.status("lost").needs_you.message
+
+
+def test_a_retry_never_adds_to_a_file_that_no_attempt_wrote(queue):
+    queue.set_max_jobs(0)
+    queue.add("late", log_path="notes.txt", retries=1)
+    notes = queue.machine.write("notes.txt", "mine\n")
+    queue.client.set_config("concurrency.max_jobs", "1")
+    assert queue.wait("late") == {"late": "failed"}
+    assert notes.read_text() == "mine\n"
+
+    notes.unlink()
+    queue.machine.orca_node("retry", "late")
+    assert queue.wait("late") == {"late": "done"}

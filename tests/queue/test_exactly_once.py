@@ -81,7 +81,9 @@ def test_after_a_reboot_the_queue_goes_on_at_the_next_contact(queue, pm):
     (running / "job.json").write_text(json.dumps(record))
     queue.release("cut")
 
-    pm.ctl("ls", "-n", "local")
+    # The manual's line for cron, with as little of an environment as cron gives.
+    line = (outside.CHECKOUT / "docs/queue.md").read_text().partition("\n@reboot ")[2]
+    pm.sh(line.partition("\n")[0], env={"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh", "LANG": None})
     wait_until(lambda: "next" in queue.ran())
     assert queue.ran() == ["cut", "cut", "next"]
     assert [job.state for job in queue.client.status("cut").jobs] == ["succeeded", "orphaned"]
