@@ -49,6 +49,8 @@ _OUTCOME_FIELDS = (
 _SAID_ONLY_IF_TRUE = ("dismissed", "superseded", "time_limit_reached", "checking")
 _OURS = "[remote-fleet] "
 _FRAME = re.compile("[\\u2500-\\u259f]")  # Box drawing and blocks.
+# All up to the last line with the bullet that Claude Code or Codex puts on a step, above a list.
+_CONVERSATION = re.compile(r"\A.*^ *[●⎿•][^\n]*(?=.*\b1\. )", re.DOTALL | re.MULTILINE)
 _GIB = 1 << 30
 
 
@@ -126,9 +128,15 @@ def _job(job: JobStatus, *, with_terminal: bool = False) -> dict[str, Any]:
         for name in ("log_tail", "log_tail_source", "latest_line"):
             fields.pop(name, None)
     if job.screen and job.task_delivered:
-        lines = (_FRAME.sub("", line).rstrip() for line in job.screen.splitlines())
-        fields["screen"] = "\n".join([line for line in lines if line][-_DIALOG_LINES:])
+        fields["screen"] = _dialog(job.screen)
     return fields
+
+
+def _dialog(screen: str) -> str:
+    """Return the end of a screen, without its frames or the conversation above the dialog."""
+    below = _CONVERSATION.sub("", screen).strip("\n") or screen
+    lines = (_FRAME.sub("", line).rstrip() for line in below.splitlines())
+    return "\n".join([line for line in lines if line][-_DIALOG_LINES:])
 
 
 def _overview(job: dict[str, Any], chars: int, *, with_node: bool) -> dict[str, Any]:

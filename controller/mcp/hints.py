@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from controller.mcp.tool import Tool
 
 # A command is in backquotes, or else runs to the end of its clause.
 _COMMAND = re.compile(
-    r"`orca-ctl (?P<quoted>[a-z][^`]*)`|orca-ctl (?P<bare>[a-z].*?)(?=[,;.]?$|[,;.]\s)", re.M
+    r"`orca-ctl (?P<quoted>[a-z][^`]*)`|orca-ctl (?P<bare>[a-z].*?)(?=[,;.]?$|[,;.]\s| &&)", re.M
 )
 _FLAG = re.compile(r"(?<![\w-])(?:--[a-z][a-z-]+|-n\b)")
 _OTHER_PROGRAM = re.compile(r"\b(git|ssh|gh|tmux) [a-z-]")
@@ -21,6 +22,14 @@ _ARGUMENTS = {
     "--log": "log_path",
     "--from": "start_from",
 }
+
+
+def rewrite_in(reply: dict[str, Any], tools: Mapping[str, Tool]) -> None:
+    """Rewrite the hint of a failed reply, and those of the sessions that failed in it."""
+    problems = [worker.get("problem") for worker in reply.get("workers", [])]
+    for error in (reply["error"], *reply.get("failures", []), *problems):
+        if isinstance(error, dict) and error.get("hint"):
+            error["hint"] = for_tools(error["hint"], tools)
 
 
 def for_tools(hint: str, tools: Mapping[str, Tool]) -> str:

@@ -74,12 +74,14 @@ def orca_status(
     found = fleet.status(
         words, job_limit=job_limit, finished_limit=job_limit, log_tail_lines=lines, **arguments
     )
+    is_overview = only_name(words) is None
     if arguments["detail"] == "full":
         reply = found.as_reply()
     else:
-        is_overview = only_name(words) is None
         reply = compact.status(found, is_overview, whole_tails=log_tail_lines is not None)
-    error = found.error or next((not_found(word, found) for word in found.unmatched), None)
+    # As in release 0.1, one name that no job has gives an empty list.
+    unmatched = found.unmatched if is_overview else []
+    error = found.error or next((not_found(word, found) for word in unmatched), None)
     return with_failure(reply, error) if error else reply
 
 

@@ -144,8 +144,8 @@ def _describe(name: str, tool: Tool) -> types.Tool:
 def _result(fields: dict[str, Any], notes: list[str]) -> types.CallToolResult:
     if fields.get("error") is None:
         fields.pop("error", None)
-    elif isinstance(error := fields["error"], dict) and error.get("hint"):
-        error["hint"] = hints.for_tools(error["hint"], TOOLS)
+    else:
+        hints.rewrite_in(fields, TOOLS)
     if notes:
         fields["notes"] = notes
     return types.CallToolResult(

@@ -20,6 +20,7 @@ def test_work_is_placed_found_and_awaited_on_any_node(sandbox, local, project, c
         ("other", "done"),
         ("local", "pending"),
     ]
+    assert session.call("orca_status", session="absent")["jobs"] == []
     assert "far away" in session.call("orca_logs", session="far")["lines"]
     refusal = session.fail("orca_cleanup", session="near")["error"]
     assert "force_with_reason" in refusal["hint"] and "orca-ctl" not in refusal["hint"]

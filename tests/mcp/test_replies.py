@@ -90,6 +90,7 @@ def test_the_status_of_ten_workers_fits_in_2500_characters(states, next_tool):
             "Run `orca-ctl provision -n gpu1` here, or add --provision to spawn.",
             "Run `orca-ctl provision -n gpu1` here, or add provision to spawn.",
         ),
+        ("orca-ctl wait fix && orca-ctl land fix", "orca_wait (fix) && orca_land (fix)"),
         ("Run: git push --force", "Run: git push --force"),
     ],
 )
