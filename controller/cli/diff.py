@@ -44,6 +44,8 @@ def diff(cli: Cli, session: str, stat: bool) -> None:
             f"warning: the diff was cut, because it is longer than {MAX_DIFF_BYTES >> 20} MiB."
             f" `orca-ctl collect {session}` fetches the commits for your own `git diff`."
         )
+    if found.text:
+        cli.suggest("land", session, "-n", node.name)
 
 
 def _coloured(text: str, stat: bool) -> str:
