@@ -19,7 +19,6 @@ def node(sandbox):
 
 
 def test_the_worker_example(pm, node, project):
-    pm.write(project / "task.md", "Mend the parser.\n")
     with ModelServer() as model:
         log_in_to_claude_code(node, model)
         model.script(
@@ -29,7 +28,7 @@ def test_the_worker_example(pm, node, project):
             agent_workers.reporting("claude-code", "done"),
             Say("Mended."),
         )
-        type_in(pm, project, WORKER)
+        assert "+mended" in type_in(pm, project, WORKER)
 
     assert pm.git(project, "show", "main:parser.py") == "mended"
     assert not list(node.home.glob("orca/*.worktrees/*fix*"))
