@@ -48,3 +48,4 @@ def test_a_tree_outside_git_arrives_whole_and_a_bad_copy_never_runs(pm, node, cl
     monkeypatch.setattr(snapshots, "_commit_and_diff", edit_before_sending)
     assert "a/x changed while it was being sent" in failure(run, "third").message
     assert len(list((disk / "orca-runs").iterdir())) == 2
+    run("third")
