@@ -32,6 +32,9 @@ _SILENT_END_SECONDS = 2.0
 def advance(undo_steps: UndoSteps) -> None:
     """Run the queue until it is empty. Return at once if another process does."""
     if inbox := Inbox.claim():
+        # cron sets SHELL to sh, whose login would skip the user's bash or zsh profile.
+        if (latest := store.read_latest_build()) and latest.shell:
+            os.environ["SHELL"] = latest.shell
         _Advancer(inbox, Starts(undo_steps)).run()
 
 

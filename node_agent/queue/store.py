@@ -35,6 +35,8 @@ class LatestBuild(durable.Record):
 
     directory: str
     argv: list[str]
+    # The login shell of whoever changed it.
+    shell: str | None = None
 
 
 def lock() -> AbstractContextManager[None]:
@@ -163,9 +165,9 @@ def read_latest_build() -> LatestBuild | None:
     return durable.read_if_intact(f"{queue_link.directory()}/build.json", LatestBuild)
 
 
-def write_latest_build(directory: str, argv: list[str]) -> None:
-    if (latest := LatestBuild(directory, argv)) != read_latest_build():
-        durable.write_json(f"{queue_link.directory()}/build.json", latest, sync=False)
+def write_latest_build(latest: LatestBuild) -> None:
+    if latest != read_latest_build():
+        durable.write_json(f"{queue_link.directory()}/build.json", latest)
 
 
 def _marked(kind: str) -> list[str]:

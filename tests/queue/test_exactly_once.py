@@ -71,7 +71,8 @@ def test_a_submission_whose_answer_was_lost_adds_nothing(queue, pm):
 def test_after_a_reboot_the_queue_goes_on_at_the_next_contact(queue, pm):
     queue.set_max_jobs(1)
     queue.add_blocker("cut", retries=1)
-    queue.add("next", after="cut")
+    queue.machine.write(".bash_profile", ". ~/.profile; export FROM_BASH_PROFILE=next\n")
+    queue.add("next", "echo ${FROM_BASH_PROFILE:-next-in-sh} >> ran", after="cut")
     running = queue.directory.parent / "jobs" / queue.status("cut").job_id
     queue.kill_process()
     pins = [json.loads((running / f"{n}.json").read_text()) for n in ("supervisor", "start")]
@@ -84,7 +85,7 @@ def test_after_a_reboot_the_queue_goes_on_at_the_next_contact(queue, pm):
     # The manual's line for cron, with as little of an environment as cron gives.
     line = (outside.CHECKOUT / "docs/queue.md").read_text().partition("\n@reboot ")[2]
     pm.sh(line.partition("\n")[0], env={"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh", "LANG": None})
-    wait_until(lambda: "next" in queue.ran())
+    wait_until(lambda: len(queue.ran()) == 3)
     assert queue.ran() == ["cut", "cut", "next"]
     assert [job.state for job in queue.client.status("cut").jobs] == ["succeeded", "orphaned"]
 
