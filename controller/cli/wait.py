@@ -140,7 +140,7 @@ def _next_step(waited: Waited) -> list[str]:
     if not isinstance(job, WorkerStatus) or job.cleaned_up:
         return []
     if waited.outcome == "done":
-        return ["land"] if job.commits_ahead else ["collect"]
+        return ["diff"]
     if job.state != "running" or waited.outcome in ("pending", "timed_out"):
         return []
     if job.question_id:

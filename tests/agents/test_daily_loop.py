@@ -28,6 +28,7 @@ def test_spawn_answer_diff_and_land_with_a_conflict(pm, node, project, model):
     assert done.stdout.count("1 commit ahead") == 2
     assert "features" in ctl("status").stdout
 
+    assert "next: orca-ctl diff units" in done.stderr
     shown = ctl("diff", "units")
     assert "next: orca-ctl land units" in shown.stderr
     changes = shown.stdout
