@@ -46,7 +46,7 @@ def test_help_is_grouped_and_the_version_names_the_build(pm):
         (["read", "-n", "local"], "Missing argument"),
         (["read", "f", "--max-byte", "1"], "--max-bytes"),
         (["stop", "x", "--grace", "soon"], "'soon' is not a valid"),
-        (["stop", "x", "--session", "y"], "unexpected extra argument"),
+        (["logs", "x", "--session", "y"], "unexpected extra argument"),
         (["stop", "--session", "-n"], "cannot start with a dash"),
         (["ls", "-n", "-oProxyCommand=true"], "cannot be a node's name"),
         (["ls", "-n", "a b"], "cannot be a node's name"),
