@@ -62,6 +62,22 @@ def test_the_secrets_in_a_copied_file_are_told_from_its_other_values():
     assert {*keys_in_text(text)} == {"two words here", "db-password", "from-json", "npm_12345"}
 
 
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\\n"])
+def test_each_line_of_a_private_key_is_a_secret_and_a_certificate_is_none(line_break):
+    lines = ["MIIEvQIBADANBgkqhkiG9w0B/+", "AQEFAASCBKcwggSjAgEAAo=="]
+    key = line_break.join(
+        ["-----BEGIN RSA PRIVATE KEY-----", *lines, "-----END RSA PRIVATE KEY-----"]
+    )
+    certificate = "-----BEGIN CERTIFICATE-----\nMIIDdzCCAl+gAwIBAgIE\n-----END CERTIFICATE-----"
+    assert keys_in_text(f"{key}\n{certificate}\n") == lines
+
+
+def test_a_random_token_is_a_secret_under_any_name_or_none():
+    token = "4eC39HqLyjWDarjtT1zdp7dc"
+    assert keys_in_text(f"MODEL=meta-llama-3-70b-instruct\nSTRIPE=sk_test_{token}\n") == [token]
+    assert keys_in_text(f"{token}\n") == [token]
+
+
 def test_a_copied_secret_is_hidden_in_the_log_and_in_a_failed_set_up(local, project, local_client):
     site = Site(local, local, project)
     local.write(project / ".env", f"API_KEY={SECRET}\n")

@@ -27,6 +27,8 @@ _SECRET_NAME_IN_FILE = r"(?i)SECRET|PASSW|CREDENTIAL|(KEY|TOKEN|PASS|PWD)$"
 # NAME=value or "name": "value", as dotenv, INI, TOML, YAML and JSON files have them.
 _ASSIGNMENT = r"""\b(\w{1,100})["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s"']+))"""
 _URL_PASSWORD = r"://[^\s/:@]*:([^\s/@]+)@"
+_PRIVATE_KEY = r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,20}-----(.*?)(?:-----END|\Z)"
+_VARIABLE_VALUE = r"(?m)^(?:export )?[A-Z][A-Z0-9_]*=(.*)"
 _SHORTEST_SECRET = 8
 
 
@@ -110,13 +112,27 @@ def keys_in(env: Mapping[str, str]) -> list[str]:
 
 
 def keys_in_text(text: str) -> list[str]:
-    """Return the secrets in a file such as `.env`: values named like keys, and URLs' passwords."""
+    """Return the secrets in a file such as `.env`. docs/project-file.md says what counts as one."""
     named = (
         (double or single or bare)
         for name, double, single, bare in re.findall(_ASSIGNMENT, text)
         if re.search(_SECRET_NAME_IN_FILE, name)
     )
-    return longest_first([*named, *re.findall(_URL_PASSWORD, text)])
+    passwords = re.findall(_URL_PASSWORD, text)
+    return longest_first([*named, *passwords, *_private_key_lines(text), *_tokens(text)])
+
+
+def _private_key_lines(text: str) -> list[str]:
+    """Return each line of the PEM keys, since a terminal or a diff puts other text between them."""
+    bodies = "\n".join(re.findall(_PRIVATE_KEY, text)).replace("\\n", "\n")
+    return re.findall(r"[A-Za-z0-9+/=]{16,}", bodies)
+
+
+def _tokens(text: str) -> list[str]:
+    """Return what looks random in a variable of any name, or in a file that is one word."""
+    values = [text] if len(text.split()) == 1 else []
+    runs = re.findall(r"[A-Za-z0-9]{20,}", "\n".join(values + re.findall(_VARIABLE_VALUE, text)))
+    return [run for run in runs if not run.isalpha() and not run.isdigit()]
 
 
 def longest_first(keys: Iterable[str]) -> list[str]:
