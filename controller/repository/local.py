@@ -93,6 +93,11 @@ class Repository(Checkout):
         branch, sha = self.base(project.base_branch)
         return Repo(self.key, project.remote_root, branch, sha, project.git_source)
 
+    def with_last_fetched_tip(self, guess: Repo) -> Repo | None:
+        """Fill in the base branch's tip without asking origin. None if it was never fetched."""
+        sha = self.git.commit(self._ref(guess.base_branch))
+        return replace(guess, base_sha=sha) if sha else None
+
     def base(self, configured: str | None) -> tuple[str, str]:
         """Return the base branch's name and tip: the configured branch, else origin's default."""
         branch = configured or self.likely_base()
@@ -106,7 +111,8 @@ class Repository(Checkout):
                 raise
             raise NO_BASE(
                 f"the PM cannot fetch origin/{branch}: {error.message}",
-                "Make `git fetch origin` work here without asking for a password.",
+                "Make `git fetch origin` work here without asking for a password. A spawn with "
+                "--from HEAD or --dirty needs no origin.",
             ) from error
         if sha is None:
             raise NO_BASE(

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+from msgspec.structs import replace
+
 from controller import config, repository
 from controller.link.connection import Connection
 from controller.nodes import probe
@@ -121,10 +123,18 @@ class Attempt:
     def _start_fetch(self, guess: Repo | None) -> Callable[[], Repo]:
         if guess and self.order.options.resume:  # It has its worktree, and needs no base.
             return lambda: guess
+        if guess and self._chooses_start() and (known := self.project.with_last_fetched_tip(guess)):
+            return lambda: known
         return probe.fetch_in_background(self.project, self.name, self.node)
+
+    def _chooses_start(self) -> bool:
+        """Return whether the first commit comes from the PM, so that origin need not answer."""
+        return self.order.options.dirty or self.order.options.start_from is not None
 
     def _preflight(self, guess: Repo | None, sessions: list[str]) -> PreflightReply:
         repo = None if self.order.options.resume else guess
+        if repo and self._chooses_start():
+            repo = replace(repo, git_source="pm")  # The probe then fetches nothing.
         request = Preflight(
             operation_id=self.operation_id,
             spawn_id=self.spawn_id,

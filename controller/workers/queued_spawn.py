@@ -89,6 +89,9 @@ class QueuedAttempt(Attempt):
                 reservation.refuse_name_used_elsewhere(entry)
         return next(iter(self._authorities.values()))
 
+    def _chooses_start(self) -> bool:
+        return super()._chooses_start() and not self.from_worker
+
     def _read_checkout(self) -> AbstractContextManager[object]:
         if self.from_worker:
             self.copied_files = self.copy_list.read()

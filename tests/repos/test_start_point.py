@@ -1,5 +1,7 @@
 """Starting a worker from unpushed commits, from uncommitted files, and from another worker."""
 
+from pathlib import Path
+
 import pytest
 
 from node_agent.protocol.errors import OrcaError
@@ -80,6 +82,21 @@ def test_a_worker_starts_from_a_ref_and_another_from_it_on_a_second_node(pm, loc
     assert node.git(far.root, "rev-parse", "origin/main", "pm/main").split() == [base, base]
     pm.git(project, "branch", "first")
     assert "both a worker and a git ref" in near.refusal("x", "--from", "first", code=64)["message"]
+
+
+def test_from_and_dirty_need_no_origin(local, project, local_client):
+    site = Site(local, local, project)
+    older = local.git(project, "rev-parse", "HEAD")
+    pushed = repositories.commit(local, project, {"pushed": "The node has not fetched this."})
+    local.git(project, "push", "-q")
+    origin = Path(local.git(project, "remote", "get-url", "origin"))
+    origin.rename(origin.with_name("gone"))
+    local.write(project / "edit", "1")
+
+    assert "--from HEAD or --dirty" in site.refused(local_client, "plain").hint
+    assert site.call(local_client, "old", start_from="HEAD~1").base_sha == older
+    dirty = site.call(local_client, "dirty", dirty=True)
+    assert local.git(dirty.worktree, "rev-parse", "HEAD^", "origin/main").split() == [pushed] * 2
 
 
 def test_a_start_that_cannot_be_had_is_refused_and_leaves_nothing(local, project, local_client):

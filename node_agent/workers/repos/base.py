@@ -12,11 +12,12 @@ def require_base(clone: Checkout, repo: Repo, context: Context) -> None:
     """Make `repo.base_ref` the PM's commit. Raises GIT_FETCH_FAILED, BASE_MISMATCH, BASE_MISSING.
 
     The PM answers the last two by fetching again or sending a bundle, and asks once more.
+    Origin is not asked for a worker that starts from a commit that the PM chose.
     """
     node = context.settings.name
     if repo.git_source == "pm":
         _adopt(clone, repo, node)
-    elif (ours := fetch(clone, repo, context)) != repo.base_sha:
+    elif repo.chosen_sha is None and (ours := fetch(clone, repo, context)) != repo.base_sha:
         raise BASE_MISMATCH(
             f"{repo.base_ref} is {ours[:12]} on {node} and {repo.base_sha[:12]} on the PM",
             f"Check that both use the same origin ({node} has {clone.git.origin_url()}), or send "

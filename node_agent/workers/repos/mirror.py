@@ -48,7 +48,7 @@ def match_tags(clone: Checkout, repo: Repo, pm: PmCheckout) -> Want | list[str]:
         lacking = _lacking(clone.git, {sha for sha in changes.values() if sha})
         want = Want("tags", [], sorted(lacking))
         if lacking and want.key not in pm.answers:
-            want.have = [repo.base_sha, *git_bundle.recent_tips(clone.git)]
+            want.have = [repo.start_sha, *git_bundle.recent_tips(clone.git)]
             return want
         problem = pm.answers.get(want.key, "")
         if changes := {ref: sha for ref, sha in changes.items() if sha not in lacking}:
@@ -60,7 +60,7 @@ def match_tags(clone: Checkout, repo: Repo, pm: PmCheckout) -> Want | list[str]:
     if not (different := different - changes.keys()):
         return []
     # A tag that only the node has does not change `git describe` unless it is in the history.
-    matter = {*theirs, *parse_tags(clone.git.tags(merged_into=repo.base_sha))}
+    matter = {*theirs, *parse_tags(clone.git.tags(merged_into=repo.start_sha))}
     if not (names := sorted(ref.removeprefix("refs/tags/") for ref in different & matter)):
         return []
     return [
@@ -87,11 +87,24 @@ def match_remotes(clone: Checkout, repo: Repo, pm: PmCheckout) -> None:
     if "remote.origin.url" not in config:
         return
     base, head = f"refs/remotes/origin/{repo.base_branch}", "refs/remotes/origin/HEAD"
-    if repo.git_source == "pm" and git.commit(base) != repo.base_sha:
+    if _should_take_pms_tip(git, repo, base):
         git(*NO_HOOKS, "update-ref", base, repo.base_sha)
     target = pm.origin_head or base
     if git.ask("symbolic-ref", "--quiet", head) != target and git.commit(target):
         git(*NO_HOOKS, "symbolic-ref", head, target)
+
+
+def _should_take_pms_tip(git: Git, repo: Repo, ref: str) -> bool:
+    """Return whether `ref`, the base branch under origin/, is to be set to the PM's commit."""
+    if repo.git_source == "pm":
+        return git.commit(ref) != repo.base_sha
+    if repo.chosen_sha is None or (ours := git.commit(ref)) == repo.base_sha:
+        return False
+    # Neither machine has fetched for this spawn, so the node's may be the newer one.
+    return git_bundle.is_whole(git, repo.base_sha) and (
+        ours is None
+        or git.attempt("merge-base", "--is-ancestor", ours, repo.base_sha).exit_code == 0
+    )
 
 
 def shape_warnings(clone: Checkout, pm: PmCheckout) -> list[str]:

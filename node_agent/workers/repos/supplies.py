@@ -45,7 +45,8 @@ def _require_commits(clone: Checkout, repo: Repo, pm: PmCheckout, node: str) -> 
     """Ask the PM for the commit that it chose. What else is needed can only be read from that."""
     if git_bundle.is_whole(clone.git, repo.start_sha):
         return
-    want = Want("commits", [], have=[repo.base_sha, *git_bundle.recent_tips(clone.git)])
+    base = git_bundle.known_commits(clone.git, [repo.base_sha])
+    want = Want("commits", [], have=[*base, *git_bundle.recent_tips(clone.git)])
     lack = f"{node} lacks {repo.start_sha[:12]}, where the worker is to start, or its history"
     if want.key not in pm.answers:
         raise TREE_INCOMPLETE(lack, "Try again.", wants=[want])
