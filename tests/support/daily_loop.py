@@ -26,7 +26,7 @@ class DailyLoop:
 
         self.pushed = pm.git(project, "ls-remote", "origin")
         pm.git(project, "switch", "-qc", BRANCH)
-        settings = 'backend = "claude-code"\nverify = ["grep -q dates features"]\n'
+        settings = 'backend = "claude-code"\nverify = ["grep -qv none features"]\n'
         files = {".orca-fleet.toml": settings, "features": "none\n", "notes": "committed\n"}
         repositories.commit(pm, project, files)
         pm.write(project / "notes", "edited\n")
