@@ -62,7 +62,7 @@ def _submitting_and_waiting(bench, rivals):
         bench.ratio(
             f"submitting {count:,} points against 1", times["many"], times["one"], at_most=2
         )
-        waiting = {"ours": _queue_processes(bench.pm)}
+        waiting = {"ours": lambda: _queue_processes(bench.pm)}
         for name in rivals:
             rival = stack.enter_context(rivals[name](bench, SLOTS))
             rival.submit(SLOTS, f"sleep {_SECONDS}")
@@ -70,18 +70,19 @@ def _submitting_and_waiting(bench, rivals):
             rival.submit(counts[name], "true")
             what = f"the same against {counts[name]:,} jobs in {name}"
             bench.ratio(what, times["many"], time.perf_counter() - began)
-            waiting[name] = rival.processes()
+            waiting[name] = rival.processes
         _cost_of_waiting(bench, waiting)
         assert not list(bench.pm.home.glob("many-done-*")), "the points did not wait"
         for session in times:
             bench.pm.ctl("stop", "-n", "local", session)
 
 
-def _cost_of_waiting(bench, waiting):
+def _cost_of_waiting(bench, finders):
     def busy_seconds():
         return {name: sum(sum(p.cpu_times()[:4]) for p in found) for name, found in waiting.items()}
 
-    time.sleep(10)
+    time.sleep(3 if bench.quick else 10)  # Let what the submissions started come to rest.
+    waiting = {name: find() for name, find in finders.items()}
     before, seconds = busy_seconds(), 2 if bench.quick else 60
     time.sleep(seconds)
     after = busy_seconds()
@@ -120,7 +121,7 @@ def _slots_taken(bench, node):
     """Fill the node's slots, so that whatever is submitted meanwhile waits."""
     names = [f"blocker{slot}" for slot in range(SLOTS)]
     for name in names:
-        bench.pm.ctl_json("launch", "-n", node, name, "--", f"sleep {_SECONDS}")
+        bench.pm.ctl_json("launch", "-n", node, name, "--enqueue", "--", f"sleep {_SECONDS}")
     yield
     for name in names:
         bench.pm.ctl("stop", "-n", node, name)
