@@ -23,7 +23,7 @@ from node_agent.protocol.sessions import (
     natural_order,
 )
 from node_agent.protocol.status import MAX_JOBS
-from node_agent.queue import batches, cancelling, entries
+from node_agent.queue import batches, cancelling, entries, progress
 from node_agent.queue.entries import Entry
 from node_agent.system import failures
 from node_agent.system.context import Context
@@ -45,6 +45,8 @@ def match(request: Match, context: Context) -> list[Matched]:
             found = by_name.setdefault(entry.session, entry)
             if entry.is_active:  # Its last attempt may have failed, but the next is on its way.
                 found.is_active, found.is_unsuccessful = True, False
+            elif entry.is_unsuccessful and request.scope == "unsuccessful":
+                found.is_unsuccessful |= _is_failed_worker(entry.session)
         for name in _taken_by_remote_fleet(set(by_name), context.settings):
             del by_name[name]
     in_order = [by_name[name] for name in sorted(by_name, key=natural_order)]
@@ -102,6 +104,15 @@ def _entries(globs: Patterns) -> Iterator[Matched]:
             states = one.state if isinstance(one, Entry) else one.states
             is_unsuccessful = batches.FAILED in states or batches.STOPPED in states
             yield Matched(one.session, one.id, one.is_open, is_unsuccessful)
+
+
+def _is_failed_worker(name: str) -> bool:
+    """Return whether this is a worker that the queue started, and that has not been put right."""
+    found = entries.find(name)
+    if not isinstance(found, Entry) or found.batch.kind != "worker":
+        return False
+    progress.count_recoveries(found.batch, [found.point])
+    return found.state != batches.SUCCEEDED
 
 
 def _unstarted_workers(globs: Patterns) -> Iterator[Matched]:

@@ -103,7 +103,8 @@ def _wait_for(name: str, needs_success: bool) -> Wait | None:
 
 def _progress_of(name: str) -> Progress:
     if found := progress.find(name):
-        states = _states_of(found)
+        progress.count_recoveries(entries.batch_of(found), entries.points_of(found))
+        states = set(found.states if isinstance(found, Batch) else found.state)
         if found.is_open:
             return "failing" if batches.FAILED in states else "under_way"
         if batches.FAILED in states:
@@ -113,24 +114,6 @@ def _progress_of(name: str) -> Progress:
         ending = kinds.named(job.record.kind).ending(job)
         return ending.outcome if ending else "under_way"
     return "gone"
-
-
-def _states_of(found: entries.Entry | Batch) -> set[str]:
-    """Return the states of its points. A worker that failed and has been put right since counts."""
-    batch = entries.batch_of(found)
-    kind = kinds.named(batch.kind)
-    if not kind.ends_silently:
-        return set(found.states if isinstance(found, Batch) else found.state)
-    states = set()
-    for point in entries.points_of(found):
-        letter = batch.states[point]
-        has_failed = letter in (batches.FAILED, batches.STOPPED)
-        for job in registry.named(batch.name_of(point))[:1] if has_failed else ():
-            if registry.stamp_of(job.id) > registry.stamp_of(batch.id):
-                ending = kinds.named(job.record.kind).ending(job)
-                letter = batches.SUCCEEDED if ending and ending.outcome == "succeeded" else letter
-        states.add(letter)
-    return states
 
 
 def _matching(pattern: str, own_names: set[str]) -> list[str]:

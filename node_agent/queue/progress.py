@@ -6,9 +6,9 @@ failure that is about to be retried for the end.
 
 import time
 
-from node_agent.jobs import queue_link
+from node_agent.jobs import queue_link, registry
 from node_agent.queue import entries, kinds
-from node_agent.queue.batches import Batch, Ending
+from node_agent.queue.batches import FAILED, STOPPED, SUCCEEDED, Batch, Ending
 from node_agent.queue.entries import Entry
 from node_agent.queue.kinds.job import ending_of
 
@@ -34,6 +34,20 @@ def catch_up(batch: Batch) -> Batch:
     for point, ended in endings(batch).items():
         batch.end(point, ended)
     return batch
+
+
+def count_recoveries(batch: Batch, points: list[int]) -> None:
+    """Mark as succeeded, in memory, those failed workers that the user has since put right."""
+    if not kinds.named(batch.kind).ends_silently:
+        return
+    for point in points:
+        if batch.states[point] not in (FAILED, STOPPED):
+            continue
+        for job in registry.named(batch.name_of(point))[:1]:
+            is_later = registry.stamp_of(job.id) > registry.stamp_of(batch.id)
+            ended = kinds.named(job.record.kind).ending(job) if is_later else None
+            if ended and ended.outcome == "succeeded":
+                batch.states = f"{batch.states[:point]}{SUCCEEDED}{batch.states[point + 1 :]}"
 
 
 def find(name: str) -> Entry | Batch | None:

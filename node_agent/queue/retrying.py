@@ -43,6 +43,7 @@ def _requeue(found: Entry | Batch, request: Retry) -> int:
             raise _not_ended(found.session)
         points = [found.point]
     else:
+        progress.count_recoveries(batch, entries.points_of(found))
         unsuccessful = (batches.FAILED, batches.STOPPED)
         points = [point for point, letter in enumerate(batch.states) if letter in unsuccessful]
         if not (points or batch.is_paused):

@@ -89,10 +89,9 @@ def _start(entry: Entry) -> Job:
 def _from_result_of(session: str, request: Spawn, source: Source) -> Spawn:
     """Return the spawn with another worker's last commit as its first."""
     job, made = work.find_worker(session)
-    tip = source.clone.git.commit(made.worktree.ref)
-    if cleanups.is_done(made.worktree) and (journal := cleanups.read(made.worktree)):
-        # Its branch has gone, and was the first thing that the cleanup looked at.
-        tip = source.clone.git.commit(journal.seen[0]) if journal.seen else None
+    worktree = made.worktree
+    name = cleanups.last_tip(worktree) if cleanups.is_done(worktree) else worktree.ref
+    tip = source.clone.git.commit(name) if name else None
     if tip is None:
         raise NOT_FOUND(f"{source.clone.root} no longer has the commits of {session}")
     return structs.replace(

@@ -116,12 +116,20 @@ def test_a_retry_goes_on_in_the_worktree_and_a_later_worker_starts_from_the_resu
 
     assert queue.wait("a", "b") == {"a": "failed", "b": "blocked"}
     assert queue.status("a").queue.attempt == 2
-    queue.client.retry("a")
+    site.pm.ctl("retry", "[a]")
 
     assert queue.wait("a", "b") == {"a": "done", "b": "done"}
     collected = queue.client.collect("b")
     assert collected.commits_ahead == 1
     assert site.pm.git(site.project, "show", f"{collected.ref}:copy").split() == ["try"] * 3
+
+
+def test_cleaning_up_a_worker_that_failed_its_check_releases_nothing(queue, spawn):
+    spawn("bad", f"touch file; {COMMIT}", verify_cmds=["false"])
+    queue.add("later", after="bad")
+    assert queue.wait("bad") == {"bad": "failed"}
+    queue.client.cleanup("bad")
+    assert queue.status("later").queue.is_held and not queue.ran()
 
 
 def test_the_pms_limit_and_a_quota_reset_are_noticed_with_no_controller(site, queue, spawn):
@@ -166,3 +174,11 @@ def test_a_time_limit_stops_a_worker(queue, spawn):
     assert spawn("slow", time_limit="1s").queued is None
     queue.wait("slow")
     assert queue.status("slow").needs_you.reason == "time_limit"
+
+
+def test_auto_queues_on_a_full_node_and_a_repeat_finds_it(site, queue, spawn):
+    spawn("holder")
+    words = ("spawn", "try", "-n", "auto", "--each", "backend=custom,custom", "--command", IDLE)
+    assert "try queued on local" in site.pm.ctl(*words, cwd=site.project).stdout
+    assert "had been queued already" in site.pm.ctl(*words, cwd=site.project).stdout
+    assert sorted(site.ledger()) == ["holder", "try-1", "try-2"]

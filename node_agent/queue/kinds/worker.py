@@ -8,12 +8,13 @@ from node_agent.jobs import state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.outcomes import outcome_of
+from node_agent.protocol.workers import WorkerStatus
 from node_agent.queue import store
 from node_agent.queue.batches import Batch, Ending
 from node_agent.queue.entries import Entry
 from node_agent.queue.kinds.base import Kind, UndoSteps
-from node_agent.workers import status
-from node_agent.workers.results import checks
+from node_agent.workers import record, status
+from node_agent.workers.results import checks, verifications
 
 if TYPE_CHECKING:
     from node_agent.queue.room import Room
@@ -56,11 +57,9 @@ class WorkerKind(Kind):
         worker = status.of(job)
         status.keep_checking(job, worker)
         outcome, at = outcome_of(worker), verdict.finished_at or time.time()
-        if outcome == "done" and not worker.verify_failure:
-            is_unchecked = worker.commits_ahead and not worker.verified and job.has(checks.FILE)
-            if not is_unchecked:
-                return Ending("succeeded", at)
-            outcome = "stopped"
+        if outcome == "done":
+            passed = _passed_its_check(job, worker)
+            return Ending("succeeded" if passed else "stopped" if passed is None else "failed", at)
         if outcome == "stopped" and not worker.time_limit_reached:
             return Ending("stopped", at)
         # One that is blocked or asking goes on when it is answered.
@@ -74,6 +73,19 @@ class WorkerKind(Kind):
         with suppress(OrcaError):  # The clone may have gone.
             stored = spawns.read(batch.id)
             Git(stored.root)(*NO_HOOKS, "update-ref", "-d", stored.base_ref)
+
+
+def _passed_its_check(job: Job, worker: WorkerStatus) -> bool | None:
+    """Judge a worker that is done. Return None if it was stopped before it could be checked."""
+    tip = worker.tip_sha
+    if worker.cleaned_up and not worker.merged_into:
+        from node_agent.workers.repos import cleanups
+
+        tip = cleanups.last_tip(record.require(job).worktree)
+    if result := verifications.read(job, tip) if tip else None:
+        return result.passed
+    has_commits = tip not in (None, worker.base_sha) and worker.commits_ahead != 0
+    return None if has_commits and job.has(checks.FILE) else True
 
 
 def _being_admitted() -> str | None:

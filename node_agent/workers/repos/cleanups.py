@@ -81,6 +81,12 @@ def is_done(worktree: Worktree) -> bool:
     return False
 
 
+def last_tip(worktree: Worktree) -> str | None:
+    """Return where a cleaned-up worker's branch was, which the rescue looked at first."""
+    record = read(worktree)
+    return record.seen[0] if record and record.seen else None
+
+
 def locked(session: str) -> AbstractContextManager[None]:
     check_session(session, new=False)
     return locks.locked(f"{host.state_dir()}/cleanup-locks/{session_in(session)}", 600)
