@@ -18,18 +18,19 @@ def main(role: str, arguments: list[str]) -> None:
     if role == "serve":
         if not build.is_intact():
             sys.exit("this build of orca-node is damaged")
-        gc.disable()  # Imports leave no garbage, so looking for it would only cost time.
+        gc.disable()
         from node_agent import handlers
         from node_agent.server import serve
 
         for area in arguments:
             handlers.preload(area)
-        gc.freeze()
-        gc.enable()
+        _collect_garbage_from_now_on()
         serve()
     elif role == "supervise":
+        gc.disable()
         from node_agent.supervise import supervise
 
+        _collect_garbage_from_now_on()
         supervise(arguments[0])
     elif role == "check":
         from node_agent.workers.checking import running
@@ -43,6 +44,12 @@ def main(role: str, arguments: list[str]) -> None:
         from node_agent import cli
 
         cli.main(arguments)
+
+
+def _collect_garbage_from_now_on() -> None:
+    """Imports leave no garbage, so looking for any among their objects would only cost time."""
+    gc.freeze()
+    gc.enable()
 
 
 if __name__ == "__main__":
