@@ -36,7 +36,7 @@ def for_job(job: JobStatus) -> Call | None:
         return _answer(job.node, job.session, job.question_id)
     if job.merged_into and not job.needs_you:
         return call("orca_cleanup", **here)
-    if outcome == "done" or job.state != "running":
+    if (outcome == "done" and not job.verify_failure) or job.state != "running":
         return call("orca_diff", **here)
     if job.activity in ("needs_input", "auth_failed"):
         return call("orca_logs", **here, screen=True)

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from controller.fleet.survey import FleetStatus, NodeView
-from controller.mcp import compact, hints
+from controller.mcp import compact, hints, next_steps
 from controller.mcp.server import TOOLS
 from node_agent.protocol import attention
 from node_agent.protocol.status import Machine
@@ -14,6 +14,7 @@ PROSE = "I have changed the parser, so that it reads the day first.\n" * 40
 STATES = {
     "working": {"activity": "working", "current_step": f"Bash: {PROSE}"},
     "asking": {"activity": "needs_input", "question": PROSE, "question_id": "0123abcd"},
+    "failing": {"activity": "idle", "reported": "done", "verify_failure": "`make` exited 2"},
     "done": {"activity": "idle", "reported": "done", "verified": True},
 }
 
@@ -44,6 +45,10 @@ def worker(number, node, state):
     )
     attention.assess(job)
     return job
+
+
+def test_a_worker_that_failed_its_check_is_sent_a_message():
+    assert next_steps.for_job(worker(1, "gpu1", "failing"))["tool"] == "orca_send"
 
 
 def node_view(name, jobs):
