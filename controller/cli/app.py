@@ -179,9 +179,18 @@ def _command_first(argv: list[str]) -> list[str]:
 
 def _explain(error: Exception) -> OrcaError:
     if isinstance(error, click.ClickException):
-        context = getattr(error, "ctx", None)
-        path = context.command_path if context else "orca-ctl"
-        return USAGE(error.format_message(), f"See `{path} --help`.")
+        return _as_usage_error(error)
     from node_agent.system import failures
 
     return failures.explain(error)
+
+
+def _as_usage_error(error: click.ClickException) -> OrcaError:
+    context = getattr(error, "ctx", None)
+    hint = f"See `{context.command_path if context else 'orca-ctl'} --help`."
+    # click names a bounded number after its type, as if the user had to write a range.
+    message = error.format_message().replace("valid integer range.", "valid integer.")
+    message = message.replace("valid float range.", "valid number.")
+    if "unexpected extra argument" in message:
+        hint = f"Text with spaces needs quotes around it. {hint}"
+    return USAGE(message, hint)

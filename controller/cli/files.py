@@ -1,5 +1,6 @@
 """read, ls and grep."""
 
+import os
 from typing import Any
 
 import click
@@ -139,7 +140,11 @@ def grep(cli: Cli, pattern: str, path: str | None, **options: Any) -> int:
     if path is None and options["in_session"] is None:
         raise USAGE("Missing argument 'PATH'.", "Name a file or a directory, or use --in SESSION.")
     node = cli.open(FileClient, options["in_session"])
-    result = node.grep(pattern, "." if path is None else path, **options)
+    path = "." if path is None else path
+    result = node.grep(pattern, path, **options)
+    if options["in_session"] and not cli.json and not path.startswith(("/", "~")):
+        for match in result.matches:  # As `read --in` takes them, without the worktree's long path.
+            match.path = os.path.normpath(path + match.path.removeprefix(result.path))
     cli.show(result, "\n".join(_match_lines(result.matches, bool(options["context_lines"]))))
     if not cli.json and result.timed_out:
         output.note(f"timed out after {options['timeout_seconds']:g} s")

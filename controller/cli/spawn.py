@@ -45,6 +45,11 @@ def spawn(
     Repeating the same command is safe: it returns the first worker. `-n auto` picks the node, and
     the provider if none is named, by free leases, quota and load.
     """
+    if " " in session and (task, options["prompt"], prompt_file) == (None, None, None):
+        raise USAGE(
+            f"{session[:100]!r} cannot be a session's name",
+            "Name the worker first, and then give its task: orca-ctl spawn NAME 'the task'",
+        )
     if task is not None and (options["prompt"], prompt_file) != (None, None):
         raise USAGE("the task was given twice", "Give one of TASK, --prompt and --prompt-file.")
     if task is not None and not task.strip():

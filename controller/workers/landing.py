@@ -14,6 +14,7 @@ from controller.workers import collect
 from controller.workers.cleanup import cleanup
 from controller.workers.fix_request import fix_request
 from controller.workers.handle import WorkerHandle
+from node_agent.protocol.agents import AGENT_NOT_LISTENING
 from node_agent.protocol.delivery import NOT_FINISHED, NOTHING_TO_COLLECT, VERIFY_SECONDS, Work
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.landing import (
@@ -192,8 +193,8 @@ class _Lander:
     def _merged_tree(self, merge: Merge, old: str) -> str:
         if secret := self._work.committed_copies:
             error = MERGE_CONFLICT(
-                f"its commits hold {some_of(secret)}, which was copied into the worktree and must "
-                "be in no commit, not even an earlier one"
+                f"its commits hold {some_of(secret)}. Files that were copied into the worktree "
+                "must be in no commit, not even an earlier one"
             )
             raise self._hand_back(error, merge, old)
         if copy := merge.snapshot_copy(self._work.base_sha):
@@ -237,14 +238,21 @@ class _Lander:
             return error
         start = merge.foreign_bases[0] if merge.foreign_bases else None
         snapshot = self._work.base_sha if undo_snapshot else None
+        secrets = self._work.committed_copies
         try:
             send_merge(self._worker.connection, self._checkout, self._work, old, self._target.ref)
-            self._send(fix_request(landing, error.message, old, start, snapshot))
+            self._send(fix_request(landing, error.message, old, start, snapshot, secrets))
         except OrcaError as failure:
-            error.message += f". It was not sent to the worker: {failure.message}"
-            error.hint = (
-                f"{failure.hint} Or run `orca-ctl collect {name}` and merge by hand.".strip()
-            )
+            if AGENT_NOT_LISTENING.matches(failure):
+                error.message += f"; {failure.message}"
+                error.hint = (
+                    f"Fix it yourself with `orca-ctl run --in {name}`, where {landing.into} is "
+                    f"{old[:10]}. Or restart its agent: orca-ctl spawn {name} --resume && "
+                    f"orca-ctl wait {name} && {self._command} --fix"
+                )
+            else:
+                error.message += f". It was not sent to the worker: {failure.message}"
+                error.hint = failure.hint or f"Try again: {self._command} --fix"
         else:
             landing.fix_sent = True
             error.hint = f"orca-ctl wait {name} && {self._command}"

@@ -27,7 +27,7 @@ def path_in(place: Workplace, typed: str, context: Context) -> str:
             f"{place.directory}, where {place.session} worked, is gone",
             f"A worker's goes when it is cleaned up. See: orca-ctl status {place.session}",
         )
-    if typed == "~":
+    if typed in ("~", "."):
         return place.directory
     is_relative = not typed.startswith(("/", "~/"))
     return context.path(os.path.join(place.directory, typed) if is_relative else typed)

@@ -303,6 +303,11 @@ def check_session(name: str, *, new: bool) -> None:
     """Refuse an invalid name. A new one cannot have a `.`, which tmux would turn into `_`."""
     if is_job_id(name) and not new:
         return
+    if not new and re.search(r"[*?\[]", name):
+        raise USAGE(
+            f"{name[:100]!r} cannot be a session's name, and this command takes no glob",
+            "Name one session. `orca-ctl status` lists them.",
+        )
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name) or (new and "." in name):
         nearest = re.sub(r"[^A-Za-z0-9_-]+", "_", name).lstrip("_-")[:80].rstrip("_")
         raise USAGE(

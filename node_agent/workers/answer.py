@@ -71,7 +71,7 @@ class _Answerer:
             if not is_live:
                 raise AGENT_NOT_LISTENING(
                     f"nothing was answered, because {job.session} has ended",
-                    "Restart it with `orca-ctl spawn --resume`, giving the answer as its task.",
+                    f"Restart it: orca-ctl spawn {job.session} --resume --prompt 'the answer'",
                 )
             given = self._answer_open_question(given.question_id if given else request.question_id)
         if given.needs_message:

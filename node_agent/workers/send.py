@@ -43,12 +43,12 @@ def send(job: Job, request: Send, context: Context) -> Sent:
     if not job_state.judge(job).is_live:
         raise AGENT_NOT_LISTENING(
             f"nothing was sent, because {job.session} has ended",
-            "Restart it with `orca-ctl spawn --resume`, giving the message as --prompt.",
+            f"Restart it: orca-ctl spawn {job.session} --resume --prompt 'the message'",
         )
     if keyboard.backend.is_one_shot:
         raise AGENT_NOT_LISTENING(
             f"nothing was sent, because {job.session} is a one-shot run, which reads no messages",
-            "Once it has ended, give the message as --prompt to `orca-ctl spawn --resume`.",
+            f"Once it has ended: orca-ctl spawn {job.session} --resume --prompt 'the message'",
         )
     if request.keys:
         return _press(job, keyboard, request)

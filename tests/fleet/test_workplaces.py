@@ -38,7 +38,11 @@ def test_commands_work_in_a_workers_worktree_with_its_port(local, local_client, 
 
     assert local.ctl("read", "--in", "fix", "sub/told", "--all").stdout == f"port {worker.port}\n"
     assert local_client.read("at-setup", in_session="fix").content == f"{worker.port}\n"
-    assert "told:1:port" in local.ctl("grep", "--in", "fix", "^port").stdout
+    for path in ([], ["./sub/"], ["sub/told"]):
+        found = local.ctl("grep", "--in", "fix", "^port", *path).stdout
+        assert found == f"sub/told:1:port {worker.port}\n"
+    with pytest.raises(OrcaError, match="takes no glob"):
+        local_client.ls(in_session="f*")
     assert "sub" in [entry.path for entry in local_client.ls(in_session="fix").entries]
     ran = local.ctl("run", "--in", "fix", "--workdir", "sub", "--", "pwd; echo $ORCA_PORT")
     assert ran.stdout.split() == [f"{worker.workdir}/sub", str(worker.port)]

@@ -183,3 +183,23 @@ def test_a_dirty_workers_edit_of_an_uncommitted_file_lands_once_that_is_committe
     assert "fix landed in main" in landed and "warning" not in landed
     assert worker.on_pm("log", "-2", "--format=%s").splitlines() == ["The work of fix", "My notes"]
     assert worker.on_pm("for-each-ref", "refs/orca") == ""
+
+
+def test_fix_says_how_to_take_a_copied_file_out_and_what_to_do_with_no_agent(hire, pm, project):
+    pm.write(project / ".orca-fleet.toml", 'copy = ".env"')
+    pm.write(project / ".env", "A=1")
+    worker = hire()
+    worker.git("add", "--force", ".env")
+    finish(worker, {"new": "x"})
+    target = worker.on_pm("rev-parse", "main")
+    steps = [f"git reset --soft {target}", "git rm --cached --ignore-unmatch -- .env"]
+
+    assert worker.client.land(["fix"], fix=True).workers[0].fix_sent
+    wait_until(lambda: all(step in pm.ctl("logs", "fix").stdout for step in steps))
+    worker.client.stop("fix")
+    hint = worker.client.land(["fix"], fix=True).workers[0].problem.hint
+    assert "orca-ctl run --in fix" in hint and "orca-ctl spawn fix --resume" in hint
+
+    worker.client.run(" && ".join([*steps, "git commit -m New"]), in_session="fix")
+    assert worker.client.land(["fix"]).workers[0].state == "landed"
+    assert worker.on_pm("log", "--format=", "--name-only", f"{target}..") == "new"

@@ -70,8 +70,8 @@ def inspect(job: Job, record: WorkerRecord) -> Work:
         work.warnings = [f"whether anything is uncommitted is unknown: {error.message}"]
     if work.committed_copies:
         work.warnings.append(
-            f"the worker has committed {some_of(work.committed_copies)}, which was copied from "
-            "your checkout. Have it rewrite its commits before you merge them"
+            f"the worker has committed {some_of(work.committed_copies)}, copied from your "
+            "checkout. Have it rewrite its commits before you merge them"
         )
     return work
 
