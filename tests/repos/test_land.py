@@ -17,6 +17,8 @@ PAUSE = "if rm ~/{0} 2>/dev/null; then until test -e ~/go-{0}; do sleep 0.05; do
 def finish(worker, files):
     sha = worker.commit(files, f"The work of {worker.session}")
     worker.report("done")
+    # The node's own check runs the same commands, which the tests count and pause.
+    wait_until(lambda: not worker.status().checking)
     return sha
 
 
@@ -43,6 +45,7 @@ def test_workers_land_oldest_first_and_those_that_cannot_are_kept(hire, pm, proj
     pushed = first.on_pm("ls-remote", "origin")
     repositories.commit(pm, project, {"unpushed": "x"})
     pm.write(project / "unpushed", "edited")
+    (pm.home / "verified").unlink()
 
     reply = pm.ctl_json("land", *reversed(names), cwd=project, code=1)
 
