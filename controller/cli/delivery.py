@@ -133,6 +133,8 @@ def _describe_cleanup(done: Cleanup) -> Iterator[str]:
         yield f"{did('rescued', 'rescue')} {rescued.holds}: {rescued.ref}"
     if done.removed_ref:
         yield f"  removed {done.removed_ref}, whose work is merged"
+    if done.unmerged_ref:
+        yield f"  its commits are not merged, and stay here as {done.unmerged_ref}"
     if done.discarded_ignored:
         yield f"{did('discarded', 'discard')} its ignored files"
     if done.kept_directory:

@@ -109,7 +109,7 @@ def landing(one: Landing, step: next_steps.Call | None) -> dict[str, Any]:
     failed = [result for result in one.verification if result.exit_code]
     fields = without_blanks(msgspec.structs.replace(one, verification=failed))
     if cleanup := fields.get("cleanup"):
-        kept = ("state", "rescue_refs", "kept_directory", "warnings")
+        kept = ("state", "rescue_refs", "unmerged_ref", "kept_directory", "warnings")
         fields["cleanup"] = {name: cleanup[name] for name in kept if cleanup[name]}
     return fields | ({"next": step} if step else {})
 

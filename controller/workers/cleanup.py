@@ -69,14 +69,15 @@ def cleanup(
         warnings = _fetch_rescued(worker, work, outcome)
         outcome = worker.connection.call(removal)
         outcome.warnings += warnings
-        outcome.removed_ref = _remove_merged_ref(worker, work)
+        outcome.removed_ref, outcome.unmerged_ref = _settle_collected_ref(worker, work)
     else:
         if worker.entry:  # We were cut off, or another controller has the rescue refs.
             _fetch_rescued(worker, work, outcome)
-            outcome.removed_ref = _remove_merged_ref(worker, work)
+            outcome.removed_ref, outcome.unmerged_ref = _settle_collected_ref(worker, work)
         if discard_ignored:
             done = worker.connection.call(removal)
-            outcome = replace(done, state="already_cleaned", removed_ref=outcome.removed_ref)
+            done.removed_ref, done.unmerged_ref = outcome.removed_ref, outcome.unmerged_ref
+            outcome = replace(done, state="already_cleaned")
     _close_entry(worker, outcome)
     return outcome
 
@@ -85,21 +86,26 @@ def _merged_into(git: Git, work: Work, tip: str) -> str | None:
     return merged.merged_into(git, work.node, work.session, work.base_sha, tip)
 
 
-def _remove_merged_ref(worker: WorkerHandle, work: Work) -> str | None:
-    """Delete the PM's copy of the worker's branch if its work is merged, and return its name."""
+def _settle_collected_ref(worker: WorkerHandle, work: Work) -> tuple[str | None, str | None]:
+    """Delete the PM's copy of the worker's branch if its work is merged.
+
+    Return its name first if it was deleted, and second if it stays with commits of the worker's.
+    """
     try:
         git = worker.checkout(work).git
     except OrcaError as error:
         if not NO_REPOSITORY.matches(error):
             raise
-        return None
+        return None, None
     ref = collected_ref(work)
     tip = git.commit(ref)
-    if tip is None or not _merged_into(git, work, tip):
-        return None
+    if tip is None:
+        return None, None
+    if not _merged_into(git, work, tip):
+        return None, None if tip == work.base_sha else ref
     git(*NO_HOOKS, "update-ref", "-d", ref, tip)
     merged.forget_landings(git, work.node, work.session)
-    return ref
+    return ref, None
 
 
 def _switch_to_name(worker: WorkerHandle, work: Work) -> Work:

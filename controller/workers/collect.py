@@ -38,7 +38,8 @@ def collect(worker: WorkerHandle) -> Collected:
         if work.tip is None:
             raise NOTHING_TO_COLLECT(
                 f"{worker.node} no longer has the branch {work.remote_branch}",
-                "If it was cleaned up, see: git for-each-ref refs/orca/rescue",
+                "If it was cleaned up, what was not merged is in your repository: "
+                f"git for-each-ref {collected_ref(work)} refs/orca/rescue",
             )
         checkout = worker.checkout(work)
         fetcher = Fetcher(worker.connection, work, checkout)

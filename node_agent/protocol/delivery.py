@@ -231,6 +231,8 @@ class Cleanup(Struct, kw_only=True):
     merged_into: str | None = None
     # The PM's copy of the branch, if it was deleted because it is merged.
     removed_ref: str | None = None
+    # The PM's copy of the branch, if it stays because it holds commits that are not merged.
+    unmerged_ref: str | None = None
     discarded_ignored: bool = False
     warnings: list[str] = []
 

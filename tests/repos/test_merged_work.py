@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from node_agent.protocol.attention import group_of
+from tests.support import repository_traits as traits
+from tests.support.workers import Site
 
 
 def test_work_merged_by_hand_reads_as_merged_and_its_refs_are_removed(worker, pm, project):
@@ -40,7 +42,8 @@ def test_ignored_files_are_discarded_now_or_later_but_no_repository_is(hire, pm)
 
     plan = now.cleanup(dry_run=True, discard_ignored=True)
     assert plan.kept == [] and (now.path / "src/a.pyc").exists()
-    assert now.cleanup(discard_ignored=True).kept_directory is None
+    done = now.cleanup(discard_ignored=True)
+    assert (done.kept_directory, done.unmerged_ref) == (None, "refs/remotes/node-local/now")
     assert not (now.path.parent / "rescued").exists()
     assert now.on_pm("for-each-ref", "refs/remotes/node-local/now")  # It is not merged.
 
@@ -52,3 +55,15 @@ def test_ignored_files_are_discarded_now_or_later_but_no_repository_is(hire, pm)
     assert pm.ctl_json("gc", "--execute")["items"] == []
     pm.ctl("gc", "--older-than", "0", "--execute")
     assert not kept.exists()
+
+
+def test_a_dry_run_keeps_no_more_than_the_cleanup_does(sandbox, local, local_client, project):
+    traits.allow_local_submodules(local)
+    traits.add_submodule(sandbox, project)
+    local.write(project / ".orca-fleet.toml", 'copy = ".env"')
+    local.write(project / ".env", "A=1")
+    Site(local, local, project).call(local_client, "fix", command="test -e vendor/lib/lib.txt")
+    assert local_client.wait("fix").jobs[0].job.exit_code == 0
+
+    for dry_run in (True, False):
+        assert local_client.cleanup("fix", dry_run=dry_run, local_project=str(project)).kept == []

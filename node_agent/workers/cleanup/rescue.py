@@ -26,7 +26,7 @@ from node_agent.workers.cleanup import ignored_files, leftovers, occupants, snap
 from node_agent.workers.cleanup.snapshot import Snapshot, Tip
 from node_agent.workers.listing import Worker
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups
+from node_agent.workers.repos import cleanups, copied_files, submodule_work
 from node_agent.workers.repos.cleanups import CleanupRecord, StoredOutcome, StoredRef
 from node_agent.workers.repos.worktrees import Worktree
 from node_agent.workers.results import work
@@ -178,10 +178,15 @@ def _take_snapshot(record: WorkerRecord, outcome: StoredOutcome) -> Snapshot:
 def _preview(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) -> None:
     worktree, outcome = record.worktree, journal.outcome
     try:
+        tips = []
         if os.path.isdir(worktree.common_dir):
-            _name_refs(record, outcome, _only_here(worktree, snapshot.commits(worktree), elsewhere))
+            tips = snapshot.commits(worktree)
+            _name_refs(record, outcome, _only_here(worktree, tips, elsewhere))
         files = snapshot.capturable_files(worktree)
         changes = work.uncommitted(worktree) if files else []
+        if files:
+            untouched = submodule_work.untouched(worktree, [tip.sha for tip in tips])
+            files = [*files, *untouched.files, *copied_files.unchanged(worktree)]
     except OrcaError as error:
         outcome.warnings.append(f"what would be rescued and kept is unknown: {error.message}")
         return
