@@ -53,6 +53,12 @@ def read(root: str) -> ProjectFile:
     return ProjectFile(**values)
 
 
+def place_of(key: str, root: str) -> str:
+    """Return the file's path and the line that sets `key`, for a message."""
+    path = f"{root}/{NAME}"
+    return path + _line_of(key, read_text(path))
+
+
 def read_text(path: str) -> str:
     """Return a small UTF-8 file's text, or "" if there is no such file."""
     try:

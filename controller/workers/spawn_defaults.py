@@ -53,12 +53,15 @@ def first_backend(backend: str | None, each: Mapping[str, object] | None) -> str
 
 def usual_backend(project: Repository) -> str | None:
     """Return the backend of a spawn that names none."""
-    name, source = config.defaults().backend, f"{paths.config_file()}: defaults.backend"
-    if not name:
-        name, source = project.settings.backend, f"{project.root}/{project_file.NAME}: backend"
+    configured = config.defaults().backend
+    name = configured or project.settings.backend
     try:
         return backend_named(name) if name else None
     except OrcaError as error:
+        if configured:
+            source = f"{paths.config_file()}: defaults.backend"
+        else:
+            source = project_file.place_of("backend", project.root)
         raise USAGE(f"{source}: {error.message}", error.hint) from None
 
 

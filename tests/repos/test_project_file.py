@@ -90,6 +90,12 @@ def test_a_copied_secret_is_hidden_in_the_log_and_in_a_failed_set_up(local, proj
     assert f"API_KEY={'*' * len(SECRET)}" in local.ctl("logs", "fix").stdout
 
 
+def test_an_unknown_backend_is_refused_with_its_line(pm, project):
+    pm.write(project / project_file.NAME, '# Ours\nbackend = "cladue"\n')
+    said = pm.ctl("spawn", "fix", "-n", "local", cwd=project, code=64).stderr
+    assert f"{project_file.NAME}, line 2: there is no backend 'cladue'" in said
+
+
 def test_too_much_to_copy_is_refused(local, project):
     local.write(project / ".worktreeinclude", "data/\n")
     local.write(project / "data/big", "x" * (16 << 20 | 1))
