@@ -76,7 +76,8 @@ def test_a_full_disk_is_reported_with_the_path_and_the_node(pm, node):
 def test_a_huge_path_or_number_is_refused_briefly_with_the_limit(local_client, call):
     with pytest.raises(OrcaError) as raised:
         call(local_client)
-    assert len(raised.value.message) < 200 and "limit" in raised.value.message
+    message = raised.value.message
+    assert len(message) < 200 and ("the limit is" in message or "at most 1024" in message)
 
 
 def test_a_huge_path_inside_a_patch_is_refused_briefly(local):
