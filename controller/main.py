@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from controller.ssh import NODE_NAME, SSH_ALIAS, Endpoint, Process
+from controller.ssh import NODE_NAME, SSH_ALIAS, Endpoint, PipedProcess
 from node_agent.system.store import paths
 
 # Commands so short that start-up is most of their time, each with the module of the node's
@@ -54,7 +54,7 @@ def _fill_closed_streams() -> None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 - it stays open
 
 
-def _start_early(words: list[str]) -> Process | None:
+def _start_early(words: list[str]) -> PipedProcess | None:
     """Start ssh to the node that the command most likely wants. If in doubt, start nothing."""
     options = words[: words.index("--")] if "--" in words else words
     if not options or options[0] not in _SHORT_COMMANDS or {"-h", "--help"} & set(options):
@@ -73,7 +73,7 @@ def _start_early(words: list[str]) -> Process | None:
             return None
         timeout = int(entry.get("connect_timeout_seconds", 10))
         endpoint = Endpoint(name, alias, timeout, entry.get("python"))
-        return Process([*endpoint.serve_argv(), _SHORT_COMMANDS[options[0]]])
+        return PipedProcess([*endpoint.serve_argv(), _SHORT_COMMANDS[options[0]]])
     except (OSError, ValueError, TypeError, OverflowError, AttributeError, RecursionError):
         return None  # Loading the config properly will say what is wrong.
 

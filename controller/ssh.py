@@ -91,7 +91,7 @@ class Endpoint:
     def _users_master_is_open(self) -> bool:
         """Ask ssh, which takes a few milliseconds and never connects."""
         try:
-            check = Process(self._ssh(["-O", "check"], []))
+            check = PipedProcess(self._ssh(["-O", "check"], []))
         except OSError:
             return False  # Starting the channel's own ssh will report it.
         try:
@@ -102,7 +102,7 @@ class Endpoint:
             check.release()
 
 
-class Process:
+class PipedProcess:
     """A started command. Whoever reads and writes its two pipes closes them."""
 
     def __init__(self, argv: list[str]) -> None:

@@ -8,7 +8,7 @@ import click
 
 from controller.cli import output
 from controller.cli.common import COMPLETION_VARIABLE, Cli
-from controller.ssh import Process
+from controller.ssh import PipedProcess
 from node_agent.protocol.errors import OS_ERROR, REPLY_LOST, USAGE, OrcaError
 from node_agent.system.store import locks
 
@@ -115,7 +115,7 @@ def root() -> None:
     """Hand coding agents and long jobs to any machine that you can reach by ssh."""
 
 
-def run(argv: list[str], head_start: Process | None = None) -> int:
+def run(argv: list[str], head_start: PipedProcess | None = None) -> int:
     """Run one command line, and return its exit code with all output flushed."""
     cli = Cli(head_start)
     # Until the words have been parsed, which may be what fails.

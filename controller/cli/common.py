@@ -23,7 +23,7 @@ from controller import config
 from controller.cli import output
 from controller.client.base import Client
 from controller.client.opener import CommandOpener
-from controller.ssh import Process
+from controller.ssh import PipedProcess
 from node_agent.protocol.errors import USAGE
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ COMPLETION_VARIABLE = "_ORCA_CTL_COMPLETE"
 class Cli:
     """One run of orca-ctl. `node` is what `--node` or ORCA_NODE named, if anything."""
 
-    def __init__(self, head_start: Process | None = None) -> None:
+    def __init__(self, head_start: PipedProcess | None = None) -> None:
         self.node: str | None = None
         self.json = False
         self.clients = CommandOpener(output.note, head_start)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from controller.client.base import Client
 from controller.link.connection import Connection, Notify
-from controller.ssh import Process
+from controller.ssh import PipedProcess
 
 C = TypeVar("C", bound=Client)
 
@@ -52,7 +52,7 @@ class CommandOpener(Opener):
     receives each ssh command and the time of each call.
     """
 
-    def __init__(self, notify: Notify, head_start: Process | None) -> None:
+    def __init__(self, notify: Notify, head_start: PipedProcess | None) -> None:
         super().__init__(notify)
         self.trace: Notify | None = None
         self._head_start = head_start

@@ -14,7 +14,7 @@ from node_agent.protocol.limits import check_path
 from node_agent.protocol.transfer import (
     COPY_PARTIAL,
     COPY_REFUSED,
-    Batch,
+    CopyBatch,
     CopyPlan,
     CopyProgress,
     CopyResult,
@@ -89,7 +89,7 @@ class Copy:
             self._result.warn(f"no file under {remote} matches {glob}")
         return self._outcome()
 
-    def _begin_batch(self, batch: Batch, plan: CopyPlan) -> bool:
+    def _begin_batch(self, batch: CopyBatch, plan: CopyPlan) -> bool:
         # Later batches would find the copy, and copy it again without end.
         if self._same_machine and plan.root.startswith(batch.root.rstrip(b"/") + b"/"):
             raise USAGE(f"{path_as_text(batch.root)} cannot be copied into itself")

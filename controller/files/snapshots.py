@@ -8,9 +8,9 @@ from contextlib import suppress
 from controller.files.ignores import Ignores
 from controller.link.connection import Connection
 from node_agent.protocol import code
-from node_agent.protocol.code import CodeFile, Snapshot
+from node_agent.protocol.code import CodeFile, CodeSnapshot
 from node_agent.protocol.errors import NOT_FOUND, TOO_LARGE, OrcaError
-from node_agent.protocol.transfer import COPY_REFUSED, Entry, Want
+from node_agent.protocol.transfer import COPY_REFUSED, CopyEntry, Want
 from node_agent.system.copying import source
 from node_agent.system.copying.hashing import hash_file
 from node_agent.system.tools.git import Git
@@ -30,7 +30,7 @@ def locate(directory: str | os.PathLike[str]) -> str:
 def send(connection: Connection, root: str) -> str:
     """Store a snapshot of `root` on the node, and return its id."""
     entries = _list(root)
-    snapshot = Snapshot([_describe(root, entry) for entry in entries])
+    snapshot = CodeSnapshot([_describe(root, entry) for entry in entries])
     try:
         snapshot.commit, snapshot.diff = _commit_and_diff(root)
     except OrcaError as error:
@@ -47,9 +47,9 @@ def send(connection: Connection, root: str) -> str:
     return snapshot.id()
 
 
-def _list(root: str) -> list[Entry]:
+def _list(root: str) -> list[CopyEntry]:
     is_ignored = Ignores(root)
-    entries: list[Entry] = []
+    entries: list[CopyEntry] = []
     start: bytes | None = b""
     while start is not None:
         batch = source.list_batch(root, start, is_ignored)
@@ -69,7 +69,7 @@ def _list(root: str) -> list[Entry]:
     return entries
 
 
-def _describe(root: str, entry: Entry) -> CodeFile:
+def _describe(root: str, entry: CopyEntry) -> CodeFile:
     file = CodeFile(entry.path, entry.kind, entry.mode, entry.size, target=entry.target)
     if entry.kind == "file":
         file.sha256 = hash_file(f"{root}/{os.fsdecode(entry.path)}")

@@ -205,10 +205,10 @@ class Fleet:
         Each node is asked every `interval_seconds` over a connection that stays open, and is left
         out until its first answer. `yield_seconds` sets another pace for yielding.
         """
-        from controller.fleet.watching import Watcher
+        from controller.fleet.watching import StatusPoller
 
         check_sessions(as_list(session))
-        watcher = Watcher(self.nodes(), session, interval_seconds, options)
+        watcher = StatusPoller(self.nodes(), session, interval_seconds, options)
         return watcher.statuses(yield_seconds or interval_seconds)
 
     def wait(
@@ -330,7 +330,7 @@ class Fleet:
         `on_each` sees each worker's result as soon as it is known.
         """
         from controller.client.landing import LandingClient, land_oldest_first
-        from node_agent.protocol.landing import Landing, LandOptions, Problem
+        from node_agent.protocol.landing import Landing, LandingProblem, LandOptions
 
         selection = self._select(sessions, "open_workers")
         found = selection.found
@@ -342,7 +342,7 @@ class Fleet:
             workers = [(clients[location.node], location.session) for location in found]
             done = land_oldest_first(workers, LandOptions(**options), on_each)
         for failure in selection.failures:
-            problem = Problem(failure.code, failure.message, failure.hint)
+            problem = LandingProblem(failure.code, failure.message, failure.hint)
             done.workers.append(
                 Landing(session=failure.session, node=failure.node, problem=problem)
             )

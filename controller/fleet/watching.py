@@ -21,7 +21,7 @@ _FULL_DETAIL_SECONDS = 60
 _PAUSE_AFTER_ERROR_SECONDS = 10
 
 
-class Watcher:
+class StatusPoller:
     def __init__(
         self,
         names: Sequence[str],

@@ -25,7 +25,7 @@ def last_known_jobs(node: str, session: str | None) -> list[JobStatus]:
     return jobs
 
 
-def _from_ledger(entry: ledger.Entry) -> WorkerStatus:
+def _from_ledger(entry: ledger.LedgerEntry) -> WorkerStatus:
     return WorkerStatus(
         node=entry.node,
         session=entry.session,

@@ -7,8 +7,8 @@ from controller.state import ledger
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import NO_SUCH_SESSION
 from node_agent.protocol.sessions import (
-    Match,
     Matched,
+    MatchGlobs,
     Patterns,
     Scope,
     Sessions,
@@ -26,7 +26,7 @@ _WHAT_GLOBS_MATCH: dict[Scope, str] = {
 
 
 def match(connection: Connection, globs: list[str], scope: Scope) -> list[Matched]:
-    found = connection.call(Match(globs, scope))
+    found = connection.call(MatchGlobs(globs, scope))
     if scope == "open_workers":
         # An interrupted cleanup can leave only the ledger entry, and a repeat must find it.
         listed, patterns = {matched.session for matched in found}, Patterns(globs)

@@ -3,7 +3,7 @@
 import os
 import weakref
 
-from controller.ssh import Endpoint, Process
+from controller.ssh import Endpoint, PipedProcess
 from node_agent.protocol.errors import TOOL_MISSING, UNREACHABLE, OrcaError
 from node_agent.protocol.link import GarbledError, Link, LinkError
 
@@ -45,10 +45,12 @@ class Channel:
     One thread at a time may use it. It is closed when the last reference to it goes.
     """
 
-    def __init__(self, endpoint: Endpoint, argv: list[str], started: Process | None = None) -> None:
+    def __init__(
+        self, endpoint: Endpoint, argv: list[str], started: PipedProcess | None = None
+    ) -> None:
         self.endpoint = endpoint
         try:
-            self.process = started or Process(argv)
+            self.process = started or PipedProcess(argv)
         except FileNotFoundError as error:
             raise TOOL_MISSING(f"{argv[0]} is not installed here", "Install OpenSSH.") from error
         self.link = Link(self.process.read_fd, self.process.write_fd)
@@ -122,7 +124,7 @@ class Channel:
             request.close()
 
 
-def _close(link: Link, process: Process) -> None:
+def _close(link: Link, process: PipedProcess) -> None:
     link.close()
     process.release()
 

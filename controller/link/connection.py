@@ -12,7 +12,7 @@ import msgspec
 from controller.archive.sources import build_id
 from controller.link.channel import Channel
 from controller.link.retry import random_between, retry
-from controller.ssh import Endpoint, Process
+from controller.ssh import Endpoint, PipedProcess
 from controller.state import outages
 from node_agent.protocol.errors import (
     BUILD_MISMATCH,
@@ -64,7 +64,7 @@ class Connection:
         self.notify: Notify = notify or _ignore
         self.trace: Notify | None = None
         self.may_install = True
-        self.head_start: Process | None = None
+        self.head_start: PipedProcess | None = None
         # Another thread may set this, to end the call in progress and refuse any more.
         self.cancelled = threading.Event()
         # Whether a request that may change something has been sent.

@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 
 from controller.link.connection import Notify
-from controller.ssh import Endpoint, Process
+from controller.ssh import Endpoint, PipedProcess
 
 _LOOPBACK = "127.0.0.1"
 _CHUNK_BYTES = 1 << 16
@@ -33,7 +33,7 @@ class Forward:
         self._notify = notify
         self._closed = threading.Event()
         self._last_warning = ""
-        self._connections: dict[socket.socket, Process] = {}
+        self._connections: dict[socket.socket, PipedProcess] = {}
         self._accepting: threading.Thread | None = None
         if not self.is_direct:
             listener = _listen(0 if renumber else remote_port)
@@ -86,7 +86,7 @@ class Forward:
 
     def _connect(self, client: socket.socket) -> None:
         argv = self._endpoint.ssh_argv(["-W", f"localhost:{self.remote_port}"])
-        self._connections[client] = Process(argv)
+        self._connections[client] = PipedProcess(argv)
         threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
     def _serve(self, client: socket.socket) -> None:
@@ -116,7 +116,7 @@ def _listen(preferred: int) -> socket.socket:
     return socket.create_server((_LOOPBACK, 0))
 
 
-def _relay(client: socket.socket, ssh: Process) -> bool:
+def _relay(client: socket.socket, ssh: PipedProcess) -> bool:
     """Copy both ways until the node's side ends. Return whether it sent anything."""
 
     def upload() -> None:

@@ -142,7 +142,7 @@ class Fetcher:
         oids = lfs_objects.referenced(git, [*tips, "--not", *bases, *at_origin])
         if not oids:
             return
-        with closing(lfs_objects.Receiver(repository)) as receiver:
+        with closing(lfs_objects.LfsReceiver(repository)) as receiver:
 
             def take(frame: Data | Event) -> None:
                 if isinstance(frame, Data):

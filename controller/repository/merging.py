@@ -21,7 +21,7 @@ from node_agent.system.tools.git import Checkout, Git
 _PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
 
 
-class ConflictError(Exception):
+class MergeConflictError(Exception):
     """git could not merge `paths`. `report` is what it said about them."""
 
     def __init__(self, paths: list[str], report: str) -> None:
@@ -116,7 +116,7 @@ class Merge:
         for commit, parent in commits:
             try:
                 picked = _merge_trees(self._home, [parent], head, commit)
-            except ConflictError:  # A later commit undoes it, since the whole merged cleanly.
+            except MergeConflictError:  # A later commit undoes it, since the whole merged cleanly.
                 return None
             if picked != tree_of(self._git, head):
                 message = describe(self._git, commit, "%B")
@@ -165,7 +165,7 @@ def _merge_trees(home: Checkout, bases: list[str], ours: str, theirs: str) -> st
     paths = dict.fromkeys(entry.partition("\t")[2] for entry in unmerged if entry)
     report = "\n".join(line for line in done.text.splitlines() if "CONFLICT" in line)
     report = report.replace(ours, "the target").replace(theirs, "the worker's branch")
-    raise ConflictError(list(paths), path_as_text(report))
+    raise MergeConflictError(list(paths), path_as_text(report))
 
 
 @contextmanager

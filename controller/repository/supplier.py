@@ -13,7 +13,13 @@ from controller.repository.local import Repository
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.frames import Data
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
-from node_agent.protocol.trees import TREE_INCOMPLETE, PmCheckout, ReceiveLfs, ReceiveObjects, Want
+from node_agent.protocol.trees import (
+    TREE_INCOMPLETE,
+    MissingPart,
+    PmCheckout,
+    ReceiveLfs,
+    ReceiveObjects,
+)
 from node_agent.system.store import durable
 from node_agent.system.store.text import path_as_text
 from node_agent.system.tools import git_bundle, git_lfs, submodules
@@ -52,7 +58,7 @@ class Supplier:
             except OrcaError as error:
                 if not TREE_INCOMPLETE.matches(error):
                     raise
-                wants = msgspec.convert(error.details["wants"], list[Want])
+                wants = msgspec.convert(error.details["wants"], list[MissingPart])
                 if any(want.key in checkout.answers for want in wants):
                     raise
             for want in wants:
@@ -62,7 +68,7 @@ class Supplier:
                 except _UnavailableError as reason:
                     checkout.answers[want.key] = path_as_text(str(reason))
 
-    def _send(self, want: Want) -> None:
+    def _send(self, want: MissingPart) -> None:
         with _as_unavailable():
             source = self._find(want.submodule)
         if want.part == "lfs":
@@ -106,7 +112,7 @@ class Supplier:
         store.fetch(submodule)
         return _Source(store.git, store.directory, submodule)
 
-    def _send_submodule(self, source: _Source, want: Want) -> None:
+    def _send_submodule(self, source: _Source, want: MissingPart) -> None:
         sha = source.tree.sha
         tags = source.git.tags(merged_into=sha)
         request = ReceiveObjects(
@@ -119,7 +125,7 @@ class Supplier:
         self._send_objects(f"the submodule {source.tree.path}", source, tips, want, request)
 
     def _send_objects(
-        self, what: str, source: _Source, tips: set[str], want: Want, request: ReceiveObjects
+        self, what: str, source: _Source, tips: set[str], want: MissingPart, request: ReceiveObjects
     ) -> None:
         with git_bundle.scratch_path(self._here) as prefix:
             with _as_unavailable():
@@ -134,7 +140,7 @@ class Supplier:
                 for extension in ("pack", "idx", "rev"):
                     durable.remove_file(pack.removesuffix("pack") + extension)
 
-    def _send_lfs(self, source: _Source, want: Want) -> None:
+    def _send_lfs(self, source: _Source, want: MissingPart) -> None:
         problem = ""
         with _as_unavailable():
             store = git_lfs.LfsStore(source.git, source.git_dir, source.tree.sha)

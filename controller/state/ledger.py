@@ -39,7 +39,7 @@ class PromptNote(Struct):
     sha256: str | None = None
 
 
-class Entry(durable.Record, kw_only=True):
+class LedgerEntry(durable.Record, kw_only=True):
     schema: str = SCHEMA
     node: str
     session: str
@@ -117,7 +117,7 @@ def enrol_current() -> None:
             enrol(os.path.realpath(f"{directory}/.git"))
 
 
-def entries(node: str | None = None, session: str | None = None) -> list[Entry]:
+def entries(node: str | None = None, session: str | None = None) -> list[LedgerEntry]:
     """Return the entries of every enrolled repository. One that cannot be read is left out.
 
     The node still knows its worker.
@@ -129,31 +129,31 @@ def entries(node: str | None = None, session: str | None = None) -> list[Entry]:
     return [entry for entry in named if entry.job_id == session or entry.queued]
 
 
-def entry_in(common_dir: str, node: str, session: str) -> Entry | None:
+def entry_in(common_dir: str, node: str, session: str) -> LedgerEntry | None:
     """Return an entry of one repository, even if the index of repositories is damaged."""
     return _read(common_dir, f"{_directory(common_dir)}/{node}/{session}.json")
 
 
-def find(session: str) -> Entry | None:
+def find(session: str) -> LedgerEntry | None:
     return next(iter(entries(session=session)), None)
 
 
-def find_spawn(session: str) -> Entry | None:
+def find_spawn(session: str) -> LedgerEntry | None:
     """Return the entry of this name, or else one of the sweep of this name."""
     return find(session) or next((entry for entry in entries() if entry.sweep == session), None)
 
 
-def write(entry: Entry) -> None:
+def write(entry: LedgerEntry) -> None:
     entry.updated_at = time.time()
     durable.write_json(entry.path, entry)
 
 
-def remove(entry: Entry) -> None:
+def remove(entry: LedgerEntry) -> None:
     durable.remove_file(entry.path)
 
 
-def _read(common_dir: str, path: str) -> Entry | None:
-    if entry := durable.read_if_intact(path, Entry):
+def _read(common_dir: str, path: str) -> LedgerEntry | None:
+    if entry := durable.read_if_intact(path, LedgerEntry):
         entry.common_dir = common_dir
         return entry if entry.path == path else None
     return None

@@ -15,7 +15,7 @@ from controller.repository import pm_checkout, start_refs
 from controller.repository.copy_list import CopyList
 from controller.repository.supplier import Supplier
 from controller.state import ledger
-from controller.state.ledger import Entry, PmNote, PromptNote
+from controller.state.ledger import LedgerEntry, PmNote, PromptNote
 from controller.state.operation_ids import has_expired, repeating
 from controller.workers import reservation, script_workers, start_point
 from controller.workers.order import Authority, Order, check_node
@@ -92,7 +92,7 @@ class Attempt:
     def _identify(self) -> str:
         return identity.spawn_id(self.project.key, self.order.session, self.order.given)
 
-    def _earlier_entry(self) -> Entry | None:
+    def _earlier_entry(self) -> LedgerEntry | None:
         return reservation.earlier_entry(self.order.session, self.name, self.spawn_id)
 
     def _submit(
@@ -201,14 +201,14 @@ class Attempt:
             max_workers=self.node.max_workers,
         )
 
-    def _new_entry(self) -> Entry:
+    def _new_entry(self) -> LedgerEntry:
         order = self.order
         digest = (
             hashlib.sha256(order.options.prompt.encode()).hexdigest()
             if order.options.prompt
             else None
         )
-        return Entry(
+        return LedgerEntry(
             node=self.name,
             session=order.session,
             branch=order.options.branch,

@@ -32,7 +32,7 @@ class WorkerHandle:
         return self.connection.call(Inspect(self.session))
 
     @cached_property
-    def entry(self) -> ledger.Entry | None:
+    def entry(self) -> ledger.LedgerEntry | None:
         """The worker's ledger entry. The current repository is tried if the index leads to none."""
         found = ledger.entries(self.node, self.session)
         if not found and (here := repository.find(self.local_project)):

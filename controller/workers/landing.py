@@ -7,7 +7,7 @@ repeat learns from git whether the target has the work, and from the node how fa
 from collections.abc import Callable
 
 from controller.repository import merged
-from controller.repository.merging import ConflictError, Merge, is_ancestor, tree_of
+from controller.repository.merging import Merge, MergeConflictError, is_ancestor, tree_of
 from controller.repository.sending_merges import send_merge
 from controller.repository.target_branch import TargetBranch
 from controller.workers import collect
@@ -23,8 +23,8 @@ from node_agent.protocol.landing import (
     TARGET_MOVED,
     VERIFY_FAILED,
     Landing,
+    LandingProblem,
     LandOptions,
-    Problem,
 )
 from node_agent.protocol.outcomes import Outcome
 from node_agent.system import failures
@@ -68,9 +68,9 @@ def land(
     return landing
 
 
-def as_problem(error: Exception) -> Problem:
+def as_problem(error: Exception) -> LandingProblem:
     cause = failures.explain(error)
-    return Problem(cause.code, printable(cause.message), printable(cause.hint))
+    return LandingProblem(cause.code, printable(cause.message), printable(cause.hint))
 
 
 class _Lander:
@@ -205,7 +205,7 @@ class _Lander:
             raise self._hand_back(error, merge, old, undo_snapshot=True)
         try:
             return merge.tree()
-        except ConflictError as conflict:
+        except MergeConflictError as conflict:
             # The worker may have built on a file of the user's that is not committed yet.
             self._target.require_unedited(conflict.paths)
             self._landing.conflicts = [path_as_text(path) for path in conflict.paths[:100]]

@@ -12,7 +12,7 @@ from controller.link.connection import Connection
 from controller.nodes import probe
 from controller.repository import start_refs
 from controller.state import ledger
-from controller.state.ledger import Entry, PromptNote
+from controller.state.ledger import LedgerEntry, PromptNote
 from controller.workers import reservation, settling, task_files
 from controller.workers.attempt import Attempt, raise_gaps
 from controller.workers.order import Authority, Order, check_node
@@ -72,7 +72,7 @@ class QueuedAttempt(Attempt):
         of_options = super()._identify()
         return identity.digest((of_options, self.tasks))[:32] if self.tasks else of_options
 
-    def _earlier_entry(self) -> Entry | None:
+    def _earlier_entry(self) -> LedgerEntry | None:
         first = self.points[0]
         session, spawn_id = first.name(self.order.session), first.spawn_id(self.spawn_id)
         return reservation.earlier_entry(session, self.name, spawn_id)
@@ -135,7 +135,7 @@ class QueuedAttempt(Attempt):
         patterns = [*options.after, *options.after_any]
         return name if any(fnmatchcase(one, p) for one in names for p in patterns) else None
 
-    def _entry_of(self, point: Point) -> Entry:
+    def _entry_of(self, point: Point) -> LedgerEntry:
         options = point.options(self.order.options, self.tasks)
         digest = hashlib.sha256(options.prompt.encode()).hexdigest() if options.prompt else None
         return structs.replace(

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from msgspec.structs import replace
 
 from controller.state import ledger
-from controller.state.ledger import Entry
+from controller.state.ledger import LedgerEntry
 from controller.workers.settling import WorkerListing, write_dispatched
 from node_agent.protocol.dispatch import MAX_WORKERS, SESSION_TAKEN, Spawned
 from node_agent.protocol.errors import Exit, OrcaError
@@ -17,7 +17,7 @@ class InFlightError(Exception):
     """Another process is sending the same spawn, or has sent it since we asked the node."""
 
 
-def earlier_entry(session: str, node: str, spawn_id: str) -> Entry | None:
+def earlier_entry(session: str, node: str, spawn_id: str) -> LedgerEntry | None:
     """Return this spawn's entry from an earlier try, waiting while that is still being sent."""
     wait = locks.Wait(f"another spawn of {session} to finish")
     while True:
@@ -27,7 +27,7 @@ def earlier_entry(session: str, node: str, spawn_id: str) -> Entry | None:
         wait.pause()
 
 
-def refuse_name_used_elsewhere(entry: Entry) -> list[Entry]:
+def refuse_name_used_elsewhere(entry: LedgerEntry) -> list[LedgerEntry]:
     """Refuse a name whose worker this node cannot tell us about. Return its other entries."""
     others = ledger.entries(session=entry.session)
     for other in others:
@@ -39,7 +39,7 @@ def refuse_name_used_elsewhere(entry: Entry) -> list[Entry]:
     return others
 
 
-def _refuse_other_case(entry: Entry) -> None:
+def _refuse_other_case(entry: LedgerEntry) -> None:
     """Refuse a session or branch that differs from another worker's only in case.
 
     On this disk two such sessions would share a ledger file, and two branches a tracking ref.
@@ -57,7 +57,7 @@ def _refuse_other_case(entry: Entry) -> None:
 
 @contextmanager
 def reserved(
-    entry: Entry, max_workers: int, listing: WorkerListing, busy: list[str]
+    entry: LedgerEntry, max_workers: int, listing: WorkerListing, busy: list[str]
 ) -> Iterator[None]:
     """Hold `entry` as pending. A refusal withdraws it; any other failure leaves it uncertain.
 
@@ -67,14 +67,16 @@ def reserved(
         yield
 
 
-def reserved_together(entries: list[Entry], listing: WorkerListing) -> AbstractContextManager[None]:
+def reserved_together(
+    entries: list[LedgerEntry], listing: WorkerListing
+) -> AbstractContextManager[None]:
     """Like `reserved`, for the workers of a queued spawn. The node holds them to `max_workers`."""
     return _pending(entries, listing, lambda: None)
 
 
 @contextmanager
 def _pending(
-    entries: list[Entry], listing: WorkerListing, check_room: Callable[[], None]
+    entries: list[LedgerEntry], listing: WorkerListing, check_room: Callable[[], None]
 ) -> Iterator[None]:
     first = entries[0]
     with ExitStack() as sending:
@@ -100,20 +102,20 @@ def _pending(
             raise
 
 
-def confirm(entry: Entry, spawned: Spawned) -> None:
+def confirm(entry: LedgerEntry, spawned: Spawned) -> None:
     """Record in the ledger that the worker has started."""
     with ledger.locked():
         write_dispatched(entry, spawned)
 
 
-def confirm_together(entries: list[Entry], spawned: Spawned) -> None:
+def confirm_together(entries: list[LedgerEntry], spawned: Spawned) -> None:
     """Record in the ledger that the workers of a queued spawn are in the node's queue."""
     with ledger.locked():
         for entry in entries:
             write_dispatched(entry, replace(spawned, spawn_id=entry.spawn_id or spawned.spawn_id))
 
 
-def _check_name(entry: Entry, listing: WorkerListing) -> Entry | None:
+def _check_name(entry: LedgerEntry, listing: WorkerListing) -> LedgerEntry | None:
     """Refuse a name that is in use. Return the entry that `entry` replaces, if there is one."""
     replaced = None
     for other in refuse_name_used_elsewhere(entry):
@@ -128,8 +130,10 @@ def _check_name(entry: Entry, listing: WorkerListing) -> Entry | None:
     return replaced
 
 
-def _check_room(entry: Entry, max_workers: int, at_work: list[str], listing: WorkerListing) -> None:
-    def may_have_started(other: Entry) -> bool:
+def _check_room(
+    entry: LedgerEntry, max_workers: int, at_work: list[str], listing: WorkerListing
+) -> None:
+    def may_have_started(other: LedgerEntry) -> bool:
         is_new = other.is_unsettled or not other.settled_before(listing.asked_at)
         return is_new and not other.queued
 
@@ -147,7 +151,7 @@ def _check_room(entry: Entry, max_workers: int, at_work: list[str], listing: Wor
         )
 
 
-def _taken(other: Entry) -> OrcaError:
+def _taken(other: LedgerEntry) -> OrcaError:
     return SESSION_TAKEN(
         f"the session {other.session} is taken by a spawn to {other.node} "
         f"(branch {other.branch}, {other.state})",

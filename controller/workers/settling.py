@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from controller.link.connection import Connection
 from controller.state import ledger
-from controller.state.ledger import Entry, Remote
+from controller.state.ledger import LedgerEntry, Remote
 from node_agent.protocol.errors import OrcaError
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class WorkerListing:
         self.sessions = sessions
         self.asked_at = asked_at
 
-    def covers(self, entry: Entry) -> bool:
+    def covers(self, entry: LedgerEntry) -> bool:
         """Return whether we asked about this entry, and late enough to trust the answer."""
         return entry.session in self.sessions and entry.settled_before(self.asked_at)
 
@@ -46,7 +46,7 @@ def settle(connection: Connection) -> None:
                 listing.settle(node)
 
 
-def write_dispatched(entry: Entry, spawned: "Spawned") -> None:
+def write_dispatched(entry: LedgerEntry, spawned: "Spawned") -> None:
     """Record that the entry's worker has started. The caller locks the ledger."""
     entry.state, entry.spawn_id = "dispatched", spawned.spawn_id
     entry.job_id = None if entry.queued else spawned.job_id
@@ -57,7 +57,7 @@ def write_dispatched(entry: Entry, spawned: "Spawned") -> None:
     ledger.write(entry)
 
 
-def _settle_entry(entry: Entry, worker: "WorkerBrief | None") -> None:
+def _settle_entry(entry: LedgerEntry, worker: "WorkerBrief | None") -> None:
     if worker and (worker.preparing or worker.made is None):
         return
     made = worker.made if worker else None

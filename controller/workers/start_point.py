@@ -78,7 +78,7 @@ def _named(here: Repository, name: str) -> StartPoint:
     return StartPoint(work.tip, [left_out] if work.dirty_files else [])
 
 
-def _collect(worker: ledger.Entry) -> Work:
+def _collect(worker: ledger.LedgerEntry) -> Work:
     """Fetch a worker's commits from its node, which need not be the new worker's."""
     from controller.workers.collect import collect
     from controller.workers.handle import WorkerHandle

@@ -6,7 +6,7 @@ from contextlib import closing
 from node_agent.jobs import snapshots
 from node_agent.protocol.code import NO_SNAPSHOT, Missing, Store
 from node_agent.protocol.frames import Data
-from node_agent.protocol.transfer import FAILED, Entry, Want
+from node_agent.protocol.transfer import FAILED, CopyEntry, Want
 from node_agent.system.context import Context
 from node_agent.system.copying.destination import Receiver
 from node_agent.system.store import durable
@@ -24,7 +24,7 @@ def store(request: Store, context: Context) -> None:
     durable.make_directories(incoming)
     try:
         for file in request.sent:
-            want = Want(Entry(b"content", "file", 0o400, file.size, 0))
+            want = Want(CopyEntry(b"content", "file", 0o400, file.size, 0))
             with closing(Receiver(os.fsencode(incoming), [want], overwrite=True)) as receiver:
                 while receiver.entry:
                     if isinstance(frame := context.peer.receive(timeout=60), Data):

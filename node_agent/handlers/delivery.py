@@ -69,7 +69,7 @@ def send_submodule(request: SendSubmodule, context: Context) -> None:
 def send_lfs_objects(request: SendLfsObjects, context: Context) -> None:
     from node_agent.system.tools import lfs_objects
 
-    store = lfs_objects.Store(_repository(request.session, request.git_dir))
+    store = lfs_objects.LfsStore(_repository(request.session, request.git_dir))
     for frame in store.frames(request.oids):
         context.peer.send(frame)
 

@@ -8,7 +8,7 @@ from node_agent.jobs.registry import Job
 from node_agent.patch.retention import prune_backups
 from node_agent.protocol.delivery import KEPT_DAYS
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.gc import DEFAULT_DAYS, MAX_LISTED, Collected, Garbage, Gc, Kind, Skipped
+from node_agent.protocol.gc import DEFAULT_DAYS, MAX_LISTED, Garbage, Gc, GcResult, Kind, NotRemoved
 from node_agent.queue import launches, store
 from node_agent.queue import retention as queue_retention
 from node_agent.system.context import Context
@@ -19,13 +19,13 @@ from node_agent.workers.admission import receipts
 from node_agent.workers.repos import cleanups
 
 
-def gc(request: Gc, context: Context) -> Collected:
+def gc(request: Gc, context: Context) -> GcResult:
     dry_run = not request.execute
     items: list[Garbage] = []
-    skipped: list[Skipped] = []
+    skipped: list[NotRemoved] = []
 
     def on_skip(path: str, reason: str) -> None:
-        skipped.append(Skipped(path_as_text(path), path_as_text(reason)))
+        skipped.append(NotRemoved(path_as_text(path), path_as_text(reason)))
 
     def removed(kind: Kind, paths: Iterable[str]) -> None:
         items.extend(Garbage(kind, path_as_text(path)) for path in paths)
@@ -48,7 +48,7 @@ def gc(request: Gc, context: Context) -> Collected:
         removed("receipt", receipts.prune(dry_run=dry_run))
     removed("rescued", cleanups.remove_expired(request.execute, on_skip, kept_days))
     node = context.settings.name
-    return Collected(node, request.execute, len(items), items[:MAX_LISTED], skipped[:MAX_LISTED])
+    return GcResult(node, request.execute, len(items), items[:MAX_LISTED], skipped[:MAX_LISTED])
 
 
 def _snapshots_in_use() -> set[str | None]:

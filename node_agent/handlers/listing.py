@@ -31,12 +31,12 @@ from node_agent.queue.describing import Describer
 from node_agent.system.process.ownership import Snapshot
 
 
-class Listing(Struct):
+class JobListing(Struct):
     shown: list[JobStatus]
     left_out: dict[Group, int]
 
 
-def listing(request: Status, settings: NodeSettings) -> Listing:
+def listing(request: Status, settings: NodeSettings) -> JobListing:
     restore.if_state_was_deleted()
     if request.sessions:
         return _listing_of_several(request, settings)
@@ -64,10 +64,10 @@ def listing(request: Status, settings: NodeSettings) -> Listing:
     left_out = Counter(map(group_of, everyone)) - Counter(map(group_of, shown))
     left_out += Counter({"earlier": index.job_count - (len(jobs) - len(current))})
     index.keep_only({found.job_id for found in everyone if group_of(found) != "earlier"})
-    return Listing(_detailed(shown, jobs, request, settings.name), dict(left_out))
+    return JobListing(_detailed(shown, jobs, request, settings.name), dict(left_out))
 
 
-def _listing_of_several(request: Status, settings: NodeSettings) -> Listing:
+def _listing_of_several(request: Status, settings: NodeSettings) -> JobListing:
     """List the latest job of each name that is asked for, and any other that is not history."""
     patterns, foreign = Patterns(request.sessions), ForeignJobs(settings)
     jobs = {job.id: job for job in lookup.matching(patterns)}
@@ -95,7 +95,7 @@ def _listing_of_several(request: Status, settings: NodeSettings) -> Listing:
         )
     shown = _choose(everyone, structs.replace(request, finished_limit=MAX_JOBS))
     left_out = Counter(map(group_of, everyone)) - Counter(map(group_of, shown))
-    return Listing(_detailed(shown, jobs, request, settings.name), dict(left_out))
+    return JobListing(_detailed(shown, jobs, request, settings.name), dict(left_out))
 
 
 def _detailed(

@@ -13,8 +13,8 @@ from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import Stop, Stopped
 from node_agent.protocol.sessions import (
     STOPPED_TOGETHER,
-    Match,
     Matched,
+    MatchGlobs,
     Patterns,
     Scope,
     SessionFailure,
@@ -34,7 +34,7 @@ from node_agent.workers.repos import cleanups
 _ONLY_WORKERS = ("workers", "open_workers")
 
 
-def match(request: Match, context: Context) -> list[Matched]:
+def match(request: MatchGlobs, context: Context) -> list[Matched]:
     restore.if_state_was_deleted()
     globs = Patterns(request.globs)
     by_name = {one.session: one for one in _jobs(globs, request.scope)}

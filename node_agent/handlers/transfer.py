@@ -10,10 +10,10 @@ from node_agent.protocol.transfer import (
     CHUNK,
     END,
     SAME,
-    Batch,
+    CopyBatch,
+    CopyEntry,
     CopyPlan,
     CopyResult,
-    Entry,
     PullData,
     PullPlan,
     PushData,
@@ -41,7 +41,7 @@ def push_data(request: PushData, context: Context) -> CopyResult:
         return receiver.result
 
 
-def pull_plan(request: PullPlan, context: Context) -> Batch:
+def pull_plan(request: PullPlan, context: Context) -> CopyBatch:
     only = glob_matcher(request.glob) if request.glob else None
     return source.list_batch(context.path(request.path), request.start, only=only)
 
@@ -67,7 +67,7 @@ class _Push:
         self._known = pushed.PushedFiles()
         self._changed_directories: set[str] = set()
 
-    def take(self, entry: Entry, frame: Data) -> None:
+    def take(self, entry: CopyEntry, frame: Data) -> None:
         if frame.stream == CHUNK:
             self._receiver.take(frame)
             return
@@ -99,5 +99,5 @@ class _Push:
             )
 
 
-def _path_of(root: bytes, entry: Entry) -> str:
+def _path_of(root: bytes, entry: CopyEntry) -> str:
     return os.fsdecode(os.path.join(root, entry.path).rstrip(b"/"))

@@ -69,7 +69,7 @@ def _close_log(job: Job, ending: records.ExitRecord, close_follower: Callable[[]
         close_follower()
         return
     finished_at = exports.iso(ending.finished_at)
-    outcome = exports.Outcome(
+    outcome = exports.RemoteFleetExit(
         ending.exit_code, finished_at, job.id, job.session, ending.state == "stopped"
     )
     with suppress(OSError):

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from node_agent.protocol.code import NO_SNAPSHOT, CodeFile, Snapshot
+from node_agent.protocol.code import NO_SNAPSHOT, CodeFile, CodeSnapshot
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.system.copying.hashing import hash_file
 from node_agent.system.store import disk, durable, host, locks
@@ -68,7 +68,7 @@ def changed_while_sent(file: CodeFile) -> OrcaError:
     )
 
 
-def add(snapshot: Snapshot) -> None:
+def add(snapshot: CodeSnapshot) -> None:
     """Record a snapshot whose contents are all in the store."""
     for file in snapshot.files:
         if not {b"", b".", b".."}.isdisjoint(file.path.split(b"/")):

@@ -12,7 +12,7 @@ from node_agent.patch.lines import TERMINATOR, Lines
 from node_agent.patch.parse import Hunk, Section
 from node_agent.patch.search import EXACT, FOLDED, RIGHT_TRIMMED, TRIMMED, Searcher, normalise
 from node_agent.protocol.errors import TOO_LARGE
-from node_agent.protocol.patch import MAX_PLANNING_SECONDS, NOT_STRICT, Match
+from node_agent.protocol.patch import MAX_PLANNING_SECONDS, NOT_STRICT, HunkMatch
 
 _MAX_OTHER_MATCHES = 5
 _IGNORED = {
@@ -24,7 +24,7 @@ _IGNORED = {
 
 class Edit(Struct):
     splices: list[Splice] = []
-    matches: list[Match] = []
+    matches: list[HunkMatch] = []
     warnings: list[str] = []
     added: int = 0
     removed: int = 0
@@ -67,7 +67,7 @@ class _Editor:
             matched, level, found = hunk, EXACT, [self._lines.count]
         self._replace_between_context(matched, found[0])
         line, *others = (position + 1 for position in found)
-        self._record(hunk, Match(number, line, max(level, anchor_level), others))
+        self._record(hunk, HunkMatch(number, line, max(level, anchor_level), others))
 
     def finish(self) -> Edit:
         lines, result = self._lines, self._edit
@@ -144,7 +144,7 @@ class _Editor:
                 self._replacements.append((line + old_from, line + old_to, new))
             old_from, new_from = old_to + 1, new_to + 1
 
-    def _record(self, hunk: Hunk, match: Match) -> None:
+    def _record(self, hunk: Hunk, match: HunkMatch) -> None:
         self._edit.matches.append(match)
         warnings = _match_warnings(hunk, match)
         if not warnings:
@@ -174,7 +174,7 @@ def _without_last_blank(hunk: Hunk) -> Hunk:
     return replace(hunk, old=old, new=new, context=context)
 
 
-def _match_warnings(hunk: Hunk, match: Match) -> list[str]:
+def _match_warnings(hunk: Hunk, match: HunkMatch) -> list[str]:
     warnings = []
     if match.level != EXACT:
         warnings.append(f"matches line {match.line} only when ignoring {_IGNORED[match.level]}")

@@ -27,7 +27,7 @@ _WAIT_SECONDS = 300
 StoredState = Literal["prepared", "committed", "restored", "rolled_back"]
 
 
-class Change(Struct):
+class FileChange(Struct):
     """One file's hashes, None standing for no file. A move is two changes."""
 
     path: str
@@ -61,7 +61,7 @@ class Summary(durable.Record, kw_only=True):
 
 
 class Journal(Summary, kw_only=True):
-    changes: list[Change]
+    changes: list[FileChange]
     new_directories: list[str]
     files: list[StoredResult]
     warnings: list[str]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from node_agent.patch import journal as store
 from node_agent.patch import remote_fleet, stored_results, workdir
 from node_agent.patch.conflicts import MAX_CONFLICTS, ConflictError, summarise
-from node_agent.patch.journal import Change, Journal, Summary
+from node_agent.patch.journal import FileChange, Journal, Summary
 from node_agent.patch.signals import HeldSignals
 from node_agent.patch.undo import (
     Undo,
@@ -127,7 +127,7 @@ def _conflicts(journal: Journal, force: bool) -> list[Conflict]:
     return conflicts[:MAX_CONFLICTS]
 
 
-def _check(journal: Journal, change: Change, force: bool) -> None:
+def _check(journal: Journal, change: FileChange, force: bool) -> None:
     path = journal.path_of(change.path)
     with workdir.as_conflict(change.path):
         current = workdir.read_snapshot(path)

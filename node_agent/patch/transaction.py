@@ -13,7 +13,7 @@ from contextlib import suppress
 from node_agent.patch import journal as store
 from node_agent.patch import stored_results
 from node_agent.patch.conflicts import changed_since_read, summarise
-from node_agent.patch.journal import Change, Journal
+from node_agent.patch.journal import FileChange, Journal
 from node_agent.patch.plan import PatchPlan
 from node_agent.patch.signals import HeldSignals
 from node_agent.patch.undo import Undo, describe, files_with_states, recovery_hint
@@ -138,13 +138,13 @@ class Transaction:
             result.warnings.append(f"{reason}. {recovery_hint(patch_id)}")
 
 
-def _changes(plan: PatchPlan, writes: list[Write]) -> list[Change]:
+def _changes(plan: PatchPlan, writes: list[Write]) -> list[FileChange]:
     results = (file.result for file in plan.files)
     after = {result.move_to or result.path: result.sha256_after for result in results}
     changes = []
     for write in writes:
         name = os.path.relpath(write.path, plan.workdir)
-        change = Change(name, None, after.get(name))
+        change = FileChange(name, None, after.get(name))
         if write.current:
             change.before, change.attributes = write.current.sha256, write.current.attributes
         changes.append(change)

@@ -9,7 +9,7 @@ from functools import partial
 from node_agent.patch import journal as store
 from node_agent.patch import stored_results
 from node_agent.patch.content import Content
-from node_agent.patch.journal import Change, Journal
+from node_agent.patch.journal import FileChange, Journal
 from node_agent.patch.workdir import FileSnapshot, read_snapshot, require_real_parent, sha256
 from node_agent.patch.writes import FileChangedError, Write, sync_file, sync_parents
 from node_agent.protocol.errors import OrcaError, from_os_error
@@ -98,7 +98,7 @@ def describe(error: OSError | OrcaError) -> str:
     return (from_os_error(error) if isinstance(error, OSError) else error).message
 
 
-def read_original(journal: Journal, change: Change) -> bytes | None:
+def read_original(journal: Journal, change: FileChange) -> bytes | None:
     if change.before is None:
         return None
     path = f"{store.backup_dir(journal.patch_id)}/{change.before}"
@@ -109,7 +109,7 @@ def read_original(journal: Journal, change: Change) -> bytes | None:
     return data
 
 
-def state_of(change: Change, current: FileSnapshot | None) -> FileState:
+def state_of(change: FileChange, current: FileSnapshot | None) -> FileState:
     digest = current.sha256 if current else None
     return "old" if digest == change.before else "new" if digest == change.after else "other"
 
@@ -124,7 +124,7 @@ def files_with_states(journal: Journal) -> list[FileResult]:
     return files
 
 
-def look(journal: Journal, change: Change) -> FileState:
+def look(journal: Journal, change: FileChange) -> FileState:
     try:
         return state_of(change, read_snapshot(journal.path_of(change.path)))
     except (OSError, OrcaError):

@@ -12,7 +12,7 @@ from node_agent.protocol.errors import OrcaError
 _DIALOG = r"enter (to )?(confirm|continue|select)|esc (to )?(cancel|close|exit|back)|y/n\W*\Z"
 
 
-class Login(Struct, frozen=True):
+class LoginCheck(Struct, frozen=True):
     """How `doctor` checks an agent's own login."""
 
     # Arguments with which the program exits 0 only if it is logged in.
@@ -33,7 +33,7 @@ class BackendSpec(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True)
     # Parts of paths where it is installed under a file name that says nothing, such as a version.
     install_paths: tuple[str, ...] = ()
     install_hint: str = "Install it on the node, where a login shell or `shell_init` finds it."
-    login: Login | None = None
+    login: LoginCheck | None = None
     # A provider's file must set one of these, which may be globs. With none, any file will do.
     key_variables: tuple[str, ...] = ()
     # Where it keeps its own state, and so must be able to write outside the worktree.
@@ -78,7 +78,7 @@ _SPECS = (
         programs=("claude",),
         install_paths=("/claude/versions/", "/@anthropic-ai/claude-code/cli."),
         install_hint="Install it on the node: npm install -g @anthropic-ai/claude-code",
-        login=Login(
+        login=LoginCheck(
             ("auth", "status"),
             "claude auth login",
             without_keychain="run `claude setup-token` and put CLAUDE_CODE_OAUTH_TOKEN in a "
@@ -102,7 +102,7 @@ _SPECS = (
         name="codex",
         programs=("codex",),
         install_hint="Install it on the node: npm install -g @openai/codex",
-        login=Login(("login", "status"), "codex login --device-auth"),
+        login=LoginCheck(("login", "status"), "codex login --device-auth"),
         key_variables=("OPENAI_API_KEY",),
         writable_paths=("~/.codex",),
         may_spawn="any",

@@ -29,7 +29,7 @@ class CodeFile(Struct, array_like=True):
     target: bytes = b""
 
 
-class Snapshot(Struct):
+class CodeSnapshot(Struct):
     """What `push` would send of a directory. In a repository, `diff` leads from `commit` to it."""
 
     files: list[CodeFile]
@@ -54,7 +54,7 @@ class Store(Request[None], tag="code.store"):
     Repeating it does no harm.
     """
 
-    snapshot: Snapshot
+    snapshot: CodeSnapshot
     sent: list[CodeFile]
 
     def deadline_seconds(self) -> float:

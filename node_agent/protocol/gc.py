@@ -17,22 +17,22 @@ class Garbage(Struct):
     path: str
 
 
-class Skipped(Struct):
+class NotRemoved(Struct):
     path: str
     reason: str
 
 
-class Collected(Struct):
+class GcResult(Struct):
     """`items` has the first MAX_LISTED of `count`. `skipped` is what could not be removed."""
 
     node: str
     executed: bool
     count: int
     items: list[Garbage]
-    skipped: list[Skipped] = []
+    skipped: list[NotRemoved] = []
 
 
-class Gc(Request[Collected], tag="gc.gc", kw_only=True):
+class Gc(Request[GcResult], tag="gc.gc", kw_only=True):
     execute: bool = False
     # For jobs and for the files that cleanups kept. With None, each has its own usual term.
     older_than_days: Annotated[float, Meta(ge=0)] | None = None

@@ -45,7 +45,7 @@ class LandOptions(Struct, kw_only=True):
     ] = None
 
 
-class Problem(Struct):
+class LandingProblem(Struct):
     """An error that concerns one worker, and did not stop the others."""
 
     code: str
@@ -67,7 +67,7 @@ class Landing(Struct, kw_only=True):
     verification: list[Verification] = []
     conflicts: list[str] = []
     # Why it was kept, or why it could not be cleaned up after it had landed.
-    problem: Problem | None = None
+    problem: LandingProblem | None = None
     # The conflict or the failure was sent back to its agent.
     fix_sent: bool = False
     cleanup: Cleanup | None = None

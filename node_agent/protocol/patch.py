@@ -67,7 +67,7 @@ JournalState = Literal["prepared", "committed", "restored", "rolled_back"]
 FileState = Literal["old", "new", "other", "unknown"]
 
 
-class Match(Struct):
+class HunkMatch(Struct):
     """Where a hunk landed. Hunks and lines count from 1; levels run from 1 (exact) to 4."""
 
     hunk: int
@@ -86,7 +86,7 @@ class FileResult(Struct):
     move_to: str | None = None
     sha256_before: str | None = None
     sha256_after: str | None = None
-    matches: list[Match] = []
+    matches: list[HunkMatch] = []
     # What the file holds now; given when the outcome is `partial`.
     state: FileState | None = None
 

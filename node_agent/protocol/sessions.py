@@ -104,7 +104,7 @@ class Matched(Struct):
     is_unsuccessful: bool = False
 
 
-class Match(Request[list[Matched]], tag="sessions.match"):
+class MatchGlobs(Request[list[Matched]], tag="sessions.match"):
     """List the sessions that these globs stand for, in order of name. remote-fleet's never do."""
 
     read_only = True

@@ -1,7 +1,7 @@
 """Copies in either direction.
 
-A copy goes in batches. The source lists `Entry`s, the destination answers with a `Want` for each
-that may differ, and the source sends, for each want in turn, `Data` frames of these streams:
+A copy goes in batches. The source lists `CopyEntry`s, the destination answers with a `Want` for
+each that may differ, and the source sends, for each want in turn, `Data` frames of these streams:
 any number of CHUNK, and then one of END, SAME, NEWER and FAILED.
 """
 
@@ -27,7 +27,7 @@ BATCH_ENTRIES = 2000
 MAX_NAMED = 50
 
 
-class Entry(Struct, array_like=True):
+class CopyEntry(Struct, array_like=True):
     """`path` is relative to what is copied, and empty for that itself. It need not be UTF-8."""
 
     path: bytes
@@ -39,7 +39,7 @@ class Entry(Struct, array_like=True):
 
 
 class Want(Struct, array_like=True):
-    entry: Entry
+    entry: CopyEntry
     # The file that is there may not be replaced.
     protected: bool = False
     # The hash of the file that is there, if its size is the entry's.
@@ -94,9 +94,9 @@ class CopyProgress(Struct):
     total_bytes: int
 
 
-class Batch(Struct):
+class CopyBatch(Struct):
     root: bytes
-    entries: list[Entry]
+    entries: list[CopyEntry]
     # What could not be listed.
     result: CopyResult
     next_path: bytes | None
@@ -125,7 +125,7 @@ class PushPlan(_NoDeadline[CopyPlan], tag="transfer.push_plan"):
     path: str
     # The source's own name, for when it goes inside `path`.
     name: bytes
-    batch: Batch
+    batch: CopyBatch
     overwrite: bool
 
 
@@ -137,7 +137,7 @@ class PushData(_NoDeadline[CopyResult], tag="transfer.push_data"):
     overwrite: bool
 
 
-class PullPlan(Request[Batch], tag="transfer.pull_plan"):
+class PullPlan(Request[CopyBatch], tag="transfer.pull_plan"):
     """List the next batch of what is under a path."""
 
     read_only: ClassVar[bool] = True

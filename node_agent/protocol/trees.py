@@ -50,7 +50,7 @@ class PmCheckout(Struct, kw_only=True):
     answers: dict[str, str] = {}
 
 
-class Want(Struct):
+class MissingPart(Struct):
     """Something that the node lacks. `submodule` is a chain of names, empty for the repository."""
 
     part: Part

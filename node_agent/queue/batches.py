@@ -49,7 +49,7 @@ class Template(Record):
     env_names: list[str] = []
 
 
-class Secrets(Record):
+class QueuedSecrets(Record):
     """The values of `--env`. The file is deleted when the batch has no entry left to run."""
 
     env: dict[str, str]

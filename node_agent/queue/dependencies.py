@@ -23,7 +23,7 @@ _LOOK_AHEAD = 20
 Progress = Literal["succeeded", "failed", "stopped", "under_way", "failing", "gone"]
 
 
-class Wait(NamedTuple):
+class UnmetDependency(NamedTuple):
     """Why a batch cannot start yet. If it `is_held`, it never will unless the user acts."""
 
     reason: str
@@ -69,12 +69,12 @@ def refuse_cycle(session: str, own_names: set[str], comes_after: list[str]) -> N
             paths += [[*path, name] for name in (*batch.after, *batch.after_any)]
 
 
-def drop_met(batch: Batch) -> Wait | None:
+def drop_met(batch: Batch) -> UnmetDependency | None:
     """Drop from `batch`, in memory, the dependencies that are met. Return what it still waits for.
 
     It looks past the first few that are not met, so that a failure among them is reported early.
     """
-    waits: list[Wait] = []
+    waits: list[UnmetDependency] = []
     for pending, needs_success in ((batch.after, True), (batch.after_any, False)):
         for name in list(pending):
             if len(waits) >= _LOOK_AHEAD:
@@ -86,19 +86,25 @@ def drop_met(batch: Batch) -> Wait | None:
     return max(waits, key=lambda wait: wait.is_held, default=None)
 
 
-def _wait_for(name: str, needs_success: bool) -> Wait | None:
+def _wait_for(name: str, needs_success: bool) -> UnmetDependency | None:
     try:
         reached = _progress_of(name)
     except OrcaError as error:
-        return Wait(f"it comes after {name}, whose state is not known: {error.message}", True)
+        return UnmetDependency(
+            f"it comes after {name}, whose state is not known: {error.message}", True
+        )
     if reached == "under_way" or (reached == "failing" and not needs_success):
-        return Wait(f"waiting for {name}")
+        return UnmetDependency(f"waiting for {name}")
     if reached == "succeeded" or not needs_success:
         return None
     if reached == "gone":
-        return Wait(f"it comes after {name}, which is no longer on record; launch that again", True)
+        return UnmetDependency(
+            f"it comes after {name}, which is no longer on record; launch that again", True
+        )
     what = {"failed": "failed", "stopped": "was stopped", "failing": "has a failed point"}[reached]
-    return Wait(f"it comes after {name}, which {what}; `orca-ctl retry {name}` releases it", True)
+    return UnmetDependency(
+        f"it comes after {name}, which {what}; `orca-ctl retry {name}` releases it", True
+    )
 
 
 def _progress_of(name: str) -> Progress:

@@ -11,7 +11,7 @@ from node_agent.protocol.jobs import JobStatus, State
 from node_agent.protocol.queue import QueueInfo
 from node_agent.queue import batches, dependencies, launches, store
 from node_agent.queue.batches import Batch, Template
-from node_agent.queue.dependencies import Wait
+from node_agent.queue.dependencies import UnmetDependency
 from node_agent.queue.entries import Entry
 
 _STATES: dict[str, State] = {
@@ -29,7 +29,7 @@ class Describer:
 
     def __init__(self, node: str) -> None:
         self._node = node
-        self._waits: dict[str, Wait] = {}
+        self._waits: dict[str, UnmetDependency] = {}
         self._templates: dict[str, Template] = {}
 
     def row(self, found: Entry | Batch) -> JobStatus:
@@ -103,9 +103,9 @@ class Describer:
             finished_at=exports.iso(batch.finished_at or batch.submitted_at) if has_ended else None,
         )
 
-    def wait_of(self, batch: Batch) -> Wait:
+    def wait_of(self, batch: Batch) -> UnmetDependency:
         if batch.id not in self._waits:
-            turn = Wait(self._reasons.get(batch.id, "waiting for its turn"))
+            turn = UnmetDependency(self._reasons.get(batch.id, "waiting for its turn"))
             self._waits[batch.id] = _pause_of(batch) or dependencies.drop_met(batch) or turn
         return self._waits[batch.id]
 
@@ -125,10 +125,10 @@ class Describer:
         return store.read_reasons()
 
 
-def _pause_of(batch: Batch) -> Wait | None:
+def _pause_of(batch: Batch) -> UnmetDependency | None:
     if not batch.is_paused:
         return None
-    return Wait(
+    return UnmetDependency(
         f"paused, since its first {batches.POINTS_THAT_PAUSE} points failed at once: see"
         f" `orca-ctl logs {batch.name_of(0)}`, then `orca-ctl retry {batch.session}`",
         is_held=True,

@@ -19,14 +19,14 @@ from node_agent.workers.repos import cleanups, supplies
 from node_agent.workers.results import work
 from node_agent.workers.spawn import admit_and_start
 from node_agent.workers.spawn.authorising import AuthorisedSpawn, check_agent
-from node_agent.workers.spawn.source import Source
+from node_agent.workers.spawn.source import CloneSource
 
 
 def require_room(entry: Entry) -> gates.Demand:
     """Raise if a gate would refuse the entry now. Return what it would take."""
     stored, request = spawns.read(entry.batch.id), spawns.of_entry(entry)
     settings = entry.batch.settings
-    usual_budget = leases.Limits(settings).concurrency.worker_memory_bytes
+    usual_budget = leases.LeaseLimits(settings).concurrency.worker_memory_bytes
     demand = gates.Demand(
         backend=request.options.backend,
         provider=provider_of(request.options.backend, request.options.api_provider),
@@ -58,7 +58,7 @@ def start(entry: Entry) -> Job:
 def _start(entry: Entry) -> Job:
     stored, request = spawns.read(entry.batch.id), spawns.of_entry(entry)
     context = Context(entry.batch.settings, NoPeer())
-    source, warnings = Source(request, context), stored.warnings
+    source, warnings = CloneSource(request, context), stored.warnings
     task = check_agent(request.options, context)
     if earlier := _earlier_attempt(entry, request):
         task = _after_failure(earlier)
@@ -86,7 +86,7 @@ def _start(entry: Entry) -> Job:
     return lookup.require_ours(started.job_id, context.settings)
 
 
-def _from_result_of(session: str, request: Spawn, source: Source) -> Spawn:
+def _from_result_of(session: str, request: Spawn, source: CloneSource) -> Spawn:
     """Return the spawn with another worker's last commit as its first."""
     job, made = work.find_worker(session)
     worktree = made.worktree

@@ -23,7 +23,7 @@ from node_agent.workers.admission import leases, memory
 from node_agent.workers.listing import Worker
 from node_agent.workers.repos import worktrees
 from node_agent.workers.spawn.authorising import AuthorisedSpawn, authorise
-from node_agent.workers.spawn.source import Source
+from node_agent.workers.spawn.source import CloneSource
 
 
 def enqueue(request: QueueSpawn, context: Context) -> tuple[Batch, bool]:
@@ -34,7 +34,7 @@ def enqueue(request: QueueSpawn, context: Context) -> tuple[Batch, bool]:
     spawn_points.check(spawn.session, spawn.options, points)
     if earlier := find_repeat(spawn.session, spawn.spawn_id, spawn.operation_id):
         return earlier, True
-    source = Source(spawn, context)
+    source = CloneSource(spawn, context)
     _refuse_taken_names(spawn, points, source.clone, context)
     authorised = _authorise_each_backend(request, points, source, context)
     first = next(iter(authorised.values()))
@@ -91,7 +91,7 @@ def admit_direct(request: Spawn, context: Context) -> None:
     backend = request.options.backend
     provider = provider_of(backend, request.options.api_provider)
     holders = leases.holders(listing.live(), [])
-    room = leases.Limits(context.settings).room(holders, provider, backend)
+    room = leases.LeaseLimits(context.settings).room(holders, provider, backend)
     if room.limit - room.held != 1:
         return
     for batch in store.open_batches():
@@ -130,10 +130,10 @@ def _refuse_taken_names(
 
 
 def _authorise_each_backend(
-    request: QueueSpawn, points: list[Point], source: Source, context: Context
+    request: QueueSpawn, points: list[Point], source: CloneSource, context: Context
 ) -> dict[str, AuthorisedSpawn]:
     """Consume the receipts, and check that the first worker of each backend could start."""
-    spawn, limits = request.spawn, leases.Limits(context.settings)
+    spawn, limits = request.spawn, leases.LeaseLimits(context.settings)
     memory.budget(spawn, 0)
     authorised: dict[str, AuthorisedSpawn] = {}
     for point in points:

@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from node_agent.jobs import queue_link, registry
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
-from node_agent.queue.batches import Batch, Secrets, Template
+from node_agent.queue.batches import Batch, QueuedSecrets, Template
 from node_agent.system.store import disk, durable, locks
 
 _LOCK_SECONDS = 100
@@ -60,7 +60,7 @@ def read_template(batch_id: str) -> Template:
 
 
 def read_secrets(batch_id: str) -> dict[str, str]:
-    secrets = durable.read_record(_secrets_path(batch_id), Secrets)
+    secrets = durable.read_record(_secrets_path(batch_id), QueuedSecrets)
     return secrets.env if secrets else {}
 
 
@@ -107,7 +107,7 @@ def write_template(batch_id: str, template: Template) -> None:
 
 def write_secrets(batch_id: str, env: dict[str, str]) -> None:
     if env:
-        durable.write_json(_secrets_path(batch_id), Secrets(env))
+        durable.write_json(_secrets_path(batch_id), QueuedSecrets(env))
 
 
 def write(batch: Batch) -> None:

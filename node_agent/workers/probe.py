@@ -135,7 +135,7 @@ def _rooms(
         **{provider_of(backend, None): backend for backend in [*logins, harness.CUSTOM]},
         **wanted,
     }
-    limits = leases.Limits(context.settings)
+    limits = leases.LeaseLimits(context.settings)
     return [limits.room(holders, provider, backend) for provider, backend in backends.items()]
 
 

@@ -65,7 +65,7 @@ def test_claude_codes_total_at_exit_is_added_only_to_what_came_after_it(tmp_path
     (subagents := tmp_path / "c/subagents").mkdir(parents=True)
     (subagents / "agent-1.jsonl").write_text(as_lines(reply(3, "old"), reply(4, "new", later)))
 
-    used = claude_history.History().usage(str(tmp_path / "c.jsonl"), Job(str(tmp_path)))
+    used = claude_history.ClaudeHistory().usage(str(tmp_path / "c.jsonl"), Job(str(tmp_path)))
 
     assert (used.tokens, used.cost_usd) == (Tokens(106, 0, 0, 54), 1.5)
 
@@ -83,4 +83,4 @@ def test_codexs_subagents_are_counted_and_other_conversations_are_not(tmp_path):
     rollout("02", "child", session_id="root", parent_thread_id="root")
     rollout("02", "other", session_id="elsewhere", parent_thread_id="elsewhere")
 
-    assert codex_history.History().usage(root, Job(str(tmp_path))).tokens == Tokens(input=20)
+    assert codex_history.CodexHistory().usage(root, Job(str(tmp_path))).tokens == Tokens(input=20)

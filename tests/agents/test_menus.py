@@ -4,7 +4,7 @@ import pytest
 
 from controller import OrcaError
 from node_agent.workers.agents import menus
-from node_agent.workers.agents.menus import MenuStyle, Selection
+from node_agent.workers.agents.menus import MenuAnswer, MenuStyle
 
 STYLE = MenuStyle(own_words="Type something")
 PLAN = ["Yes, and bypass permissions", "Yes, auto-accept edits", "Yes, approve each", "No, go on"]
@@ -22,13 +22,13 @@ def select(labels, answer):
 @pytest.mark.parametrize(
     ("labels", "answer", "meant"),
     [
-        (PLAN, " Yes ", Selection([2])),
-        (PLAN, "n", Selection([3])),
-        (PLAN, "yes, auto-accept edits", Selection([1])),
-        (PLAN, "Yes, but test it", Selection([3], message="Yes, but test it")),
-        (QUESTION, "yes", Selection([2], own_words="yes")),
-        (QUESTION, "no", Selection([2], own_words="no")),
-        (QUESTION, "back it up", Selection([1])),
+        (PLAN, " Yes ", MenuAnswer([2])),
+        (PLAN, "n", MenuAnswer([3])),
+        (PLAN, "yes, auto-accept edits", MenuAnswer([1])),
+        (PLAN, "Yes, but test it", MenuAnswer([3], message="Yes, but test it")),
+        (QUESTION, "yes", MenuAnswer([2], own_words="yes")),
+        (QUESTION, "no", MenuAnswer([2], own_words="no")),
+        (QUESTION, "back it up", MenuAnswer([1])),
     ],
 )
 def test_an_answer_means_one_choice(labels, answer, meant):

@@ -6,7 +6,7 @@ import pytest
 
 from node_agent.protocol import transfer
 from node_agent.protocol.frames import Data
-from node_agent.protocol.transfer import Batch, CopyResult, Entry, Want
+from node_agent.protocol.transfer import CopyBatch, CopyEntry, CopyResult, Want
 from node_agent.system.copying import destination
 from node_agent.system.store import disk
 from tests.files.trees import contents, failure, make
@@ -213,8 +213,11 @@ def test_links_at_the_destination_lead_nowhere(copy, home, overwrite):
 
 @pytest.mark.parametrize("path", [b"../out", b"a/../../out", b"/out", b"link/out", b"a\0"])
 def test_no_path_from_the_source_leads_outside(home, path):
-    entries = [Entry(b"link", "symlink", 0, 0, 0, b".."), Entry(path, "directory", 0o700, 0, 0)]
-    plan = destination.plan(f"{home}/dst", "", Batch(b"", entries, CopyResult(), None), True)
+    entries = [
+        CopyEntry(b"link", "symlink", 0, 0, 0, b".."),
+        CopyEntry(path, "directory", 0o700, 0, 0),
+    ]
+    plan = destination.plan(f"{home}/dst", "", CopyBatch(b"", entries, CopyResult(), None), True)
     receiver = destination.Receiver(plan.root, [Want(entry) for entry in entries], True)
     for _ in entries:
         receiver.take(Data(b"", transfer.END))

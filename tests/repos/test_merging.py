@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from controller.repository import merged
-from controller.repository.merging import ConflictError, Merge
+from controller.repository.merging import Merge, MergeConflictError
 from controller.repository.snapshot_base import SNAPSHOT_TRAILER
 from controller.repository.target_branch import TargetBranch
 from node_agent.protocol.errors import OrcaError
@@ -85,7 +85,7 @@ def test_a_merge_follows_renames_and_merge_drivers_and_leaves_the_checkout_alone
 def test_a_conflict_names_its_files(repo):
     tip = repo.work(repo.base, {"b": "theirs", "a": None})
     repo.commit({"b": "ours", "a": "changed"})
-    with pytest.raises(ConflictError) as raised:
+    with pytest.raises(MergeConflictError) as raised:
         repo.merge(tip)
     assert raised.value.paths == ["a", "b"]
 

@@ -2,13 +2,13 @@ import os
 
 import pytest
 
-from controller.ssh import Process
+from controller.ssh import PipedProcess
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_thread_may_still_ask_how_a_released_process_ended():
     for _ in range(20):
-        process = Process(["/bin/sh", "-c", "read line; exit 7"])
+        process = PipedProcess(["/bin/sh", "-c", "read line; exit 7"])
         process.release()
         os.close(process.write_fd)
         os.close(process.read_fd)

@@ -27,7 +27,7 @@ class RemoteFleetRecord(msgspec.Struct):
     host: str | None = None
 
 
-class Outcome(msgspec.Struct, omit_defaults=True):
+class RemoteFleetExit(msgspec.Struct, omit_defaults=True):
     """`<log>.remote-fleet-status.json`."""
 
     exit_code: int
@@ -65,9 +65,9 @@ def first_line(job: Job) -> bytes:
     return f"[remote-fleet] started_at={iso(record.started_at)} {facts}\n".encode()
 
 
-def read_outcome(path: str) -> Outcome | None:
+def read_outcome(path: str) -> RemoteFleetExit | None:
     with suppress(OSError, ValueError), open(path, "rb") as file:
-        return msgspec.json.decode(file.read(), type=Outcome)
+        return msgspec.json.decode(file.read(), type=RemoteFleetExit)
     return None
 
 
@@ -120,7 +120,7 @@ def announce(job: Job, command: str, git_sha: str | None) -> None:
     durable.write_json(_meta_path(record.log_path), meta, sync=False)
 
 
-def write_last_line(log_path: str, outcome: Outcome) -> None:
+def write_last_line(log_path: str, outcome: RemoteFleetExit) -> None:
     line = f"[remote-fleet] finished_at={outcome.finished_at} exit_code={outcome.exit_code}\n"
     # Not created if it is gone: someone removed it on purpose.
     with open(os.open(log_path, os.O_RDWR | os.O_APPEND | os.O_NONBLOCK), "ab") as log:
@@ -129,7 +129,7 @@ def write_last_line(log_path: str, outcome: Outcome) -> None:
         log.write(b"\n" * mid_line + line.encode())
 
 
-def write_outcome(log_path: str, outcome: Outcome) -> None:
+def write_outcome(log_path: str, outcome: RemoteFleetExit) -> None:
     """Record the outcome beside the log, unless the job has deleted the log's directory."""
     durable.write_json(status_path(log_path), outcome, sync=False, make_parents=False)
     with suppress(FileNotFoundError, ValueError), open(_meta_path(log_path), "rb") as file:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from node_agent.jobs import registry
 from node_agent.jobs.compat import exports
-from node_agent.jobs.compat.exports import Outcome, RemoteFleetRecord
+from node_agent.jobs.compat.exports import RemoteFleetExit, RemoteFleetRecord
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import NOT_OUR_SESSION, JobStatus
@@ -112,7 +112,7 @@ def _foreign(job_id: str) -> list[RemoteFleetRecord]:
     return [listed] if listed and listed.host is None and listed.job_id == job_id else []
 
 
-def _outcome(listed: RemoteFleetRecord) -> Outcome | None:
+def _outcome(listed: RemoteFleetRecord) -> RemoteFleetExit | None:
     for path in (listed.status_path, exports.displaced_outcome_path(listed.job_id)):
         if (outcome := exports.read_outcome(path)) and outcome.job_id == listed.job_id:
             return outcome
@@ -122,7 +122,9 @@ def _outcome(listed: RemoteFleetRecord) -> Outcome | None:
 def _record_stop(listed: RemoteFleetRecord) -> None:
     if _outcome(listed) is None:
         now = exports.iso(time.time())
-        outcome = Outcome(exports.STOPPED_EXIT_CODE, now, listed.job_id, listed.session, True)
+        outcome = RemoteFleetExit(
+            exports.STOPPED_EXIT_CODE, now, listed.job_id, listed.session, True
+        )
         with suppress(OSError):
             exports.write_last_line(listed.log_path, outcome)
         durable.write_json(listed.status_path, outcome)

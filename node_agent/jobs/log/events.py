@@ -6,7 +6,7 @@ import time
 import msgspec
 
 from node_agent.jobs.log import layout
-from node_agent.jobs.log.scan import Finding
+from node_agent.jobs.log.scan import FlaggedLine
 from node_agent.system.store import disk, durable
 
 ROTATE_BYTES = 32 << 20
@@ -25,7 +25,7 @@ class EventWriter:
         self._last_bytes = 0
         self._size = 0
 
-    def record(self, findings: list[Finding]) -> None:
+    def record(self, findings: list[FlaggedLine]) -> None:
         layout.restore_directory(self._log_path)
         fd = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
@@ -35,7 +35,7 @@ class EventWriter:
         if self._size >= ROTATE_BYTES:
             self._rotate()
 
-    def _append(self, fd: int, findings: list[Finding]) -> None:
+    def _append(self, fd: int, findings: list[FlaggedLine]) -> None:
         size = os.fstat(fd).st_size
         events = [self._last] if self._last and size == self._size else []
         start = size - self._last_bytes if events else size

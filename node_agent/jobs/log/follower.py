@@ -7,7 +7,7 @@ from contextlib import suppress
 from node_agent.jobs.log import layout, progress, reading
 from node_agent.jobs.log.events import EventWriter
 from node_agent.jobs.log.ring import Ring
-from node_agent.jobs.log.scan import Finding, Scanner
+from node_agent.jobs.log.scan import FlaggedLine, Scanner
 from node_agent.jobs.log.source import Source
 from node_agent.system.store import durable
 
@@ -80,11 +80,11 @@ class Follower:
                     cursor.seek(cursor.offset + skipped)
                     text = f"[{skipped:,} bytes came too fast to examine; they are in the log]"
                     self._ring.feed(f"\n{text}\n".encode())
-                    self._record([Finding("warning", text, text)])
+                    self._record([FlaggedLine("warning", text, text)])
                 self._read_more()
         self._read_more()
 
-    def _record(self, findings: list[Finding]) -> None:
+    def _record(self, findings: list[FlaggedLine]) -> None:
         if findings:
             with suppress(OSError):
                 self._events.record(findings)

@@ -20,7 +20,7 @@ class Rule(NamedTuple):
     confirm: re.Pattern[str] | None = None
 
 
-class Finding(NamedTuple):
+class FlaggedLine(NamedTuple):
     level: str
     message: str
     # Findings in a row with the same key are one event.
@@ -55,21 +55,21 @@ class Scanner:
     def __init__(self) -> None:
         self._unfinished = b""
 
-    def feed(self, chunk: bytes) -> list[Finding]:
+    def feed(self, chunk: bytes) -> list[FlaggedLine]:
         data = self._unfinished + chunk
         # A progress bar that shows a NaN loss may never end its line.
         end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if len(data) - end > _MAX_LINE_BYTES:
             end = len(data)
         self._unfinished = data[end:]
-        by_line: dict[int, Finding] = {}
+        by_line: dict[int, FlaggedLine] = {}
         for rule in _RULES:
             for start, finding in _apply(rule, data, end):
                 by_line.setdefault(start, finding)
         return [by_line[start] for start in sorted(by_line)]
 
 
-def _apply(rule: Rule, data: bytes, end: int) -> Iterator[tuple[int, Finding]]:
+def _apply(rule: Rule, data: bytes, end: int) -> Iterator[tuple[int, FlaggedLine]]:
     # Most rules start with a capital, and ruling out one byte is twenty times faster still.
     position = data.find(rule.pattern.pattern[0], 0, end)
     if position < 0:
@@ -85,10 +85,10 @@ def _apply(rule: Rule, data: bytes, end: int) -> Iterator[tuple[int, Finding]]:
         if text and (not rule.confirm or rule.confirm.search(text)):
             found = True
             # Once the loss is NaN it stays so, and the first such line is the one that matters.
-            yield start, Finding(rule.level, text, "nan" if rule.confirm is _NAN_LOSS else text)
+            yield start, FlaggedLine(rule.level, text, "nan" if rule.confirm is _NAN_LOSS else text)
     if found and rule.pattern.search(data, position, end):
         text = "[more lines like these came too fast to record; they are in the log]"
-        yield position, Finding(rule.level, text, text)
+        yield position, FlaggedLine(rule.level, text, text)
 
 
 def _line_around(data: bytes, inside: int, floor: int) -> tuple[int, int]:

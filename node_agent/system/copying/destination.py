@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from node_agent.protocol import transfer
 from node_agent.protocol.frames import Data
-from node_agent.protocol.transfer import Batch, CopyPlan, CopyResult, Entry, Want
+from node_agent.protocol.transfer import CopyBatch, CopyEntry, CopyPlan, CopyResult, Want
 from node_agent.system.copying.hashing import hash_start
 from node_agent.system.copying.partial import (
     OvertakenError,
@@ -26,7 +26,7 @@ IS_NEWER = "is newer at the destination"
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 
 
-def plan(path: str, name: str, batch: Batch, overwrite: bool) -> CopyPlan:
+def plan(path: str, name: str, batch: CopyBatch, overwrite: bool) -> CopyPlan:
     """Find the entries that are missing or may differ here. This changes nothing."""
     root = _root(path, name, batch)
     planned = CopyPlan(os.fsencode(root), [], CopyResult(path_as_text(root)))
@@ -43,7 +43,7 @@ def plan(path: str, name: str, batch: Batch, overwrite: bool) -> CopyPlan:
     return planned
 
 
-def _root(path: str, name: str, batch: Batch) -> str:
+def _root(path: str, name: str, batch: CopyBatch) -> str:
     """Return the path that the source's top is copied to.
 
     A directory goes inside `path` only if told to, or a second copy would land in the first.
@@ -54,7 +54,7 @@ def _root(path: str, name: str, batch: Batch) -> str:
     return os.path.realpath(path)
 
 
-def _locate(root: str, entry: Entry) -> str:
+def _locate(root: str, entry: CopyEntry) -> str:
     if not entry.path:
         return root
     parts = os.fsdecode(entry.path).split("/")
@@ -68,11 +68,11 @@ def _locate(root: str, entry: Entry) -> str:
     return path
 
 
-def _name(root: str, entry: Entry) -> str:
+def _name(root: str, entry: CopyEntry) -> str:
     return path_as_text(entry.path or os.path.basename(root))
 
 
-def _existing(path: str, entry: Entry, overwrite: bool) -> os.stat_result | None:
+def _existing(path: str, entry: CopyEntry, overwrite: bool) -> os.stat_result | None:
     """Stat what is at `path`. Raise if it is of a kind that the entry may never replace."""
     try:
         status = os.lstat(path)
@@ -84,11 +84,11 @@ def _existing(path: str, entry: Entry, overwrite: bool) -> os.stat_result | None
     return status
 
 
-def _is_protected(there: os.stat_result | None, entry: Entry, overwrite: bool) -> bool:
+def _is_protected(there: os.stat_result | None, entry: CopyEntry, overwrite: bool) -> bool:
     return there is not None and not overwrite and there.st_mtime_ns > entry.mtime_ns
 
 
-def _want(path: str, entry: Entry, overwrite: bool) -> Want | None:
+def _want(path: str, entry: CopyEntry, overwrite: bool) -> Want | None:
     if entry.size > SMALL_BYTES:
         await_other_copy(path)  # It may leave nothing to send.
     there = _existing(path, entry, overwrite)
@@ -107,7 +107,7 @@ def _want(path: str, entry: Entry, overwrite: bool) -> Want | None:
     return want
 
 
-def _looks_the_same(there: os.stat_result, entry: Entry) -> bool:
+def _looks_the_same(there: os.stat_result, entry: CopyEntry) -> bool:
     return (there.st_mtime_ns, there.st_mode & 0o777) == (entry.mtime_ns, entry.mode)
 
 
@@ -159,7 +159,7 @@ class Receiver:
             self._partial = None
         self._discard_partial()
 
-    def _count_overtaken(self, entry: Entry, error: OvertakenError) -> None:
+    def _count_overtaken(self, entry: CopyEntry, error: OvertakenError) -> None:
         """Count a file whose partial copy another command took over, and probably finished."""
         with suppress(OSError):
             if _want(_locate(self._root, entry), entry, self._overwrite) is None:
@@ -167,19 +167,19 @@ class Receiver:
                 return
         self.result.fail(_name(self._root, entry), str(error.strerror))
 
-    def _append(self, entry: Entry, frame: Data) -> None:
+    def _append(self, entry: CopyEntry, frame: Data) -> None:
         if not self._partial:
             self._partial = Partial(self._prepare(entry), frame.offset)
             self.result.bytes_resumed += frame.offset
         self._partial.append(frame.data)
         self.result.bytes_sent += len(frame.data)
 
-    def _prepare(self, entry: Entry) -> str:
+    def _prepare(self, entry: CopyEntry) -> str:
         path = _locate(self._root, entry)
         durable.make_directories(os.path.dirname(path), 0o777)
         return path
 
-    def _finish(self, entry: Entry, frame: Data) -> None:
+    def _finish(self, entry: CopyEntry, frame: Data) -> None:
         if frame.stream == transfer.FAILED:
             raise OSError(errno.EIO, frame.data.decode())
         if frame.stream == transfer.NEWER:
@@ -197,7 +197,7 @@ class Receiver:
                 self._place_file(path, entry, frame.data)
             self.result.copied += 1
 
-    def _place_link(self, path: str, entry: Entry) -> None:
+    def _place_link(self, path: str, entry: CopyEntry) -> None:
         self._refuse_to_replace(path, entry)
         # A link cannot be locked, so each copy makes its own.
         temporary = partial_path(path) + os.urandom(4).hex()
@@ -209,7 +209,7 @@ class Receiver:
             durable.remove_file(temporary)
             raise
 
-    def _place_file(self, path: str, entry: Entry, checksum: bytes) -> None:
+    def _place_file(self, path: str, entry: CopyEntry, checksum: bytes) -> None:
         partial = self._partial
         if not partial or (partial.size, partial.checksum.digest()) != (entry.size, checksum):
             raise OSError(errno.EIO, "arrived damaged")
@@ -225,7 +225,7 @@ class Receiver:
         if entry.size > SMALL_BYTES:
             disk.sync_directory(os.path.dirname(path))
 
-    def _refuse_to_replace(self, path: str, entry: Entry) -> None:
+    def _refuse_to_replace(self, path: str, entry: CopyEntry) -> None:
         """Raise if what is at `path` is another file, or was saved since the plan was made."""
         if entry.path and (stored := letter_case.other_spelling(path)):
             raise OSError(errno.EEXIST, f"would replace {stored}, as the destination ignores case")
@@ -240,7 +240,7 @@ class Receiver:
             self._partial = None
 
 
-def _match_attributes(path: str, entry: Entry) -> None:
+def _match_attributes(path: str, entry: CopyEntry) -> None:
     status = os.lstat(path)
     # A file with hard links is also a file somewhere else.
     if _looks_the_same(status, entry) or status.st_nlink > 1 or status.st_uid != os.getuid():
@@ -250,7 +250,7 @@ def _match_attributes(path: str, entry: Entry) -> None:
     disk.set_modified(path, entry.mtime_ns)
 
 
-def _make_directory(path: str, entry: Entry) -> None:
+def _make_directory(path: str, entry: CopyEntry) -> None:
     with suppress(FileExistsError):
         disk.make_directory(path)
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)

@@ -8,7 +8,7 @@ from node_agent.protocol import transfer
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.files import Skipped
 from node_agent.protocol.frames import Data
-from node_agent.protocol.transfer import Batch, CopyResult, Entry, Want
+from node_agent.protocol.transfer import CopyBatch, CopyEntry, CopyResult, Want
 from node_agent.system.copying.hashing import Checksum, chunks, hash_start
 from node_agent.system.copying.partial import is_partial
 from node_agent.system.store.regular import open_regular
@@ -21,13 +21,13 @@ def list_batch(
     start: bytes,
     is_ignored: Callable[[str], bool] = lambda _: False,
     only: Callable[[str], bool] | None = None,
-) -> Batch:
+) -> CopyBatch:
     """List the entries from `start` on. Only `path` itself is followed if it is a symlink.
 
     With `only`, list just the files and links below `path` that it accepts, and no directories.
     """
     root = os.path.realpath(path)
-    batch = Batch(os.fsencode(root), [], CopyResult(), None)
+    batch = CopyBatch(os.fsencode(root), [], CopyResult(), None)
     if not start:
         _add(batch, root, "", os.stat(root))
     if not os.path.isdir(root):
@@ -60,9 +60,9 @@ def list_batch(
     return batch
 
 
-def _add(batch: Batch, path: str, relative: str, status: os.stat_result) -> None:
+def _add(batch: CopyBatch, path: str, relative: str, status: os.stat_result) -> None:
     # Without set-uid and the like: the copy has another owner.
-    entry = Entry(os.fsencode(relative), "file", status.st_mode & 0o777, 0, status.st_mtime_ns)
+    entry = CopyEntry(os.fsencode(relative), "file", status.st_mode & 0o777, 0, status.st_mtime_ns)
     if stat.S_ISREG(status.st_mode):
         entry.size = status.st_size
     elif stat.S_ISDIR(status.st_mode):
@@ -117,7 +117,7 @@ def _send_file(fd: int, want: Want) -> Iterator[Data]:
         yield Data(b"changed while it was being copied", transfer.FAILED)
 
 
-def _is_a_true_copy(fd: int, entry: Entry, sent: bytes) -> bool:
+def _is_a_true_copy(fd: int, entry: CopyEntry, sent: bytes) -> bool:
     now = os.fstat(fd)
     if (now.st_size, now.st_mtime_ns) == (entry.size, entry.mtime_ns):
         return True

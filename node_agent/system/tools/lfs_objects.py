@@ -40,7 +40,7 @@ def _cat_file(git: Git, mode: str, shas: list[str]) -> bytes:
     )
 
 
-class Store:
+class LfsStore:
     """One repository's directory of LFS objects."""
 
     def __init__(self, repository: Checkout) -> None:
@@ -61,7 +61,7 @@ class Store:
         return git_lfs.object_path(self._directory, oid)
 
 
-class Receiver(Store):
+class LfsReceiver(LfsStore):
     """Takes in the frames of another store. An object appears only once its hash is checked."""
 
     def __init__(self, repository: Checkout) -> None:

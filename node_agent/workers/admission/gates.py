@@ -27,7 +27,7 @@ class Demand(Struct, kw_only=True):
 
 def require_room(demand: Demand, workers: Sequence[Worker], settings: NodeSettings) -> None:
     """Raise unless the demand fits beside the live `workers`. The cheap checks come first."""
-    node, allowed = settings.name, leases.Limits(settings)
+    node, allowed = settings.name, leases.LeaseLimits(settings)
     files = LeaseFiles(demand.common_dir, settings.tmux)
     allowed.require_room(leases.holders(workers, [files]), demand.provider, demand.backend)
     allowed.quota.check(demand.provider)

@@ -21,7 +21,7 @@ from node_agent.workers.listing import Worker
 from node_agent.workers.record import WorkerRecord
 
 
-class Limits:
+class LeaseLimits:
     """What the node's own config allows each provider."""
 
     def __init__(self, settings: NodeSettings) -> None:

@@ -67,7 +67,7 @@ def _read(line: str) -> Forms:
     words = list(_WORD.finditer(joined))
     if not words:
         return Forms(line, line)
-    command = identity.Command([], [], 0)
+    command = identity.UnwrappedCommand([], [], 0)
     inner = identity.unwrap([identity.unquote(word[0]) for word in words], command)
     if inner is None:
         forms = _read_program(joined, words[-len(command.argv) :], command.argv)

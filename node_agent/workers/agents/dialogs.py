@@ -11,7 +11,7 @@ from node_agent.system.store.text import printable
 from node_agent.workers.agents import menus, secrets
 from node_agent.workers.agents.backends.base import Backend
 from node_agent.workers.agents.keyboard import wait_for
-from node_agent.workers.agents.menus import Menu, Selection
+from node_agent.workers.agents.menus import Menu, MenuAnswer
 
 _REDRAW_SECONDS = 5
 # Input that arrives together is read as one paste.
@@ -35,7 +35,7 @@ class Dialog:
     def menu(self) -> Menu | None:
         return menus.read(self.screen() or "")
 
-    def prepare(self, menu: Menu, selection: Selection) -> None:
+    def prepare(self, menu: Menu, selection: MenuAnswer) -> None:
         """Do all but press the Enter that answers."""
         if menu.takes_several:
             self._tick_only(menu, selection)
@@ -53,7 +53,7 @@ class Dialog:
         self._terminal.press(*text)
         time.sleep(_BETWEEN_KEYS_SECONDS)
 
-    def _tick_only(self, menu: Menu, selection: Selection) -> None:
+    def _tick_only(self, menu: Menu, selection: MenuAnswer) -> None:
         for at, choice in enumerate(menu.choices):
             if at in selection.indexes and selection.own_words:
                 self._move_to(menu, at)

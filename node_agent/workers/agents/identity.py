@@ -21,7 +21,7 @@ _SUBSTITUTION = re.compile(r"\\.|`|\$[(\[]", re.DOTALL)
 _COMPUTED = re.compile(r"\$\{(?!\w+\})")
 
 
-class Command(Struct):
+class UnwrappedCommand(Struct):
     """A command line with its wrappers taken off. Variables in `argv` are not expanded."""
 
     argv: list[str]
@@ -52,9 +52,9 @@ def check(backend: str, command: str | None) -> None:
         )
 
 
-def parse(line: str) -> Command:
+def parse(line: str) -> UnwrappedCommand:
     """Look through `VAR=x`, `env`, `exec` and `sh -c`. Anything but one command is refused."""
-    command = Command([], [], 0)
+    command = UnwrappedCommand([], [], 0)
     while True:
         _require_one_command(line)
         inner = unwrap(_split(line), command)
@@ -66,7 +66,7 @@ def parse(line: str) -> Command:
 def _started_by_custom(line: str) -> str | None:
     """The backend that one of the line's commands starts. A script can hide one; see the docs."""
     for part in _commands(line):
-        command = Command([], [], 0)
+        command = UnwrappedCommand([], [], 0)
         try:
             inner = unwrap(_split(part), command)
         except OrcaError:
@@ -133,7 +133,7 @@ def unquote(word: str) -> str:
     return re.sub(WORD_PIECE, value, word, flags=re.DOTALL)
 
 
-def unwrap(words: list[str], command: Command) -> str | None:
+def unwrap(words: list[str], command: UnwrappedCommand) -> str | None:
     """Fill in `command`, and return the line inside an `sh -c` if that is what remains."""
     while words:
         word, *rest = words
@@ -151,7 +151,7 @@ def unwrap(words: list[str], command: Command) -> str | None:
     raise COMMAND_REFUSED("the command starts no program", "Correct --command.")
 
 
-def _after_env_options(words: list[str], command: Command) -> list[str]:
+def _after_env_options(words: list[str], command: UnwrappedCommand) -> list[str]:
     while words[:1] in (["-u"], ["--unset"]):
         command.unset += words[1:2]
         words = words[2:]

@@ -29,7 +29,7 @@ class MenuStyle(Struct, frozen=True):
     submit_form: str | None = None
 
 
-class Choice(Struct):
+class MenuItem(Struct):
     label: str
     # None unless the dialog takes several choices.
     is_ticked: bool | None = None
@@ -40,7 +40,7 @@ class Menu(Struct):
     prompt: str
     # The lines between the last rule and the choices, which end with `prompt`.
     above: list[str]
-    choices: list[Choice]
+    choices: list[MenuItem]
     # The index under the cursor. `len(choices)` is the button below a list of check boxes.
     cursor: int
 
@@ -60,7 +60,7 @@ class Menu(Struct):
         return [at for at, label in labels if pattern and re.match(pattern, label, re.IGNORECASE)]
 
 
-class Selection(Struct):
+class MenuAnswer(Struct):
     """What to do in a menu. `own_words` go into the choice; a `message` follows the dialog."""
 
     indexes: list[int]
@@ -92,9 +92,9 @@ def read(screen: str) -> Menu | None:
     return Menu(_paragraph_above(rows, min(choices)), above, list(choices.values()), cursor)
 
 
-def _numbered(aligned: dict[int, str]) -> dict[int, Choice]:
+def _numbered(aligned: dict[int, str]) -> dict[int, MenuItem]:
     """Return the last list that counts up from 1, by row."""
-    found: dict[int, Choice] = {}
+    found: dict[int, MenuItem] = {}
     for at, text in aligned.items():
         if match := re.match(_NUMBERED, text):
             number, box, rest = match.groups()
@@ -102,11 +102,11 @@ def _numbered(aligned: dict[int, str]) -> dict[int, Choice]:
                 found = {}
             if int(number) == len(found) + 1:
                 # Codex puts a choice's description on the same row, after a gap.
-                found[at] = Choice(rest.split("  ")[0], box[1] != " " if box else None)
+                found[at] = MenuItem(rest.split("  ")[0], box[1] != " " if box else None)
     return found
 
 
-def _unnumbered(aligned: dict[int, str], cursor_row: int) -> dict[int, Choice]:
+def _unnumbered(aligned: dict[int, str], cursor_row: int) -> dict[int, MenuItem]:
     """Return the unbroken run of aligned rows around the cursor, by row."""
     # A numbered list that does not start at 1 has scrolled, so its numbers cannot be trusted.
     if re.match(_NUMBERED, aligned.get(cursor_row, "")):
@@ -116,7 +116,7 @@ def _unnumbered(aligned: dict[int, str], cursor_row: int) -> dict[int, Choice]:
         at -= 1
     found = {}
     while at in aligned:
-        found[at] = Choice(aligned[at])
+        found[at] = MenuItem(aligned[at])
         at += 1
     return found
 
@@ -126,7 +126,7 @@ def _paragraph_above(rows: list[str], at: int) -> str:
     return above.rstrip().rpartition("\n\n")[2].strip()
 
 
-def select(menu: Menu, answer: str, style: MenuStyle, *, takes_messages: bool) -> Selection:
+def select(menu: Menu, answer: str, style: MenuStyle, *, takes_messages: bool) -> MenuAnswer:
     """Work out what `answer` means in this menu, or raise NO_SUCH_CHOICE."""
     word = answer.strip().lower()
     own_words = menu.find(style.own_words)
@@ -138,24 +138,24 @@ def select(menu: Menu, answer: str, style: MenuStyle, *, takes_messages: bool) -
             raise _refusal(menu, "this dialog takes only one choice")
         if set(indexes) & set(own_words) and not style.open_own_words:
             raise _refusal(menu, "that choice takes text, so give the text as the answer")
-        return Selection(indexes)
+        return MenuAnswer(indexes)
     if named := [at for at, choice in enumerate(menu.choices) if choice.label.lower() == word]:
-        return Selection(named[:1])
+        return MenuAnswer(named[:1])
     word = {"y": "yes", "n": "no"}.get(word, word)
     if own_words:  # A question of the agent's own, whose labels may begin with any word.
         meant = menu.find(rf"{word}\b") if word in ("yes", "no") else []
         if len(meant) > 1:
             raise _refusal(menu, f"several choices say {word}")
-        return Selection(meant) if meant else Selection(own_words[-1:], own_words=answer)
+        return MenuAnswer(meant) if meant else MenuAnswer(own_words[-1:], own_words=answer)
     declining = menu.find(_NO)[:1]
     if word == "yes":
         wider = menu.find(f".*({_ALLOWS_MORE})")
         if allowing := [at for at in menu.find(_YES) if at not in wider]:
-            return Selection(allowing[:1])
+            return MenuAnswer(allowing[:1])
     elif word == "no" and declining:
-        return Selection(declining)
+        return MenuAnswer(declining)
     elif declining and takes_messages:
-        return Selection(declining, message=answer)
+        return MenuAnswer(declining, message=answer)
     raise _refusal(menu, f"{answer[:40]!r} is not one of the choices")
 
 

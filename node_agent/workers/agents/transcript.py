@@ -57,7 +57,7 @@ Event = Accepted | Blocked | Replied | TurnEnded | Failed
 Parser = Callable[[dict[str, Any], float], list[Event]]
 
 
-class Follower:
+class TranscriptFollower:
     """Applies each new line of the transcript to the agent's state, once."""
 
     def __init__(self, job: Job, parse: Parser, history_until: float) -> None:

@@ -56,7 +56,9 @@ class _AgentWatcher:
         self._env: dict[str, str] = {}
         self._started_at = time.time()
         history_until = self._started_at if self._plan.conversation else 0
-        self._follower = transcript.Follower(job, self._backend.transcript_parser(), history_until)
+        self._follower = transcript.TranscriptFollower(
+            job, self._backend.transcript_parser(), history_until
+        )
         history = self._backend.history()
         self._progress = ProgressWriter(job, history) if history else None
         self._tmux_faults = TmuxFaults(job)

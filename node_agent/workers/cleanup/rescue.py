@@ -23,7 +23,7 @@ from node_agent.system.tools import git_bundle
 from node_agent.workers import orca_app, report
 from node_agent.workers import record as worker_records
 from node_agent.workers.cleanup import ignored_files, leftovers, occupants, snapshot
-from node_agent.workers.cleanup.snapshot import Snapshot, Tip
+from node_agent.workers.cleanup.snapshot import Tip, WorkSnapshot
 from node_agent.workers.listing import Worker
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups, copied_files, submodule_work
@@ -157,7 +157,7 @@ def _secure(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) 
     cleanups.write(worktree, journal)
 
 
-def _take_snapshot(record: WorkerRecord, outcome: StoredOutcome) -> Snapshot:
+def _take_snapshot(record: WorkerRecord, outcome: StoredOutcome) -> WorkSnapshot:
     """Snapshot the worktree. If git cannot read it, a forced cleanup keeps all of it instead."""
     try:
         return snapshot.take(record.worktree, record.admitted_at)
@@ -172,7 +172,7 @@ def _take_snapshot(record: WorkerRecord, outcome: StoredOutcome) -> Snapshot:
             raise
         outcome.kept_whole = True
         warning = f"uncommitted files were not rescued: {error.message}"
-        return Snapshot(snapshot.surviving_commits(record.worktree), warnings=[warning])
+        return WorkSnapshot(snapshot.surviving_commits(record.worktree), warnings=[warning])
 
 
 def _preview(record: WorkerRecord, journal: CleanupRecord, elsewhere: list[str]) -> None:

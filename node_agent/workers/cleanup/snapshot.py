@@ -33,17 +33,17 @@ class Tip(Struct):
     holds: str
 
 
-class Snapshot(Struct):
+class WorkSnapshot(Struct):
     tips: list[Tip]
     # Every file that is neither ignored nor in a nested repository.
     tree: str | None = None
     warnings: list[str] = []
 
 
-def take(worktree: Worktree, when: float) -> Snapshot:
+def take(worktree: Worktree, when: float) -> WorkSnapshot:
     tips = commits(worktree)
     if not os.path.isdir(worktree.git_dir):
-        return Snapshot(tips)
+        return WorkSnapshot(tips)
     if _is_broken_ref(worktree):
         raise TOOL_FAILED(f"{worktree.common_dir}/{worktree.ref} is damaged")
     head = worktree.git().commit("HEAD") or worktree.base_sha
@@ -62,7 +62,7 @@ def take(worktree: Worktree, when: float) -> Snapshot:
         tips.append(_as_commit(git, staged, head, "staged", "staged edits"))
     if tree and tree != committed:
         tips.append(_as_commit(git, tree, head, "edits", "uncommitted edits and untracked files"))
-    return Snapshot(tips, tree, warnings)
+    return WorkSnapshot(tips, tree, warnings)
 
 
 def commits(worktree: Worktree) -> list[Tip]:

@@ -6,7 +6,7 @@ The clone may be the user's own, so we only add to it, and change only the tags 
 import os
 
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
-from node_agent.protocol.trees import PmCheckout, Want
+from node_agent.protocol.trees import MissingPart, PmCheckout
 from node_agent.system.store import durable
 from node_agent.system.store.text import some_of
 from node_agent.system.tools import git_bundle
@@ -33,7 +33,7 @@ def set_refs(git: Git, refs: dict[str, str | None]) -> str:
     return done.stderr_text if done.exit_code else ""
 
 
-def match_tags(clone: Checkout, repo: Repo, pm: PmCheckout) -> Want | list[str]:
+def match_tags(clone: Checkout, repo: Repo, pm: PmCheckout) -> MissingPart | list[str]:
     """Give the clone the PM's tags. Return what must be sent first, or else any warnings."""
     theirs = parse_tags(pm.tags)
     if parse_tags(clone.git.tags()) == theirs:
@@ -46,7 +46,7 @@ def match_tags(clone: Checkout, repo: Repo, pm: PmCheckout) -> Want | list[str]:
         different = {ref for ref in {*ours, *theirs} if ours.get(ref) != theirs.get(ref)}
         changes = {ref: theirs.get(ref) for ref in different if ref in added or ref not in ours}
         lacking = _lacking(clone.git, {sha for sha in changes.values() if sha})
-        want = Want("tags", [], sorted(lacking))
+        want = MissingPart("tags", [], sorted(lacking))
         if lacking and want.key not in pm.answers:
             want.have = [repo.start_sha, *git_bundle.recent_tips(clone.git)]
             return want

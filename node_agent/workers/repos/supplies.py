@@ -6,7 +6,7 @@ TREE_INCOMPLETE, and the PM sends what it can and asks again. What neither can g
 
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.repos import NO_BASE, Repo
-from node_agent.protocol.trees import LFS_MISSING, TREE_INCOMPLETE, PmCheckout, Want
+from node_agent.protocol.trees import LFS_MISSING, TREE_INCOMPLETE, MissingPart, PmCheckout
 from node_agent.system.context import Context
 from node_agent.system.store.text import some_of
 from node_agent.system.tools import git_bundle, git_filters, git_lfs, submodules
@@ -26,7 +26,7 @@ def gather(
     if pm:
         mirror.match_remotes(clone, repo, pm)
         gathering.warnings += mirror.shape_warnings(clone, pm)
-        if isinstance(outcome := mirror.match_tags(clone, repo, pm), Want):
+        if isinstance(outcome := mirror.match_tags(clone, repo, pm), MissingPart):
             gathering.wants.append(outcome)
         else:
             gathering.warnings += outcome
@@ -46,7 +46,7 @@ def _require_commits(clone: Checkout, repo: Repo, pm: PmCheckout, node: str) -> 
     if git_bundle.is_whole(clone.git, repo.start_sha):
         return
     base = git_bundle.known_commits(clone.git, [repo.base_sha])
-    want = Want("commits", [], have=[*base, *git_bundle.recent_tips(clone.git)])
+    want = MissingPart("commits", [], have=[*base, *git_bundle.recent_tips(clone.git)])
     lack = f"{node} lacks {repo.start_sha[:12]}, where the worker is to start, or its history"
     if want.key not in pm.answers:
         raise TREE_INCOMPLETE(lack, "Try again.", wants=[want])
@@ -82,7 +82,7 @@ class _Gathering:
         self._login_git = login_git
         self._context = context
         self._uses_network = repo.git_source == "origin"
-        self.wants: list[Want] = []
+        self.wants: list[MissingPart] = []
         self.warnings: list[str] = []
 
     def visit(self, git: Git, git_dir: str, tree: Submodule) -> None:
@@ -95,7 +95,7 @@ class _Gathering:
                 self.visit(store.git, store.directory, submodule)
 
     def _get_submodule(self, store: SubmoduleStore, submodule: Submodule) -> bool:
-        want, problem = Want("submodule", submodule.names), ""
+        want, problem = MissingPart("submodule", submodule.names), ""
         if self._should_fetch(want):
             self._context.peer.note(f"fetching the submodule {submodule.path}")
             try:
@@ -125,7 +125,7 @@ class _Gathering:
         config = self._pm.config if self._pm and not tree.names else {}
         selection = {key: config[key] for key in git_lfs.SELECTION_KEYS if key in config}
         store = git_lfs.LfsStore(git, git_dir, tree.sha, selection)
-        want, problem = Want("lfs", tree.names), ""
+        want, problem = MissingPart("lfs", tree.names), ""
         missing = store.missing()
         if missing and self._should_fetch(want):
             self._context.peer.note(f"fetching {len(missing):,} Git LFS files")
@@ -150,11 +150,11 @@ class _Gathering:
             "pointer files, spawn with --remote-env GIT_LFS_SKIP_SMUDGE=1.",
         )
 
-    def _should_fetch(self, want: Want) -> bool:
+    def _should_fetch(self, want: MissingPart) -> bool:
         # If the PM has been asked, our own fetch has already failed.
         return self._uses_network and not (self._pm and want.key in self._pm.answers)
 
-    def _ask_pm(self, want: Want, lack: str, problem: str, command: str) -> None:
+    def _ask_pm(self, want: MissingPart, lack: str, problem: str, command: str) -> None:
         """Note a want. If there is no PM, or it has been asked already, warn instead."""
         if self._pm and want.key not in self._pm.answers:
             self.wants.append(want)

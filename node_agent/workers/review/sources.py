@@ -11,7 +11,7 @@ from node_agent.workers.agents.history.format import HistoryFormat
 from node_agent.workers.agents.plan import PLAN_FILE, read_plan
 
 
-class Source(Struct):
+class TranscriptFile(Struct):
     path: str
     history: HistoryFormat
     # The latest job whose agent wrote to it.
@@ -27,14 +27,14 @@ def lineage(job: Job) -> list[Job]:
     return found
 
 
-def transcripts_of(jobs: list[Job]) -> list[Source]:
+def transcripts_of(jobs: list[Job]) -> list[TranscriptFile]:
     """Return each transcript that these jobs' agents have named, oldest first."""
-    found: dict[str, Source] = {}
+    found: dict[str, TranscriptFile] = {}
     for job in jobs:
         if history := history_of(job):
             # A supervisor of release 0.1 lists none, and a one-shot run's does not either.
             for path in filter(None, [*progress.read(job).transcripts, state.read(job).transcript]):
-                found[path] = Source(path, history, job)
+                found[path] = TranscriptFile(path, history, job)
     return list(found.values())
 
 

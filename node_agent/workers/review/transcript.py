@@ -12,7 +12,7 @@ from node_agent.system.store.text import printable
 from node_agent.workers.agents.history import lines
 from node_agent.workers.agents.key_mask import KeyMask
 from node_agent.workers.review import sources
-from node_agent.workers.review.sources import Source
+from node_agent.workers.review.sources import TranscriptFile
 
 _TOOL_CHARACTERS = 2000
 # What an entry adds to a page besides its text, so that a page of empty ones is bounded too.
@@ -41,7 +41,7 @@ def read(job: Job, request: ReadTranscript, settings: NodeSettings) -> Transcrip
 
 
 def _from_cursor(
-    found: list[Source], cursor: str | None
+    found: list[TranscriptFile], cursor: str | None
 ) -> Iterator[tuple[list[TranscriptEntry], str]]:
     """Yield the entries of each line that has some, with the cursor that leads to that line."""
     place = re.fullmatch(r"([0-9]{1,6}):([0-9]{1,15})", cursor or "0:0")
@@ -59,7 +59,7 @@ def _from_cursor(
         start = 0
 
 
-def _final_message(job: Job, found: list[Source]) -> TranscriptEntry:
+def _final_message(job: Job, found: list[TranscriptFile]) -> TranscriptEntry:
     for source in reversed(found):
         for line in lines.backwards(source.path) if os.path.exists(source.path) else ():
             for entry in reversed(source.history.entries_in(line)):

@@ -21,7 +21,7 @@ def of_worker(job: Job, node: str) -> WorkerUsage:
     return usage
 
 
-def _add(total: WorkerUsage, source: sources.Source) -> str | None:
+def _add(total: WorkerUsage, source: sources.TranscriptFile) -> str | None:
     """Add one conversation to `total`, and return what the user should know about its figures."""
     try:
         used = source.history.usage(source.path, source.job)

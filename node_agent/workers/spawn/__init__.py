@@ -26,7 +26,7 @@ from node_agent.workers.results import checks
 from node_agent.workers.spawn import starting
 from node_agent.workers.spawn.admitting import Admission, AlreadySpawnedError
 from node_agent.workers.spawn.authorising import AuthorisedSpawn, authorise
-from node_agent.workers.spawn.source import Source
+from node_agent.workers.spawn.source import CloneSource
 
 # It runs under the admission lock, and refuses the spawn by raising.
 Gate = Callable[[], None]
@@ -39,12 +39,12 @@ def spawn(request: Spawn, context: Context, gate: Gate = lambda: None) -> Spawne
     check_spawn(request.session, request.options)
     if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
         return repeats.describe(earlier, context)
-    source = Source(request, context)
+    source = CloneSource(request, context)
     return admit_and_start(authorise(request, source, context), source, context, gate)
 
 
 def admit_and_start(
-    authorised: AuthorisedSpawn, source: Source, context: Context, gate: Gate = lambda: None
+    authorised: AuthorisedSpawn, source: CloneSource, context: Context, gate: Gate = lambda: None
 ) -> Spawned:
     """Take the second and third steps. A refusal leaves nothing behind, so it can be retried."""
     request = authorised.request
@@ -78,7 +78,7 @@ class _Steps:
     admitted: record.WorkerRecord
 
     def __init__(
-        self, authorised: AuthorisedSpawn, source: Source, context: Context, gate: Gate
+        self, authorised: AuthorisedSpawn, source: CloneSource, context: Context, gate: Gate
     ) -> None:
         self._gate = gate
         self._authorised = authorised

@@ -40,7 +40,7 @@ class Admission:
         # The policy may have changed since the spawn was authorised.
         authority.rules(settings).check(authorised.harness_chain, options.backend)
         self.provider = dispatch.provider_of(options.backend, options.api_provider)
-        self.limits = leases.Limits(settings)
+        self.limits = leases.LeaseLimits(settings)
         self.limits.quota.check(self.provider)
         self.budget = memory.budget(request, self.limits.concurrency.worker_memory_bytes)
 

@@ -13,7 +13,7 @@ from node_agent.workers.admission import authority
 from node_agent.workers.agents import backends, command_forms, identity, start
 from node_agent.workers.agents.plan import PLAN_FILE, AgentPlan
 from node_agent.workers.repos import base, supplies
-from node_agent.workers.spawn.source import Source
+from node_agent.workers.spawn.source import CloneSource
 
 
 class AuthorisedSpawn(Struct, kw_only=True):
@@ -30,7 +30,7 @@ class AuthorisedSpawn(Struct, kw_only=True):
     warnings: list[str]
 
 
-def authorise(request: Spawn, source: Source, context: Context) -> AuthorisedSpawn:
+def authorise(request: Spawn, source: CloneSource, context: Context) -> AuthorisedSpawn:
     """Fetch what the worktree needs, consume the receipt, and check that the agent could start."""
     # This comes first because its refusals make the PM send more and repeat the request.
     warnings = _fetch_base(request, source, context)
@@ -59,7 +59,7 @@ def check_agent(options: SpawnOptions, context: Context) -> str:
     return task
 
 
-def _fetch_base(request: Spawn, source: Source, context: Context) -> list[str]:
+def _fetch_base(request: Spawn, source: CloneSource, context: Context) -> list[str]:
     """Get the base commit with its tags, submodules and Git LFS files. Return any warnings."""
     pm = request.pm_checkout
     warnings = [*pm.left_out] if pm else []

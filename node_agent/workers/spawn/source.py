@@ -6,7 +6,7 @@ from node_agent.workers.repos import clones
 from node_agent.workers.repos.login_git import LoginGit
 
 
-class Source:
+class CloneSource:
     """Steps that run in one process share this, so that they start at most one login shell."""
 
     def __init__(self, request: Spawn, context: Context) -> None:

@@ -10,7 +10,7 @@ from node_agent.workers.agents.plan import Workspace
 from node_agent.workers.repos import copied_files, git_hooks, worktrees
 from node_agent.workers.repos.populate import Population
 from node_agent.workers.spawn.authorising import AuthorisedSpawn
-from node_agent.workers.spawn.source import Source
+from node_agent.workers.spawn.source import CloneSource
 
 
 def prepare(
@@ -18,7 +18,7 @@ def prepare(
     authorised: AuthorisedSpawn,
     admitted: record.WorkerRecord,
     previous: Job | None,
-    source: Source,
+    source: CloneSource,
     context: Context,
 ) -> None:
     """Make all that the job's supervisor needs. `previous` is the job that a resume follows."""
@@ -42,7 +42,7 @@ def prepare(
 
 
 def _make_worktree(
-    job: Job, worktree: worktrees.Worktree, request: Spawn, source: Source, context: Context
+    job: Job, worktree: worktrees.Worktree, request: Spawn, source: CloneSource, context: Context
 ) -> list[str]:
     """Check the base out, with the setup command before what may depend on it. Return warnings."""
     variables = ports.variables(job) | request.options.remote_env

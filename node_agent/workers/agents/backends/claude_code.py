@@ -130,7 +130,7 @@ class Driver(Backend):
         return claude_transcript.parse
 
     def history(self) -> HistoryFormat:
-        return claude_history.History()
+        return claude_history.ClaudeHistory()
 
     def keys(self, state: State) -> Keys:
         return claude_keys.bound_in(claude_files.config_dir_of(state))

@@ -9,9 +9,9 @@ from node_agent.protocol.review import QuotaWindow, Tokens, TranscriptEntry
 from node_agent.workers.agents.backends import claude_status_line, claude_transcript
 from node_agent.workers.agents.history import lines
 from node_agent.workers.agents.history.format import (
+    ConversationUsage,
     HistoryFormat,
     Responses,
-    Usage,
     describe_arguments,
     text_of,
     tokens_in,
@@ -30,7 +30,7 @@ _WINDOW_MINUTES = {"five_hour": 5 * 60, "seven_day": 7 * 24 * 60}
 _UNDERCOUNT = "side requests, such as compaction, are counted only when Claude Code exits"
 
 
-class History(HistoryFormat):
+class ClaudeHistory(HistoryFormat):
     def entries(self, record: Record) -> list[TranscriptEntry]:
         at = record.get("timestamp")
         if record.get("isSidechain"):
@@ -49,9 +49,9 @@ class History(HistoryFormat):
                 found.append(TranscriptEntry("notice", f"a hook blocked it: {event.reason}", at))
         return found + _tool_entries(record, at)
 
-    def usage(self, transcript: str, job: Job) -> Usage:
+    def usage(self, transcript: str, job: Job) -> ConversationUsage:
         """Take the exact total that was written at the last exit, and add the responses since."""
-        usage, responses = Usage(), Responses()
+        usage, responses = ConversationUsage(), Responses()
         latest_response_at = exited_at = ""
         for record in lines.records_with(transcript, b'"usage"', b'"cost-state"'):
             with suppress(*lines.UNKNOWN_SHAPE):
@@ -93,16 +93,16 @@ def _count(responses: Responses, record: Record) -> None:
     responses.count(message["id"], message["model"], tokens_in(message["usage"], *_RESPONSE_COUNTS))
 
 
-def _total(record: Record) -> Usage:
+def _total(record: Record) -> ConversationUsage:
     by_model = record["modelUsage"]
     tokens = sum((tokens_in(used, *_TOTAL_COUNTS) for used in by_model.values()), Tokens())
-    usage = Usage(tokens, set(by_model), float(record["totalCostUSD"]))
+    usage = ConversationUsage(tokens, set(by_model), float(record["totalCostUSD"]))
     if record.get("hasUnknownModelCost"):
         usage.note = "Claude Code does not know this model's prices, so the cost is a guess"
     return usage
 
 
-def _add_live_figures(usage: Usage, shown: Record, conversation: str) -> None:
+def _add_live_figures(usage: ConversationUsage, shown: Record, conversation: str) -> None:
     if shown["session_id"] != conversation:
         return
     # Both figures are running totals, so the larger is the later.

@@ -140,7 +140,7 @@ class Driver(Backend):
         return codex_transcript.Parser()
 
     def history(self) -> HistoryFormat:
-        return codex_history.History()
+        return codex_history.CodexHistory()
 
 
 def _hooks(start: Start) -> dict[str, Any]:

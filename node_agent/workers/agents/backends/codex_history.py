@@ -10,9 +10,9 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.review import QuotaWindow, TranscriptEntry
 from node_agent.workers.agents.history import lines
 from node_agent.workers.agents.history.format import (
+    ConversationUsage,
     HistoryFormat,
     Responses,
-    Usage,
     describe_arguments,
     text_of,
     tokens_in,
@@ -22,7 +22,7 @@ from node_agent.workers.agents.history.lines import Record
 _COUNTS = ("input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens")
 
 
-class History(HistoryFormat):
+class CodexHistory(HistoryFormat):
     def entries(self, record: Record) -> list[TranscriptEntry]:
         at = record.get("timestamp")
         if record["type"] == "compacted":
@@ -32,8 +32,8 @@ class History(HistoryFormat):
             return _message_entries(record["payload"], at)
         return _tool_entries(record["payload"], at) if record["type"] == "response_item" else []
 
-    def usage(self, transcript: str, job: Job) -> Usage:
-        responses, usage = Responses(), Usage()
+    def usage(self, transcript: str, job: Job) -> ConversationUsage:
+        responses, usage = Responses(), ConversationUsage()
         has_responses = False
         # The worker's own comes last, so that its quota windows are the ones that stay.
         for path in [*_subagent_transcripts(transcript), transcript]:

@@ -17,7 +17,7 @@ _SUBJECTS = ("command", "cmd", "pattern", "file_path", "url", "query", "descript
 _REMEMBERED_RESPONSES = 10_000
 
 
-class Usage(Struct):
+class ConversationUsage(Struct):
     """What one conversation has used, with its subagents."""
 
     tokens: Tokens = field(default_factory=Tokens)
@@ -35,7 +35,7 @@ class HistoryFormat(ABC):
         """Return the steps in one line's record. It may raise any of `lines.UNKNOWN_SHAPE`."""
 
     @abstractmethod
-    def usage(self, transcript: str, job: Job) -> Usage:
+    def usage(self, transcript: str, job: Job) -> ConversationUsage:
         """Add up a conversation. `job` is the latest one that took part in it."""
 
     def entries_in(self, line: bytes | None) -> list[TranscriptEntry]:

@@ -18,7 +18,7 @@ _STEP_CHARACTERS = 200
 _RECENT_LINES = 100
 
 
-class Progress(durable.Record):
+class AgentProgress(durable.Record):
     is_cache = True
 
     current_step: str | None = None
@@ -26,10 +26,10 @@ class Progress(durable.Record):
     transcripts: list[str] = []
 
 
-def read(job: Job) -> Progress:
+def read(job: Job) -> AgentProgress:
     with suppress(OrcaError):
-        return job.read(_FILE, Progress) or Progress()
-    return Progress()
+        return job.read(_FILE, AgentProgress) or AgentProgress()
+    return AgentProgress()
 
 
 class ProgressWriter:
@@ -50,7 +50,7 @@ class ProgressWriter:
                 return
             stored = read(self._job)
             step = secrets.fit_to_show(self._job, current_step(self._history, transcript), None)
-            updated = Progress(
+            updated = AgentProgress(
                 current_step=" ".join(step.split())[:_STEP_CHARACTERS],
                 transcripts=list(dict.fromkeys([*stored.transcripts, transcript])),
             )
