@@ -8,13 +8,9 @@ import msgspec
 
 from controller import config
 from node_agent.protocol.config import NodeEntry
-from node_agent.protocol.dispatch import (
-    BACKEND_NOT_ALLOWED,
-    NODE_DISABLED,
-    RECEIPT_SCHEMA,
-    Receipt,
-)
+from node_agent.protocol.dispatch import BACKEND_NOT_ALLOWED, NODE_DISABLED
 from node_agent.protocol.errors import USAGE
+from node_agent.protocol.receipts import RECEIPT_SCHEMA, Receipt
 from node_agent.protocol.spawn_options import SpawnOptions, check_spawn
 from node_agent.system.config.policy import Rules
 from node_agent.system.process import harness

@@ -17,6 +17,7 @@ from node_agent.protocol.agents import Send
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.gc import Gc
 from node_agent.protocol.options import from_arguments
+from node_agent.protocol.receipts import Receipts
 from node_agent.protocol.retry import Retry
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.protocol.status import Status
@@ -196,10 +197,10 @@ def leases() -> Answer:
 
 
 @verb
-@flags.of(dispatch.Receipts)
+@flags.of(Receipts)
 def receipts(**given: Any) -> Answer:
     """List the receipts (permissions to spawn) that were used here, newest first."""
-    found = call(flags.build(dispatch.Receipts, given))
+    found = call(flags.build(Receipts, given))
     table = show.table(found.receipts, "session branch worker_backend pm_harness consumed_at_epoch")
     return found, table + _older(found.omitted), Exit.OK
 

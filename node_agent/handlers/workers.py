@@ -10,12 +10,11 @@ from node_agent.protocol.dispatch import (
     Probe,
     ProbeReport,
     QueueSpawn,
-    ReceiptList,
-    Receipts,
     Spawn,
     Spawned,
     WorkerBrief,
 )
+from node_agent.protocol.receipts import ReceiptList, Receipts
 from node_agent.system.context import Context
 from node_agent.workers import listing, repeats
 from node_agent.workers import probe as readings

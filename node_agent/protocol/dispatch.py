@@ -1,4 +1,4 @@
-"""Starting a worker: the probe that comes first, the receipt, the spawn and their refusals."""
+"""Starting a worker: the probe that comes first, the spawn and their refusals."""
 
 from typing import Any, Literal
 
@@ -14,7 +14,6 @@ from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.protocol.trees import CopiedFile, PmCheckout
 from node_agent.protocol.workers import WorkerStatus
 
-RECEIPT_SCHEMA = "multi-agent-orchestration.remote-dispatch-receipt.v1"
 MAX_CLOCK_SKEW_SECONDS = 120
 SETUP_SECONDS = 1800
 # Stands for `Repo.base_sha` where no base is needed, or it is not known yet.
@@ -61,82 +60,6 @@ NO_MEMORY = Code(
 MAX_WORKERS = Code(
     "MAX_WORKERS_REACHED", Exit.PM_FULL, "You already have `max_workers` workers on the node."
 )
-
-
-def _receipt(name: str, meaning: str) -> Code:
-    return Code(f"REMOTE_RECEIPT_{name}", Exit.USAGE, meaning)
-
-
-RECEIPTS_DISABLED = _receipt(
-    "POLICY_DISABLED", "The PM's or the node's policy has `remote_dispatch` turned off."
-)
-SCHEMA_MISMATCH = _receipt(
-    "SCHEMA_MISMATCH", "What was given as the PM's permission is not a receipt."
-)
-ALREADY_CONSUMED = _receipt("ALREADY_CONSUMED", "The receipt has been used.")
-EXPIRED = _receipt("EXPIRED", "The receipt expired before the node got it.")
-INVALID_WINDOW = _receipt(
-    "INVALID_WINDOW", "The receipt is dated in the future, or expires before it was issued."
-)
-TTL_EXCEEDS_POLICY = _receipt(
-    "TTL_EXCEEDS_POLICY", "The receipt is valid for longer than the policy's `max_ttl_seconds`."
-)
-NODE_MISMATCH = _receipt("NODE_MISMATCH", "The receipt is for another node.")
-BACKEND_MISMATCH = _receipt("WORKER_BACKEND_MISMATCH", "The receipt is for another backend.")
-BRANCH_MISMATCH = _receipt("BRANCH_MISMATCH", "The receipt is for another branch.")
-SESSION_MISMATCH = _receipt("SESSION_MISMATCH", "The receipt is for another session.")
-CHAIN_INVALID = _receipt("CHAIN_INVALID", "The receipt's list of calling agents is not valid.")
-NONCE_INVALID = _receipt("NONCE_INVALID", "The receipt's nonce is not 64 hex digits.")
-
-UNKNOWN_LANE = Code(
-    "provider_unknown_lane",
-    Exit.PRECONDITION,
-    "The provider is in none of the `lanes` of `quota_aware_routing`.",
-)
-MISSING_SUMMARY = Code(
-    "missing_summary", Exit.PRECONDITION, "The quota file at `summary_path` does not exist."
-)
-UNREADABLE_SUMMARY = Code("unreadable_summary", Exit.PRECONDITION, "The quota file is not valid.")
-STALE_SUMMARY = Code(
-    "stale_summary", Exit.PRECONDITION, "The quota file is older than `freshness_minutes`."
-)
-LANE_UNHEALTHY = Code(
-    "lane_unhealthy", Exit.PRECONDITION, "The quota file marks the provider's lane as unhealthy."
-)
-LANE_NO_SIGNAL = Code(
-    "lane_no_signal", Exit.PRECONDITION, "The quota file has no reading for the provider's lane."
-)
-BELOW_STOP_LINE = Code(
-    "lane_below_stop_line",
-    Exit.PRECONDITION,
-    "Too little of the provider's quota is left: see `stop_line_percent`.",
-)
-# A new quota file, or the quota's reset, can lift these.
-QUOTA_CODES = (
-    MISSING_SUMMARY,
-    UNREADABLE_SUMMARY,
-    STALE_SUMMARY,
-    LANE_UNHEALTHY,
-    LANE_NO_SIGNAL,
-    BELOW_STOP_LINE,
-)
-
-
-class Receipt(Struct, kw_only=True):
-    """The PM's permission for one spawn. It expires soon, and the node accepts it once."""
-
-    schema: str
-    node: str
-    pm_harness: str
-    # The dispatch scripts write it as one string, joined with commas.
-    pm_harness_chain: list[str] | str
-    worker_backend: str
-    branch: str
-    session: str
-    issued_at_epoch: int
-    expires_at_epoch: int
-    nonce: str
-    consumed_at_epoch: int | None = None
 
 
 class Refusal(Struct):
@@ -365,20 +288,6 @@ class LeaseList(Struct):
 
 class Leases(Request[LeaseList], tag="workers.leases"):
     read_only = True
-
-
-class ReceiptList(Struct):
-    receipts: list[Receipt]
-    # How many older ones `limit` left out.
-    omitted: int
-
-
-class Receipts(Request[ReceiptList], tag="workers.receipts"):
-    """The receipts that this node has consumed, newest first."""
-
-    read_only = True
-
-    limit: int = 50
 
 
 def provider_of(backend: str, api_provider: str | None) -> str:

@@ -4,10 +4,11 @@ from msgspec import structs
 
 from node_agent.jobs import launch, lookup, stop
 from node_agent.jobs.registry import Job
-from node_agent.protocol.dispatch import QUOTA_CODES, Spawn, provider_of
+from node_agent.protocol.dispatch import Spawn, provider_of
 from node_agent.protocol.errors import NOT_FOUND, Exit, OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS
 from node_agent.protocol.queue import CANNOT_RETRY
+from node_agent.protocol.quota import QUOTA_CODES
 from node_agent.queue import entries, spawns
 from node_agent.queue.entries import Entry
 from node_agent.system.context import Context, NoPeer

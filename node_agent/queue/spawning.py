@@ -6,8 +6,9 @@ from msgspec import structs
 
 from node_agent.jobs import registry
 from node_agent.protocol import spawn_points
-from node_agent.protocol.dispatch import LEASES_TAKEN, QUOTA_CODES, QueueSpawn, Spawn, provider_of
+from node_agent.protocol.dispatch import LEASES_TAKEN, QueueSpawn, Spawn, provider_of
 from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.quota import QUOTA_CODES
 from node_agent.protocol.repos import remote_branch
 from node_agent.protocol.spawn_options import check_spawn
 from node_agent.protocol.spawn_points import Point

@@ -5,7 +5,7 @@ import os
 import stat
 import time
 
-from node_agent.protocol.dispatch import RECEIPT_SCHEMA
+from node_agent.protocol.receipts import RECEIPT_SCHEMA
 from tests.support.machines import OPEN_POLICY
 from tests.support.workers import IDLE
 

@@ -6,8 +6,9 @@ import time
 
 import pytest
 
-from node_agent.protocol.dispatch import RECEIPT_SCHEMA, Receipts, Spawn
+from node_agent.protocol.dispatch import Spawn
 from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.receipts import RECEIPT_SCHEMA, Receipts
 from node_agent.protocol.repos import Repo
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.config.policy import Rules

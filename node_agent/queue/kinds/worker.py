@@ -27,8 +27,8 @@ class WorkerKind(Kind):
     ends_silently = True
 
     def obstacle(self, entry: Entry, room: "Room") -> str | None:
-        from node_agent.protocol.dispatch import QUOTA_CODES
         from node_agent.protocol.errors import BAD_CONFIG, Exit
+        from node_agent.protocol.quota import QUOTA_CODES
         from node_agent.queue import spawn_starts
 
         room.needs_polling = True

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from node_agent.protocol.backends import SPECS, BackendSpec
 from node_agent.protocol.config import POLICY_SCHEMA, Policy, RemoteDispatch
-from node_agent.protocol.dispatch import POLICY_DENIED, RECEIPTS_DISABLED, TTL_EXCEEDS_POLICY
+from node_agent.protocol.dispatch import POLICY_DENIED
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
+from node_agent.protocol.receipts import RECEIPTS_DISABLED, TTL_EXCEEDS_POLICY
 from node_agent.system.config import user_json
 from node_agent.system.process import harness
 

@@ -10,6 +10,15 @@ from msgspec import Struct
 from node_agent.protocol import dispatch
 from node_agent.protocol.config import Lane, QuotaRouting
 from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.quota import (
+    BELOW_STOP_LINE,
+    LANE_NO_SIGNAL,
+    LANE_UNHEALTHY,
+    MISSING_SUMMARY,
+    STALE_SUMMARY,
+    UNKNOWN_LANE,
+    UNREADABLE_SUMMARY,
+)
 from node_agent.system.config import user_json
 from node_agent.system.process import harness
 
@@ -44,7 +53,7 @@ class Quota:
         if not lanes:
             if _needs_no_lane(provider):
                 return None
-            raise dispatch.UNKNOWN_LANE(
+            raise UNKNOWN_LANE(
                 f"no quota lane has {provider}; the lanes are {', '.join(self.lanes) or 'none'}",
                 "Add it to quota_aware_routing.lanes.<lane>.providers in the node's config.",
             )
@@ -55,7 +64,7 @@ class Quota:
         signal = self._summary.lanes.get(name, _Signal())
         health = signal.health and signal.health.strip().lower()
         if health not in (None, "ok"):
-            raise dispatch.LANE_UNHEALTHY(
+            raise LANE_UNHEALTHY(
                 f"the health of lane {name} is {signal.health!r} in {self._path}, not 'ok'",
                 "Use a provider of another lane, or wait until it recovers.",
             )
@@ -64,9 +73,9 @@ class Quota:
         remaining = signal.remaining_percent
         if lane.type == "reservoir" or remaining is None or not 0 <= remaining <= 100:
             wanted = "health" if lane.type == "reservoir" else "remaining_percent from 0 to 100"
-            raise dispatch.LANE_NO_SIGNAL(f"{self._path} has no {wanted} for {name}", _REFRESH)
+            raise LANE_NO_SIGNAL(f"{self._path} has no {wanted} for {name}", _REFRESH)
         if remaining <= self._routing.stop_line_percent:
-            raise dispatch.BELOW_STOP_LINE(
+            raise BELOW_STOP_LINE(
                 f"lane {name} has {remaining:g}% left, and stops at "
                 f"{self._routing.stop_line_percent:g}%",
                 f"Use a provider of another lane, wait until {signal.resets_at or 'it resets'}, "
@@ -78,21 +87,21 @@ class Quota:
     @cached_property
     def _summary(self) -> _Summary:
         if not self._routing.summary_path:
-            raise dispatch.MISSING_SUMMARY("quota_aware_routing has no summary_path", "Set it.")
+            raise MISSING_SUMMARY("quota_aware_routing has no summary_path", "Set it.")
         try:
             summary = user_json.read(self._path, _Summary)
         except OrcaError as error:
-            raise dispatch.UNREADABLE_SUMMARY(error.message, _REFRESH) from error
+            raise UNREADABLE_SUMMARY(error.message, _REFRESH) from error
         if summary is None:
-            raise dispatch.MISSING_SUMMARY(f"there is no quota summary at {self._path}", _REFRESH)
+            raise MISSING_SUMMARY(f"there is no quota summary at {self._path}", _REFRESH)
         try:
             minutes = (time.time() - epoch(summary.generated_at)) / 60
         except (ValueError, OverflowError) as error:
-            raise dispatch.UNREADABLE_SUMMARY(
+            raise UNREADABLE_SUMMARY(
                 f"{self._path}: generated_at: {summary.generated_at!r} is not an ISO time", _REFRESH
             ) from error
         if abs(minutes) > self._routing.freshness_minutes:
-            raise dispatch.STALE_SUMMARY(
+            raise STALE_SUMMARY(
                 f"{self._path} is dated {abs(minutes):.0f} minutes "
                 f"{'ago' if minutes > 0 else 'ahead'}; the limit is "
                 f"{self._routing.freshness_minutes:g}",

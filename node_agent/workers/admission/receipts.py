@@ -8,7 +8,21 @@ from contextlib import suppress
 import msgspec
 
 from node_agent.protocol import dispatch
-from node_agent.protocol.dispatch import Receipt, ReceiptList
+from node_agent.protocol.receipts import (
+    ALREADY_CONSUMED,
+    BACKEND_MISMATCH,
+    BRANCH_MISMATCH,
+    CHAIN_INVALID,
+    EXPIRED,
+    INVALID_WINDOW,
+    NODE_MISMATCH,
+    NONCE_INVALID,
+    RECEIPT_SCHEMA,
+    SCHEMA_MISMATCH,
+    SESSION_MISMATCH,
+    Receipt,
+    ReceiptList,
+)
 from node_agent.protocol.repos import remote_branch
 from node_agent.system.config.policy import Rules
 from node_agent.system.process import harness
@@ -35,20 +49,20 @@ def consume(presented: bytes, rules: Rules, *, backend: str, branch: str, sessio
     if receipt.branch == remote_branch(receipt.node, branch):  # As the older scripts write it.
         branch = receipt.branch
     for code, what, named, asked in (
-        (dispatch.BACKEND_MISMATCH, "backend", harness.canonical(receipt.worker_backend), backend),
-        (dispatch.BRANCH_MISMATCH, "branch", receipt.branch, branch),
-        (dispatch.SESSION_MISMATCH, "session", receipt.session, session),
+        (BACKEND_MISMATCH, "backend", harness.canonical(receipt.worker_backend), backend),
+        (BRANCH_MISMATCH, "branch", receipt.branch, branch),
+        (SESSION_MISMATCH, "session", receipt.session, session),
     ):
         if named != asked:
             raise code(f"the receipt is for the {what} {named!r}, not {asked!r}", _AGAIN)
     chain = chain_of(receipt)
     if chain[:1] != [harness.canonical(receipt.pm_harness)] or set(chain) - set(harness.HOSTS):
-        raise dispatch.CHAIN_INVALID(
+        raise CHAIN_INVALID(
             f"the chain {chain} must start with {receipt.pm_harness!r} and name known harnesses",
             _AGAIN,
         )
     if not re.fullmatch(r"[0-9a-f]{64}", receipt.nonce):
-        raise dispatch.NONCE_INVALID("the receipt's nonce is not 64 lower-case hex digits", _AGAIN)
+        raise NONCE_INVALID("the receipt's nonce is not 64 lower-case hex digits", _AGAIN)
     receipt.consumed_at_epoch = int(time.time())
     try:
         # Of any number who present it at once, the file system lets one make this name.
@@ -91,10 +105,10 @@ def parse(presented: bytes) -> Receipt:
     try:
         receipt = msgspec.json.decode(presented, type=Receipt)
     except (ValueError, RecursionError) as error:
-        raise dispatch.SCHEMA_MISMATCH(f"the receipt is not valid: {error}", _AGAIN) from error
-    if receipt.schema != dispatch.RECEIPT_SCHEMA:
-        raise dispatch.SCHEMA_MISMATCH(
-            f"the receipt's schema is {receipt.schema!r}, not {dispatch.RECEIPT_SCHEMA!r}", _AGAIN
+        raise SCHEMA_MISMATCH(f"the receipt is not valid: {error}", _AGAIN) from error
+    if receipt.schema != RECEIPT_SCHEMA:
+        raise SCHEMA_MISMATCH(
+            f"the receipt's schema is {receipt.schema!r}, not {RECEIPT_SCHEMA!r}", _AGAIN
         )
     return receipt
 
@@ -103,12 +117,12 @@ def _check_window(receipt: Receipt, rules: Rules) -> None:
     now = int(time.time())
     issued, expires = receipt.issued_at_epoch, receipt.expires_at_epoch
     if not 0 < issued < expires < 1 << 53 or issued > now + dispatch.MAX_CLOCK_SKEW_SECONDS:
-        raise dispatch.INVALID_WINDOW(
+        raise INVALID_WINDOW(
             f"the receipt runs from {issued} to {expires}, and it is {now} here",
             f"Check both clocks. {_AGAIN}",
         )
     if now > expires:
-        raise dispatch.EXPIRED(
+        raise EXPIRED(
             f"the receipt expired {now - expires} s ago, after {expires - issued} s",
             f"{_AGAIN} On a slow link, raise --receipt-ttl-seconds.",
         )
@@ -118,7 +132,7 @@ def _check_window(receipt: Receipt, rules: Rules) -> None:
 def _check_node(receipt: Receipt) -> None:
     ours = names.known_or_adopt(receipt.node)
     if receipt.node not in ours:
-        raise dispatch.NODE_MISMATCH(
+        raise NODE_MISMATCH(
             f"the receipt is for {receipt.node}, but this node is {' and '.join(ours)}",
             f"Check where that ssh alias leads. If this is the machine that you mean, run: "
             f"orca-ctl provision -n {receipt.node}",
@@ -126,7 +140,7 @@ def _check_node(receipt: Receipt) -> None:
 
 
 def _consumed() -> Exception:
-    return dispatch.ALREADY_CONSUMED("the receipt has been used before", _AGAIN)
+    return ALREADY_CONSUMED("the receipt has been used before", _AGAIN)
 
 
 def _stored() -> list[tuple[float, str]]:

@@ -2,9 +2,9 @@
 
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import Send
-from node_agent.protocol.dispatch import QUOTA_CODES
 from node_agent.protocol.errors import LOCK_BUSY, Exit, OrcaError
 from node_agent.protocol.outcomes import outcome_before_checks
+from node_agent.protocol.quota import QUOTA_CODES
 from node_agent.protocol.workers import WorkerStatus
 from node_agent.system.context import Context
 from node_agent.workers import send
