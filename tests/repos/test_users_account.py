@@ -87,7 +87,7 @@ def test_a_lived_in_account_goes_from_provision_to_cleanup(sandbox, pm, project)
 
         spawned = site.spawn(
             "tune",
-            *("--prompt", "Tune the model", "--trust-worktree", "--verify-cmd", "sh build.sh"),
+            *("--prompt", "Tune the model", "--trust-worktree", "--allow-cmd", "sh build.sh"),
             *("--api-provider", agent_workers.PROVIDER),
             backend="claude-code",
             command=None,
