@@ -22,5 +22,6 @@ def explain_missing_job(name: str) -> OrcaError | None:
         return NO_SUCH_SESSION(f"{name} has no job: {why}", f"Run it with: orca-ctl retry {name}")
     return NO_SUCH_SESSION(
         f"{name} has not started yet: {row.queue and row.queue.reason}",
-        f"Try again once `orca-ctl status {name}` shows it running.",
+        f"Try again once `orca-ctl status {name}` shows it running, or take it out of the queue"
+        f" with `orca-ctl stop {name}`.",
     )

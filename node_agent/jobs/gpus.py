@@ -82,12 +82,14 @@ def allocate(count: int | None, env: Mapping[str, str], settings: NodeSettings) 
 def _pick(count: int, found: list[Gpu]) -> list[Gpu]:
     unusable = [f"GPU {gpu.index} is {gpu.problem}" for gpu in found if gpu.problem]
     if count > (usable := len(found) - len(unusable)):
-        only = f"only {usable} can be used ({'; '.join(unusable)})"
-        raise GPUS_UNAVAILABLE(
-            f"{count} GPUs are wanted, but "
-            + (only if unusable else f"nvidia-smi is missing or lists only {usable}"),
-            "Ask for fewer, or use another node.",
-        )
+        wanted = "a GPU is wanted" if count == 1 else f"{count} GPUs are wanted"
+        if unusable:
+            lack = f"only {usable} can be used ({'; '.join(unusable)})"
+        elif found:
+            lack = f"nvidia-smi lists only {usable}"
+        else:
+            lack = "nvidia-smi is missing or lists none"
+        raise GPUS_UNAVAILABLE(f"{wanted}, but {lack}", "Ask for fewer, or use another node.")
     free = [gpu for gpu in found if gpu.free]
     if count > len(free):
         taken = "; ".join(f"GPU {gpu.index}: {gpu.held_by()}" for gpu in found if not gpu.free)

@@ -62,7 +62,7 @@ class PmConfig(Struct):
 
 
 class Concurrency(Struct):
-    # How many queued jobs without GPUs run at once. None means one for each core.
+    # How many queued jobs without GPUs run at once. None is one for each core, and 0 no limit.
     max_jobs: Count | None = None
     max_per_provider: Count = 3
     per_backend: dict[str, Count] = {}

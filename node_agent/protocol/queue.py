@@ -93,7 +93,8 @@ class SweepCounts(Struct):
 
     def __str__(self) -> str:
         counts = ((getattr(self, name), name) for name in self.__struct_fields__[1:])
-        return f"{self.total:,} points: " + ", ".join(f"{n:,} {name}" for n, name in counts if n)
+        total = "1 point" if self.total == 1 else f"{self.total:,} points"
+        return f"{total}: " + ", ".join(f"{n:,} {name}" for n, name in counts if n)
 
 
 def parse_duration(text: str) -> float:

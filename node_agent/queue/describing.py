@@ -130,6 +130,7 @@ def _pause_of(batch: Batch) -> UnmetDependency | None:
         return None
     return UnmetDependency(
         f"paused, since its first {batches.POINTS_THAT_PAUSE} points failed at once: see"
-        f" `orca-ctl logs {batch.name_of(0)}`, then `orca-ctl retry {batch.session}`",
+        f" `orca-ctl logs {batch.name_of(0)}`, then `orca-ctl retry {batch.session}` to run it"
+        f" unchanged, or `orca-ctl stop {batch.session}` and submit a corrected one",
         is_held=True,
     )

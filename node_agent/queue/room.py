@@ -86,7 +86,7 @@ class Room:
 
     def lack_of_slot(self) -> str | None:
         """Return why a job without GPUs cannot start now, or None if it can."""
-        if self._slots_taken < self._max_jobs:
+        if self._max_jobs == 0 or self._slots_taken < self._max_jobs:
             return None
         return f"waiting for a job slot (concurrency.max_jobs is {self._max_jobs})"
 

@@ -50,7 +50,8 @@ def test_a_failure_holds_what_comes_after_it_until_a_retry_succeeds(queue, pm):
 
 def test_a_wait_lasts_through_retries_and_secrets_last_no_longer(queue):
     script = 'echo "$TOKEN" >> ran; echo attempt; [ $(wc -l < ran) = 3 ]'
-    queue.set_max_jobs(0)
+    queue.set_max_jobs(1)
+    queue.add("slot-holder", "sleep 600")
     queue.add("flaky", script, retries=5, env={"TOKEN": "s3cret"}, log_path="flaky.log")
 
     def files_with_secret():
@@ -58,7 +59,7 @@ def test_a_wait_lasts_through_retries_and_secrets_last_no_longer(queue):
         return [path for path in files if b"s3cret" in path.read_bytes()]
 
     assert [path.stat().st_mode & 0o777 for path in files_with_secret()] == [0o600]
-    queue.set_max_jobs(1)
+    queue.client.stop("slot-holder")
     assert queue.wait("flaky") == {"flaky": "done"}
     assert queue.ran() == ["s3cret"] * 3
     assert (queue.home / "flaky.log").read_text().splitlines().count("attempt") == 3
@@ -137,10 +138,11 @@ def test_what_could_never_start_is_refused_with_nothing_queued(queue):
 
 
 def test_a_retry_never_adds_to_a_file_that_no_attempt_wrote(queue):
-    queue.set_max_jobs(0)
+    queue.set_max_jobs(1)
+    queue.add("slot-holder", "sleep 600")
     queue.add("late", log_path="notes.txt", retries=1)
     notes = queue.machine.write("notes.txt", "mine\n")
-    queue.client.set_config("concurrency.max_jobs", "1")
+    queue.client.set_config("concurrency.max_jobs", "0")  # No limit, so it passes the holder.
     assert queue.wait("late") == {"late": "failed"}
     assert notes.read_text() == "mine\n"
 

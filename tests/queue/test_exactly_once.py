@@ -119,14 +119,16 @@ def test_release_0_1_harms_no_entry_and_leaves_the_queue_its_build(queue, pm):
 
 
 def test_the_build_that_last_changed_the_queue_takes_it_over(queue):
-    queue.set_max_jobs(0)
+    queue.set_max_jobs(1)
+    queue.add("slot-holder", "sleep 600")
     queue.add("old")
     queue.await_reason("old", "job slot")
-    (process,) = queue.processes()
+    # The holder's supervisor is a fork of it, with the same command line.
+    process = min(queue.processes(), key=lambda found: found.create_time())
     submit = DYING.partition("from node_agent.advance")[0]
     queue.machine.run(sys.executable, "-c", submit, NEVER, "new")
     wait_until(lambda: str(outside.CHECKOUT) in " ".join(process.cmdline()), "the other build")
-    queue.set_max_jobs(1)
+    queue.client.stop("slot-holder")
     assert queue.wait("old", "new") == {"old": "done", "new": "done"}
     assert queue.ran() == ["old", "new"]
 
