@@ -33,6 +33,8 @@ C = TypeVar("C", bound=Client)
 F = TypeVar("F", bound=Callable[..., Any])
 
 COMPLETION_VARIABLE = "_ORCA_CTL_COMPLETE"
+# The key in click's `Context.meta` of the words after `--`. It is absent if there was no `--`.
+WORDS_AFTER_DASHES = "orca.words_after_dashes"
 
 
 class Cli:
@@ -118,6 +120,8 @@ class Command(click.Command):
             if any(name.startswith("-") for name in named):
                 raise USAGE("a session's name cannot start with a dash")
             args = [*named, *args]
+        if "--" in args:
+            ctx.meta[WORDS_AFTER_DASHES] = args[args.index("--") + 1 :]
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

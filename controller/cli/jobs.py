@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from controller.cli import output, placing, results
-from controller.cli.common import Cli, command
+from controller.cli.common import WORDS_AFTER_DASHES, Cli, command
 from controller.cli.tables import queue
 from controller.cli.words import as_command
 from controller.client.jobs import JobClient
-from node_agent.protocol.errors import Exit
+from node_agent.protocol.errors import USAGE, Exit
 from node_agent.protocol.jobs import (
     DEFAULT_GRACE_SECONDS,
     STOP_SIGNALS,
@@ -43,6 +43,8 @@ def launch(cli: Cli, session: str, words: tuple[str, ...], **options: Any) -> No
     CMD of one word is a bash command line; several words arrive exactly as given.
     `-n auto` picks the node with the most free GPUs, and then the least load.
     """
+    if options["each"] or options["after"] or options["after_any"]:
+        _refuse_stray_words(words)
     placed = cli.fleet().launch(
         session,
         as_command(words),
@@ -59,6 +61,17 @@ def launch(cli: Cli, session: str, words: tuple[str, ...], **options: Any) -> No
     cli.show(placing.as_reply(placed), _describe_launch(reply))
     following = ["--follow"] if reply.job.state == "running" else []
     cli.suggest("logs", session, "-n", reply.job.node, *following)
+
+
+def _refuse_stray_words(words: tuple[str, ...]) -> None:
+    """Refuse a word before `--`, as in `--each lr=1 2 -- CMD`, where `2` would be the program."""
+    intended = click.get_current_context().meta.get(WORDS_AFTER_DASHES, words)
+    if len(words) > len(intended):
+        raise USAGE(
+            f"{words[0][:80]!r} stands before `--`, and belongs to no option",
+            "Join values with commas and no spaces (--each lr=1e-3,3e-3), repeat --each or --after"
+            " for each key or name, and quote globs.",
+        )
 
 
 def _describe_launch(reply: Launched) -> str:

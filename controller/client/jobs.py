@@ -9,6 +9,7 @@ from msgspec import structs
 
 from controller.client.base import Client
 from controller.workers import script_workers, settling
+from node_agent.protocol.each import misspelt_keys
 from node_agent.protocol.errors import REPLY_LOST, OrcaError
 from node_agent.protocol.frames import Data, Event
 from node_agent.protocol.jobs import (
@@ -91,6 +92,8 @@ class JobClient(Client):
             operation_id="", session=session, command=_checked(command), options=options
         )
         check_launch(request)
+        for typed, key in misspelt_keys(request.command, options.each).items():
+            self._notify(f"warning: {{{typed}}} names no key and stays as it is; is it {{{key}}}?")
 
         # The operation id goes by the directory, so an edit does not make a repeat a new command.
         @cache

@@ -40,7 +40,10 @@ def usage(request: ReadUsage, context: Context) -> NodeUsage:
             job, _ = work.find_worker(session)
             named[job.id] = job
         except OrcaError as error:
-            failures.append(SessionFailure.of(session, node, error))
+            from node_agent.handlers.queue_hints import explain_missing_job
+
+            in_queue = explain_missing_job(session) if error.code == "NO_SUCH_SESSION" else None
+            failures.append(SessionFailure.of(session, node, in_queue or error))
     jobs = list(named.values()) if request.sessions else _latest_workers()
     return NodeUsage([usages.of_worker(job, node) for job in jobs], failures)
 

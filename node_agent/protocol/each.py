@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from node_agent.protocol.errors import TOO_LARGE, USAGE
 
@@ -18,6 +18,8 @@ _KEY = r"[A-Za-z][A-Za-z0-9_]{0,63}"
 PLACEHOLDER = re.compile(rf"(?<!\$)\{{({_KEY})\}}")
 _EXAMPLE = "Write it like: --each lr=1e-3,3e-3"
 _SHELLS = ("bash", "sh", "dash")
+# Natural names for a key, but a job in which they are replaced cannot find its programs or files.
+_ESSENTIAL_VARIABLES = ("PATH", "HOME")
 
 
 def parse(words: Iterable[str]) -> dict[str, list[str]]:
@@ -59,6 +61,11 @@ def check(each: Mapping[str, Sequence[str]]) -> None:
                 f"{key[:80]!r} cannot be a key of --each, since a key also names a variable",
                 "Use at most 64 letters, digits and _, starting with a letter and not with ORCA_.",
             )
+        if key in _ESSENTIAL_VARIABLES:
+            raise USAGE(
+                f"{key} cannot be a key of --each, since it would replace the job's ${key}",
+                f"Use another name, such as {key.lower()}.",
+            )
         if not values:
             raise USAGE(f"--each {key} has no values", _EXAMPLE)
         if any("\0" in value for value in values):
@@ -99,6 +106,21 @@ def check_command(command: str | list[str], each: Mapping[str, Sequence[str]]) -
 
     # The only thing about a value that matters is whether it is an integer.
     fill_command(command, {key: min(values, key=is_integer) for key, values in each.items()})
+
+
+def misspelt_keys(command: str | list[str], keys: Collection[str]) -> dict[str, str]:
+    """Map each `{word}` that names no key to the key that it resembles and the command lacks."""
+    typed = set(PLACEHOLDER.findall(command if isinstance(command, str) else " ".join(command)))
+    unused = {key.lower(): key for key in keys if key not in typed}
+    if not unused:
+        return {}
+    from difflib import get_close_matches
+
+    return {
+        word: unused[match]
+        for word in sorted(typed.difference(keys))
+        for match in get_close_matches(word.lower(), unused, n=1)
+    }
 
 
 def variables(values: Mapping[str, str]) -> dict[str, str]:
