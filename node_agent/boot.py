@@ -15,6 +15,11 @@ def main(role: str, arguments: list[str]) -> None:
     from node_agent.system.store import build
 
     build.hold()
+    if role in ("supervise", "check", "advance"):
+        from node_agent.protocol.errors import name_this_machine
+
+        # Their errors are read on the PM, where "this machine" would mislead.
+        name_this_machine("the node")
     if role == "serve":
         if not build.is_intact():
             sys.exit("this build of orca-node is damaged")

@@ -54,7 +54,7 @@ def test_their_workers_are_shown_with_their_reports(site, how):
         "lost": ("orphaned", None, False),
     }
     assert {job["tool"] for job in jobs} == {"dispatch-scripts"}
-    assert "started by the dispatch scripts" in pm.ctl("status", "busy").stdout
+    assert "(the dispatch scripts) started it" in pm.ctl("status", "busy").stdout
 
 
 def test_their_workers_count_until_they_finish(site, local_client):
