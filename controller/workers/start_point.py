@@ -60,6 +60,7 @@ def _named(here: Repository, name: str) -> StartPoint:
     workers = [each for each in ledger.entries(session=name) if each.common_dir == here.common_dir]
     if not workers:
         if sha is None:
+            _refuse_cleaned_up(here, name)
             raise USAGE(
                 f"{name!r} is neither a commit in {here.root} nor one of its workers",
                 "`git branch --all` and `orca-ctl status` list what --from takes."
@@ -76,6 +77,13 @@ def _named(here: Repository, name: str) -> StartPoint:
         )
     left_out = f"the worker starts from the commits of {name}, without its uncommitted files"
     return StartPoint(work.tip, [left_out] if work.dirty_files else [])
+
+
+def _refuse_cleaned_up(here: Repository, name: str) -> None:
+    """Raise if `name` was a worker whose commits are now only under a rescue ref."""
+    newest = ("--count=1", "--sort=-committerdate", "--format=%(refname)")
+    if ref := here.git("for-each-ref", *newest, f"refs/orca/rescue/*/{name}/branch-*"):
+        raise USAGE(f"{name} has been cleaned up", f"Start from its rescued commits: --from {ref}")
 
 
 def _collect(worker: ledger.LedgerEntry) -> Work:

@@ -103,8 +103,10 @@ def test_a_start_that_cannot_be_had_is_refused_and_leaves_nothing(local, project
     site = Site(local, local, project)
     repositories.commit(local, project, {"second": "1"})
     local.write(project / "edit", "1")
+    local.git(project, "update-ref", "refs/orca/rescue/local/gone/branch-0123456789", "HEAD")
     for options, words in [
         ({"start_from": "nowhere"}, "neither a commit"),
+        ({"start_from": "gone"}, "gone has been cleaned up"),
         ({"start_from": "--all"}, "--from cannot be"),
         ({"start_from": "HEAD~1", "dirty": True}, "is another commit"),
         ({"dirty": True, "resume": True}, "--resume keeps"),
