@@ -9,7 +9,7 @@ from tests.support.manual import add_new_node, log_in_to_claude_code, type_in
 from tests.support.model_server import ModelServer, Say, Shell
 
 README = (outside.CHECKOUT / "README.md").read_text()
-SET_UP, WORKER, JOB, MCP = re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
+SET_UP, WORKER, QUEUE, JOB, MCP = re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
 PAGES = [outside.CHECKOUT / "README.md", *sorted(outside.CHECKOUT.glob("docs/*.md"))]
 
 
@@ -32,6 +32,13 @@ def test_the_worker_example(pm, node, project):
 
     assert pm.git(project, "show", "main:parser.py") == "mended"
     assert not list(node.home.glob("orca/*.worktrees/*fix*"))
+
+
+def test_the_queue_example(pm, node, project):
+    train = "import sys\nprint('val_loss', 1 - float(sys.argv[2]))\n"
+    repositories.commit(pm, project, {"train.py": train, "report.py": ""})
+
+    assert re.search(r"3e-3 +0\.997\s.*1e-3 +0\.999", type_in(pm, project, QUEUE), re.DOTALL)
 
 
 def test_the_job_example(pm, node, project):
