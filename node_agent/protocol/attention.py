@@ -86,6 +86,8 @@ def _failure(job: JobStatus, outcome: Outcome | None) -> Need | None:
         return Need("failed", f"{job.sweep.failed:,} of {job.sweep.total:,} points failed")
     if job.failed_stage:
         return Need("failed_stage", "; ".join(filter(None, [str(job.failed_stage), job.note])))
+    if outcome == "crashed" and job.state == "succeeded":
+        return Need(outcome, job.note or "its agent exited with no final report")
     if outcome == "failed" or outcome == "crashed":
         ending = outcome if job.exit_code is None else f"exit code {job.exit_code}"
         return Need(outcome, job.note or ending)

@@ -30,7 +30,8 @@ def draw(page: Page, found: FleetStatus) -> None:
 
 def _add_job(page: Page, job: JobStatus) -> None:
     took = "" if job.elapsed_seconds is None else duration(job.elapsed_seconds)
-    timing = took and f", {'ran for' if job.finished_at else 'up'} {took}"
+    has_timing = took and job.state != "queued"  # A paused sweep has run, but is not up.
+    timing = f", {'ran for' if job.finished_at else 'up'} {took}" if has_timing else ""
     page.line((job.session, BOLD), (f" on {job.node}: ", PLAIN), jobs.state(job), (timing, PLAIN))
     leftovers = ", ".join(f"{process.name} (pid {process.pid})" for process in job.leftovers)
     is_worker = isinstance(job, WorkerStatus)

@@ -133,7 +133,10 @@ def latest(job: JobStatus) -> str:
 
 def need(job: JobStatus) -> str | None:
     """Say why the job needs you, unless its state, report and commits already show that."""
-    if job.needs_you is None or job.needs_you.reason in _SHOWN_IN_COLUMNS:
+    if job.needs_you is None:
+        return None
+    state_hides_crash = job.needs_you.reason == "crashed" and job.state == "succeeded"
+    if job.needs_you.reason in _SHOWN_IN_COLUMNS and not state_hides_crash:
         return None
     return job.needs_you.message
 
