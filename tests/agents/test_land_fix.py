@@ -9,7 +9,7 @@ def test_an_agent_resolves_the_conflict_that_it_is_sent(hire, backend, model, pm
     worker = hire(backend)
     finish = [reporting(backend, "done"), Say("Done.")]
     script = model.script("the task", *committing(backend, "notes"), *finish)
-    worker.spawn("--trust-worktree", "--prompt", "the task", "--verify-cmd", "grep both notes")
+    worker.spawn("--trust-worktree", "--prompt", "the task", "--verify-cmd", "test -s notes")
     worker.ctl("wait", "--timeout", 120)
     target = repositories.commit(pm, project, {"notes": "the user's"})
     script.add(

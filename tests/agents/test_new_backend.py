@@ -16,7 +16,7 @@ from tests.support.workers import spawn_words
 
 ENTRY = (
     'BackendSpec(name="my-agent", aliases=("mine",), programs=("myagent",), task_from="argument",'
-    ' arguments=("--",), login=Login(("whoami",), "myagent login")),'
+    ' arguments=("--",), login=LoginCheck(("whoami",), "myagent login")),'
 )
 PROGRAM = """
 case $1 in --version) echo 1.0; exit;; whoami) exit 1;; esac

@@ -29,7 +29,7 @@ def test_an_empty_list_and_a_zero_mean_no_limit(site, local_client, concurrency)
     site.call(local_client, "a")
     words = ["--branch", "b", "--worker-backend", "custom", "--command", "sleep 600"]
     placed = site.pm.ctl("spawn", "b", "-n", "auto", *words, cwd=site.project)
-    assert "any number of leases" in placed.stderr
+    assert "no limit on leases" in placed.stderr
     probed = site.pm.ctl("probe", "-n", "local", cwd=site.project).stdout
     assert "backend:custom: 2 held, no limit" in probed
 
