@@ -71,7 +71,7 @@ def test_three_nodes_from_placement_to_cleanup(sandbox, pm, project, model):
     assert outcomes(wait("slow", "asks", "--any")) == {"asks": "done", "slow": "pending"}
 
     (row,) = (line for line in pm.ctl("status").stdout.splitlines() if " slow " in line)
-    assert (row.split()[2], row.split()[-1]) == ("working", "+0")
+    assert (row.split()[2], row.split()[-2:]) == ("working", ["+0", "thinking"])
     thought.set()
     wait("slow")
     reviewed = threading.Event()
