@@ -24,9 +24,8 @@ from node_agent.protocol.frames import (
 from node_agent.protocol.link import READY_MARKER, GarbledError, Link, LinkError, encode
 from node_agent.queue import process as queue_process
 from node_agent.system import failures
-from node_agent.system.config import skill_roots
 from node_agent.system.context import Context
-from node_agent.system.store import build, locks
+from node_agent.system.store import build, locks, skill_roots
 
 # A channel whose link died between calls must not keep a process here for ever.
 _IDLE_SECONDS = 900

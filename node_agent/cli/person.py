@@ -12,8 +12,8 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import Data, Event, NodeSettings, Note, Request, Streamed
 from node_agent.protocol.limits import check_limits
 from node_agent.protocol.logs import LogLines
-from node_agent.system.config import skill_roots
 from node_agent.system.context import Context, NoPeer
+from node_agent.system.store import skill_roots
 from node_agent.system.store.text import printable
 from node_agent.workers.admission import names
 

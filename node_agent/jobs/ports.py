@@ -1,6 +1,5 @@
 """Each job's own TCP port, which it is told in `$ORCA_PORT`."""
 
-import socket
 import zlib
 from collections.abc import Mapping
 from itertools import chain
@@ -50,6 +49,8 @@ def _free_port(session: str) -> int:
 
 
 def _can_bind(port: int) -> bool:
+    import socket
+
     # On macOS, a listener on one of these addresses does not keep us from binding the other.
     for address in ("127.0.0.1", ""):
         with socket.socket() as probe:
