@@ -22,15 +22,15 @@ def test_the_worker_example(pm, node, project):
     with ModelServer() as model:
         log_in_to_claude_code(node, model)
         model.script(
-            "Mend the parser",
-            agent_workers.write_file("claude-code", "parser.py", "mended"),
-            Shell("git add parser.py && git commit -m 'Mend the parser'"),
+            "Fix the parser",
+            agent_workers.write_file("claude-code", "parser.py", "fixed"),
+            Shell("git add parser.py && git commit -m 'Fix the parser'"),
             agent_workers.reporting("claude-code", "done"),
-            Say("Mended."),
+            Say("Fixed."),
         )
         assert "+mended" in type_in(pm, project, WORKER)
 
-    assert pm.git(project, "show", "main:parser.py") == "mended"
+    assert pm.git(project, "show", "main:parser.py") == "fixed"
     assert not list(node.home.glob("orca/*.worktrees/*fix*"))
 
 
