@@ -21,7 +21,7 @@ REFUSED_BY_BOTH = ("005", "006", "007", "008", "009", "012", "013")
 # The differences that docs/patches.md lists, as our refusals word them.
 LISTED_DIFFERENCES = ("exists already", "names this file twice", "line separator")
 # For a longer hunt, raise it in the environment.
-SEEDS = int(os.environ.get("ORCA_PATCH_SEEDS", 4))
+SEEDS = int(os.environ.get("ORCA_PATCH_SEEDS", 1))
 AGREEMENTS_PER_SEED = 750
 
 

@@ -28,14 +28,14 @@ step, stored = sys.argv[1:]
 context = Context(NodeSettings(name="local"), NoPeer())
 if step == "authorise":
     request = msgspec.json.decode(stored, type=Spawn)
-    authorised = spawn.authorise(request, spawn.Source(request, context), context)
+    authorised = spawn.authorise(request, spawn.CloneSource(request, context), context)
     print(msgspec.json.encode(authorised).decode())
 elif step == "launch":
     request = Launch(operation_id="2", session="job", command=stored, options=LaunchOptions())
     print(commands.start(request, context, spawn.undo)[1])
 else:
     authorised = msgspec.json.decode(stored, type=spawn.AuthorisedSpawn)
-    source = spawn.Source(authorised.request, context)
+    source = spawn.CloneSource(authorised.request, context)
     try:
         print(spawn.admit_and_start(authorised, source, context).repeated)
     except OrcaError as error:
