@@ -28,7 +28,7 @@ def test_the_worker_example(pm, node, project):
             agent_workers.reporting("claude-code", "done"),
             Say("Fixed."),
         )
-        assert "+mended" in type_in(pm, project, WORKER)
+        assert "+fixed" in type_in(pm, project, WORKER)
 
     assert pm.git(project, "show", "main:parser.py") == "fixed"
     assert not list(node.home.glob("orca/*.worktrees/*fix*"))
