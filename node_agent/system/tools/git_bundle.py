@@ -67,5 +67,9 @@ def unpack(git: Git, path: str) -> None:
 def is_whole(git: Git, sha: str) -> bool:
     """Return whether the repository has this commit, with all its files and history."""
     # Without --missing, a partial clone would ask origin for the commit, and then for each file.
-    walk = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", sha, "--not", "--all")
+    listing = ("rev-list", "--missing=allow-promisor")
+    # With that flag, git 2.56, unlike 2.39, passes over a missing starting point in silence.
+    if not git.attempt(*listing, "--no-walk", sha).text:
+        return False
+    walk = (*listing, "--objects", "--quiet", sha, "--not", "--all")
     return git.attempt(*walk, timeout=TRANSFER_SECONDS).exit_code == 0
