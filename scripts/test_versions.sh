@@ -40,7 +40,8 @@ try_versions() (
     export ORCA_TEST_CODEX
     echo "$(tmux -V), $(git --version), Codex $ORCA_TEST_CODEX"
     # As in CI, a missing program fails a test that would otherwise be skipped.
-    CI=1 python -m pytest --quiet tests/versions/main_job.py tests/jobs/test_tmux_settings.py
+    CI=1 python -m pytest --quiet tests/versions/main_job.py tests/jobs/test_tmux_settings.py \
+        tests/repos/test_git_bundle.py
 )
 
 if [ $# = 3 ]; then

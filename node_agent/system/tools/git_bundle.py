@@ -69,7 +69,8 @@ def is_whole(git: Git, sha: str) -> bool:
     # Without --missing, a partial clone would ask origin for the commit, and then for each file.
     listing = ("rev-list", "--missing=allow-promisor")
     # With that flag, git 2.56, unlike 2.39, passes over a missing starting point in silence.
-    if not git.attempt(*listing, "--no-walk", sha).text:
+    # A tag of a tree or of a file shows only with --objects, which is slow for a commit.
+    if not any(git.attempt(*listing, "--no-walk", *more, sha).text for more in ([], ["--objects"])):
         return False
     walk = (*listing, "--objects", "--quiet", sha, "--not", "--all")
     return git.attempt(*walk, timeout=TRANSFER_SECONDS).exit_code == 0
