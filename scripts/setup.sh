@@ -37,6 +37,10 @@ install_packages() {
     fi
 }
 
+may_install() {
+    [ "$(id -u)" = 0 ] || sudo -n true 2>/dev/null
+}
+
 find_python() {
     for python in python3 python3.14 python3.13 python3.12 python3.11 python3.10; do
         "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null && return
@@ -68,6 +72,10 @@ use_venv() {
 need_test_programs() {
     need git tmux ssh:openssh-client:openssh-clients sshd:openssh-server zsh fish tcsh ps:procps:procps-ng
     need git-lfs git-crypt
+    # Tests start a Slurm cluster of their own. Without these they skip, which CI does not allow.
+    if [ -n "${CI:-}" ] || { command -v apt-get >/dev/null && may_install; }; then
+        need slurmctld:slurm-wlm:slurm-slurmctld slurmd:slurm-wlm:slurm-slurmd munged:munge
+    fi
     # Without npm the tests of the real agents skip, which CI does not allow.
     [ -z "${CI:-}" ] || need node:nodejs npm
 }

@@ -12,6 +12,7 @@ import psutil
 
 from tests.support.machines import ROOMY_ENTRY, Pm
 from tests.support.relay import Relay
+from tests.support.slurm import Cluster
 from tests.support.sshd import SshNode, make_key
 from tests.support.waiting import wait_until
 
@@ -26,6 +27,7 @@ class Sandbox:
         self.root.chmod(0o755)
         self.pm = Pm(self.root / "pm")
         self.nodes = []
+        self.cluster = None
 
     def add_local(self, **entry):
         """Make the PM's own machine ready as the node `local`."""
@@ -67,6 +69,21 @@ class Sandbox:
             self.pm.configure(name, **{**ROOMY_ENTRY, **entry})
         return node
 
+    def add_cluster(self, **settings):
+        """Start a Slurm cluster, which is then `self.cluster`. `settings` go into slurm.conf."""
+        self.cluster = Cluster(self.root / "slurm", **settings)
+        self.cluster.start()
+        return self.cluster
+
+    def add_login_node(self, name="hpc", runner="slurm", **options):
+        """A node from which to use the cluster, which is started if need be. See `add_node`."""
+        cluster = self.cluster or self.add_cluster()
+        node = self.add_node(name, **options)
+        cluster.admit(node)
+        if runner:
+            node.write(node.config_dir / "orchestration-personal.json", f'{{"runner": "{runner}"}}')
+        return node
+
     def processes(self):
         """The live processes that were given a HOME in this sandbox."""
         return [process for process, _ in self._processes_with_environments()]
@@ -74,6 +91,8 @@ class Sandbox:
     def close(self):
         """End jobs and connections. Anything else that then stays alive is a leak."""
         try:
+            if self.cluster:
+                self.cluster.close()
             self._hang_up()
             wait_until(lambda: not self._kill_jobs(), "the jobs to die")
             with suppress(AssertionError):

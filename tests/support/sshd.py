@@ -47,7 +47,7 @@ class SshNode(Machine):
         if os.getuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
         for _ in range(10):  # Another process may take a free port before sshd does.
-            port = self.port or _free_port()
+            port = self.port or free_port()
             if self._listens_on(port):
                 self.port = port
                 return
@@ -109,6 +109,6 @@ def make_key(path):
     path.with_suffix(".known").write_text(f"test-node {path.with_suffix('.pub').read_text()}")
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
