@@ -87,9 +87,22 @@ class GpuSettings(Struct):
     idle_memory_mib: Count = 512
 
 
+class SlurmSettings(Struct):
+    """What sbatch is given where a launch does not say."""
+
+    partition: str | None = None
+    account: str | None = None
+    qos: str | None = None
+    # More arguments for every submission. Those of `launch --sbatch` follow them, and so win.
+    sbatch: list[str] = []
+
+
 class NodeConfig(Struct):
     """The sections that a node reads from its own config."""
 
+    # Here and not in the PM's entry, so that it binds every PM and every login node of a cluster.
+    runner: Literal["tmux", "slurm"] = "tmux"
+    slurm: SlurmSettings = field(default_factory=SlurmSettings)
     concurrency: Concurrency = field(default_factory=Concurrency)
     gpus: GpuSettings = field(default_factory=GpuSettings)
     quota_aware_routing: QuotaRouting = field(default_factory=QuotaRouting)

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shlex
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
@@ -58,13 +59,20 @@ def parse(key: Key, typed: str, section: Any) -> Any:
     try:
         given: Any = typed
         if any(get_origin(kind) is list for kind in (key.kind, *get_args(key.kind))):
-            given = json.loads(typed) if typed.startswith("[") else typed.replace(",", " ").split()
+            given = _as_list(typed)
         value = msgspec.convert(given, key.kind, strict=False)
         if isinstance(value, float) and not math.isfinite(value):
             raise ValueError("Expected a finite number")
     except ValueError as error:
         raise USAGE(f"{key.name} cannot be {typed!r}: {error}", "Nothing was changed.") from error
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _as_list(typed: str) -> Any:
+    """Read JSON, a program's options (in which a comma separates nothing), or plain names."""
+    if typed.startswith("["):
+        return json.loads(typed)
+    return shlex.split(typed) if typed.startswith("-") else typed.replace(",", " ").split()
 
 
 def store(file: str, values: Mapping[Path, Any]) -> bool:
