@@ -2,6 +2,7 @@
 
 from controller.client.node import Node
 from controller.client.review import Usage
+from controller.fleet.events import EventStream
 from controller.fleet.fleet import Fleet
 from controller.fleet.locate import Location
 from controller.fleet.placement import Placed
@@ -16,6 +17,7 @@ from node_agent.protocol.delivery import Cleanup
 from node_agent.protocol.dispatch import LeaseList, ProbeReport, Spawned
 from node_agent.protocol.doctor import Finding
 from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.protocol.events import FleetEvent
 from node_agent.protocol.files import GrepResult, Listing, ReadResult
 from node_agent.protocol.jobs import Gpu, JobStatus, Launched, Ran, Stopped
 from node_agent.protocol.landing import Landing, Landings
@@ -38,9 +40,11 @@ __all__ = [
     "CopyProgress",
     "CopyResult",
     "Diff",
+    "EventStream",
     "Exit",
     "Finding",
     "Fleet",
+    "FleetEvent",
     "FleetStatus",
     "Forward",
     "Gpu",

@@ -19,6 +19,7 @@ from node_agent.protocol.sessions import Scope, Sessions, as_list, check_session
 if TYPE_CHECKING:
     from controller.client.node import Node
     from controller.client.review import Usage
+    from controller.fleet.events import EventStream
     from controller.fleet.locate import Location, Selection
     from controller.fleet.placement import Placed
     from controller.fleet.results import Results
@@ -210,6 +211,17 @@ class Fleet:
         check_sessions(as_list(session))
         watcher = StatusPoller(self.nodes(), session, interval_seconds, options)
         return watcher.statuses(yield_seconds or interval_seconds)
+
+    def events(self, since: str | None = None, *, follow: bool = False) -> EventStream:
+        """Return the events after the cursor `since`: by default all that the nodes have kept.
+
+        `since="now"` skips the past. With `follow`, the stream goes on until it is closed, and
+        gives `node_up` or `node_down` for each node at first and whenever that changes. Every
+        change that a `status` asked for after `node_up` does not show comes as an event.
+        """
+        from controller.fleet.events import EventStream
+
+        return EventStream(self.nodes(), since, follow, self._opener.connection)
 
     def wait(
         self,
