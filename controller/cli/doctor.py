@@ -4,10 +4,11 @@ from contextlib import suppress
 
 from controller.cli import output
 from controller.cli.common import Cli, command
-from controller.cli.tables.layout import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, Page, count
+from controller.cli.page import TerminalPage
 from controller.client.doctor import DoctorClient
 from controller.link.fan import Fan
 from controller.nodes.doctor import examine_pm
+from controller.tables.layout import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, count
 from node_agent.protocol.doctor import Finding, exit_code_of
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.failures import PREFIXES
@@ -47,7 +48,7 @@ def _as_findings(found: list[Finding] | OrcaError) -> list[Finding]:
 
 
 def _shown(cli: Cli, title: str, findings: list[Finding]) -> list[Finding]:
-    page = Page()
+    page = TerminalPage()
     page.line((title, BOLD))
     for finding in findings:
         page.wrapped([_MARKS[finding.status], (finding.check.ljust(12), PLAIN)], finding.message)

@@ -6,9 +6,9 @@ import click
 
 from controller.cli import output, placing, results
 from controller.cli.common import WORDS_AFTER_DASHES, Cli, command
-from controller.cli.tables import queue
 from controller.cli.words import as_command
 from controller.client.jobs import JobClient
+from controller.tables import queue
 from node_agent.protocol.errors import USAGE, Exit
 from node_agent.protocol.jobs import (
     DEFAULT_GRACE_SECONDS,

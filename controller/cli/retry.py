@@ -4,8 +4,8 @@ import click
 
 from controller.cli import results
 from controller.cli.common import Cli, command
-from controller.cli.tables import queue
 from controller.client.jobs import JobClient
+from controller.tables import queue
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.sessions import only_name
 from node_agent.system import option_flags

@@ -6,8 +6,8 @@ import click
 
 from controller.cli import output, placing
 from controller.cli.common import Cli, command
-from controller.cli.tables import queue
 from controller.fleet.placement import Placed
+from controller.tables import queue
 from node_agent.protocol.dispatch import Spawned
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions

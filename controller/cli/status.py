@@ -85,7 +85,7 @@ def status(
         "dismiss": dismiss,
     }
     if watch and names:
-        from controller.cli.tables.watch import watch as keep_showing
+        from controller.cli.watch import watch as keep_showing
 
         keep_showing(cli, fleet, sessions, interval, **options)
         return None
@@ -94,9 +94,10 @@ def status(
 
 def _compare(cli: Cli, sessions: tuple[str, ...], metric: str) -> int:
     from controller.cli import results
-    from controller.cli.tables import layout, metrics
+    from controller.cli.page import TerminalPage
+    from controller.tables import metrics
 
-    found, page = cli.fleet(cli.node_names()).metric(sessions, metric), layout.Page()
+    found, page = cli.fleet(cli.node_names()).metric(sessions, metric), TerminalPage()
     if found.scores:
         metrics.draw(page, found)
     cli.show(found, page.text())
@@ -126,11 +127,12 @@ def _show(cli: Cli, found: FleetStatus, session: str | None) -> int | None:
 
 
 def _draw(found: FleetStatus, session: str | None) -> None:
-    from controller.cli.tables import layout, overview
+    from controller.cli.page import TerminalPage
+    from controller.tables import overview
 
-    page = layout.Page()
+    page = TerminalPage()
     if session:
-        from controller.cli.tables import detail
+        from controller.tables import detail
 
         detail.draw(page, found)
     else:

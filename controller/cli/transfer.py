@@ -10,8 +10,8 @@ import click
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.cli.live_line import LiveLine
-from controller.cli.tables.layout import size
 from controller.client.files import FileClient
+from controller.tables.layout import size
 from node_agent.protocol.transfer import CopyProgress, CopyResult
 
 _REDRAW_SECONDS = 0.2

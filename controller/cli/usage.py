@@ -1,14 +1,14 @@
 """`orca-ctl usage`."""
 
-import time
-
 import click
 
 from controller.cli import output, results
 from controller.cli.common import Cli, command
-from controller.cli.tables.layout import BOLD, DIM, PLAIN, Cell, Page, duration
+from controller.cli.page import TerminalPage
 from controller.client.review import Usage
-from node_agent.protocol.review import QuotaWindow, Tokens
+from controller.tables.layout import BOLD, DIM, PLAIN, Cell
+from controller.tables.quota import describe_window
+from node_agent.protocol.review import Tokens
 
 _HEADER = ("SESSION", "NODE", "INPUT", "CACHE READ", "CACHE WRITE", "OUTPUT", "COST", "QUOTA")
 
@@ -38,14 +38,14 @@ def _draw(used: Usage) -> None:
             (worker.session, BOLD),
             (worker.node, PLAIN),
             *_figures(worker.tokens, worker.cost_usd),
-            (", ".join(map(_window, worker.quota_windows)), PLAIN),
+            (", ".join(map(describe_window, worker.quota_windows)), PLAIN),
         ]
         for worker in used.workers
     ]
     if len(rows) > 1:
         figures = _figures(used.tokens, used.cost_usd)
         rows.append([("total", BOLD), ("", PLAIN), *figures, ("", PLAIN)])
-    page = Page()
+    page = TerminalPage()
     page.table(_HEADER, rows, spill=len(rows))
     sessions_by_note: dict[str, list[str]] = {}
     for worker in used.workers:
@@ -62,12 +62,3 @@ def _figures(tokens: Tokens | None, cost_usd: float | None) -> list[Cell]:
     if cost_usd is None:
         return [*cells, ("-", DIM)]
     return [*cells, ("<$0.01" if 0 < cost_usd < 0.005 else f"${cost_usd:,.2f}", PLAIN)]
-
-
-def _window(window: QuotaWindow) -> str:
-    length = f" of {duration(window.minutes * 60)}" if window.minutes else ""
-    left = None if window.resets_at is None else window.resets_at - time.time()
-    reset = (
-        "" if left is None else f" (resets in {duration(left)})" if left > 0 else " (since reset)"
-    )
-    return f"{window.used_percent:.0f}%{length}{reset}"

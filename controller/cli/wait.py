@@ -8,8 +8,8 @@ import click
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.cli.live_line import LiveLine
-from controller.cli.tables import jobs
-from controller.cli.tables.layout import count
+from controller.tables import jobs
+from controller.tables.layout import count
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.wait import Until, Waited
 from node_agent.protocol.workers import WorkerStatus

@@ -1,6 +1,6 @@
 """An agent that exits 0 with no report has the state `succeeded`, which explains nothing."""
 
-from controller.cli.tables import jobs
+from controller.tables import jobs
 from node_agent.protocol import attention
 from node_agent.protocol.workers import WorkerStatus
 

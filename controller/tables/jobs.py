@@ -3,8 +3,8 @@
 import time
 from collections import Counter
 
-from controller.cli.tables import queue
-from controller.cli.tables.layout import (
+from controller.tables import queue
+from controller.tables.layout import (
     BOLD,
     CYAN,
     DIM,

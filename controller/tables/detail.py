@@ -2,9 +2,9 @@
 
 import time
 
-from controller.cli.tables import jobs, overview, queue
-from controller.cli.tables.layout import BOLD, DIM, PLAIN, RED, YELLOW, Page, count, duration
 from controller.fleet.survey import FleetStatus
+from controller.tables import jobs, overview, queue
+from controller.tables.layout import BOLD, DIM, PLAIN, RED, YELLOW, Page, count, duration
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.workers import WorkerStatus
 
@@ -29,13 +29,27 @@ def draw(page: Page, found: FleetStatus) -> None:
 
 
 def _add_job(page: Page, job: JobStatus) -> None:
+    add_heading(page, job)
+    add_facts(page, facts(job))
+
+
+def add_heading(page: Page, job: JobStatus) -> None:
     took = "" if job.elapsed_seconds is None else duration(job.elapsed_seconds)
     has_timing = took and job.state != "queued"  # A paused sweep has run, but is not up.
     timing = f", {'ran for' if job.finished_at else 'up'} {took}" if has_timing else ""
     page.line((job.session, BOLD), (f" on {job.node}: ", PLAIN), jobs.state(job), (timing, PLAIN))
+
+
+def add_facts(page: Page, listed: list[Fact]) -> None:
+    for label, text, style in listed:
+        page.wrapped([(f"  {label}".ljust(_LABEL_WIDTH), DIM)], text or "", style)
+
+
+def facts(job: JobStatus) -> list[Fact]:
+    """Return all that there is to say of a job, each thing once."""
     leftovers = ", ".join(f"{process.name} (pid {process.pid})" for process in job.leftovers)
     is_worker = isinstance(job, WorkerStatus)
-    facts: list[Fact] = [
+    known: list[Fact] = [
         ("needs you", job.needs_you.message if job.needs_you else None, RED),
         ("note", job.note, YELLOW),
         ("queue", "\n".join(queue.news(job)), PLAIN),
@@ -54,11 +68,9 @@ def _add_job(page: Page, job: JobStatus) -> None:
     ]
     if jobs.has_plain_log(job):
         output = [line for line in job.log_tail if not line.startswith("[remote-fleet] ")]
-        facts.append(("output", "\n".join(output), PLAIN))
-    for label, text, style in facts:
-        is_repeated = label != "needs you" and job.needs_you and text == job.needs_you.message
-        if text and not is_repeated:
-            page.wrapped([(f"  {label}".ljust(_LABEL_WIDTH), DIM)], text, style)
+        known.append(("output", "\n".join(output), PLAIN))
+    need = job.needs_you.message if job.needs_you else None
+    return [fact for fact in known if fact[1] and (fact[0] == "needs you" or fact[1] != need)]
 
 
 def _exit_code(job: JobStatus) -> str:

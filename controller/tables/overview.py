@@ -2,8 +2,9 @@
 
 import time
 
-from controller.cli.tables import jobs
-from controller.cli.tables.layout import (
+from controller.fleet.survey import FleetStatus, NodeView
+from controller.tables import jobs
+from controller.tables.layout import (
     BOLD,
     DIM,
     GREEN,
@@ -15,7 +16,6 @@ from controller.cli.tables.layout import (
     duration,
     size,
 )
-from controller.fleet.survey import FleetStatus, NodeView
 from node_agent.protocol.jobs import Gpu
 from node_agent.protocol.status import Machine
 
@@ -41,6 +41,10 @@ def draw(page: Page, found: FleetStatus, *, awaited: list[str] | None = None) ->
     if cut := [view.node for view in found.nodes if view.more_jobs]:
         more = f"Older jobs on {', '.join(cut)} are left out: add --all, or name one."
         page.wrapped([], more, DIM)
+    add_machines(page, found)
+
+
+def add_machines(page: Page, found: FleetStatus) -> None:
     machines = [view.machine for view in found.nodes if view.machine]
     if machines:
         page.gap()

@@ -7,10 +7,11 @@ from typing import Any
 from controller.cli import output
 from controller.cli.common import Cli
 from controller.cli.live_line import LiveLine
-from controller.cli.tables import detail, overview
-from controller.cli.tables.layout import DIM, Page
+from controller.cli.page import TerminalPage
 from controller.fleet.fleet import Fleet
 from controller.fleet.survey import FleetStatus
+from controller.tables import detail, overview
+from controller.tables.layout import DIM
 from node_agent.protocol.sessions import Sessions, only_name
 
 _REDRAW_SECONDS = 0.5
@@ -38,8 +39,8 @@ def watch(cli: Cli, fleet: Fleet, session: Sessions, every: float, **options: An
             live.update(Text.from_ansi(page.text(), no_wrap=True), refresh=True)
 
 
-def _page(found: FleetStatus, session: Sessions, names: list[str]) -> Page:
-    page = Page()
+def _page(found: FleetStatus, session: Sessions, names: list[str]) -> TerminalPage:
+    page = TerminalPage()
     if only_name(session) and found.jobs:
         detail.draw(page, found)
     else:
@@ -48,11 +49,11 @@ def _page(found: FleetStatus, session: Sessions, names: list[str]) -> Page:
     return page
 
 
-def _fit_to_screen(page: Page, every: float) -> None:
+def _fit_to_screen(page: TerminalPage, every: float) -> None:
     hidden = len(page.lines) - (page.height - 1)
     if hidden > 0:
         del page.lines[-hidden:]
     else:
-        page.lines += [""] * -hidden
+        page.lines += [[]] * -hidden
     cut = f"{hidden} more lines do not fit. " if hidden > 0 else ""
     page.line((f"{cut}{time.strftime('%H:%M:%S')}, every {every:g} s. Ctrl-C ends it.", DIM))

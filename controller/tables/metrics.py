@@ -1,6 +1,6 @@
 """Draws jobs side by side, with their values and one metric."""
 
-from controller.cli.tables.layout import BOLD, DIM, PLAIN, RED, YELLOW, Cell, Page
+from controller.tables.layout import BOLD, DIM, PLAIN, RED, YELLOW, Cell, Page
 from node_agent.protocol.metrics import Score, Scores
 
 

@@ -1,10 +1,7 @@
 """Columns that fit a terminal. rich's tables would add half again to the time of a status."""
 
-import os
-import sys
 from collections.abc import Sequence
 
-from controller.cli import output
 from node_agent.system.store.text import printable
 
 PLAIN, BOLD, DIM, RED, GREEN, YELLOW, CYAN = "", "1", "2", "1;31", "32", "1;33", "36"
@@ -14,24 +11,22 @@ Cell = tuple[str, str]
 _GAP = "  "
 # With less room than this, the last column is worth a line of its own.
 _USEFUL_WIDTH = 36
-_PIPE_WIDTH = 400
 
 
 class Page:
-    """Lines that are safe for a terminal, and no wider than it."""
+    """Lines of cells that are safe for a terminal, and no wider than `width`."""
 
-    def __init__(self) -> None:
-        self.width, self.height = _screen()
-        self.lines: list[str] = []
-        self._colour = output.uses_colour(sys.stdout)
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.lines: list[list[Cell]] = []
 
     def line(self, *cells: Cell) -> None:
-        room, parts = self.width, []
+        room, fitted = self.width, []
         for text, style in cells:
             text = _fit(_one_line(text), room)
             room -= _width(text)
-            parts.append(f"\x1b[{style}m{text}\x1b[0m" if style and self._colour else text)
-        self.lines.append("".join(parts).rstrip())
+            fitted.append((text, style))
+        self.lines.append(fitted)
 
     def wrapped(self, label: Sequence[Cell], text: str, style: str = PLAIN) -> None:
         """Add all of `text`, wrapped, to the right of `label`."""
@@ -79,13 +74,7 @@ class Page:
 
     def gap(self) -> None:
         if self.lines and self.lines[-1]:
-            self.lines.append("")
-
-    def text(self) -> str:
-        return "\n".join(self.lines)
-
-    def show(self) -> None:
-        print(self.text(), flush=True)
+            self.lines.append([])
 
 
 def duration(seconds: float) -> str:
@@ -109,15 +98,6 @@ def size(size_bytes: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def _screen() -> tuple[int, int]:
-    try:
-        width, height = os.get_terminal_size(sys.stdout.fileno())
-    except (OSError, ValueError):
-        width = height = 0
-    asked = os.environ.get("COLUMNS", "")
-    return (int(asked) if asked.isdecimal() else 0) or width or _PIPE_WIDTH, height or 24
 
 
 def _one_line(text: str) -> str:

@@ -1,1 +1,0 @@
-"""The status of nodes and jobs, laid out for people."""

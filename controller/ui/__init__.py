@@ -1,0 +1,1 @@
+"""The dashboard of `orca-ctl ui`. It reaches nodes through the public `Fleet` alone."""
