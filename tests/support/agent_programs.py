@@ -13,6 +13,8 @@ from tests.support import outside
 CLAUDE_CODE = "@anthropic-ai/claude-code", "2.1.358"
 CODEX = "@openai/codex", "0.177.3"
 OLDEST_CODEX = "@openai/codex", "0.153.4"
+OPENCODE = "opencode-ai", "1.19.5"
+GEMINI = "@google/gemini-cli", "0.72.0"
 QODER = "@qodercn-ai/qoderclicn", "1.1.52"
 
 _INSTALL_SECONDS = 600
@@ -29,6 +31,18 @@ def codex() -> Path:
 
 def oldest_codex() -> Path:
     return _installed(*OLDEST_CODEX) / "node_modules/.bin/codex"
+
+
+def opencode() -> Path:
+    """The binary, which the package's install script would only link to."""
+    found = _installed(*OPENCODE, "--ignore-scripts").glob("node_modules/opencode-*/bin/opencode")
+    # Of the builds for this machine, `baseline` runs on any CPU.
+    return min(found, key=lambda path: ("musl" in str(path), "baseline" not in str(path)))
+
+
+def gemini() -> Path:
+    """It is a script, and needs `node_directory()`."""
+    return _installed(*GEMINI, "--ignore-scripts") / "node_modules/.bin/gemini"
 
 
 def qoder() -> Path:

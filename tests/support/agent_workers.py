@@ -10,6 +10,10 @@ from tests.support.workers import spawn_words
 
 NODE_KEY = "sk-key-of-the-node"
 PROVIDER = "scripted"
+OFFLINE_GEMINI = {
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    "privacy": {"usageStatisticsEnabled": False},
+}
 _AGENT_SECONDS = 30
 
 
@@ -22,7 +26,15 @@ def equip(node, server: ModelServer, *backends, provider=PROVIDER, key=NODE_KEY)
         node.add_program("node", agent_programs.node_directory() / "node")
         node.add_program("codex", agent_programs.codex())
         node.write(".codex/config.toml", "[analytics]\nenabled = false\n")
+    if "opencode" in backends:
+        _install_opencode(node)
+    if "gemini" in backends:
+        node.add_program("node", agent_programs.node_directory() / "node")
+        node.add_program("gemini", agent_programs.gemini())
+        node.write(".gemini/settings.json", json.dumps(OFFLINE_GEMINI))
     env = {
+        "GOOGLE_GEMINI_BASE_URL": server.url,
+        "GEMINI_API_KEY": key,
         "ANTHROPIC_BASE_URL": server.url,
         "ANTHROPIC_AUTH_TOKEN": key,
         "CLAUDE_CODE_MAX_RETRIES": 0,
@@ -32,8 +44,23 @@ def equip(node, server: ModelServer, *backends, provider=PROVIDER, key=NODE_KEY)
     node.write(node.config_dir / f"{provider}.settings.json", json.dumps({"env": env}))
 
 
+def _install_opencode(node) -> None:
+    node.add_program("opencode", agent_programs.opencode())
+    switches = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
+    node.set_env(**{f"OPENCODE_DISABLE_{switch}": 1 for switch in switches})
+    # No switch stops it from fetching ripgrep and its plugin library, so both seem to be there.
+    node.add_program("rg", "exit 1")
+    lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    node.write(".config/opencode/package-lock.json", json.dumps(lock))
+    node.write(".config/opencode/node_modules/.keep", "")
+
+
 def write_file(backend: str, path: Path | str, content: str):
     """The step with which that agent makes a file."""
+    if backend == "opencode":
+        return Call("write", {"filePath": str(path), "content": content})
+    if backend == "gemini":
+        return Call("write_file", {"file_path": str(path), "content": content})
     if backend == "claude-code":
         return Call("Write", {"file_path": str(path), "content": content})
     return Shell(f"cat > '{path}' <<'END'\n{content}\nEND")
@@ -41,7 +68,7 @@ def write_file(backend: str, path: Path | str, content: str):
 
 def needing_approval(backend: str, command: str):
     """The step that runs `command` and makes that agent ask first."""
-    if backend == "claude-code":
+    if backend != "codex":
         return Shell(command)
     asking = {"sandbox_permissions": "require_escalated", "justification": "It needs more."}
     return Call("exec_command", {"cmd": command, "login": False, **asking})

@@ -1,4 +1,4 @@
-"""A scripted model on a loopback port, speaking the Messages API and the Responses API.
+"""A scripted model on a loopback port, speaking the Messages, Responses and Gemini APIs.
 
     with ModelServer() as server:
         script = server.script("fix the parser", Shell("make test"), Say("Fixed."))
@@ -12,43 +12,17 @@ import json
 import threading
 import uuid
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support import gemini_api
+from tests.support.model_steps import Call, Refuse, Say, Shell
+
+__all__ = ["Call", "ModelRequest", "ModelServer", "Refuse", "Say", "Script", "Shell"]
+
 _WAIT_SECONDS = 90
-
-
-@dataclass
-class Say:
-    """End the turn with this text."""
-
-    text: str
-
-
-@dataclass
-class Call:
-    """Call a tool. Claude Code names an MCP tool `mcp__SERVER__TOOL`, and so may this for Codex."""
-
-    name: str
-    arguments: dict
-
-
-@dataclass
-class Shell:
-    """Run a command through the agent's own shell tool."""
-
-    command: str
-
-
-@dataclass
-class Refuse:
-    """Answer with an HTTP error. With `until`, every request gets it until that event is set."""
-
-    status: int
-    message: str = "refused by the script"
-    headers: dict = field(default_factory=dict)
-    fields: dict = field(default_factory=dict)
-    until: threading.Event | None = None
+# What the agents that speak the Messages API call their shell tool.
+_SHELL_TOOLS = ("Bash", "bash", "run_shell_command")
 
 
 @dataclass
@@ -145,6 +119,8 @@ class ModelServer(ThreadingHTTPServer):
         self.tokens = (1, 0, 0, 1)
         # Added to each answer, as a provider does to tell of its quota windows.
         self.headers: dict = {}
+        # What it was asked for as a proxy, or at a path that it does not serve.
+        self.refused: list[str] = []
         self._scripts: list[Script] = []
 
     def __enter__(self):
@@ -181,6 +157,9 @@ class ModelServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if request := gemini_api.GeminiRequest.parse(self.path, self.headers, body):
+            step = self.server.answer(request)
+            return self._reply(*gemini_api.reply(request, step, self.server.tokens))
         api = self.path.partition("?")[0].rpartition("/")[2]
         if api not in _STREAMS or not self.path.startswith("/"):
             return self.do_GET()
@@ -198,6 +177,7 @@ class _Handler(BaseHTTPRequestHandler):
         )
 
     def do_GET(self):
+        self.server.refused.append(self.path)
         self._refuse(Refuse(404))
 
     do_HEAD = do_CONNECT = do_GET
@@ -237,7 +217,9 @@ def _new_id(prefix: str) -> str:
 
 def _messages_stream(request: ModelRequest, step, tokens) -> list[dict]:
     if isinstance(step, Shell):
-        step = Call("Bash", {"command": step.command})
+        offered = [tool.get("name") for tool in request.body["tools"]]
+        name = next((name for name in _SHELL_TOOLS if name in offered), _SHELL_TOOLS[0])
+        step = Call(name, {"command": step.command})
     if isinstance(step, Say):
         block, reason = {"type": "text", "text": ""}, "end_turn"
         delta = {"type": "text_delta", "text": step.text}
