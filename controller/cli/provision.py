@@ -8,6 +8,7 @@ from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.client.delivery import DeliveryClient
 from controller.nodes.provision import Provisioned
+from node_agent.protocol.config import suggest_slurm
 
 _POLICY = {
     "built_in": "built in",
@@ -33,7 +34,7 @@ _POLICY = {
 def provision(cli: Cli, **options: Any) -> int | None:
     """Make a machine ready for jobs, and for workers on the current repository.
 
-    It needs ssh access, and Python 3.10+, tmux and git there. It is safe to repeat.
+    It needs ssh access, and Python 3.10+, git, and tmux or Slurm there. It is safe to repeat.
     """
     if "," in (cli.node or ""):
         return _provision_several(cli, options)
@@ -66,6 +67,8 @@ def describe(done: Provisioned) -> str:
     ready = "jobs and workers" if _takes_workers(done) else "jobs"
     lines = [f"{done.node} is ready for {ready}{'' if done.changed else ' (nothing changed)'}"]
     lines += [f"  build   {done.build}", f"  policy  {_POLICY[done.policy]}"]
+    if done.runner != "tmux":
+        lines.append(f"  runner  {done.runner}")
     if done.repository:
         source = "the PM" if done.git_source == "pm" else "origin"
         lines.append(f"  clone   {done.remote_root} ({done.repository}; commits from {source})")
@@ -74,6 +77,8 @@ def describe(done: Provisioned) -> str:
     lines.append(f"  agents  {', '.join(_agents(done)) or 'none installed: only custom workers'}")
     for gap in done.probe.gaps if done.probe else []:
         lines += [f"before it can take a worker: {gap.message}", f"  {gap.hint}"]
+    if done.suggested_runner:
+        lines.append(suggest_slurm(done.node))
     return "\n".join(lines)
 
 

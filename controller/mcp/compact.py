@@ -178,6 +178,8 @@ def _machine(machine: Machine) -> dict[str, Any]:
         "free_memory_gib": machine.memory_available_bytes // _GIB,
         "free_disk_gib": machine.disk_free_bytes // _GIB,
     }
+    if machine.runner != "tmux":
+        brief["runner"] = machine.runner
     if machine.gpus:
         brief["gpus"] = len(machine.gpus)
         brief["free_gpus"] = [gpu.index for gpu in machine.gpus if gpu.free]

@@ -113,8 +113,11 @@ def _examine_without_build(
         for name, path in found.items():
             if path:
                 checkup.ok(name, f"at {path}")
-            elif not (name == "tmux" and entry.tmux):
+            elif name != "tmux":
                 checkup.problem(name, f"{name} was not found", how_to_install(name))
+            elif not entry.tmux:  # Only the build can read the node's runner.
+                message = "tmux was not found, which only a Slurm node can do without"
+                checkup.warn(name, message, how_to_install(name))
 
 
 def _clones(entry: NodeEntry) -> list[Clone]:

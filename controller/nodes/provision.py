@@ -37,6 +37,9 @@ class Provisioned(Struct, kw_only=True):
     changed: bool
     build: str
     policy: PolicyOutcome
+    runner: str = "tmux"
+    # The runner that may suit the machine better: `slurm` where sbatch was found.
+    suggested_runner: str | None = None
     repository: str | None = None
     remote_root: str | None = None
     git_source: GitSource | None = None
@@ -72,6 +75,8 @@ def provision(
         changed=installed or prepared.changed or enabled,
         build=build_id(),
         policy=prepared.policy,
+        runner=prepared.runner,
+        suggested_runner="slurm" if prepared.has_sbatch and prepared.runner != "slurm" else None,
     )
     if here:
         try:

@@ -74,13 +74,14 @@ def _machine(machine: Machine, same_as: str | None) -> list[Cell]:
     gpus = machine.gpus or []
     free = sum(gpu.free for gpu in gpus)
     gpus_cell = f"{free} of {len(gpus)}" if gpus else "", GREEN if free else PLAIN
+    login = "a login node: jobs go to Slurm" if machine.runner == "slurm" else ""
     return [
         (machine.node, BOLD),
         (f"{machine.load[0]:.1f}/{machine.cores}", _warn(machine.load[0] > machine.cores)),
         _share(machine.memory_available_bytes, machine.memory_total_bytes),
         _share(machine.disk_free_bytes, machine.disk_total_bytes),
         ("unknown", YELLOW) if machine.gpus_error else gpus_cell,
-        (f"same machine as {same_as}" if same_as else machine.gpus_error or "", DIM),
+        (f"same machine as {same_as}" if same_as else machine.gpus_error or login, DIM),
     ]
 
 

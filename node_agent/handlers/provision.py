@@ -1,5 +1,6 @@
 """The node's side of `provision`. Every step finds out first whether it has anything to do."""
 
+from node_agent.protocol.config import suggest_slurm
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.provision import (
     FinishClone,
@@ -21,11 +22,13 @@ from node_agent.workers.repos import base, clones, cloning
 
 
 def prepare(request: Prepare, context: Context) -> Prepared:
-    _learn_login(context)
-    versions.require_minimum("tmux", programs.require(context.settings.tmux or "tmux"))
+    has_sbatch = programs.find("sbatch", _learn_login(context)) is not None
+    runner = config.node_config(context.settings).runner
+    if runner == "tmux":
+        _require_tmux(context, has_sbatch)
     renamed = names.remember(context.settings.name)
     outcome = _take_policy(request, f"{config.node_config_dir(context.settings)}/{policy.FILE}")
-    return Prepared(renamed or outcome in ("copied", "replaced"), outcome)
+    return Prepared(renamed or outcome in ("copied", "replaced"), outcome, runner, has_sbatch)
 
 
 def place_clone(request: PlaceClone, context: Context) -> PlacedClone:
@@ -47,18 +50,28 @@ def finish_clone(request: FinishClone, context: Context) -> bool:
     return filled
 
 
-def _learn_login(context: Context) -> None:
-    """Store where the user's login shell finds programs, so that later calls need no shell."""
+def _require_tmux(context: Context, has_sbatch: bool) -> None:
+    try:
+        versions.require_minimum("tmux", programs.require(context.settings.tmux or "tmux"))
+    except OrcaError as error:
+        if has_sbatch:
+            error.hint += f"\n{suggest_slurm(context.settings.name)}"
+        raise
+
+
+def _learn_login(context: Context) -> str:
+    """Store and return the login's PATH, so that later calls need no shell to find programs."""
     try:
         found = login.fresh(context.settings.shell_init, refresh=True)
     except OrcaError as error:  # Files and patches need no login.
         context.peer.note(f"warning: no job can start: {error.message}\nhint: {error.hint}")
-        return
+        return ""
     for message, hint in login.notices(found):
         context.peer.note(f"warning: {message}\nhint: {hint}")
     path = found.variables.get("PATH", "")
     working = {name: versions.first_usable(name, path) for name in versions.TOOLS}
     programs.remember(path, {name: program for name, program in working.items() if program})
+    return path
 
 
 def _take_policy(request: Prepare, path: str) -> PolicyOutcome:

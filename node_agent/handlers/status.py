@@ -1,6 +1,7 @@
 """The status of the machine, of our jobs and workers, and of remote-fleet's jobs."""
 
 import os
+from contextlib import suppress
 
 from node_agent.handlers import listing
 from node_agent.jobs import state
@@ -9,6 +10,7 @@ from node_agent.protocol.errors import NOT_FOUND, USAGE, OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Machine, NodeStatus, Status
 from node_agent.queue import store as queue_store
+from node_agent.system import config
 from node_agent.system.context import Context
 from node_agent.system.process import resources
 from node_agent.system.store import host
@@ -48,7 +50,9 @@ def _machine(request: Status, context: Context) -> Machine:
         gpus=[] if request.include_gpus else None,
         queued=sum(batch.counts().queued for batch in queue_store.open_batches()),
     )
-    if request.include_gpus and find_nvidia_smi():
+    with suppress(OrcaError):  # A mistake in the config must not hide the jobs.
+        machine.runner = "slurm" if config.uses_slurm(context.settings) else "tmux"
+    if request.include_gpus and machine.runner == "tmux" and find_nvidia_smi():
         from node_agent.jobs import gpus
 
         try:

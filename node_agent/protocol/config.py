@@ -97,6 +97,10 @@ class SlurmSettings(Struct):
     sbatch: list[str] = []
 
 
+def suggest_slurm(node: str) -> str:
+    return f"sbatch is there. To hand work to Slurm: orca-ctl config set -n {node} runner slurm"
+
+
 class NodeConfig(Struct):
     """The sections that a node reads from its own config."""
 

@@ -14,10 +14,12 @@ PolicyOutcome = Literal["built_in", "copied", "replaced", "same", "kept"]
 class Prepared(Struct):
     changed: bool
     policy: PolicyOutcome
+    runner: str = "tmux"
+    has_sbatch: bool = False
 
 
 class Prepare(Request[Prepared], tag="provision.prepare"):
-    """Check for tmux, store the node's name, and copy the PM's policy file if it has none."""
+    """Check the runner, store the node's name, and copy the PM's policy file if it has none."""
 
     policy: bytes | None = None
     replace_policy: bool = False

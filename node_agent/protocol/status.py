@@ -28,6 +28,8 @@ class Machine(Struct, kw_only=True):
     gpus_error: str | None = None
     # How many entries wait in its queue.
     queued: int = 0
+    # With `slurm`, the readings are a login node's, and say nothing of where jobs run.
+    runner: str = "tmux"
 
 
 class NodeStatus(Struct):

@@ -1,5 +1,6 @@
 """Places a job: chooses its node, and waits for free GPUs."""
 
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from node_agent.protocol.jobs import (
     check_session,
 )
 from node_agent.protocol.options import from_arguments
+from node_agent.protocol.placement import NO_CANDIDATE
 from node_agent.protocol.queue import QueueOptions
 from node_agent.protocol.status import Machine
 from node_agent.system.store import durable, paths
@@ -118,6 +120,12 @@ class _Launcher:
         return Placed(launched, f"an earlier try went to {node}")
 
     def _fits(self, machine: Machine) -> bool:
+        if machine.runner == "slurm":  # Only sbatch knows what the cluster has.
+            return True
+        if self._options.get("sbatch"):
+            why = NO_CANDIDATE(f"{machine.node} does not use Slurm", "Leave --sbatch out.")
+            self._placer.pass_over(machine.node, why)
+            return False
         if _free_gpus(machine) >= self._gpus:
             return True
         gpus, name = machine.gpus or [], machine.node
@@ -138,6 +146,9 @@ class _Launcher:
         return False
 
     def _sort_key(self, machine: Machine) -> tuple[float, ...]:
+        if machine.runner == "slurm":
+            # Last, because its wait is unknown and its hours are often counted.
+            return math.inf, machine.queued
         load = round(machine.load[0] / machine.cores, 1)
         backlog = machine.queued if self._is_queued else 0
         if self._gpus:
@@ -145,6 +156,8 @@ class _Launcher:
         return backlog / machine.cores, load, _free_gpus(machine)
 
     def _describe(self, machine: Machine) -> str:
+        if machine.runner == "slurm":
+            return "a cluster, where Slurm decides when it starts"
         gpus = f"{_free_gpus(machine)} of {len(machine.gpus or [])} GPUs free, " * bool(self._gpus)
         backlog = f"{machine.queued:,} in its queue, " * self._is_queued
         return f"{backlog}{gpus}load {machine.load[0]:.1f} on {machine.cores} cores"

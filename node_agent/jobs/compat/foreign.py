@@ -11,7 +11,8 @@ from node_agent.jobs.compat.exports import RemoteFleetExit, RemoteFleetRecord
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import NOT_OUR_SESSION, JobStatus
-from node_agent.system.process import processes
+from node_agent.system import config
+from node_agent.system.process import processes, programs
 from node_agent.system.process.ownership import Ownership
 from node_agent.system.process.signal_order import SignalOrder
 from node_agent.system.process.sweep import Swept, sweep
@@ -98,6 +99,9 @@ class ForeignJobs:
 
     @cached_property
     def _panes(self) -> list[Pane]:
+        # A login node needs no tmux. Anywhere else it has gone missing, with what it knew.
+        if not programs.find(self._settings.tmux or "tmux") and config.uses_slurm(self._settings):
+            return []
         return Tmux(self._settings.tmux).panes()
 
     def _pane_of(self, job_id: str) -> Pane | None:

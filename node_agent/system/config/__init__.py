@@ -2,7 +2,6 @@
 
 from node_agent.protocol.config import NodeConfig
 from node_agent.protocol.frames import NodeSettings
-from node_agent.system.config import user_json
 from node_agent.system.store import paths
 
 
@@ -17,4 +16,16 @@ def node_config_file(settings: NodeSettings) -> str:
 
 
 def node_config(settings: NodeSettings) -> NodeConfig:
+    from node_agent.system.config import user_json
+
     return user_json.read(node_config_file(settings), NodeConfig) or NodeConfig()
+
+
+def uses_slurm(settings: NodeSettings) -> bool:
+    """Return whether the node's runner is Slurm. On other nodes this is cheap, and never raises."""
+    try:
+        with open(node_config_file(settings), "rb") as file:
+            text = file.read(1 << 22).replace(b"\0", b"")  # It may be UTF-16.
+    except OSError:
+        return False
+    return b'"slurm"' in text and node_config(settings).runner == "slurm"
