@@ -1,12 +1,16 @@
 """The entry point of orca-ctl. It starts ssh first, so the node boots while we import the rest."""
 
+import _json  # type: ignore[import-not-found,unused-ignore]
 import gc
-import json
 import os
 import sys
 
-from controller.ssh import NODE_NAME, SSH_ALIAS, Endpoint, PipedProcess
+from controller.ssh import Endpoint, PipedProcess, is_node_name, is_ssh_alias
 from node_agent.system.store import paths
+
+TYPE_CHECKING = False  # Importing typing would delay the start of ssh.
+if TYPE_CHECKING:
+    from typing import Any
 
 # Commands so short that start-up is most of their time, each with the module of the node's
 # handlers that answers it. The node imports that while it waits for the request.
@@ -40,6 +44,10 @@ def _run() -> int:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     head_start = _start_early(sys.argv[1:])
     gc.disable()  # Imports leave no garbage, so looking for it would only cost time.
+    from node_agent import lean_imports
+
+    lean_imports.import_msgspec()
+    lean_imports.import_click()
     from controller.cli.app import run
 
     gc.freeze()
@@ -60,22 +68,38 @@ def _start_early(words: list[str]) -> PipedProcess | None:
     if not options or options[0] not in _SHORT_COMMANDS or {"-h", "--help"} & set(options):
         return None
     try:
-        nodes = {}
-        if os.path.exists(paths.config_file()):
-            with open(paths.config_file(), "rb") as file:
-                nodes = json.loads(file.read(_MAX_CONFIG_BYTES)).get("remote_nodes", {})
+        nodes = _configured_nodes()
         name = _guess_node(options, [name for name in nodes if not name.startswith("_")])
-        if name is None or name == "auto" or not NODE_NAME.fullmatch(name):
+        if name is None or name == "auto" or not is_node_name(name):
             return None
         entry = nodes.get(name, {})
         alias = entry.get("ssh_alias")
-        if alias and not SSH_ALIAS.fullmatch(alias):
+        if alias and not is_ssh_alias(alias):
             return None
         timeout = int(entry.get("connect_timeout_seconds", 10))
         endpoint = Endpoint(name, alias, timeout, entry.get("python"))
         return PipedProcess([*endpoint.serve_argv(), _SHORT_COMMANDS[options[0]]])
-    except (OSError, ValueError, TypeError, OverflowError, AttributeError, RecursionError):
+    except Exception:
         return None  # Loading the config properly will say what is wrong.
+
+
+class _JsonRules:
+    """What json's scanner asks of a decoder. Importing json itself would bring in `re`."""
+
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_float = parse_constant = float
+    parse_int = int
+
+
+def _configured_nodes() -> "dict[str, dict[str, Any]]":
+    try:
+        with open(paths.config_file(), "rb") as file:
+            text = file.read(_MAX_CONFIG_BYTES).decode().lstrip("\ufeff \t\r\n")
+    except FileNotFoundError:
+        return {}
+    document, _end = _json.make_scanner(_JsonRules)(text, 0)  # type: ignore[arg-type]
+    return dict(document.get("remote_nodes", {}))
 
 
 def _guess_node(options: list[str], configured: list[str]) -> str | None:

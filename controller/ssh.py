@@ -4,28 +4,40 @@ The command line gets here before it imports msgspec or click, so this module im
 """
 
 import _thread
-import hashlib
 import os
-import re
-import signal
 import stat
 import time
 
 from controller.archive.sources import build_id
+from node_agent.protocol import digests
 from node_agent.system.store import paths
 
 LOCAL = "local"
-NODE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@+-]{0,99}")
-SSH_ALIAS = re.compile(r"[\w\[][\w.@+:%/\[\]-]*")
 
+_MAX_NAME_CHARS = 100
 # A socket's path has 103 bytes on macOS, of which %C takes 40, ssh 17 and our prefix 10.
-_SOCKET_DIRECTORY = re.compile(r"[\w./-]{1,36}", re.ASCII)
+_MAX_SOCKET_DIRECTORY_CHARS = 36
 _MASTER_CHECK_SECONDS = 3
 _REFUSE_PROMPT = f"{os.path.dirname(os.path.abspath(__file__))}/refuse_prompt.sh"
 
 
+def is_node_name(text: str) -> bool:
+    fits = text.isascii() and len(text) <= _MAX_NAME_CHARS
+    return fits and _is_made_of(text[:1], "_") and _is_made_of(text, "_.@+-")
+
+
+def is_ssh_alias(text: str) -> bool:
+    """Return whether ssh would take `text` for a host, and never for an option."""
+    return _is_made_of(text[:1], "_[") and _is_made_of(text, "_.@+:%/[]-")
+
+
+def _is_made_of(text: str, marks: str) -> bool:
+    """Return whether `text` is one or more letters, digits and `marks`. `re` is slow to import."""
+    return bool(text) and all(char.isalnum() or char in marks for char in text)
+
+
 class Endpoint:
-    """How to reach one node. The caller has checked `alias` against SSH_ALIAS."""
+    """How to reach one node. The caller has checked `alias` with `is_ssh_alias`."""
 
     def __init__(self, name: str, alias: str | None, timeout: int, python: str | None) -> None:
         self.name = name
@@ -164,6 +176,8 @@ class PipedProcess:
 
     def hang_up(self) -> bool:
         """End ssh, but never a local server. Return whether the process was still running."""
+        import signal
+
         return self._is_running(signal.SIGTERM if self.argv[0] == "ssh" else None)
 
     def close_inherited(self) -> None:
@@ -193,13 +207,14 @@ class PipedProcess:
 
 
 def _short_hash(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
+    return digests.sha256(os.fsencode(text))[:8]
 
 
 def _socket_directory() -> str | None:
     """Return a short private directory for ssh's sockets, or None if someone else has it."""
     directory = f"{os.environ.get('TMPDIR', '/tmp').rstrip('/')}/orca-{os.getuid()}"
-    if not _SOCKET_DIRECTORY.fullmatch(directory):
+    fits = directory.isascii() and len(directory) <= _MAX_SOCKET_DIRECTORY_CHARS
+    if not (fits and _is_made_of(directory, "_./-")):
         directory = f"/tmp/orca-{os.getuid()}"
     try:
         if not os.path.lexists(directory):

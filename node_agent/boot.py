@@ -12,18 +12,20 @@ def main(role: str, arguments: list[str]) -> None:
         hook.main(arguments)
         return
 
+    gc.disable()
+    from node_agent import lean_imports
     from node_agent.system.store import build
 
     build.hold()
+    if role == "serve" and not build.is_intact():
+        sys.exit("this build of orca-node is damaged")
+    lean_imports.import_msgspec()
     if role in ("supervise", "check", "advance"):
         from node_agent.protocol.errors import name_this_machine
 
         # Their errors are read on the PM, where "this machine" would mislead.
         name_this_machine("the node")
     if role == "serve":
-        if not build.is_intact():
-            sys.exit("this build of orca-node is damaged")
-        gc.disable()
         from node_agent import handlers
         from node_agent.server import serve
 
@@ -32,7 +34,6 @@ def main(role: str, arguments: list[str]) -> None:
         _collect_garbage_from_now_on()
         serve()
     elif role == "supervise":
-        gc.disable()
         from node_agent.supervise import supervise
 
         _collect_garbage_from_now_on()
@@ -40,14 +41,17 @@ def main(role: str, arguments: list[str]) -> None:
     elif role == "check":
         from node_agent.workers.checking import running
 
+        _collect_garbage_from_now_on()
         running.run(arguments[0], int(arguments[1]))
     elif role == "advance":
         from node_agent.advance import advance
 
+        _collect_garbage_from_now_on()
         advance()
     else:
         from node_agent import cli
 
+        _collect_garbage_from_now_on()
         cli.main(arguments)
 
 
@@ -59,4 +63,7 @@ def _collect_garbage_from_now_on() -> None:
 
 if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    from node_agent import packed_code
+
+    packed_code.use(sys.path[0])
     main(sys.argv[1], sys.argv[2:])

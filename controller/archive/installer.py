@@ -2,7 +2,7 @@
 
 It says what the node is, takes the archive for it from standard input, and leaves:
 
-    builds/<id>-<target>/      the archive, its unpacked site-packages, and a manifest of both
+    builds/<id>-<target>/      the archive, its site-packages with packed bytecode, and a manifest
     launchers/<hostname>/      for each build, the command that starts it here; and tools.json
     start, orca-node           sh scripts that pick this host's launcher
 
@@ -25,11 +25,15 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
+from importlib.util import cache_from_source
 from pathlib import Path
 
 MARKER = b"\0orca-install\0"
 END_MARKER = b"\0end\0"
 _BYTECODE_HEADER_BYTES = 16
+# A process reads these before it can use the pack.
+_IMPORTED_FIRST = ("node_agent/__init__.py", "node_agent/packed_code.py")
+_SCRIPT_SIGN = b'\nif __name__ == "__main__":'
 
 # Every release writes these two, so their arguments can never change.
 _START = """launcher=${0%/*}/launchers/$(uname -n)/$1
@@ -62,6 +66,8 @@ class Installation:
     def __init__(self, build: str, launcher: str) -> None:
         self.root = Path.home() / ".local/share/orca-fleet"
         self.build = self.root / "builds" / f"{build}-{this_target()}"
+        self.site = self.build / "site-packages"
+        self.pack = self.site / f"code.{sys.implementation.cache_tag}.pack"
         self.launcher = launcher
         self.changed = False
 
@@ -82,25 +88,49 @@ class Installation:
             self._put(path, content, 0o755 if path.suffix == ".pyz" else 0o644)
         self._put(self.build / "in-use", b"")
         manifest = self.build / "manifest"
-        if self.changed or _content(manifest) != self._manifest(list(files)):
+        if self.changed or _content(manifest) != self._manifest(files):
             manifest.unlink(missing_ok=True)
-            for source in (path for path in files if path.suffix == ".py"):
-                _compile(source)
-            self._put(manifest, self._manifest(list(files)))
+            self._put(self.pack, self._packed([path for path in files if path.suffix == ".py"]))
+            self._put(manifest, self._manifest(files))
 
-    def _manifest(self, files: list[Path]) -> bytes:
-        compiled = self.build.rglob(f"*.{sys.implementation.cache_tag}.pyc")
+    def _packed(self, sources: list[Path]) -> bytes:
+        """Compile the sources, and return the file that `node_agent/packed_code.py` reads."""
+        index, code = {}, bytearray()
+        for source in sources:
+            path, bytecode = str(source.relative_to(self.site)), _compile(source)
+            name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            index[name] = (path, len(code), len(bytecode))
+            code += bytecode
+        listed = marshal.dumps(index)
+        return len(listed).to_bytes(4, "big") + listed + code
+
+    def _manifest(self, files: dict[Path, bytes]) -> bytes:
+        """List the files that running needs, and after an empty line those that the pack covers."""
+        needed = [self.pack]
+        covered: list[Path] = []
+        for path, content in files.items():
+            if path.suffix != ".py":
+                needed.append(path)
+                continue
+            name = str(path.relative_to(self.site))
+            is_script = name.startswith("node_agent/") and _SCRIPT_SIGN in content
+            group = needed if is_script or name in _IMPORTED_FIRST else covered
+            group += [path, Path(cache_from_source(path))]
+        return f"{self._listing(needed)}\n{self._listing(covered)}".encode()
+
+    def _listing(self, paths: list[Path]) -> str:
         return "".join(
             f"{path.stat().st_size} {int(path.stat().st_mtime)} {path.relative_to(self.build)}\n"
-            for path in sorted([*files, *compiled])
-        ).encode()
+            for path in sorted(paths)
+            if path.exists()
+        )
 
     def _record_launchers(self) -> None:
         is_mac = sys.platform == "darwin"
         launchers = self.root / "launchers" / (_MAC_LAUNCHERS if is_mac else os.uname().nodename)
         # A virtual environment may be deleted tomorrow; the Python under it will do as well.
         python = os.path.realpath(sys.executable) if sys.prefix != sys.base_prefix else None
-        boot = self.build / "site-packages/node_agent/boot.py"
+        boot = self.site / "node_agent/boot.py"
         command = shlex.join([python or sys.executable, "-I", "-S", str(boot)])
         self._put(launchers / "tools.json", json.dumps(_tools(), indent=2).encode())
         self._put(self.root / "start", (_START_ON_A_MAC if is_mac else _START).encode())
@@ -137,14 +167,17 @@ class Installation:
         self.changed = True
 
 
-def _compile(source: Path) -> None:
+def _compile(source: Path) -> bytes:
+    """Write a source's .pyc file, and return the bytecode in it."""
     compiled = Path(str(py_compile.compile(str(source), doraise=True)))
+    bytecode = compiled.read_bytes()[_BYTECODE_HEADER_BYTES:]
     try:
-        marshal.loads(compiled.read_bytes()[_BYTECODE_HEADER_BYTES:])
+        marshal.loads(bytecode)
     except EOFError:
         # Python takes a short write for a whole one, and would fail at every later import.
         compiled.unlink()
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(compiled)) from None
+    return bytecode
 
 
 def _content(path: Path) -> bytes | None:

@@ -3,10 +3,8 @@
 Every command needs the id before it can start ssh, so this module imports little.
 """
 
-import hashlib
 import os
 import time
-from functools import cache
 
 # Only a wheel has this file, which scripts/wheel_hook.py writes.
 BUILD_ID_FILE = "build-id.txt"
@@ -18,18 +16,24 @@ _ID_CHARS = 16
 # The coarsest timestamps of any common file system.
 _TIMESTAMP_SECONDS = 2
 
+_known_id = ""  # functools.cache is slow to import.
 
-@cache
+
 def build_id() -> str:
     """Return the id of this controller's build: from the wheel, or else from the sources."""
-    try:
-        return _read(f"{_CONTROLLER}/{BUILD_ID_FILE}").decode()
-    except FileNotFoundError:
-        return _checkout_build_id()
+    global _known_id
+    if not _known_id:
+        try:
+            _known_id = _read(f"{_CONTROLLER}/{BUILD_ID_FILE}").decode()
+        except FileNotFoundError:
+            _known_id = _checkout_build_id()
+    return _known_id
 
 
 def hash_sources() -> str:
     """Compute the build id from the pins and the content of every source file."""
+    import hashlib
+
     digest = hashlib.sha256(pins())
     for path, content in node_sources().items():
         digest.update(f"\0{path}\0{len(content)}\0".encode())
@@ -57,9 +61,9 @@ def _checkout_build_id() -> str:
     stats = [os.stat(path) for path in paths]
     # Unlike the mtime, the ctime moves at every edit: `cp -p` and `touch` cannot set it back.
     versions = [(found.st_ino, found.st_size, found.st_ctime_ns) for found in stats]
-    key = hashlib.sha256(ascii((paths, versions)).encode()).hexdigest()
+    key = ascii((paths, versions))
     try:
-        cached_key, cached_id = _read(_ID_CACHE).decode().split()
+        cached_key, _, cached_id = _read(_ID_CACHE).decode().rpartition(" ")
         if cached_key == key and len(cached_id) == _ID_CHARS:
             return cached_id
     except (OSError, ValueError):

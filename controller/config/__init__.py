@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from controller.ssh import LOCAL, NODE_NAME, SSH_ALIAS, Endpoint
+from controller.ssh import LOCAL, Endpoint, is_node_name, is_ssh_alias
 from node_agent.protocol.config import Defaults, NodeEntry, PmConfig, Project
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
 from node_agent.protocol.frames import NodeSettings
@@ -39,7 +39,7 @@ def only_node(problem: str = "say which node") -> str:
 
 
 def check_name(name: str) -> None:
-    if not NODE_NAME.fullmatch(name):
+    if not is_node_name(name):
         raise USAGE(
             f"{name!r} cannot be a node's name",
             "Use `local`, a configured name or an ssh alias: letters, digits and _ . @ + -",
@@ -58,7 +58,7 @@ def entry(name: str, warn: Callable[[str], None] | None = None) -> NodeEntry:
     if found is None:
         return NodeEntry(enabled=name == LOCAL)
     where = f"{path}: remote_nodes.{name}"
-    if found.ssh_alias and not SSH_ALIAS.fullmatch(found.ssh_alias):
+    if found.ssh_alias and not is_ssh_alias(found.ssh_alias):
         raise BAD_CONFIG(
             f"{where}.ssh_alias: {found.ssh_alias!r} is not a host's name",
             "Put ssh's options in a Host entry of ~/.ssh/config, and name that entry.",

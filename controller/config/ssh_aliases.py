@@ -6,14 +6,14 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from controller.ssh import NODE_NAME
+from controller.ssh import is_node_name
 from node_agent.system.store import paths
 
 
 def aliases() -> list[str]:
     """List the aliases in the order written, without patterns or names that no node can have."""
     path = os.environ.get("ORCA_SSH_CONFIG") or f"{paths.home()}/.ssh/config"
-    return [name for name in dict.fromkeys(_hosts(path, set())) if NODE_NAME.fullmatch(name)]
+    return [name for name in dict.fromkeys(_hosts(path, set())) if is_node_name(name)]
 
 
 def _hosts(path: str, seen: set[str]) -> Iterator[str]:

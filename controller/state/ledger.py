@@ -4,7 +4,6 @@ An entry is written as `pending` before its spawn is sent, and is locked for as 
 lives. So a pending entry that is not locked was left by a controller that died.
 """
 
-import hashlib
 import os
 import time
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from contextlib import AbstractContextManager, suppress
 
 from msgspec import Struct, field
 
+from node_agent.protocol import digests
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.names import is_job_id, session_in
 from node_agent.system.store import durable, locks, paths
@@ -99,7 +99,7 @@ def locked() -> AbstractContextManager[None]:
 
 def enrol(common_dir: str) -> None:
     """Make a repository's ledger known to commands that are run outside it."""
-    path = f"{_index()}/{hashlib.sha256(os.fsencode(common_dir)).hexdigest()[:20]}.json"
+    path = f"{_index()}/{digests.sha256(os.fsencode(common_dir))[:20]}.json"
     if _read_index(path) != common_dir:
         durable.write_json(path, _Repository(common_dir))
 

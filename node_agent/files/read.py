@@ -1,13 +1,13 @@
 """One page of a text file."""
 
 import codecs
-import hashlib
 import io
 import os
 import time
 from typing import BinaryIO
 
 from node_agent.files import binary
+from node_agent.protocol import digests
 from node_agent.protocol.errors import TIMED_OUT, USAGE
 from node_agent.protocol.files import MAX_HASHED_BYTES, Read, ReadResult
 from node_agent.system.store.regular import open_regular
@@ -32,7 +32,7 @@ def read_page(path: str, request: Read) -> ReadResult:
                 whole += file.read(MAX_HASHED_BYTES - size) or b""
             if len(whole) <= MAX_HASHED_BYTES:
                 # The page and the hash come from the same bytes, even if the file is changing.
-                digest = hashlib.sha256(whole).hexdigest()
+                digest = digests.sha256(whole)
                 return _page(path, io.BytesIO(whole), len(whole), digest, request)
         return _page(path, file, size, None, request)
 

@@ -6,7 +6,6 @@ The request tagged `files.read` is handled by the function `read` of the module 
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from node_agent.protocol.errors import BAD_REQUEST
@@ -25,9 +24,18 @@ def preload(area: str) -> None:
 def find(op: str) -> tuple[type[Request[Any]], Handler]:
     """Return an operation's request type, which its handler declares, and that handler."""
     area, _, verb = op.partition(".")
-    if area.isidentifier() and find_spec(f"{__name__}.{area}"):
-        handler: Any = getattr(import_module(f"{__name__}.{area}"), verb, None)
-        kind = getattr(handler, "__annotations__", {}).get("request")
-        if kind is not None and kind.__struct_config__.tag == op:
-            return kind, handler
-    raise BAD_REQUEST(f"there is no operation {op!r}")
+    handler: Any = getattr(_module(area), verb, None)
+    kind = getattr(handler, "__annotations__", {}).get("request")
+    if kind is None or kind.__struct_config__.tag != op:
+        raise BAD_REQUEST(f"there is no operation {op!r}")
+    return kind, handler
+
+
+def _module(area: str) -> object | None:
+    name = f"{__name__}.{area}"
+    try:
+        return import_module(name) if area.isidentifier() else None
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        return None

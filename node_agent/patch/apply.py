@@ -13,6 +13,7 @@ from node_agent.patch.retention import prune_backups
 from node_agent.patch.rollback import held_paths, revert
 from node_agent.patch.transaction import Transaction, require_space
 from node_agent.patch.undo import describe, files_with_states, look, recovery_hint
+from node_agent.protocol.digests import sha256
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.patch import ID_TAKEN, PARTIAL, WHITESPACE, Patch, PatchResult, Problem
 
@@ -21,7 +22,7 @@ _MAX_STORE_WARNINGS = 5
 
 def apply_patch(workdir: str, patch_id: str, request: Patch) -> PatchResult:
     sections = parse(request.patch)
-    digest = tree.sha256(request.patch.strip(WHITESPACE).encode())
+    digest = sha256(request.patch.strip(WHITESPACE).encode())
     result = PatchResult(state="conflict", patch_id=patch_id, workdir=workdir)
     with store.locked(patch_id):
         earlier = _earlier_attempt(patch_id, workdir, digest)

@@ -1,9 +1,10 @@
 """A file's new bytes, kept as pieces of its old ones. Joining them costs as much as hashing."""
 
-import hashlib
 from collections.abc import Sequence
 
 from msgspec import Struct
+
+from node_agent.protocol import digests
 
 
 class Splice(Struct):
@@ -36,7 +37,7 @@ class Content:
         return b"".join(self.pieces)
 
     def sha256(self) -> str:
-        digest = hashlib.sha256()
+        digest = digests.new_sha256(self.size)
         for piece in self.pieces:
             digest.update(piece)
         return digest.hexdigest()

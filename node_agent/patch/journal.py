@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from node_agent.patch.attributes import Attributes
 from node_agent.patch.stored_results import StoredResult
-from node_agent.patch.workdir import sha256
+from node_agent.protocol.digests import sha256
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.patch import IN_PROGRESS
 from node_agent.system.store import disk, durable, host, locks, paths

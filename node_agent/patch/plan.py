@@ -18,9 +18,9 @@ from node_agent.patch.workdir import (
     missing_directories,
     read_snapshot,
     require_writable,
-    sha256,
 )
 from node_agent.patch.writes import Write
+from node_agent.protocol.digests import sha256
 from node_agent.protocol.errors import TOO_LARGE
 from node_agent.protocol.patch import (
     BAD_TARGET,

@@ -10,8 +10,9 @@ from node_agent.patch import journal as store
 from node_agent.patch import stored_results
 from node_agent.patch.content import Content
 from node_agent.patch.journal import FileChange, Journal
-from node_agent.patch.workdir import FileSnapshot, read_snapshot, require_real_parent, sha256
+from node_agent.patch.workdir import FileSnapshot, read_snapshot, require_real_parent
 from node_agent.patch.writes import FileChangedError, Write, sync_file, sync_parents
+from node_agent.protocol.digests import sha256
 from node_agent.protocol.errors import OrcaError, from_os_error
 from node_agent.protocol.patch import PARTIAL, FileResult, FileState, Problem
 from node_agent.system.store import disk, durable

@@ -1,7 +1,6 @@
 """Looking at the tree that a patch may change. Nothing here writes."""
 
 import errno
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from threading import Thread
 
 from node_agent.patch.attributes import Attributes, can_be_replaced, read_attributes
 from node_agent.patch.conflicts import ConflictError
+from node_agent.protocol.digests import new_sha256, sha256
 from node_agent.protocol.errors import TOO_LARGE
 from node_agent.protocol.patch import BAD_TARGET, MAX_FILE_BYTES, UNSAFE_PATH, WHITESPACE
 from node_agent.system.store import locks, paths
@@ -30,7 +30,7 @@ class FileSnapshot:
         self.attributes = attributes
         self.inode = (status.st_dev, status.st_ino)
         self.links = status.st_nlink
-        self._digest = hashlib.sha256()
+        self._digest = new_sha256(len(data))
         self._hashing: Thread | None = None
         if len(data) < _WORTH_A_THREAD_BYTES:
             self._digest.update(data)
@@ -44,10 +44,6 @@ class FileSnapshot:
         if self._hashing:
             self._hashing.join()
         return self._digest.hexdigest()
-
-
-def sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def locked(workdir: str) -> AbstractContextManager[None]:

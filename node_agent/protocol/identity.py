@@ -3,11 +3,11 @@
 A repeat may cross an upgrade, so adding a field with a default must not change the digest.
 """
 
-import hashlib
 from typing import TYPE_CHECKING
 
 from msgspec import Raw, Struct, msgpack, structs
 
+from node_agent.protocol import digests
 from node_agent.protocol.options import chosen
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _SPAWN_OPTIONS_OF_0_1 = (
 
 def digest(value: object) -> str:
     """Return the SHA-256 of a request, or of a tuple of requests and plain values."""
-    return hashlib.sha256(_encode(value)).hexdigest()
+    return digests.sha256(_encode(value))
 
 
 def spawn_id(repo_key: str, session: str, options: "SpawnOptions") -> str:

@@ -1,10 +1,16 @@
 """What the briefest commands import, at both ends. Start-up is most of their time."""
 
+import hashlib
+import sys
+
 import pytest
 
+from node_agent.protocol import digests
+from tests.support import outside
 from tests.support.workers import Site, spawn_words
 
 NEVER = {"rich", "mcp", "anyio", "asyncio", "shiv", "dataclasses", "logging", "pathlib"}
+NEVER |= {"inspect", "gettext", "platform"}
 NOT_FOR_FILES = {"psutil", "subprocess", "tempfile", "shutil"}
 PATCH = "*** Begin Patch\n*** Add File: new\n+line\n*** End Patch\n"
 
@@ -32,7 +38,7 @@ def test_file_commands_import_nothing_heavy(local, words):
     controller, node = imports_of(local, *words, "-n", "local", input=PATCH)
     assert "msgspec" in controller and "msgspec" in node
     assert not set(controller) & (NEVER | NOT_FOR_FILES)
-    assert not set(node) & (NEVER | NOT_FOR_FILES | {"click", "site"})
+    assert not set(node) & (NEVER | NOT_FOR_FILES | {"click", "site", "hashlib"})
     assert not [name for name in node if name.startswith(("node_agent.jobs", "node_agent.workers"))]
 
 
@@ -40,7 +46,27 @@ def test_ssh_is_started_before_anything_slow_is_imported(local):
     controller, _ = imports_of(local, "ls", "-n", "local")
     early = controller[: controller.index("controller.main")]
     assert "controller.ssh" in early
-    assert not set(early) & {"msgspec", "click", "typing", "threading"}
+    assert not set(early) & {"msgspec", "click", "typing", "threading", "re", "enum", "functools"}
+
+
+def test_the_libraries_work_as_ever_after_a_lean_import(pm):
+    script = """
+from node_agent import lean_imports
+lean_imports.import_msgspec()
+lean_imports.import_click()
+import click, gettext, inspect, msgspec, platform, types, typing_extensions
+assert {type(module) for module in (gettext, inspect, platform)} == {types.ModuleType}
+assert msgspec.json.schema(int) == {"type": "integer"}
+for text in ("one line ", "  indented", "a\\ttab", "two\\n    lines\\n"):
+    assert click.Option(["-x"], help=text).help == inspect.cleandoc(text)
+assert "a callable" in click.Command("x", help="a callable").get_help(click.Context(click.Group()))
+"""
+    pm.run(sys.executable, "-c", script, cwd=outside.CHECKOUT)
+
+
+@pytest.mark.parametrize("size", [0, 1 << 14, (1 << 14) + 1])
+def test_both_sha256_implementations_agree(size):
+    assert digests.sha256(bytes(size)) == hashlib.sha256(bytes(size)).hexdigest()
 
 
 def test_status_imports_nothing_heavy(local):

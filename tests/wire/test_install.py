@@ -51,11 +51,13 @@ def test_several_controllers_may_install_at_once(sandbox, pm):
 
 
 DAMAGE = {
-    "deleted module": "rm site-packages/node_agent/handlers/files.py",
+    "deleted pack": "rm site-packages/code.*.pack",
+    "broken pack": "for f in site-packages/code.*.pack; do echo garbage > $f; done",
+    "deleted script": "rm site-packages/node_agent/system/process/shell/report.py",
     "truncated library": "for f in site-packages/msgspec/_core*.so; do : > $f; done",
     "broken entry point": "echo '(' > site-packages/node_agent/boot.py",
     "emptied entry point": ": > site-packages/node_agent/boot.py",
-    "broken bytecode": "for f in site-packages/node_agent/__pycache__/server*; do echo > $f; done",
+    "broken bytecode": "for f in site-packages/node_agent/__pycache__/packed*; do echo > $f; done",
     "truncated archive": ": > orca-node.pyz",
     "lost manifest": "rm manifest",
     "vanished python": "for f in ../../launchers/*/[0-9a-f]*; do echo 'exec /gone' > $f; done",
@@ -67,6 +69,24 @@ def test_any_command_mends_a_damaged_build(local, damage):
     local.sh(DAMAGE[damage], cwd=build_of(local))
     assert "installed build" in local.ctl("ls", "-n", "local").stderr
     assert local.ctl("ls", "-n", "local").stderr == ""
+
+
+def test_a_lost_source_stops_no_command_and_a_full_check_restores_it(local):
+    source = build_of(local) / "site-packages/node_agent/handlers/files.py"
+    source.unlink()
+    assert local.ctl("ls", "-n", "local").stderr == ""
+    with local.client("local") as client:
+        assert client._connection.install() is True
+    assert source.exists()
+
+
+def test_a_running_process_outlives_the_replacement_of_its_pack(local):
+    (pack,) = build_of(local).glob("site-packages/code.*.pack")
+    with local.client("local") as client:
+        client.ls()
+        pack.write_bytes(pack.read_bytes()[::-1])
+        assert "name = Test" in client.read(".gitconfig").content
+        assert client.notes == []
 
 
 def test_bytecode_that_a_full_disk_cut_short_is_not_installed(tmp_path):

@@ -33,14 +33,14 @@ def hold() -> None:
 
 
 def is_intact() -> bool:
-    """Return whether every file has the size and mtime that the installer recorded.
+    """Return whether each file that running needs has the size and mtime that were recorded.
 
-    This is the quick check. `provision` compares the contents.
+    This is the quick check. `provision` compares the contents, and those of the sources too.
     """
     try:
         directory = os.open(DIRECTORY, os.O_RDONLY)
         with open(f"{DIRECTORY}/manifest", "rb") as file:
-            entries = file.read().splitlines()
+            entries = list(iter(lambda: file.readline().rstrip(b"\n"), b""))
         for entry in entries:
             size, modified, path = entry.split(b" ", 2)
             found = os.stat(path, dir_fd=directory)

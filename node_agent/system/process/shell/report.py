@@ -1,11 +1,11 @@
 """A script that a shell runs last, to report its environment, umask and limits.
 
 `env -0` would give only the first, and macOS lacks it. The script imports little and nothing of
-ours, because every job and every `run` waits for it.
+ours, because every job and every `run` waits for it. Even `os` would add a third to its time.
 """
 
 import marshal
-import os
+import posix
 import resource
 import sys
 
@@ -19,15 +19,16 @@ def own_limits() -> dict[str, list[int]]:
 
 
 def main(fd: int) -> None:
-    variables = dict(os.environb)
+    variables = dict(posix.environ)
     if sys.flags.utf8_mode:  # In the C locale, Python has set this by itself.
         variables.pop(b"LC_CTYPE", None)
-    report = MARKER + marshal.dumps((variables, os.umask(0), os.nice(0), own_limits()))
+    report = MARKER + marshal.dumps((variables, posix.umask(0), posix.nice(0), own_limits()))
     try:
-        os.write(fd, report)
+        posix.write(fd, report)
     except OSError:  # tcsh closes the descriptors that it inherits.
-        os.write(1, report)
+        posix.write(1, report)
 
 
 if __name__ == "__main__":
     main(int(sys.argv[1]))
+    posix._exit(0)
