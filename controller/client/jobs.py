@@ -212,11 +212,14 @@ class JobClient(Client):
             pull_requests.fill_in(reply.jobs)
         return reply
 
-    def metric(self, sessions: Sessions, name: str) -> "Scores":
-        """Return the last number that each job, or point of a sweep, logged after `name`."""
+    def metric(self, sessions: Sessions, name: str, *, history: int = 0) -> "Scores":
+        """Return the last number that each job, or point of a sweep, logged after `name`.
+
+        With `history`, each score also has up to that many of its numbers, evenly spaced.
+        """
         from node_agent.protocol.metrics import Metric, check_metric
 
-        request = Metric(as_list(sessions), name)
+        request = Metric(as_list(sessions), name, history)
         check_metric(request)
         return self._call(request)
 

@@ -362,13 +362,13 @@ class Fleet:
                 on_each(done.workers[-1])
         return done
 
-    def metric(self, sessions: Sessions, name: str) -> Scores:
-        """Return the last number that each of these sessions logged after `name`, lowest first."""
+    def metric(self, sessions: Sessions, name: str, *, history: int = 0) -> Scores:
+        """Do `Node.metric` on every node, and sort all the scores together, lowest first."""
         from controller.client.jobs import JobClient
         from controller.fleet import metrics
 
         connect = partial(self._opener.open, JobClient)
-        return metrics.gather(as_list(sessions), name, self.nodes(), connect)
+        return metrics.gather(as_list(sessions), name, history, self.nodes(), connect)
 
     def usage(self, sessions: str | Sequence[str] = ()) -> Usage:
         """Return the tokens, cost and quota windows of these workers, or of all on every node."""

@@ -12,14 +12,14 @@ from node_agent.protocol.sessions import Patterns, SessionFailure
 
 
 def gather(
-    words: list[str], name: str, nodes: Sequence[str], connect: Connect[JobClient]
+    words: list[str], name: str, history: int, nodes: Sequence[str], connect: Connect[JobClient]
 ) -> Scores:
     """Ask every node at once, and sort all their scores together."""
     check_metric(Metric(words, name))
 
     def ask(node: str) -> Scores:
         with connect(node) as client:
-            return client.metric(words, name)
+            return client.metric(words, name, history=history)
 
     by_id: dict[str, Score] = {}  # One machine may have two names.
     failures = []

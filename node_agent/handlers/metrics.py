@@ -18,17 +18,21 @@ from node_agent.system.context import Context
 
 # Well within the call's deadline, so that a slow disk still gives an answer.
 _SEARCH_SECONDS = 60
+# In one reply, so that the largest sweep's fits in a frame.
+_MOST_HISTORY = 500_000
 
 
 def metric(request: Metric, context: Context) -> Scores:
     check_metric(request)
     deadline = time.monotonic() + _SEARCH_SECONDS
+    chosen = list(_chosen(Patterns(request.sessions), context.settings.name))
+    history = min(request.history, _MOST_HISTORY // (len(chosen) or 1))
     scores = []
-    for score, log_path in _chosen(Patterns(request.sessions), context.settings.name):
+    for score, log_path in chosen:
         if log_path and time.monotonic() > deadline:
             score.problem = "time ran out; name fewer sessions"
         elif log_path:
-            _read(score, log_path, request.name)
+            _read(score, log_path, request.name, history)
         scores.append(score)
     return Scores(request.name, sorted(scores, key=Score.rank))
 
@@ -90,10 +94,15 @@ def _awaits_its_job(entry: Entry, latest: Job) -> bool:
     return registry.stamp_of(latest.id) < registry.stamp_of(entry.id)
 
 
-def _read(score: Score, log_path: str, name: str) -> None:
+def _read(score: Score, log_path: str, name: str, history: int) -> None:
     try:
-        score.text = metrics.last_number(log_path, name)
+        if history:
+            numbers = metrics.all_numbers(log_path, name)
+            score.text = numbers[-1] if numbers else None
+            score.history = metrics.sample(numbers, history)
+        else:
+            score.text = metrics.last_number(log_path, name)
     except OSError as error:
         score.problem = f"its log cannot be read: {error.strerror}"
     if score.text:
-        score.number = float(score.text.replace(",", ""))
+        score.number = metrics.value_of(score.text)

@@ -11,6 +11,7 @@ from node_agent.protocol.jobs import State
 from node_agent.protocol.sessions import MAX_SESSIONS, SessionFailure, check_sessions, natural_order
 
 MAX_NAME_CHARS = 200
+MAX_HISTORY = 1000
 
 
 class Score(Struct, kw_only=True):
@@ -26,6 +27,8 @@ class Score(Struct, kw_only=True):
     number: float | None = None
     # The number as it was printed.
     text: str | None = None
+    # If asked for: some of its numbers from the first to the last, each after its count from 1.
+    history: list[tuple[int, float]] = []
     workdir: str | None = None
     # Why its log was not searched.
     problem: str | None = None
@@ -59,6 +62,8 @@ class Metric(Request[Scores], tag="metrics.metric"):
 
     sessions: Annotated[list[str], Meta(max_length=MAX_SESSIONS)]
     name: str
+    # How many of each log's numbers to return besides, at most.
+    history: Annotated[int, Meta(ge=0, le=MAX_HISTORY)] = 0
 
 
 def check_metric(request: Metric) -> None:

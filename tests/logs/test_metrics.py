@@ -42,3 +42,14 @@ def test_the_search_goes_back_only_as_far_as_its_limit(tmp_path):
     assert metrics.last_number(str(log), "val_loss", max_bytes=100_000) is None
     # This limit cuts the first line just before `loss`.
     assert metrics.last_number(str(log), "loss", max_bytes=500_009) is None
+
+
+def test_a_history_is_spread_from_the_first_number_to_the_last(tmp_path):
+    log = tmp_path / "log"
+    lines = (f"step {step}: tokens={step:,}.\n" for step in range(1, 10_002))
+    log.write_text("tokens=7\n[remote-fleet] started_at=2026\n" + "".join(lines))
+    numbers = metrics.all_numbers(str(log), "tokens")
+    assert metrics.sample(numbers, 3) == [(1, 1), (5001, 5001), (10_001, 10_001)]
+    assert metrics.sample(numbers, 1) == [(10_001, 10_001)]
+    assert metrics.sample(numbers[:2], 100) == [(1, 1), (2, 2)]
+    assert metrics.sample([], 100) == []
