@@ -6,21 +6,20 @@ that nobody has seen. The index is a cache, and is brought up to date after `job
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from node_agent.jobs import records, registry
 from node_agent.jobs.registry import Job
 from node_agent.protocol.attention import FAILURE_SECONDS
-from node_agent.protocol.errors import OrcaError
-from node_agent.system.store import durable, host
+from node_agent.system.store import cluster, durable
 
 # Some file systems keep times to the second.
 _CLOCK_STEP_NS = 2 * 10**9
 _WORKER_RECORD = "worker.json"
 
 
-class ArchiveIndex(durable.Record):
+class _Index(durable.Record):
     is_cache = True
 
     # The modification time of `jobs/` when the archive was last read.
@@ -29,42 +28,56 @@ class ArchiveIndex(durable.Record):
     # The jobs that `status` has not yet found to need no more attention.
     open_ids: list[str] = []
 
+
+class ArchiveIndex:
+    """The indexes of these state directories, as one."""
+
+    def __init__(self, state_dirs: Iterable[str] = ()) -> None:
+        self._indexes = {state_dir: _read(state_dir) for state_dir in state_dirs}
+        self.job_count = sum(index.job_count for index in self._indexes.values())
+
     def open_jobs(self) -> list[Job]:
-        jobs = (Job(registry.archived_directory(job_id)) for job_id in self.open_ids)
+        jobs = (
+            Job(registry.archived_directory(state_dir, job_id))
+            for state_dir, index in self._indexes.items()
+            for job_id in index.open_ids
+        )
         return [job for job in jobs if job.has(records.JOB)]
 
     def keep_only(self, job_ids: set[str]) -> None:
-        """Drop every job but these from `open_ids`."""
-        if not job_ids.issuperset(self.open_ids):
-            self.open_ids = sorted(job_ids.intersection(self.open_ids))
-            _write(self)
+        """Drop every job but these from the open ones."""
+        for state_dir, index in self._indexes.items():
+            if not job_ids.issuperset(index.open_ids):
+                index.open_ids = sorted(job_ids.intersection(index.open_ids))
+                _write(state_dir, index)
 
 
 def read() -> ArchiveIndex:
+    return ArchiveIndex(cluster.state_dirs())
+
+
+def discard(state_dir: str) -> None:
+    durable.remove_file(_path(state_dir))
+
+
+def _read(state_dir: str) -> _Index:
     try:
-        changed_ns = os.stat(registry.jobs_dir()).st_mtime_ns
+        changed_ns = os.stat(registry.jobs_dir(state_dir)).st_mtime_ns
     except FileNotFoundError:
-        return ArchiveIndex()
-    index = None
-    with suppress(OrcaError):
-        index = durable.read_record(_path(), ArchiveIndex)
-    index = index or ArchiveIndex()
-    if index.as_of_ns != changed_ns and os.path.isdir(registry.archive_dir()):
-        _add_new_jobs(index, changed_ns)
-        _write(index)
+        return _Index()
+    index = durable.read_if_intact(_path(state_dir), _Index) or _Index()
+    if index.as_of_ns != changed_ns and os.path.isdir(archive := registry.archive_dir(state_dir)):
+        _add_new_jobs(index, archive, changed_ns)
+        _write(state_dir, index)
     return index
 
 
-def discard() -> None:
-    durable.remove_file(_path())
-
-
-def _add_new_jobs(index: ArchiveIndex, changed_ns: int) -> None:
+def _add_new_jobs(index: _Index, archive: str, changed_ns: int) -> None:
     since_ns = min(index.as_of_ns, changed_ns) - _CLOCK_STEP_NS
     open_ids = set(index.open_ids)
     index.as_of_ns, index.job_count = changed_ns, 0
-    for session in durable.list_directory(registry.archive_dir()):
-        directory = f"{registry.archive_dir()}/{session}"
+    for session in durable.list_directory(archive):
+        directory = f"{archive}/{session}"
         with suppress(OSError):
             index.job_count += len(os.listdir(directory))
             if os.stat(directory).st_mtime_ns >= since_ns:
@@ -80,10 +93,10 @@ def _possibly_open(directory: str) -> Iterator[str]:
         yield jobs[0].id
 
 
-def _write(index: ArchiveIndex) -> None:
+def _write(state_dir: str, index: _Index) -> None:
     with suppress(OSError):
-        durable.write_json(_path(), index, sync=False)
+        durable.write_json(_path(state_dir), index, sync=False)
 
 
-def _path() -> str:
-    return f"{host.state_dir()}/archive-index.json"
+def _path(state_dir: str) -> str:
+    return f"{state_dir}/archive-index.json"

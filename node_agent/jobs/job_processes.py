@@ -10,6 +10,8 @@ from node_agent.system.store import host
 
 def of(job: Job) -> Ownership:
     """Return all that the job's readable records say of its processes."""
+    if job.is_on_cluster and not _runs_here(job):
+        return Ownership(None)
     if _began_in_an_earlier_boot(job):
         return Ownership(job.id)
     start = job.try_read(records.START, records.StartRecord)
@@ -36,13 +38,23 @@ def pins_of_others(job: Job) -> set[Pin]:
 
     A job that started the tmux server can adopt their orphans, and must not end those.
     """
+    if job.is_on_cluster:  # It shares no tmux server.
+        return set()
     others = (other for other in registry.unfinished() if other.id != job.id)
     return {pin for other in others for pin in of(other).recorded}
 
 
 def supervisor_pin(job: Job) -> Pin | None:
     supervisor = job.try_read(records.SUPERVISOR, records.SupervisorRecord)
-    return supervisor.pin if supervisor and not _began_in_an_earlier_boot(job) else None
+    if _began_in_an_earlier_boot(job) or (job.is_on_cluster and not _runs_here(job)):
+        return None
+    return supervisor.pin if supervisor else None
+
+
+def _runs_here(job: Job) -> bool:
+    """Return whether this is the compute node of a cluster's job. Containers share a boot id."""
+    allocation = job.try_read(records.ALLOCATION, records.AllocationRecord)
+    return allocation is not None and allocation.host == host.identity()
 
 
 def _began_in_an_earlier_boot(job: Job) -> bool:

@@ -143,7 +143,7 @@ def _reserve(
         build_directory=build.DIRECTORY,
         command=shown[:_SHOWN_COMMAND_CHARS],
         workdir=admitted.workdir,
-        log_path=admitted.log_path or registry.default_log_path(job.id),
+        log_path=admitted.log_path or registry.default_log_path(job),
         tty=admitted.tty or admitted.command is None,
         gpus=admitted.gpus,
         runner_program=program,

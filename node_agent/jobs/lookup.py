@@ -10,7 +10,6 @@ from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import NO_SUCH_SESSION
 from node_agent.protocol.names import session_in
 from node_agent.protocol.sessions import Patterns
-from node_agent.system.store import durable
 
 
 def find(name: str, settings: NodeSettings) -> Job | RemoteFleetRecord | None:
@@ -67,9 +66,9 @@ def matching(patterns: Patterns) -> list[Job]:
     """List our jobs that `patterns` cover. Those of one name are in the order of `named`."""
     found = sorted(registry.current(), key=lambda job: job.has(records.EXIT))
     with_ids = set(map(session_in, patterns.names))
-    for session in durable.list_directory(registry.archive_dir()):
+    for session in registry.archived_sessions():
         if session in with_ids or patterns.cover(session):
-            found += registry.directories(f"{registry.archive_dir()}/{session}")
+            found += registry.archived(session)
     return [job for job in found if patterns.cover(job.session, job.id)]
 
 

@@ -1,14 +1,16 @@
-"""The files of `hosts/<host>/jobs/<id>/`, in the order in which they appear."""
+"""The files of a job's directory, `jobs/<id>/`, in the order in which they appear."""
 
 from typing import Literal
 
 from msgspec import Struct, field
 
 from node_agent.protocol.jobs import Command
+from node_agent.protocol.slurm import Cause
 from node_agent.system.process.processes import Pin
 from node_agent.system.process.signal_order import SignalOrder
 from node_agent.system.store.durable import Record
 
+ALLOCATION = "allocation.json"
 JOB = "job.json"
 SETUP = "setup.json"
 CODE = "code.json"
@@ -17,12 +19,14 @@ SUPERVISOR = "supervisor.json"
 START = "start.json"
 SEEN = "seen.json"
 HANGUP = "hangup.json"
+STOP_REQUEST = "stop-request.json"
 STOP = "stop.json"
 SIGNALS = "signals.json"
 # Written by the job's own shell, and removed at its end: see `pipelines`.
 PIPELINES = "pipelines.txt"
 DETAIL = "detail.json"
 EXIT = "exit.json"
+STOP_REPORT = "stop-report.json"
 
 # Held by the launcher until the job has started or been undone.
 LAUNCH_LOCK = "launch.lock"
@@ -30,6 +34,31 @@ EXIT_LOCK = "exit.lock"
 
 # Without one of these a running job could not be found, or would seem never to have started.
 _REPAIR_OR_STOP = "Repair the file, or end its job with `orca-ctl stop`. Do not remove it."
+
+
+class AllocationRecord(Record, kw_only=True):
+    """The run of a Slurm job in which a cluster's job runs. The compute node writes it."""
+
+    # The unique name that the Slurm job was submitted under, and the directory that it was given.
+    name: str
+    directory: str
+    # For a task of an array, this is the array's id.
+    slurm_id: str
+    task: int | None = None
+    # A task has an id of its own too, which is the only one that srun takes.
+    own_id: str
+    # How often Slurm had requeued it before this run.
+    restarts: int = 0
+    # The compute node, by Slurm's name for it and by ours.
+    node: str
+    host: str
+    # Where Slurm writes why it ends the job, and where this run's part of that file begins.
+    output_path: str
+    output_offset: int = 0
+
+    @property
+    def shown_id(self) -> str:
+        return self.slurm_id if self.task is None else f"{self.slurm_id}_{self.task}"
 
 
 class JobRecord(Record, kw_only=True):
@@ -120,6 +149,26 @@ class HangupRecord(Record):
     at: float
 
 
+class StopRequest(Record, kw_only=True):
+    """Asks the compute node to stop the job, since no other host can signal it."""
+
+    requested_at: float
+    grace_seconds: float
+    signal: str = "TERM"
+    # The compute node wrote it itself, because Slurm's time limit is near.
+    is_for_time_limit: bool = False
+
+
+class StopReport(Record, kw_only=True):
+    """What the compute node did about the request of that time."""
+
+    requested_at: float
+    processes_ended: int
+    sigkilled_pgids: list[int]
+    # The name of each process that outlived SIGKILL, by its pid.
+    survivors: dict[int, str]
+
+
 class StopRecord(Record):
     """Who is stopping the job. That process writes it before it sends the first signal."""
 
@@ -150,10 +199,13 @@ class DetailRecord(Record):
     out_of_memory: bool = False
     # The time limit, if that is what stopped the job.
     stopped_after_seconds: float | None = None
+    # Why Slurm ended it, if it did.
+    ended_by: Cause | None = None
 
     def hides_failure(self) -> bool:
         """Return whether the job failed, although its state may be `succeeded` or `stopped`."""
-        return self.failed_stage is not None or self.stopped_after_seconds is not None
+        was_out_of_time = self.stopped_after_seconds is not None or self.ended_by == "time_limit"
+        return self.failed_stage is not None or was_out_of_time
 
 
 class StoredLatest(Struct):
@@ -180,6 +232,7 @@ class ExitRecord(Record):
 
 # The format of each file.
 KINDS: dict[str, type[Record]] = {
+    ALLOCATION: AllocationRecord,
     JOB: JobRecord,
     SETUP: SetupRecord,
     CODE: CodeRecord,
@@ -188,8 +241,10 @@ KINDS: dict[str, type[Record]] = {
     START: StartRecord,
     SEEN: SeenRecord,
     HANGUP: HangupRecord,
+    STOP_REQUEST: StopRequest,
     STOP: StopRecord,
     SIGNALS: SignalsRecord,
     DETAIL: DetailRecord,
     EXIT: ExitRecord,
+    STOP_REPORT: StopReport,
 }

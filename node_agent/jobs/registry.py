@@ -1,4 +1,7 @@
-"""This host's jobs: `jobs/<id>/`, and `archive/<session>/<id>/` for those that ended long ago."""
+"""The jobs of this host, and of its cluster if it has one.
+
+Each has `jobs/<id>/`, and `archive/<session>/<id>/` for those that ended long ago.
+"""
 
 import os
 import time
@@ -9,7 +12,7 @@ from node_agent.jobs import records
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.names import STAMP_LENGTH, is_job_id
-from node_agent.system.store import durable, host, locks
+from node_agent.system.store import cluster, durable, host, locks
 
 _ADMISSION_SECONDS = 100
 
@@ -26,6 +29,15 @@ class Job:
         self.session = session_of(self.id)
         # Holds API keys. It is deleted when the job ends.
         self.private_dir = f"{directory}/private"
+
+    @property
+    def is_on_cluster(self) -> bool:
+        """Whether Slurm runs it. Then the processes in its records are a compute node's."""
+        return cluster.holds(self.directory)
+
+    @property
+    def state_dir(self) -> str:
+        return cluster.required_state_dir() if self.is_on_cluster else host.state_dir()
 
     def path(self, name: str) -> str:
         return f"{self.directory}/{name}"
@@ -54,20 +66,21 @@ class Job:
         return found
 
 
-def jobs_dir() -> str:
-    return f"{host.state_dir()}/jobs"
+def jobs_dir(state_dir: str | None = None) -> str:
+    """Return the directory of the jobs in `state_dir`, which is this host's unless given."""
+    return f"{state_dir or host.state_dir()}/jobs"
 
 
-def archive_dir() -> str:
-    return f"{host.state_dir()}/archive"
+def archive_dir(state_dir: str) -> str:
+    return f"{state_dir}/archive"
 
 
-def archived_directory(job_id: str) -> str:
-    return f"{archive_dir()}/{session_of(job_id)}/{job_id}"
+def archived_directory(state_dir: str, job_id: str) -> str:
+    return f"{archive_dir(state_dir)}/{session_of(job_id)}/{job_id}"
 
 
-def default_log_path(job_id: str) -> str:
-    return f"{host.state_dir()}/logs/{job_id}.log"
+def default_log_path(job: Job) -> str:
+    return f"{job.state_dir}/logs/{job.id}.log"
 
 
 def admission() -> AbstractContextManager[None]:
@@ -91,21 +104,40 @@ def stamp_of(job_id: str) -> str:
     return job_id[-STAMP_LENGTH:]
 
 
-def directories(parent: str) -> list[Job]:
-    """List the job directories in `parent`, newest first, including those with no record yet."""
-    names = (name for name in durable.list_directory(parent) if session_of(name))
-    return [Job(f"{parent}/{name}") for name in sorted(names, key=stamp_of, reverse=True)]
+def directories(*parents: str) -> list[Job]:
+    """List the job directories in `parents`, newest first, including those with no record yet."""
+    paths = (
+        f"{parent}/{name}"
+        for parent in parents
+        for name in durable.list_directory(parent)
+        if session_of(name)
+    )
+    return [Job(path) for path in sorted(paths, key=stamp_of, reverse=True)]
+
+
+def unarchived() -> list[Job]:
+    """Like `directories`, for the jobs of this host and of its cluster that are not archived."""
+    return directories(*map(jobs_dir, cluster.state_dirs()))
+
+
+def archived_sessions() -> set[str]:
+    archives = map(archive_dir, cluster.state_dirs())
+    return {session for archive in archives for session in durable.list_directory(archive)}
+
+
+def archived(session: str) -> list[Job]:
+    """List the archived jobs of a name, newest first."""
+    return directories(*(f"{archive_dir(place)}/{session}" for place in cluster.state_dirs()))
 
 
 def current() -> list[Job]:
     """List every job that is not archived, newest first."""
-    return [job for job in directories(jobs_dir()) if job.has(records.JOB)]
+    return [job for job in unarchived() if job.has(records.JOB)]
 
 
 def unfinished() -> list[Job]:
     """List the jobs with no exit record, newest first. `state.judge` tells if each still runs."""
-    found = directories(jobs_dir())
-    return [job for job in found if not job.has(records.EXIT) and job.has(records.JOB)]
+    return [job for job in unarchived() if not job.has(records.EXIT) and job.has(records.JOB)]
 
 
 def named(session: str) -> list[Job]:
@@ -114,11 +146,15 @@ def named(session: str) -> list[Job]:
     If there is none and `session` is a job id, list that one job.
     """
     check_session(session, new=False)
-    found = [j for j in directories(jobs_dir()) if j.session == session and j.has(records.JOB)]
+    found = [job for job in unarchived() if job.session == session and job.has(records.JOB)]
     found.sort(key=lambda job: job.has(records.EXIT))
     # On a disk that ignores case, `Fix` and `fix` share that directory.
-    found += [j for j in directories(f"{archive_dir()}/{session}") if j.session == session]
+    found += [job for job in archived(session) if job.session == session]
     if found or not is_job_id(session):
         return found
-    places = (f"{jobs_dir()}/{session}", archived_directory(session))
+    places = (
+        directory
+        for place in cluster.state_dirs()
+        for directory in (f"{jobs_dir(place)}/{session}", archived_directory(place, session))
+    )
     return [job for job in map(Job, places) if job.has(records.JOB)]

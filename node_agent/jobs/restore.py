@@ -85,7 +85,7 @@ def _write_records(job: Job, supervisor: Process, main: Process) -> None:
         # Only the program's name, since its arguments may hold a key.
         command=main.name,
         workdir=listed.workdir if listed else environment.get("PWD", "/"),
-        log_path=listed.log_path if listed else registry.default_log_path(job.id),
+        log_path=listed.log_path if listed else registry.default_log_path(job),
         gpus=[device for device in devices if device.startswith("GPU-")],
     )
     # job.json comes last: with it but no supervisor on record, the launch would be undone.

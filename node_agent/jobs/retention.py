@@ -12,9 +12,12 @@ from node_agent.system.store import disk, durable
 KEPT_FINISHED = 100
 
 
-def archive_old_jobs() -> None:
-    """Archive all but the latest finished jobs. The caller holds the admission lock."""
-    found = registry.directories(registry.jobs_dir())
+def archive_old_jobs(state_dir: str | None = None) -> None:
+    """Archive all but the latest finished jobs of `state_dir`, which is this host's unless given.
+
+    The caller holds the lock under which jobs are added there.
+    """
+    found = registry.directories(registry.jobs_dir(state_dir))
     if len(found) <= KEPT_FINISHED:
         return
     # By when they ended: a week's training that ended just now is not old.
@@ -22,15 +25,16 @@ def archive_old_jobs() -> None:
     for job in filter(_is_over, finished[:-KEPT_FINISHED]):
         with suppress(OSError):
             durable.remove_file(exports.record_path(job.id))
-            durable.make_directories(f"{registry.archive_dir()}/{job.session}")
-            disk.rename(job.directory, registry.archived_directory(job.id))
+            archived = registry.archived_directory(job.state_dir, job.id)
+            durable.make_directories(os.path.dirname(archived))
+            disk.rename(job.directory, archived)
 
 
 def ended_before(epoch: float) -> list[Job]:
     """List the jobs that ended before `epoch`, archived or not, oldest first."""
-    found = registry.directories(registry.jobs_dir())
-    for session in durable.list_directory(registry.archive_dir()):
-        found += registry.directories(f"{registry.archive_dir()}/{session}")
+    found = registry.unarchived()
+    for session in registry.archived_sessions():
+        found += registry.archived(session)
     old = (job for job in found if job.has(records.EXIT) and _recorded_end_at(job) < epoch)
     return sorted(filter(_is_over, old), key=lambda job: registry.stamp_of(job.id))
 
@@ -40,7 +44,7 @@ def remove(job: Job, *, dry_run: bool) -> list[str]:
 
     Return the paths.
     """
-    own_log = registry.default_log_path(job.id)
+    own_log = registry.default_log_path(job)
     files = (
         [own_log, exports.status_path(own_log)] if not _was_written_since_end(job, own_log) else []
     )
@@ -50,13 +54,13 @@ def remove(job: Job, *, dry_run: bool) -> list[str]:
         for path in (*files, exports.record_path(job.id)):
             durable.remove_file(path)
         dismissals.forget(job.id)
-        archive_index.discard()
+        archive_index.discard(job.state_dir)
         # Without this record it is no job, so it is never seen half removed.
         durable.remove_file(job.path(records.JOB))
         for path in trees:
             durable.remove_tree(path)
         with suppress(OSError):
-            disk.remove_directory(f"{registry.archive_dir()}/{job.session}")
+            disk.remove_directory(f"{registry.archive_dir(job.state_dir)}/{job.session}")
     return shown
 
 

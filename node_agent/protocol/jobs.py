@@ -11,6 +11,7 @@ from node_agent.protocol.frames import Request
 from node_agent.protocol.names import is_job_id
 from node_agent.protocol.options import Option, check_declared_limits
 from node_agent.protocol.queue import QueueInfo, QueueOptions, SweepCounts, check_queue_options
+from node_agent.protocol.slurm import SlurmInfo
 from node_agent.protocol.workplaces import InSession
 
 MAX_COMMAND_BYTES = 1 << 20
@@ -153,6 +154,8 @@ class JobStatus(Struct, tag_field="kind", tag="job", kw_only=True):
     # Set for what is, or was, in the queue. A row with `sweep` stands for all of a sweep's points.
     queue: QueueInfo | None = None
     sweep: SweepCounts | None = None
+    # Set on a node whose runner is slurm.
+    slurm: SlurmInfo | None = None
     needs_you: Need | None = None
     # The user has seen its problem and dismissed it.
     dismissed: bool = False

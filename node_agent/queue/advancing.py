@@ -89,7 +89,7 @@ class _Advancer:
         with store.lock():
             if changed is None:
                 self._batches.clear()
-            for batch_id in store.open_ids() if changed is None else changed:
+            for batch_id in store.open_ids_of_host() if changed is None else changed:
                 self._batches.pop(batch_id, None)
                 with suppress(OrcaError):  # It is damaged, or a later release's. `status` says so.
                     self._load(batch_id)

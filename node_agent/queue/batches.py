@@ -77,6 +77,8 @@ class Batch(Record, kw_only=True):
     priority: int = 0
     retries: int = 0
     gpus: int = 0
+    # Slurm starts its entries, and the queue's process does not.
+    is_on_cluster: bool = False
     # The names that it still waits for.
     after: list[str] = []
     after_any: list[str] = []

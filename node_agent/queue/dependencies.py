@@ -15,7 +15,6 @@ from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
 from node_agent.protocol.queue import DEPENDENCY_CYCLE
 from node_agent.queue import batches, entries, kinds, progress, store
 from node_agent.queue.batches import Batch
-from node_agent.system.store import durable
 
 _LOOK_AHEAD = 20
 
@@ -135,6 +134,6 @@ def _matching(pattern: str, own_names: set[str]) -> list[str]:
         matched += points
     job_names = {job.session for job in registry.current()}
     with suppress(OSError):
-        job_names.update(durable.list_directory(registry.archive_dir()))
+        job_names.update(registry.archived_sessions())
     others = sorted(job_names - in_sweeps - own_names)
     return matched + [name for name in others if fnmatchcase(name, pattern)]

@@ -10,6 +10,7 @@ from node_agent.protocol import names
 from node_agent.protocol.errors import OrcaError
 from node_agent.queue import batches, store
 from node_agent.queue.batches import Batch, Template
+from node_agent.system.store import cluster
 
 
 class Entry:
@@ -51,7 +52,8 @@ class Entry:
             return None
         attempt = self.batch.running.get(self.point)
         if attempt and attempt.job_id:
-            job = Job(f"{registry.jobs_dir()}/{attempt.job_id}")
+            state_dir = cluster.state_dir() if self.batch.is_on_cluster else None
+            job = Job(f"{registry.jobs_dir(state_dir)}/{attempt.job_id}")
             if job.has(records.JOB):
                 return job
         for job in registry.named(self.session):

@@ -36,6 +36,8 @@ def announce_change(batch_id: str) -> None:
     from node_agent.jobs import queue_link
     from node_agent.queue import store
 
+    if store.is_on_cluster(batch_id):  # Slurm starts its entries.
+        return
     argv, shell = build.entry_argv("advance"), os.environ.get("SHELL")
     store.write_latest_build(store.LatestBuild(build.DIRECTORY, argv, shell))
     if not queue_link.wake(batch_id):

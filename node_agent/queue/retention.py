@@ -33,7 +33,7 @@ def prune(ended_before: float, dry_run: bool, on_skip: OnSkip) -> Iterator[str]:
 
 
 def _remove_if_old(batch_id: str, ended_before: float, awaited: set[str], dry_run: bool) -> bool:
-    with store.lock():
+    with store.lock(on_cluster=store.is_on_cluster(batch_id)):
         batch = store.read(batch_id)
         if batch is None or batch.is_open or (batch.finished_at or 0) >= ended_before:
             return False

@@ -17,7 +17,6 @@ from node_agent.queue.batches import Batch
 from node_agent.queue.entries import Entry
 from node_agent.system.config import policy
 from node_agent.system.context import Context
-from node_agent.system.store import durable
 from node_agent.system.tools.git import NO_HOOKS, Checkout
 from node_agent.workers import listing, repeats
 from node_agent.workers.admission import leases, memory
@@ -115,7 +114,7 @@ def _could_start_with(batch: Batch, provider: str) -> bool:
 
 def _workers_among(names: set[str]) -> list[Worker]:
     used = {job.session for job in registry.current()}
-    used.update(durable.list_directory(registry.archive_dir()))
+    used.update(registry.archived_sessions())
     return list(filter(None, map(listing.named, sorted(names & used))))
 
 

@@ -1,4 +1,4 @@
-"""The queue's files, in `hosts/<host>/queue/`, where release 0.1 never looks.
+"""The queue's files, in `queue/` of the host's state or its cluster's. Release 0.1 never looks.
 
     batches/<session>/<id>/   template.json, secrets.json, and batch.json, which commits them
     open/<id>                 marks a batch with entries left, so that nobody reads the rest
@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from node_agent.jobs import queue_link, registry
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.queue.batches import Batch, QueuedSecrets, Template
-from node_agent.system.store import disk, durable, locks
+from node_agent.system.store import cluster, disk, durable, locks
 
 _LOCK_SECONDS = 100
 
@@ -39,13 +39,24 @@ class LatestBuild(durable.Record):
     shell: str | None = None
 
 
-def lock() -> AbstractContextManager[None]:
-    """Lock the queue against other writers. Never wait for the admission lock inside it."""
+def lock(*, on_cluster: bool = False) -> AbstractContextManager[None]:
+    """Lock a queue against other writers. Never wait for the admission lock inside it."""
+    if on_cluster:
+        return cluster.locked(f"{_cluster_queue()}/lock", _LOCK_SECONDS)
     return locks.locked(f"{queue_link.directory()}/lock", _LOCK_SECONDS)
 
 
+def place_on_cluster(batch_id: str) -> None:
+    """Make a new batch the cluster's. Otherwise it is this host's."""
+    durable.make_directories(_directory_in(_cluster_queue(), batch_id))
+
+
+def is_on_cluster(batch_id: str) -> bool:
+    return bool(cluster.name()) and os.path.isdir(_directory_in(_cluster_queue(), batch_id))
+
+
 def directory_of(batch_id: str) -> str:
-    return f"{_batches_dir()}/{registry.session_of(batch_id)}/{batch_id}"
+    return _directory_in(_queue_of(batch_id), batch_id)
 
 
 def read(batch_id: str) -> Batch | None:
@@ -65,21 +76,29 @@ def read_secrets(batch_id: str) -> dict[str, str]:
 
 
 def open_ids() -> list[str]:
-    return _marked("open")
+    return _listed("open", _queues())
+
+
+def open_ids_of_host() -> list[str]:
+    return _listed("open", [queue_link.directory()])
+
+
+def open_ids_of_cluster() -> list[str]:
+    return _listed("open", [_cluster_queue()]) if cluster.name() else []
 
 
 def ended_ids() -> list[str]:
-    return _marked("ended")
+    return _listed("ended", _queues())
 
 
 def sessions() -> list[str]:
     """List every name under which a batch has been submitted."""
-    return durable.list_directory(_batches_dir())
+    return list(set(_listed("batches", _queues())))
 
 
 def ids_named(session: str) -> list[str]:
     """List the batches of exactly this name, newest first."""
-    found = durable.list_directory(f"{_batches_dir()}/{session}")
+    found = _listed(f"batches/{session}", _queues())
     return sorted((name for name in found if registry.session_of(name) == session), reverse=True)
 
 
@@ -117,7 +136,7 @@ def write(batch: Batch) -> None:
 @contextmanager
 def changing(batch_id: str) -> Iterator[Batch]:
     """Read a batch under the lock, and write it back unless the block raises."""
-    with lock():
+    with lock(on_cluster=is_on_cluster(batch_id)):
         batch = read(batch_id)
         if batch is None:
             raise STATE_UNREADABLE(f"{directory_of(batch_id)} has been removed")
@@ -143,12 +162,14 @@ def drop_from_status(batch_id: str) -> None:
 
 def remove(batch_id: str) -> None:
     """Remove an ended batch, or what a killed submission left of one. Hold the lock."""
-    durable.remove_file(f"{directory_of(batch_id)}/batch.json")
-    durable.remove_tree(directory_of(batch_id))
+    directory = directory_of(batch_id)
+    durable.remove_file(f"{directory}/batch.json")
+    durable.remove_tree(directory)
     with suppress(OSError):
-        disk.remove_directory(os.path.dirname(directory_of(batch_id)))
-    for kind in ("ended", "open"):
-        durable.remove_file(_mark(kind, batch_id))
+        disk.remove_directory(os.path.dirname(directory))
+    for queue in _queues():  # Without its directory, nothing says whose it was.
+        for kind in ("ended", "open"):
+            durable.remove_file(f"{queue}/{kind}/{batch_id}")
 
 
 def read_reasons() -> dict[str, str]:
@@ -170,17 +191,29 @@ def write_latest_build(latest: LatestBuild) -> None:
         durable.write_json(f"{queue_link.directory()}/build.json", latest)
 
 
-def _marked(kind: str) -> list[str]:
-    names = durable.list_directory(f"{queue_link.directory()}/{kind}")
-    return [name for name in names if not name.startswith(".")]
+def _listed(subdirectory: str, queues: list[str]) -> list[str]:
+    listings = (durable.list_directory(f"{queue}/{subdirectory}") for queue in queues)
+    return [name for names in listings for name in names if not name.startswith(".")]
 
 
 def _mark(kind: str, batch_id: str) -> str:
-    return f"{queue_link.directory()}/{kind}/{batch_id}"
+    return f"{_queue_of(batch_id)}/{kind}/{batch_id}"
 
 
-def _batches_dir() -> str:
-    return f"{queue_link.directory()}/batches"
+def _queues() -> list[str]:
+    return [f"{state_dir}/queue" for state_dir in cluster.state_dirs()]
+
+
+def _cluster_queue() -> str:
+    return f"{cluster.required_state_dir()}/queue"
+
+
+def _queue_of(batch_id: str) -> str:
+    return _cluster_queue() if is_on_cluster(batch_id) else queue_link.directory()
+
+
+def _directory_in(queue: str, batch_id: str) -> str:
+    return f"{queue}/batches/{registry.session_of(batch_id)}/{batch_id}"
 
 
 def _secrets_path(batch_id: str) -> str:

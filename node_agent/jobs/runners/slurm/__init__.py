@@ -1,0 +1,1 @@
+"""The runner for a Slurm cluster: the supervisor runs in a batch job, on a compute node."""

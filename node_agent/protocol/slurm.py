@@ -1,0 +1,73 @@
+"""What is known of a job that Slurm runs, and the options that only Slurm takes."""
+
+import math
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from node_agent.protocol.errors import USAGE, Code, Exit
+
+# Why Slurm ended a job that did not end by itself.
+Cause = Literal[
+    "time_limit", "out_of_memory", "node_failure", "preemption", "cancellation", "requeue"
+]
+
+SLURM_REFUSED = Code("SLURM_REFUSED", Exit.REFUSED, "sbatch refused the job. Nothing is left.")
+SLURM_UNREACHABLE = Code(
+    "SLURM_UNREACHABLE", Exit.PRECONDITION, "Slurm's controller did not answer."
+)
+
+_MIB_IN = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024 * 1024}
+# The options of sbatch that we set or depend on, and what to do instead.
+_RESERVED = {
+    ("--job-name", "-J"): "The job is named after its session.",
+    ("--array", "-a"): "Use --each.",
+    ("--output", "-o", "--error", "-e", "--open-mode"): "Use --log.",
+    ("--chdir", "-D"): "Use --workdir.",
+    ("--export", "--export-file", "--get-user-env"): "Use --env. The job has your login's too.",
+    ("--wrap",): "Give the command after --.",
+    ("--signal",): "The job gets TERM ahead of its time limit.",
+    ("--clusters", "--cluster", "-M"): "Make a login node of that cluster a node of its own.",
+    ("--wait", "-W"): "Use orca-ctl wait.",
+    ("--quiet", "-Q", "--test-only", "--help", "-h", "--usage", "--version", "-V"): "Leave it out.",
+}
+
+
+class SlurmInfo(Struct, kw_only=True):
+    """What Slurm has to do with a job, an entry or a sweep."""
+
+    # As squeue shows it: `41`, or `41_7` for a task of an array. A sweep has its arrays' ids.
+    job_id: str | None = None
+    # The compute node, once the job has started.
+    node: str | None = None
+    # Why it is pending, in Slurm's own word: `Resources`, `Priority`, `PartitionTimeLimit`, ...
+    reason: str | None = None
+    ended_by: Cause | None = None
+
+
+def parse_memory(text: str) -> int:
+    """Return the MiB in `512M`, `1.5G` or `16GiB`. As for sbatch, a bare number is MiB."""
+    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?)?", text.strip().lower())
+    if found is None or not float(found[1]):
+        raise USAGE(f"{text[:40]!r} is not an amount of memory", "Write it like 512M or 16G.")
+    return math.ceil(float(found[1]) * _MIB_IN[found[2] or "m"])
+
+
+def check_sbatch_arguments(arguments: list[str]) -> None:
+    """Refuse arguments for sbatch that would take the job out of our hands."""
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        may_be_a_value = re.fullmatch(r"--[\w-]+|-\w", before)
+        if argument == "--" or not (argument.startswith("-") or may_be_a_value):
+            raise USAGE(
+                f"{argument[:80]!r} is not an option of sbatch",
+                "Write it like --sbatch=--partition=gpu, and repeat --sbatch for each.",
+            )
+        for flags, hint in _RESERVED.items():
+            if (flag := flag_of(argument)) in flags:
+                raise USAGE(f"sbatch cannot be given {flag}", hint)
+
+
+def flag_of(argument: str) -> str:
+    """Return `--time` for `--time=5`, and `-t` for `-t5`."""
+    return re.split("[= ]", argument)[0] if argument.startswith("--") else argument[:2]
