@@ -21,20 +21,41 @@ _MAX_CONTINUATION_BYTES = 3
 
 def read_page(path: str, request: Read) -> ReadResult:
     _check_range(request)
-    path = os.path.realpath(path)
-    # With an explicit buffer size, Python does not ask whether the file is a terminal.
-    with open(open_regular(path), "rb", buffering=io.DEFAULT_BUFFER_SIZE) as file:
-        size = os.fstat(file.fileno()).st_size
-        # Files under /proc claim a size of 0, so only reading shows whether one is small.
-        if size <= MAX_HASHED_BYTES:
-            whole = file.read(size + 1) or b""
-            if len(whole) > size:
-                whole += file.read(MAX_HASHED_BYTES - size) or b""
-            if len(whole) <= MAX_HASHED_BYTES:
-                # The page and the hash come from the same bytes, even if the file is changing.
-                digest = digests.sha256(whole)
-                return _page(path, io.BytesIO(whole), len(whole), digest, request)
-        return _page(path, file, size, None, request)
+    fd = open_regular(path)
+    try:
+        path, size = _real_path(path, fd), os.fstat(fd).st_size
+        if size <= MAX_HASHED_BYTES and (whole := _read_if_small(fd, size)) is not None:
+            # The page and the hash come from the same bytes, even if the file is changing.
+            return _page(path, io.BytesIO(whole), len(whole), digests.sha256(whole), request)
+        with open(fd, "rb", closefd=False) as file:
+            return _page(path, file, size, None, request)
+    finally:
+        os.close(fd)
+
+
+def _real_path(path: str, fd: int) -> str:
+    """Resolve the path of an open file. Linux can do so in one call."""
+    try:
+        found = os.readlink(f"/proc/self/fd/{fd}")
+    except OSError:
+        return os.path.realpath(path)
+    return os.path.realpath(path) if found.endswith(" (deleted)") else found
+
+
+def _read_if_small(fd: int, size: int) -> bytes | None:
+    """Read a file to its end, or return None if it is past MAX_HASHED_BYTES.
+
+    Files under /proc claim a `size` of 0, so only reading shows whether one is small.
+    """
+    whole = bytearray()
+    try:
+        while chunk := os.read(fd, max(size - len(whole), io.DEFAULT_BUFFER_SIZE)):
+            whole += chunk
+            if len(whole) > MAX_HASHED_BYTES:
+                return None
+    except BlockingIOError:  # Some of those wait for more, and never end.
+        pass
+    return bytes(whole)
 
 
 def _check_range(request: Read) -> None:

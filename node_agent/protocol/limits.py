@@ -20,6 +20,8 @@ def check_limits(request: Struct) -> None:
     """Refuse a request that holds a path or a number past the limits, without echoing it."""
     for name in request.__struct_fields__:
         value = getattr(request, name)
+        if value is None:
+            continue
         if isinstance(value, Struct):
             check_limits(value)
         elif isinstance(value, str) and name.endswith(_PATH_FIELDS):

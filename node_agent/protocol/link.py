@@ -10,7 +10,8 @@ from contextlib import suppress
 import msgspec
 
 from node_agent.protocol.errors import TOO_LARGE
-from node_agent.protocol.frames import Frame, Ping
+from node_agent.protocol.frames import Data, Frame, Ping
+from node_agent.protocol.inbox import Inbox
 
 MAX_FRAME_BYTES = 64 << 20
 PING_SECONDS = 5.0
@@ -19,7 +20,6 @@ SILENCE_SECONDS = 45.0
 READY_MARKER = b"\0orca-node ready\0"
 
 _HEADER_BYTES = 4
-_READ_BYTES = 1 << 16
 _BULK_BYTES = 8 << 20
 _WIDE_PIPE_BYTES = 1 << 20
 _MAX_PREAMBLE_BYTES = 1 << 20
@@ -53,7 +53,7 @@ class Link:
         self._write_fd = write_fd
         # A write that blocks on a dead link could never notice the silence.
         os.set_blocking(write_fd, False)
-        self._inbox = bytearray()
+        self._inbox = Inbox()
         self._carried_bytes = 0
         self._heard_at = time.monotonic()
         self._writing = threading.Lock()
@@ -104,15 +104,14 @@ class Link:
         """Read through `marker`, and return what came before it."""
         deadline = time.monotonic() + timeout
         waiting = True
-        while (position := self._inbox.find(marker)) < 0:
-            if len(self._inbox) > _MAX_PREAMBLE_BYTES:
+        while (position := (unread := bytes(self._inbox.unread())).find(marker)) < 0:
+            if len(unread) > _MAX_PREAMBLE_BYTES:
                 raise GarbledError("the login shell printed more than 1 MiB")
             if not waiting:
                 raise LinkError(f"no answer within {timeout:g} s")
             waiting = self._wait(deadline)
-        skipped = bytes(self._inbox[:position])
-        del self._inbox[: position + len(marker)]
-        return skipped
+        self._inbox.drop(position + len(marker))
+        return unread[:position]
 
     def close(self) -> None:
         with self._writing:
@@ -122,18 +121,22 @@ class Link:
                 os.close(self._read_fd)
 
     def _take_frame(self) -> Frame | None:
-        if len(self._inbox) < _HEADER_BYTES:
+        unread = self._inbox.unread()
+        if len(unread) < _HEADER_BYTES:
             return None
-        size = int.from_bytes(self._inbox[:_HEADER_BYTES], "big")
+        size = int.from_bytes(unread[:_HEADER_BYTES], "big")
         if size > MAX_FRAME_BYTES:
             raise GarbledError(f"a frame claims {size:,} bytes; the limit is {MAX_FRAME_BYTES:,}")
         end = _HEADER_BYTES + size
-        if len(self._inbox) < end:
+        if len(unread) < end:
             return None
-        payload = self._inbox[_HEADER_BYTES:end]
-        del self._inbox[:end]
+        payload = unread[_HEADER_BYTES:end]
+        self._inbox.drop(end)
         try:
             frame: Frame = _decoder.decode(payload)
+            # A `Raw` field points into what it was decoded from, and the inbox will be reused.
+            if not isinstance(frame, Data):
+                frame = _decoder.decode(bytes(payload))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise GarbledError(f"a frame is not valid: {error}") from error
         return frame
@@ -141,31 +144,31 @@ class Link:
     def _wait(self, deadline: float, wake_on: Sequence[int] = (), writable: bool = False) -> bool:
         """Read what has arrived. Return False if the deadline passed or `wake_on` is readable."""
         poller = select.poll()
-        for fd in (self._read_fd, *wake_on):
+        poller.register(self._read_fd, select.POLLIN)
+        for fd in wake_on:
             poller.register(fd, select.POLLIN)
         if writable:
             poller.register(self._write_fd, select.POLLOUT)
         limit = min(deadline - time.monotonic(), PING_SECONDS)
-        ready = [fd for fd, _ in poller.poll(max(limit, 0) * 1000)]
+        ready = dict(poller.poll(max(limit, 0) * 1000))
         now = time.monotonic()
         if self._read_fd in ready:
             self._read()
             self._heard_at = now
         elif (self._in_call or writable) and now - self._heard_at > SILENCE_SECONDS:
             raise LinkError(f"the link was silent for {SILENCE_SECONDS:g} s")
-        return now < deadline and not any(fd in ready for fd in wake_on)
+        return now < deadline and ready.keys().isdisjoint(wake_on)
 
     def _read(self) -> None:
         try:
-            chunk = os.read(self._read_fd, _READ_BYTES)
+            size = self._inbox.fill(self._read_fd)
         except BlockingIOError:  # One socket may be both descriptors.
             return
         except OSError as error:
             raise LinkError("the connection broke") from error
-        if not chunk:
+        if not size:
             raise LinkError("the connection closed")
-        self._inbox += chunk
-        self._count(len(chunk))
+        self._count(size)
 
     def _count(self, size: int) -> None:
         """Count bytes, and enlarge the pipes once there have been many.

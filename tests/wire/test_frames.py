@@ -71,6 +71,18 @@ def test_frames_arrive_whole_however_the_bytes_are_split():
         assert received == [frame for frame in frames if frame != Ping()], f"seed {seed}"
 
 
+def test_frames_stay_as_they_came_while_later_and_larger_ones_arrive():
+    chance = random.Random(0)
+    blobs = [chance.randbytes(size) for size in (10, 70_000, 300_000, 5 << 20, 10, 300_000) * 2]
+    frames = [f for b in blobs for f in (Reply(msgspec.Raw(msgspec.msgpack.encode(b))), Data(b))]
+    with Wire() as wire:
+        feeder = threading.Thread(target=wire.feed, args=[b"".join(map(encode, frames))])
+        feeder.start()
+        received = [wire.link.receive(60) for _ in frames]
+        feeder.join()
+    assert received == frames
+
+
 def test_a_damaged_stream_yields_its_sound_beginning_and_then_only_a_link_error():
     garbled = 0
     for seed in range(1500):
