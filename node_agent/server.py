@@ -99,8 +99,8 @@ def _answer_calls(link: Link) -> None:
 
 def _answer(call: Call, context: Context) -> bytearray:
     try:
-        request, handler = _decode(call)
-        return encode(Reply(msgspec.Raw(msgspec.msgpack.encode(handler(request, context)))))
+        reply = handlers.call(_decode(call), context)
+        return encode(Reply(msgspec.Raw(msgspec.msgpack.encode(reply))))
     except LinkError:
         raise
     except Exception as error:
@@ -117,10 +117,10 @@ def _explain(error: Exception) -> OrcaError:
     return explained
 
 
-def _decode(call: Call) -> tuple[Any, handlers.Handler]:
+def _decode(call: Call) -> Any:
     try:
-        kind, handler = handlers.find(msgspec.msgpack.decode(call.request, type=_Operation).op)
-        return msgspec.msgpack.decode(call.request, type=kind), handler
+        kind, _ = handlers.find(msgspec.msgpack.decode(call.request, type=_Operation).op)
+        return msgspec.msgpack.decode(call.request, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BAD_REQUEST(f"the request is not valid: {error}") from error
 

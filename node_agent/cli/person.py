@@ -45,6 +45,5 @@ def context(name: str | None = None) -> Context:
 
 def call(request: Request[R], node: str | None = None) -> R:
     check_limits(request)
-    _, handler = handlers.find(str(request.__struct_config__.tag))
-    reply: R = handler(request, context(node))
+    reply: R = handlers.call(request, context(node))
     return reply

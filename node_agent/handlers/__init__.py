@@ -14,10 +14,23 @@ from node_agent.system.context import Context
 
 Handler = Callable[[Any, Context], Any]
 
+# These must work on a login node that cannot reach Slurm, and `read` must load nothing more.
+_AREAS_WITHOUT_JOBS = {"config", "doctor", "files", "patch", "provision", "run", "transfer"}
+
 
 def preload(area: str) -> None:
     """Import the handlers that the first request is expected to need."""
     import_module(f"{__name__}.{area}")
+
+
+def call(request: Request[Any], context: Context) -> Any:
+    """Carry out a request, and return its reply."""
+    op = str(request.__struct_config__.tag)
+    if op.partition(".")[0] not in _AREAS_WITHOUT_JOBS:
+        from node_agent.handlers import login_node
+
+        login_node.prepare(context)
+    return find(op)[1](request, context)
 
 
 @cache

@@ -6,10 +6,23 @@ from contextlib import suppress
 
 from node_agent.jobs import records, registry
 from node_agent.protocol.errors import OrcaError
-from node_agent.system.store import build, durable, host, locks, paths
+from node_agent.system.store import build, cluster, durable, host, locks, paths
 from node_agent.system.store.removing import OnSkip, remove_what_we_can, skipping_failure
 
 _INSTALL_SECONDS = 120
+# No host's name has a colon.
+_CLUSTER_PREFIX = "cluster:"
+
+
+def keep_for_cluster(cluster_name: str) -> None:
+    """Keep earlier releases' `gc` from removing this build while Slurm jobs wait to run from it.
+
+    They know nothing of clusters, but spare a build for which another host has a launcher.
+    """
+    name = os.path.basename(build.DIRECTORY)
+    path = f"{_launcher_directory(_CLUSTER_PREFIX + cluster_name)}/{name}"
+    if not os.path.exists(path):
+        durable.write_file(path, os.fsencode(f"# Slurm jobs may need {build.DIRECTORY}/\n"))
 
 
 def prune(*, dry_run: bool, on_skip: OnSkip) -> list[str]:
@@ -33,7 +46,7 @@ def _retire_if_unused(directory: str, dry_run: bool) -> bool:
     name = os.path.basename(directory)
     # Every process of a build shares this lock, so none can start while we hold it.
     with suppress(OrcaError), locks.locked(f"{directory}/{build.IN_USE_LOCK}", 0):
-        if _runs_a_job(name) or _is_wanted(name):
+        if _runs_a_job(name) or _is_in_a_clusters_queue(name) or _is_wanted(name):
             return False
         if not dry_run:
             # Without these, a controller of that build installs it afresh.
@@ -48,11 +61,27 @@ def _runs_a_job(name: str) -> bool:
 
     We cannot judge another host's job, so one with no exit record counts as live.
     """
-    for other in durable.list_directory(host.all_state_dir()):
-        for job in registry.directories(f"{host.all_state_dir()}/{other}/jobs"):
+    for parent in (host.all_state_dir(), cluster.all_state_dir()):
+        places = (f"{parent}/{other}/jobs" for other in durable.list_directory(parent))
+        for job in registry.directories(*places):
             if job.has(records.JOB) and not job.has(records.EXIT):
                 record = job.try_read(records.JOB, records.JobRecord)
                 if record is None or os.path.basename(record.build_directory) == name:
+                    return True
+    return False
+
+
+def _is_in_a_clusters_queue(name: str) -> bool:
+    """Return whether Slurm runs, or has yet to start, a job from this build.
+
+    The records are searched as text, so that damaged ones and a later release's count too.
+    """
+    for cluster_name in durable.list_directory(cluster.all_state_dir()):
+        queue = f"{cluster.all_state_dir()}/{cluster_name}/queue"
+        for batch_id in durable.list_directory(f"{queue}/open"):
+            directory = f"{queue}/batches/{registry.session_of(batch_id)}/{batch_id}"
+            with suppress(FileNotFoundError), open(f"{directory}/batch.json", "rb") as file:
+                if os.fsencode(f"/builds/{name}") in file.read():
                     return True
     return False
 
@@ -62,8 +91,11 @@ def _is_wanted(name: str) -> bool:
     here = paths.launchers_dir()
     if sys.platform == "darwin":  # The other directories are this Mac's former host names.
         return f"{here}/current" in _launchers_of(name)
+    of_clusters = _launcher_directory(_CLUSTER_PREFIX)
     return any(
-        os.path.dirname(path) != here or path == f"{here}/current" for path in _launchers_of(name)
+        os.path.dirname(path) != here or path == f"{here}/current"
+        for path in _launchers_of(name)
+        if not path.startswith(of_clusters)
     )
 
 

@@ -11,7 +11,7 @@ from node_agent.protocol import attention
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.workers import WorkerStatus
-from node_agent.system.store import durable, host
+from node_agent.system.store import cluster, durable
 
 # These problems cannot be dismissed. They end with their cause, and the hint says how to end that.
 _REMEDIES = {
@@ -65,4 +65,4 @@ def _dismissal_of(job: JobStatus) -> _Dismissal:
 
 
 def _path(job_id: str) -> str:
-    return f"{host.state_dir()}/dismissed/{job_id}.json"
+    return cluster.stored_path(f"dismissed/{job_id}.json")

@@ -1,4 +1,7 @@
-"""The host's store of `--code` snapshots: a record for each, and each file's content once."""
+"""The store of `--code` snapshots: a record for each, and each file's content once.
+
+A login node adds to its cluster's store, where compute nodes look, and still reads its own.
+"""
 
 import os
 import re
@@ -11,7 +14,7 @@ import msgspec
 from node_agent.protocol.code import NO_SNAPSHOT, CodeFile, CodeSnapshot
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.system.copying.hashing import hash_file
-from node_agent.system.store import disk, durable, host, locks
+from node_agent.system.store import cluster, disk, durable, locks
 from node_agent.system.store.text import path_as_text
 
 _LOCK_SECONDS = 100
@@ -41,12 +44,12 @@ def incoming_dir() -> str:
 
 
 def content_path(sha256: str) -> str:
-    return f"{_directory()}/contents/{_checked_hash(sha256)}"
+    return cluster.stored_path(f"code/contents/{_checked_hash(sha256)}")
 
 
 def has_content(sha256: str, size: int) -> bool:
     try:
-        return os.stat(content_path(sha256)).st_size == size
+        return os.stat(f"{_directory()}/contents/{_checked_hash(sha256)}").st_size == size
     except FileNotFoundError:
         return False
 
@@ -58,7 +61,7 @@ def add_content(received_path: str, file: CodeFile) -> None:
     with open(received_path, "rb") as received:
         disk.sync(received.fileno())
     durable.make_directories(f"{_directory()}/contents")
-    disk.rename(received_path, content_path(file.sha256))
+    disk.rename(received_path, f"{_directory()}/contents/{_checked_hash(file.sha256)}")
 
 
 def changed_while_sent(file: CodeFile) -> OrcaError:
@@ -73,14 +76,14 @@ def add(snapshot: CodeSnapshot) -> None:
     for file in snapshot.files:
         if not {b"", b".", b".."}.isdisjoint(file.path.split(b"/")):
             raise USAGE(f"{path_as_text(file.path)} would lead outside the snapshot")
-    with _lock():
+    with _lock(_directory()):
         if not all(has_content(f.sha256, f.size) for f in snapshot.files if f.kind == "file"):
             raise NO_SNAPSHOT("gc removed part of the snapshot just now", "Repeat the command.")
         durable.make_directories(f"{_directory()}/contents")
         disk.sync_directory(f"{_directory()}/contents")
         files = [StoredFile(*msgspec.structs.astuple(file)) for file in snapshot.files]
         stored = StoredSnapshot(files, snapshot.commit, snapshot.diff)
-        durable.write_json(_record_path(snapshot.id()), stored)
+        durable.write_json(f"{_directory()}/snapshots/{snapshot.id()}.json", stored)
 
 
 def read(snapshot_id: str) -> StoredSnapshot:
@@ -94,11 +97,14 @@ def read(snapshot_id: str) -> StoredSnapshot:
 
 def prune(before: float, in_use: Collection[str | None], *, dry_run: bool) -> list[str]:
     """Remove the snapshots last used before that time, and the contents that no other one has."""
-    if not os.path.isdir(_directory()):
-        return []
-    with _lock():
+    stores = filter(os.path.isdir, (f"{state_dir}/code" for state_dir in cluster.state_dirs()))
+    return [path for store in stores for path in _prune(store, before, in_use, dry_run)]
+
+
+def _prune(store: str, before: float, in_use: Collection[str | None], dry_run: bool) -> list[str]:
+    with _lock(store):
         unused, needed = [], set()
-        for path in _children("snapshots"):
+        for path in _children(f"{store}/snapshots"):
             snapshot_id, extension = os.path.splitext(os.path.basename(path))
             if snapshot_id not in in_use and os.stat(path).st_mtime < before:
                 unused.append(path)
@@ -107,20 +113,19 @@ def prune(before: float, in_use: Collection[str | None], *, dry_run: bool) -> li
         if not dry_run:
             for path in unused:
                 durable.remove_file(path)
-            for path in (*_children("contents"), *_children("incoming")):
+            for path in (*_children(f"{store}/contents"), *_children(f"{store}/incoming")):
                 with suppress(FileNotFoundError):
                     if os.path.basename(path) not in needed and os.stat(path).st_ctime < before:
                         (durable.remove_tree if os.path.isdir(path) else durable.remove_file)(path)
     return unused
 
 
-def _children(name: str) -> Iterator[str]:
-    parent = f"{_directory()}/{name}"
+def _children(parent: str) -> Iterator[str]:
     return (f"{parent}/{child}" for child in sorted(durable.list_directory(parent)))
 
 
 def _record_path(snapshot_id: str) -> str:
-    return f"{_directory()}/snapshots/{_checked_hash(snapshot_id)}.json"
+    return cluster.stored_path(f"code/snapshots/{_checked_hash(snapshot_id)}.json")
 
 
 def _checked_hash(text: str) -> str:
@@ -129,9 +134,10 @@ def _checked_hash(text: str) -> str:
     return text
 
 
-def _lock() -> AbstractContextManager[None]:
-    return locks.locked(f"{_directory()}/store.lock", _LOCK_SECONDS)
+def _lock(store: str) -> AbstractContextManager[None]:
+    locked = cluster.locked if cluster.holds(store) else locks.locked
+    return locked(f"{store}/store.lock", _LOCK_SECONDS)
 
 
 def _directory() -> str:
-    return f"{host.state_dir()}/code"
+    return f"{cluster.shared_dir()}/code"

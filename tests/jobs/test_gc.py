@@ -54,7 +54,7 @@ def test_a_build_stays_while_a_process_or_any_host_has_a_use_for_it(jobs):
     root = jobs.home / ".local/share/orca-fleet"
     (ours,) = (root / "builds").iterdir()
     (launchers,) = (root / "launchers").iterdir()
-    for name in ("unused", "held", "busy-elsewhere", "wanted-elsewhere"):
+    for name in ("unused", "held", "busy-elsewhere", "wanted-elsewhere", "pending"):
         (root / "builds" / name).mkdir()
         (launchers / name).write_text(f"exec python {root}/builds/{name}/site-packages/boot.py")
     (root / "launchers/other").mkdir()
@@ -64,11 +64,19 @@ def test_a_build_stays_while_a_process_or_any_host_has_a_use_for_it(jobs):
         jobs.state_dir.with_name("other") / "jobs/far-20260101T000000Z-00000000/job.json",
         json.dumps({**record, "build_directory": f"{root}/builds/busy-elsewhere"}),
     )
+    (root / "launchers/cluster:hpc").mkdir()
+    for name in ("unused", "pending"):
+        shutil.copy(launchers / name, root / "launchers/cluster:hpc")
+    queue, batch = ".local/state/orca/clusters/hpc/queue", "far-20260101T000000Z-00000000"
+    jobs.machine.write(f"{queue}/open/{batch}", "")
+    pending = {"version": 99, "build_directory": f"{root}/builds/pending"}
+    jobs.machine.write(f"{queue}/batches/far/{batch}/batch.json", json.dumps(pending))
     hold = "import fcntl, sys; fcntl.flock(f := open('in-use', 'w'), 1); print(flush=True); input()"
     holder = jobs.machine.start("python3", "-c", hold, cwd=root / "builds/held")
     holder.stdout.readline()
 
     assert [Path(path).name for path in gc(jobs.machine, "--execute")] == ["unused"]
     left = {path.name for path in (root / "builds").iterdir()}
-    assert left == {ours.name, "held", "busy-elsewhere", "wanted-elsewhere"}
+    assert left == {ours.name, "held", "busy-elsewhere", "wanted-elsewhere", "pending"}
+    assert os.listdir(root / "launchers/cluster:hpc") == ["pending"]
     assert not (launchers / "unused").exists()

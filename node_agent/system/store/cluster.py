@@ -62,6 +62,17 @@ def state_dirs() -> list[str]:
     return list(filter(None, [host.state_dir(), state_dir()]))
 
 
+def shared_dir() -> str:
+    """Return where to keep what the cluster's other hosts need too. With no cluster, the host's."""
+    return state_dir() or host.state_dir()
+
+
+def stored_path(relative: str) -> str:
+    """Return a file's path in `shared_dir`, unless only the host has it, from before it joined."""
+    shared, own = f"{shared_dir()}/{relative}", f"{host.state_dir()}/{relative}"
+    return own if own != shared and not os.path.exists(shared) and os.path.exists(own) else shared
+
+
 def holds(path: str) -> bool:
     """Return whether `path` is part of a cluster's state."""
     return path.startswith(f"{all_state_dir()}/")

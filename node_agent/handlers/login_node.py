@@ -1,0 +1,58 @@
+"""Making a login node see its cluster's jobs, before any request that concerns jobs."""
+
+import os
+import re
+from contextlib import suppress
+
+from node_agent.protocol.errors import OrcaError
+from node_agent.system import config
+from node_agent.system.context import Context
+from node_agent.system.store import cluster
+
+_USUAL_CONFIGS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
+
+
+def prepare(context: Context) -> None:
+    """Join the cluster if this host is new to it. Where the runner is tmux, do nothing."""
+    if cluster.name() is None and _uses_slurm(context):
+        _join(context)
+    if name := cluster.name():
+        from node_agent.jobs import builds
+
+        with suppress(OSError):  # `status` and `stop` must work on a full disk.
+            builds.keep_for_cluster(name)
+
+
+def _uses_slurm(context: Context) -> bool:
+    with suppress(OrcaError):  # A request that needs the config reports its mistake.
+        return config.uses_slurm(context.settings)
+    return False
+
+
+def _join(context: Context) -> None:
+    from node_agent.jobs.runners.slurm import site
+    from node_agent.protocol.slurm import SLURM_UNREACHABLE
+    from node_agent.system.tools.slurm import Slurm
+
+    try:
+        site.join(context.settings)
+    except OrcaError as error:
+        if not os.path.isdir(cluster.all_state_dir()):
+            return  # There are no jobs to miss, and a launch reports the error.
+        if not SLURM_UNREACHABLE.matches(error):
+            context.peer.note(f"warning: the cluster's jobs are left out: {error.message}")
+            return
+        # Several clusters may share a home, so even the only known one need not be ours.
+        name = _configured_name(Slurm.from_login(context.settings.shell_init).variables)
+        if name is None:
+            raise
+        cluster.join(name)
+
+
+def _configured_name(variables: dict[str, str]) -> str | None:
+    """Return the cluster's name from slurm.conf, if this host has that file."""
+    for path in [variables["SLURM_CONF"]] if "SLURM_CONF" in variables else _USUAL_CONFIGS:
+        with suppress(OSError), open(path, errors="replace") as file:
+            if found := re.search(r'(?im)^\s*ClusterName\s*=\s*"?([\w.-]+)', file.read()):
+                return found[1].lower()  # As Slurm reports it.
+    return None
