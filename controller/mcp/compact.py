@@ -29,6 +29,7 @@ _OVERVIEW_FIELDS = (
     "needs_you",
     "queue",
     "sweep",
+    "slurm",
     "percent",
     "progress_of",
     "activity",
@@ -120,6 +121,8 @@ def _job(job: JobStatus, *, with_terminal: bool = False) -> dict[str, Any]:
     It stays if the agent has no other way to speak, or has died, which only the terminal explains.
     """
     fields = without_blanks(job)
+    if job.slurm:
+        fields["slurm"] = without_blanks(job.slurm)
     if not isinstance(job, WorkerStatus):
         return fields
     is_plain_program = job.backend == "custom" or job.one_shot or job.activity == "unknown"

@@ -3,7 +3,7 @@
 import time
 
 from controller.fleet.survey import FleetStatus
-from controller.tables import jobs, overview, queue
+from controller.tables import jobs, overview, queue, slurm
 from controller.tables.layout import BOLD, DIM, PLAIN, RED, YELLOW, Page, count, duration
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.workers import WorkerStatus
@@ -53,6 +53,7 @@ def facts(job: JobStatus) -> list[Fact]:
         ("needs you", job.needs_you.message if job.needs_you else None, RED),
         ("note", job.note, YELLOW),
         ("queue", "\n".join(queue.news(job)), PLAIN),
+        ("Slurm", slurm.in_full(job), PLAIN),
         ("leftovers", leftovers and f"{leftovers}; `orca-ctl stop {job.session}` ends them", RED),
         *(_worker_facts(job) if isinstance(job, WorkerStatus) else []),
         ("progress", jobs.progress(job), PLAIN),

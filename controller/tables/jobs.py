@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 
-from controller.tables import queue
+from controller.tables import queue, slurm
 from controller.tables.layout import (
     BOLD,
     CYAN,
@@ -121,7 +121,7 @@ def progress(job: JobStatus) -> str:
 
 def latest(job: JobStatus) -> str:
     """Return the most important news of a job, on one line."""
-    parts = [job.note, need(job), *queue.news(job)]
+    parts = [job.note, need(job), slurm.in_row(job), *queue.news(job)]
     if job.leftovers:
         parts.append(f"left running: {', '.join(process.name for process in job.leftovers)}")
     if isinstance(job, WorkerStatus):
