@@ -45,6 +45,7 @@ class WorkerClient(Client):
         backend: str = "",
         start_from: str | None = None,
         dirty: bool = False,
+        sandbox: bool = False,
         command: str | None = None,
         api_provider: str | None = None,
         model: str | None = None,
@@ -75,7 +76,8 @@ class WorkerClient(Client):
         the session; the backend, trust and verify commands to the config and the project file.
         It starts from the base branch at origin, or from `start_from`, which is a commit or another
         worker. `dirty` starts it from HEAD with the uncommitted files. Repeating a spawn returns
-        its first worker. `resume` restarts an ended worker in the worktree that it had.
+        its first worker. `resume` restarts an ended worker in the worktree that it had. With
+        `sandbox` the agent can write only its own tree, and asks for no permission.
 
         With `tasks`, `enqueue`, `after`, `after_any`, `each`, `retries` or `priority`, the node's
         queue starts the workers, and the reply's `queued` has their status.

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from controller import config, repository
@@ -21,6 +22,7 @@ from controller.workers import reservation, script_workers, start_point
 from controller.workers.order import Authority, Order, check_node
 from controller.workers.settling import WorkerListing
 from node_agent.protocol import dispatch, identity
+from node_agent.protocol.config import SandboxSettings
 from node_agent.protocol.dispatch import (
     Preflight,
     PreflightReply,
@@ -199,6 +201,7 @@ class Attempt:
             memory_budget=os.environ.get(dispatch.MEMORY_BUDGET_VARIABLE),
             limits=probe.limits(self.node),
             max_workers=self.node.max_workers,
+            sandbox_settings=convert(config.defaults(), SandboxSettings, from_attributes=True),
         )
 
     def _new_entry(self) -> LedgerEntry:

@@ -45,6 +45,8 @@ class Authority:
         self.chain = harness.pm_chain()
         self._rules = Rules(paths.config_dir(), "the PM")
         self._rules.check(self.chain, order.options.backend)
+        if not (order.options.sandbox or order.options.resume):
+            self._rules.check_sandbox(None)
         self._rules.require_remote_dispatch()
         self._rules.check_ttl(order.options.receipt_ttl_seconds or 0)
 

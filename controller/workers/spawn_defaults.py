@@ -66,22 +66,23 @@ def usual_backend(project: Repository) -> str | None:
 
 
 def with_settings(given: SpawnOptions, project: Repository, node: NodeEntry) -> SpawnOptions:
-    """Return `given` with the trust and the commands that the config and the project file add."""
+    """Return `given` with the options that the config and the project file add."""
     settings = project.settings
-    if settings.sandbox:
-        raise USAGE(
-            f"{project.root}/{project_file.NAME} has sandbox = true, "
-            "and this release cannot put a worker in a sandbox",
-            "Remove that line to run workers without one.",
-        )
     if given.resume:  # The node gives it the options that it had before.
         return given
     return structs.replace(
         given,
+        sandbox=given.sandbox or is_sandboxed(project),
         trust_worktree=given.trust_worktree or is_trusted(project, node),
         verify_cmds=given.verify_cmds or settings.verify,
         allow_cmds=given.allow_cmds or settings.allow,
     )
+
+
+def is_sandboxed(project: Repository) -> bool:
+    """Return whether the PM's config, or else the project file, asks for a sandbox."""
+    choice = config.defaults().sandbox
+    return project.settings.sandbox if choice is None else choice
 
 
 def is_trusted(project: Repository, node: NodeEntry) -> bool:

@@ -36,8 +36,16 @@ class BackendSpec(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True)
     login: LoginCheck | None = None
     # A provider's file must set one of these, which may be globs. With none, any file will do.
     key_variables: tuple[str, ...] = ()
-    # Where it keeps its own state, and so must be able to write outside the worktree.
+    # Where it keeps its own state, under `~`. A sandbox hides these, and gives it empty ones.
     writable_paths: tuple[str, ...] = ()
+    # The variable that moves the first of those. With None, a sandbox moves HOME instead.
+    state_variable: str | None = None
+    # Globs for what it gets of them in a sandbox: a copy of a file, or a directory to read.
+    settings_paths: tuple[str, ...] = ()
+    # The files of its own login. It gets copies, unless the spawn names a provider.
+    login_paths: tuple[str, ...] = ()
+    # Added in a sandbox, so that it asks for no permission.
+    sandbox_arguments: tuple[str, ...] = ()
     # The backends that the built-in policy lets it spawn when it is the PM.
     may_spawn: Literal["any", "itself"] | tuple[str, ...] = "itself"
 

@@ -48,7 +48,23 @@ class NodeEntry(Thresholds):
     projects: dict[str, Project] = {}
 
 
-class Defaults(Struct):
+class SandboxSettings(Struct):
+    """In the PM's `defaults`, and in a node's own config. A worker gets what both allow."""
+
+    # True in either confines every new worker. None in the PM's leaves it to the project file.
+    sandbox: bool | None = None
+    # Whether the weaker level will do, where bubblewrap does not work.
+    sandbox_landlock: bool = False
+    sandbox_gpus: bool = False
+    # Paths on the node.
+    sandbox_writable: list[str] = []
+    sandbox_readable: list[str] = []
+    sandbox_hidden: list[str] = []
+    # Variables of the login that are passed in although they look like secrets.
+    sandbox_variables: list[str] = []
+
+
+class Defaults(SandboxSettings):
     """`defaults` in the PM's config: what a spawn uses where it has no flag."""
 
     node: str | None = None
@@ -101,7 +117,7 @@ def suggest_slurm(node: str) -> str:
     return f"sbatch is there. To hand work to Slurm: orca-ctl config set -n {node} runner slurm"
 
 
-class NodeConfig(Struct):
+class NodeConfig(SandboxSettings):
     """The sections that a node reads from its own config."""
 
     # Here and not in the PM's entry, so that it binds every PM and every login node of a cluster.
@@ -123,4 +139,6 @@ class Policy(Struct):
     schema: str
     hosts: dict[str, list[str]]
     policy: Literal["deny_by_default"] = "deny_by_default"
+    # True takes any level that the config accepts.
+    require_sandbox: bool | Literal["bubblewrap"] = False
     remote_dispatch: RemoteDispatch = field(default_factory=RemoteDispatch)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from node_agent.protocol.agents import AgentActivity
-from node_agent.protocol.config import Thresholds
+from node_agent.protocol.config import SandboxSettings, Thresholds
 from node_agent.protocol.errors import Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
 from node_agent.protocol.jobs import JobStatus
@@ -247,6 +247,7 @@ class Spawn(Request[Spawned], tag="workers.spawn", kw_only=True):
     # The limits in the PM's config, for whatever the node later starts or wakes by itself.
     limits: Thresholds | None = None
     max_workers: int | None = None
+    sandbox_settings: SandboxSettings = field(default_factory=SandboxSettings)
     # How long to wait for the agent to confirm that it has the task.
     delivery_seconds: float = 20
 

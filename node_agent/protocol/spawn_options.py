@@ -45,6 +45,9 @@ class SpawnOptions(QueueOptions, kw_only=True):
     dirty: Annotated[
         bool, Option("--dirty", "Start from HEAD with your uncommitted and untracked files.")
     ] = False
+    sandbox: Annotated[
+        bool, Option("--sandbox", "Confine the agent to its tree, and let it work without asking.")
+    ] = False
     trust_worktree: Annotated[
         bool,
         Option("--trust-worktree", "Answer the agent's trust dialog in advance.", per_backend=True),
@@ -160,6 +163,11 @@ def check_spawn(session: str, options: SpawnOptions) -> None:
         raise USAGE(
             "--fix-rounds was given with no --verify-cmd",
             "Add the command whose failure goes back, such as: --verify-cmd 'pytest -q'",
+        )
+    if options.sandbox and options.pr:
+        raise USAGE(
+            "--pr needs your git and GitHub credentials, which the sandbox hides",
+            "Leave it out, and open the pull request yourself after `orca-ctl collect`.",
         )
     if len(options.prompt.encode()) > MAX_TEXT_BYTES:
         raise TOO_LARGE(f"the task is larger than {MAX_TEXT_BYTES >> 20} MiB", "Shorten it.")

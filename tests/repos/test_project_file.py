@@ -114,8 +114,6 @@ def test_a_first_spawn_is_told_all_that_it_lacks_and_then_needs_only_a_task(pm, 
     assert "defaults.node" in missing["hint"] and "defaults.backend" in missing["hint"]
 
     pm.ctl("config", "set", "defaults.node", "local")
-    pm.write(project / project_file.NAME, 'backend = "custom"\nsandbox = true')
-    assert "cannot put a worker in a sandbox" in spawn("fix", code=64)["error"]["message"]
     pm.write(project / project_file.NAME, 'backend = "codex"\nsetup = "false"\nverify = ["false"]')
     pm.ctl("config", "set", "defaults.backend", "custom")
     pm.ctl("config", "set", "-n", "local", "setup_command", "true", cwd=project)

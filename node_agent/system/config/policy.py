@@ -9,6 +9,7 @@ from node_agent.protocol.config import POLICY_SCHEMA, Policy, RemoteDispatch
 from node_agent.protocol.dispatch import POLICY_DENIED
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
 from node_agent.protocol.receipts import RECEIPTS_DISABLED, TTL_EXCEEDS_POLICY
+from node_agent.protocol.sandbox import SANDBOX_REQUIRED, SandboxLevel
 from node_agent.system.config import user_json
 from node_agent.system.process import harness
 
@@ -60,6 +61,20 @@ class Rules:
             raise TTL_EXCEEDS_POLICY(
                 f"the receipt lasts {seconds} s; {self.owner} allows {self.max_ttl_seconds} s",
                 f"Lower --receipt-ttl-seconds, or raise max_ttl_seconds in {self.path}.",
+            )
+
+    def check_sandbox(self, level: SandboxLevel | None) -> None:
+        """Refuse a worker that would be confined less than the policy requires."""
+        required = self._policy.require_sandbox
+        if required and level is None:
+            raise SANDBOX_REQUIRED(
+                f"the policy of {self.owner} requires a sandbox ({self.path})",
+                "Spawn a new worker with --sandbox.",
+            )
+        if required == "bubblewrap" and level != required:
+            raise SANDBOX_REQUIRED(
+                f"the policy of {self.owner} requires bubblewrap ({self.path}), not {level}",
+                "`orca-ctl doctor` says how to make bubblewrap work there.",
             )
 
     def allowed_by(self, host: str) -> list[str]:

@@ -43,6 +43,10 @@ def pm_state_dir() -> str:
     return f"{state_dir()}/pm"
 
 
+def sandboxes_dir() -> str:
+    return f"{state_dir()}/sandboxes"
+
+
 def remote_fleet_dir() -> str:
     return f"{home()}/.local/state/remote-fleet"
 

@@ -14,12 +14,12 @@ _KINDS = {
 }
 
 
-def open_regular(path: str, *, follow_symlinks: bool = True) -> int:
+def open_regular(path: str, *, follow_symlinks: bool = True, dir_fd: int | None = None) -> int:
     """Open a regular file for reading. Anything else raises an OSError that says what it is."""
     # Look first, since merely opening a device can act on it; and again, since it may be swapped.
-    _require_regular(path, os.stat(path, follow_symlinks=follow_symlinks))
+    _require_regular(path, os.stat(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks))
     following = 0 if follow_symlinks else os.O_NOFOLLOW
-    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | following)
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | following, dir_fd=dir_fd)
     try:
         _require_regular(path, os.fstat(fd))
     except OSError:

@@ -25,8 +25,11 @@ class Workspace(Struct, kw_only=True):
     base_branch: str  # Without a remote's name: main.
     # False where the base came from the PM, because the node cannot reach origin.
     has_origin: bool = True
-    # False where the branch holds the user's uncommitted files, which a push would publish.
+    # False where the branch holds the user's uncommitted files, which a push would publish; and in
+    # a sandbox, which hides the credentials.
     may_push: bool = True
+    # In a sandbox: the job id under which its confinement is stored.
+    sandbox_id: str | None = None
 
     @property
     def context_dir(self) -> str:
@@ -50,6 +53,8 @@ class StoredSpec(Struct, kw_only=True, omit_defaults=True):
     pr: bool = False
     remote_env: dict[str, str] = {}  # Always empty, since it may hold secrets.
     resume: bool = False
+    # The one exception. Release 0.1 would resume the worker unconfined if it could read its plan.
+    sandbox: bool = False
 
 
 class AgentPlan(durable.Record):

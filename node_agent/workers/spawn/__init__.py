@@ -23,6 +23,7 @@ from node_agent.workers.agents.start import await_delivery
 from node_agent.workers.listing import Worker
 from node_agent.workers.repos import worktrees
 from node_agent.workers.results import checks
+from node_agent.workers.sandbox import confinement
 from node_agent.workers.spawn import starting
 from node_agent.workers.spawn.admitting import Admission, AlreadySpawnedError
 from node_agent.workers.spawn.authorising import AuthorisedSpawn, authorise
@@ -69,6 +70,7 @@ def undo(job: Job) -> None:
     if made := record.read(job):
         if made.resumes is None:
             worktrees.undo(made.worktree)
+            confinement.remove(made.worktree.job_id)
         leases.release(made)
 
 
@@ -97,6 +99,7 @@ class _Steps:
 
     def prepare(self, job: Job) -> None:
         previous = self.admission.previous.job if self.admission.previous else None
+        self.admission.confine(self.admitted.worktree)
         starting.prepare(
             job, self._authorised, self.admitted, previous, self._source, self._context
         )

@@ -4,6 +4,7 @@ import time
 
 from node_agent.jobs.registry import Job
 from node_agent.protocol import dispatch
+from node_agent.protocol.errors import USAGE
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.repos import remote_branch
 from node_agent.system.tools.git import Checkout
@@ -13,6 +14,8 @@ from node_agent.workers.admission.lease_files import LeaseFiles
 from node_agent.workers.agents import backends
 from node_agent.workers.listing import Worker
 from node_agent.workers.repos import worktrees
+from node_agent.workers.sandbox import confinement
+from node_agent.workers.spawn import confining
 from node_agent.workers.spawn.authorising import AuthorisedSpawn
 
 
@@ -39,6 +42,7 @@ class Admission:
         self.previous: Worker | None = None
         # The policy may have changed since the spawn was authorised.
         authority.rules(settings).check(authorised.harness_chain, options.backend)
+        self._sandbox = confining.check(request, clone, settings)
         self.provider = dispatch.provider_of(options.backend, options.api_provider)
         self.limits = leases.LeaseLimits(settings)
         self.limits.quota.check(self.provider)
@@ -61,6 +65,12 @@ class Admission:
             record.write(job, admitted)
             self.lease_files.take(job.id, admitted, self.limits.limit(backend))
         return admitted
+
+    def confine(self, worktree: worktrees.Worktree) -> None:
+        """Record the worker's sandbox, if it has one. A resume gets today's settings."""
+        if self._sandbox:
+            variables = self.options.remote_env
+            confinement.write(self._sandbox.plan(worktree.job_id, worktree.path, variables))
 
     def _new_worktree(self, job: Job) -> worktrees.Worktree:
         request, node = self.request, self.node
@@ -91,6 +101,8 @@ class Admission:
                 f"not on {branch} in {self.clone.root}",
                 "Resume it from that repository, with that --branch.",
             )
+        if not self.options.sandbox and confinement.read(before.worktree.job_id):
+            raise USAGE(f"{session} worked in a sandbox", "Resume it with --sandbox.")
         return before.worktree
 
     def _new_record(self, worktree: worktrees.Worktree) -> record.WorkerRecord:

@@ -13,6 +13,7 @@ from node_agent.workers.admission import authority
 from node_agent.workers.agents import backends, command_forms, identity, start
 from node_agent.workers.agents.plan import PLAN_FILE, AgentPlan
 from node_agent.workers.repos import base, supplies
+from node_agent.workers.spawn import confining
 from node_agent.workers.spawn.source import CloneSource
 
 
@@ -35,10 +36,12 @@ def authorise(request: Spawn, source: CloneSource, context: Context) -> Authoris
     # This comes first because its refusals make the PM send more and repeat the request.
     warnings = _fetch_base(request, source, context)
     chain = authority.authorise(request, context.settings)
-    options = _with_kept_options(request)
-    task = check_agent(options, context)
+    request = structs.replace(request, options=_final_options(request, context))
+    task = check_agent(request.options, context)
+    if request.options.is_queued():  # Any other spawn is checked in a moment, as it is admitted.
+        confining.check(request, source.clone, context.settings)
     return AuthorisedSpawn(
-        request=structs.replace(request, options=options, receipt=None),
+        request=structs.replace(request, receipt=None),
         task=task,
         harness_chain=chain,
         receipt_sha256=hashlib.sha256(request.receipt).hexdigest() if request.receipt else None,
@@ -70,8 +73,10 @@ def _fetch_base(request: Spawn, source: CloneSource, context: Context) -> list[s
     return warnings + supplies.gather(source.clone, request.repo, pm, source.login_git, context)
 
 
-def _with_kept_options(request: Spawn) -> SpawnOptions:
+def _final_options(request: Spawn, context: Context) -> SpawnOptions:
     """A resumed worker keeps each option that is not given again; above all, whose key it uses."""
     previous = listing.named(request.session) if request.options.resume else None
     plan = previous.job.read(PLAN_FILE, AgentPlan) if previous else None
-    return plan.options_for_resume(request.options) if plan else request.options
+    options = plan.options_for_resume(request.options) if plan else request.options
+    before = plan.options if plan else None
+    return confining.with_choice(request.session, options, before, context.settings)

@@ -35,7 +35,8 @@ def prepare(
         branch=worktree.branch,
         base_branch=worktree.base_ref.partition("/")[2],
         has_origin=worktree.base_ref.startswith("origin/"),
-        may_push=not request.options.dirty,
+        may_push=not (request.options.dirty or request.options.sandbox),
+        sandbox_id=worktree.job_id if request.options.sandbox else None,
     )
     hidden = copied_files.keys(worktree)
     agent.prepare(job, request.options, authorised.task, workspace, context, previous, hidden)

@@ -1,0 +1,79 @@
+"""The record of how a worker is confined, and the directories that only it can write.
+
+They are named after the job that made the worker's tree, and last as long as that tree does.
+"""
+
+from node_agent.protocol.errors import STATE_UNREADABLE
+from node_agent.protocol.sandbox import SandboxLevel
+from node_agent.system.store import durable, paths
+from node_agent.system.store.removing import remove_what_we_can
+
+_FILE = "confinement.json"
+
+
+class Confinement(durable.Record, kw_only=True):
+    """Paths are absolute. Of two that hold a file, the longer decides what may be done with it."""
+
+    if_damaged = "Repair the file. Nothing runs in that worker's tree until then."
+
+    job_id: str
+    level: SandboxLevel
+    # The path of `bwrap`, at the level `bubblewrap`.
+    bubblewrap: str = ""
+    # The version of Landlock to apply, or 0. At the level `bubblewrap` it only closes sockets.
+    landlock_abi: int = 0
+    tree: str
+    writable: list[str] = []
+    # Paths that stay readable although they lie in a hidden or a temporary directory.
+    readable: list[str] = []
+    hidden: list[str] = []
+    # Variables that are passed in although they look like secrets.
+    variables: list[str] = []
+    gpus: bool = False
+
+    @property
+    def temp_dir(self) -> str:
+        return f"{directory_of(self.job_id)}/tmp"
+
+    @property
+    def home_dir(self) -> str:
+        """Holds the agent's settings and transcripts, under the names that they have in `~`."""
+        return f"{directory_of(self.job_id)}/home"
+
+
+def directory_of(job_id: str) -> str:
+    # Short, since programs put sockets in the temp directory, and an address has 107 bytes.
+    return f"{paths.sandboxes_dir()}/{job_id[-8:]}"
+
+
+def write(confined: Confinement) -> None:
+    """Store the record, and make the worker's own directories."""
+    durable.write_json(f"{directory_of(confined.job_id)}/{_FILE}", confined)
+    durable.make_directories(confined.temp_dir)
+    durable.make_directories(confined.home_dir)
+
+
+def read(job_id: str) -> Confinement | None:
+    """Return the confinement of the tree that this job made, or None if it has none."""
+    found = durable.read_record(f"{directory_of(job_id)}/{_FILE}", Confinement)
+    return found if found and found.job_id == job_id else None
+
+
+def require(job_id: str) -> Confinement:
+    found = read(job_id)
+    if found is None:
+        raise STATE_UNREADABLE(
+            f"{directory_of(job_id)}/{_FILE} is missing, so the sandbox cannot be entered",
+            "Nothing was run outside it. `orca-ctl spawn SESSION --resume` writes the file again.",
+        )
+    return found
+
+
+def remove(job_id: str) -> None:
+    """Remove the record and the worker's own directories, transcripts included. Safe to repeat."""
+    if read(job_id):
+        directory = directory_of(job_id)
+        # The record goes last, so that a removal that was cut short can be repeated.
+        for name in sorted(durable.list_directory(directory), key=lambda name: name == _FILE):
+            remove_what_we_can(f"{directory}/{name}", lambda _path, _reason: None)
+        remove_what_we_can(directory, lambda _path, _reason: None)

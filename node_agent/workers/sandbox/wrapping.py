@@ -1,0 +1,37 @@
+"""Turning any command into one that runs in a worker's sandbox."""
+
+from collections.abc import Sequence
+
+from node_agent.system.store import build
+from node_agent.workers.sandbox.confinement import Confinement
+
+
+def wrap(
+    confined: Confinement,
+    argv: Sequence[str],
+    *,
+    tree: str | None = None,
+    writable: Sequence[str] = (),
+    readable: Sequence[str] = (),
+    variables: Sequence[str] = (),
+    offline: bool = False,
+) -> list[str]:
+    """Return a command that runs `argv` confined, or else exits 126 without running it.
+
+    It keeps its directory, its descriptors and its environment, but for sockets and for secrets
+    that are not among `variables`. `tree` is writable in place of the worker's own. `offline`
+    also cuts the network, where the level can.
+    """
+    options = {
+        "bubblewrap": [confined.bubblewrap] if confined.level == "bubblewrap" else [],
+        "landlock": [str(confined.landlock_abi)],
+        "temp": [confined.temp_dir],
+        "write": [tree or confined.tree, confined.temp_dir, *confined.writable, *writable],
+        "read": [*confined.readable, *readable],
+        "hide": confined.hidden,
+        "keep": [*confined.variables, *variables],
+        "gpus": ["yes"] if confined.gpus else [],
+        "offline": ["yes"] if offline else [],
+    }
+    words = [f"{name}={value}" for name, values in options.items() for value in values]
+    return [*build.entry_argv("confine"), *words, "--", *argv]
