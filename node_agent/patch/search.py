@@ -20,6 +20,8 @@ _FOLDS = {
 _SEARCHES_WORTH_SPLITTING = 60
 _SEARCHES_WORTH_SAMPLING = 8
 _BYTES_WORTH_SAMPLING = 1 << 20
+# Explaining one hunk that matches nowhere takes this many, and ends the patch.
+_SEARCHES_OF_A_MISS = 4
 
 
 def normalise(lines: list[bytes], level: int) -> list[bytes]:
@@ -42,19 +44,16 @@ class View:
     def __init__(self, source: Lines, level: int, patterns: list[list[bytes]]) -> None:
         self.lines = source if level == EXACT and _is_plain(source) else _rewrite(source, level)
         self._level = level
+        self._patterns = patterns
+        self._searches_until_bounds = _SEARCHES_OF_A_MISS if level == FOLDED else 0
         self._line_bounds: dict[bytes, int] = {}
         self._needle_bounds: dict[bytes, int] = {}
-        if len(patterns) > _SEARCHES_WORTH_SPLITTING:
-            wanted = {line for pattern in patterns for line in normalise(pattern, level)}
-            self._line_bounds = bounds.last_lines(self.lines, wanted)
-        elif len(self.lines.data) >= _BYTES_WORTH_SAMPLING:
-            needles = (_needle(normalise(pattern, level)) for pattern in patterns)
-            long_ones = list(filter(bounds.can_be_sampled, needles))
-            if len(long_ones) > _SEARCHES_WORTH_SAMPLING:
-                self._needle_bounds = bounds.last_needles(self.lines.data, long_ones)
 
     def find(self, pattern: list[bytes], first: int) -> Iterator[int]:
         """Yield every line, from `first` on, where `pattern` starts."""
+        if self._searches_until_bounds == 0:
+            self._learn_bounds()
+        self._searches_until_bounds -= 1
         pattern = normalise(pattern, self._level)
         data, needle = self.lines.data, _needle(pattern)
         last = self._needle_bounds.get(needle, len(data))
@@ -64,6 +63,16 @@ class View:
         position = max(self.lines.offset_of(first) - 1, 0)
         while position := data.find(needle, position, last + len(needle)) + 1:
             yield self.lines.number_at(position)
+
+    def _learn_bounds(self) -> None:
+        patterns = [normalise(pattern, self._level) for pattern in self._patterns]
+        if len(patterns) > _SEARCHES_WORTH_SPLITTING:
+            wanted = {line for pattern in patterns for line in pattern}
+            self._line_bounds = bounds.last_lines(self.lines, wanted)
+        elif len(self.lines.data) >= _BYTES_WORTH_SAMPLING:
+            long_ones = list(filter(bounds.can_be_sampled, map(_needle, patterns)))
+            if len(long_ones) > _SEARCHES_WORTH_SAMPLING:
+                self._needle_bounds = bounds.last_needles(self.lines.data, long_ones)
 
 
 def _needle(pattern: list[bytes]) -> bytes:
