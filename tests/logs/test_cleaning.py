@@ -11,6 +11,7 @@ def cleaned(*chunks, size=2000):
     ring = Ring(size)
     for chunk in chunks:
         ring.feed(chunk)
+        ring.lines()  # Or the chunks would wait, and be cleaned as one.
     return ring.lines()
 
 

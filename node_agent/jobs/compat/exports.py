@@ -8,6 +8,7 @@ import msgspec
 
 from node_agent.jobs.log import layout
 from node_agent.jobs.registry import Job
+from node_agent.protocol import digests
 from node_agent.system.store import durable, host, paths
 
 STOPPED_EXIT_CODE = 143
@@ -90,8 +91,6 @@ def displace_outcome(log_path: str) -> None:
 
 def announce(job: Job, command: str, git_sha: str | None) -> None:
     """Write the files through which remote-fleet sees a job of ours that is starting."""
-    import hashlib
-
     record = job.record
     started_at = iso(record.started_at, "+00:00")
     listed = RemoteFleetRecord(
@@ -101,7 +100,7 @@ def announce(job: Job, command: str, git_sha: str | None) -> None:
         record.log_path,
         status_path(record.log_path),
         started_at,
-        hashlib.sha256(command.encode()).hexdigest(),
+        digests.sha256(command.encode()),
         host=host.identity(),
     )
     durable.write_json(record_path(job.id), listed, sync=False)

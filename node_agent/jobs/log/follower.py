@@ -13,6 +13,8 @@ from node_agent.system.store import durable
 
 CHUNK_BYTES = 1 << 20
 MIRROR_BYTES = 64 << 10
+# Enough to fill a screen. Nobody can read a flood, and tmux takes long to draw it.
+FLOOD_MIRROR_BYTES = 8 << 10
 RING_INTERVAL_SECONDS = 0.3
 DRAIN_SECONDS = 2.0
 
@@ -31,6 +33,7 @@ class Follower:
         self._pace = progress.Pace()
         self._ring_changed = True
         self._ring_due = 0.0
+        self._was_flooded = False
         with suppress(OSError):
             for cursor in self._source.cursors:
                 earlier = min(cursor.offset, CHUNK_BYTES)
@@ -40,12 +43,15 @@ class Follower:
     def poll(self) -> bytes:
         """Read new output, and return the end of it. A disk error is never raised."""
         chunk = self._read_more()
+        is_flooded = len(chunk) > MIRROR_BYTES
+        shown = FLOOD_MIRROR_BYTES if is_flooded and self._was_flooded else MIRROR_BYTES
+        self._was_flooded = is_flooded
         # Only a read that finds nothing proves that the ring is up to date.
         if 0 < len(chunk) < CHUNK_BYTES:
             chunk = chunk[-MIRROR_BYTES:] + self._read_more()
         if self._ring_changed and time.monotonic() >= self._ring_due:
             self._write_ring()
-        return chunk[-MIRROR_BYTES:]
+        return chunk[-shown:]
 
     def close(self) -> None:
         deadline = time.monotonic() + DRAIN_SECONDS

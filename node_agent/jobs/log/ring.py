@@ -15,14 +15,15 @@ CUT_MARK = " [line cut]"
 _MAX_RAW_LINE_BYTES = 16 << 10
 _LONGEST_CURSOR_MOVE = 32
 _BLOCK_BYTES = 32 << 10
+_MAX_WAITING_BYTES = 4 << 20
 _REDRAWS_EXAMINED = 32
 # A nested progress bar steps down, draws itself and steps up again.
 _UP_AND_DOWN_SPELLINGS = (b"\x1b[A\n", b"\x1b[A\r\n", b"\x1b[1A\n", b"\x1b[1A\r\n")
-_UP_AND_DOWN = re.compile(b"|".join(map(re.escape, _UP_AND_DOWN_SPELLINGS)))
+_UP_AND_DOWN = b"|".join(map(re.escape, _UP_AND_DOWN_SPELLINGS))
 # A full-screen program moves to another row where others print a newline.
-_TO_ANOTHER_ROW = re.compile(rb"\x1b\[[\d;]{0,12}[BEHfd]")
-_TO_FIRST_COLUMN = re.compile(rb"\x1b\[[01]?G")
-_ANY_MOVE = re.compile(rb"\x1b\[[\d;]{0,12}[ABEGHfd]")
+_TO_ANOTHER_ROW = rb"\x1b\[[\d;]{0,12}[BEHfd]"
+_TO_FIRST_COLUMN = rb"\x1b\[[01]?G"
+_ANY_MOVE = rb"\x1b\[[\d;]{0,12}[ABEGHfd]"
 
 
 class Ring:
@@ -32,9 +33,19 @@ class Ring:
         self._size = size
         self._lines: deque[tuple[str, int]] = deque(maxlen=size)
         self._unfinished = b""
+        # Cleaning waits until the lines are asked for, since later output may push these out.
+        self._waiting: list[bytes] = []
+        self._waiting_bytes = 0
 
     def feed(self, chunk: bytes) -> None:
-        data = _plain_line_ends(self._unfinished + chunk)
+        self._waiting.append(chunk)
+        self._waiting_bytes += len(chunk)
+        if self._waiting_bytes >= _MAX_WAITING_BYTES:
+            self._take_in()
+
+    def _take_in(self) -> None:
+        data = _plain_line_ends(b"".join([self._unfinished, *self._waiting]))
+        self._waiting, self._waiting_bytes = [], 0
         end = data.rfind(b"\n") + 1
         self._unfinished = _shorten(data[end:])
         for text, count in reversed(_newest_runs(data, end, self._size)):
@@ -44,6 +55,7 @@ class Ring:
 
     def lines(self) -> list[str]:
         """Return the lines, oldest first. The last may have no newline yet."""
+        self._take_in()
         lines = [
             text if count == 1 else f"{text} [repeated {count} times]"
             for text, count in self._lines
@@ -97,14 +109,14 @@ def _latest_drawing(raw: bytes) -> bytes:
 
 
 def _plain_line_ends(data: bytes) -> bytes:
-    if b"\x1b" not in data or not _ANY_MOVE.search(data):
+    if b"\x1b" not in data or not re.search(_ANY_MOVE, data):
         return data
     # A block at a time, because `sub` takes a hundred bytes of memory for each match.
     blocks = []
     for block in _blocks_backwards(data, len(data), b"\x1b"):
         # Two returns, so that an unfinished line is not changed again when more of it comes.
-        block = _TO_FIRST_COLUMN.sub(b"\r\r", _UP_AND_DOWN.sub(b"\r\r", block))
-        blocks.append(_TO_ANOTHER_ROW.sub(b"\n", block))
+        block = re.sub(_TO_FIRST_COLUMN, b"\r\r", re.sub(_UP_AND_DOWN, b"\r\r", block))
+        blocks.append(re.sub(_TO_ANOTHER_ROW, b"\n", block))
     return b"".join(reversed(blocks))
 
 

@@ -27,8 +27,9 @@ class Snapshot:
         self._environments: dict[int, dict[str, str]] = {}
 
     def environment(self, process: Process) -> dict[str, str]:
+        """Return the variables that say which job or multiplexer a process came from."""
         if process.pid not in self._environments:
-            self._environments[process.pid] = processes.environment(process.pid)
+            self._environments[process.pid] = processes.variables(process.pid, (TAG, "TMUX", "STY"))
         return self._environments[process.pid]
 
     def parent(self, process: Process) -> Process | None:

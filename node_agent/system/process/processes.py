@@ -155,6 +155,19 @@ def environment(pid: int) -> dict[str, str]:
     return {}
 
 
+def variables(pid: int, names: Iterable[str]) -> dict[str, str]:
+    """Return only these of its `environment`, which is several times faster."""
+    if not HAS_PROC:
+        everything = environment(pid)
+        return {name: everything[name] for name in names if name in everything}
+    block, found = b"\0" + read_proc(pid, "environ"), {}
+    for name in names:
+        _, is_set, rest = block.rpartition(f"\0{name}=".encode())
+        if is_set:
+            found[name] = os.fsdecode(rest.partition(b"\0")[0])
+    return found
+
+
 def parse_environment(block: bytes) -> dict[str, str]:
     entries = (entry.partition("=") for entry in os.fsdecode(block).split("\0"))
     return {name: value for name, equals, value in entries if name and equals}
