@@ -11,6 +11,11 @@ def main(role: str, arguments: list[str]) -> None:
 
         hook.main(arguments)
         return
+    if role == "confine":
+        from node_agent.workers.sandbox import entering
+
+        entering.main(arguments)
+        return
 
     gc.disable()
     from node_agent import lean_imports
@@ -20,7 +25,7 @@ def main(role: str, arguments: list[str]) -> None:
     if role == "serve" and not build.is_intact():
         sys.exit("this build of orca-node is damaged")
     lean_imports.import_msgspec()
-    if role in ("supervise", "check", "advance"):
+    if role in ("supervise", "check", "advance", "notify"):
         from node_agent.protocol.errors import name_this_machine
 
         # Their errors are read on the PM, where "this machine" would mislead.
@@ -39,10 +44,15 @@ def main(role: str, arguments: list[str]) -> None:
         _collect_garbage_from_now_on()
         supervise(arguments[0])
     elif role == "check":
-        from node_agent.workers.checking import running
+        from node_agent.check import check
 
         _collect_garbage_from_now_on()
-        running.run(arguments[0], int(arguments[1]))
+        check(arguments[0], int(arguments[1]))
+    elif role == "notify":
+        from node_agent.events import notifying
+
+        _collect_garbage_from_now_on()
+        notifying.run(arguments[0], int(arguments[1]))
     elif role == "advance":
         from node_agent.advance import advance
 

@@ -1,10 +1,15 @@
 """The supervisor's entry point. It supplies the watcher that a worker needs and a job does not."""
 
 import os
+from functools import cache
+from typing import TYPE_CHECKING
 
 from node_agent.jobs.registry import Job
 from node_agent.jobs.supervisor import supervising
 from node_agent.jobs.supervisor.watcher import Watcher
+
+if TYPE_CHECKING:
+    from node_agent.events.watching import JobWatch
 
 # As in `workers/results/checks.py`, which a plain job's supervisor must not have to import.
 _CHECKS_FILE = "checks.json"
@@ -16,6 +21,10 @@ def supervise(spec_path: str) -> None:
         from node_agent.workers import status
 
         status.start_due_check(job)
+    # Imported only now, so that a long job's supervisor stays small.
+    from node_agent.events import recording
+
+    recording.record_job(job, recording.PATIENT_SECONDS)
     # A stop waits for our exit, and there is nothing left to flush.
     os._exit(0)
 
@@ -30,5 +39,22 @@ def _watcher_for(job: Job) -> Watcher:
     def tick() -> None:
         refresher.tick()
         status.start_due_check(job)
+        record_changes()
 
-    return watchers.for_worker(job, on_tick=tick)
+    def record_changes() -> None:
+        _watch_of(job).tick()
+
+    def record_question() -> None:
+        from node_agent.events import recording
+
+        recording.record_job(job, recording.PATIENT_SECONDS)
+
+    return watchers.for_worker(job, watchers.Callbacks(tick, record_changes, record_question))
+
+
+@cache
+def _watch_of(job: Job) -> "JobWatch":
+    """Made at the first tick, so that its imports do not delay the agent's start."""
+    from node_agent.events.watching import JobWatch
+
+    return JobWatch(job)

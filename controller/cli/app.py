@@ -31,6 +31,7 @@ COMMANDS = {
         "status": ("status", "Show nodes, jobs and workers."),
         "logs": ("logs", "Show a job's output."),
         "wait": ("wait", "Wait until work is done or needs you."),
+        "events": ("events", "Show what has happened, or follow it."),
         "answer": ("answer", "Answer a worker's question."),
         "send": ("send", "Give a worker another message."),
         "transcript": ("transcript", "Show a worker's conversation."),

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import click
+
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.cli.page import TerminalPage
@@ -16,8 +18,15 @@ from node_agent.system.failures import PREFIXES
 _MARKS = {"ok": ("  ok    ", GREEN), "warning": ("  warn  ", YELLOW), "problem": ("  FAIL  ", RED)}
 
 
-@command(examples=["orca-ctl doctor", "orca-ctl doctor -n gpu1 --json"])
-def doctor(cli: Cli) -> int:
+@command(
+    examples=[
+        "orca-ctl doctor",
+        "orca-ctl doctor -n gpu1 --json",
+        "orca-ctl doctor -n gpu1 --test-notify",
+    ]
+)
+@click.option("--test-notify", is_flag=True, help="Also run each node's notify_command on a test.")
+def doctor(cli: Cli, test_notify: bool) -> int:
     """Check this machine and every node, and give the fix for each finding. It changes nothing.
 
     It exits 0 if there are only warnings, 3 if something must be fixed, and 65 if all that is
@@ -26,7 +35,9 @@ def doctor(cli: Cli) -> int:
     names = cli.node_names() or []
     with suppress(OrcaError):  # The PM's own findings say what is wrong with its config.
         names = names or cli.fleet().nodes()
-    examinations = Fan(names, lambda name: cli.open(DoctorClient, node=name).doctor())
+    examinations = Fan(
+        names, lambda name: cli.open(DoctorClient, node=name).doctor(test_notify=test_notify)
+    )
     own = _shown(cli, "this machine (the PM)", examine_pm())
     nodes = {name: _shown(cli, name, _as_findings(found)) for name, found in examinations}
     findings = [*own, *(finding for name in names for finding in nodes[name])]

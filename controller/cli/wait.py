@@ -22,10 +22,11 @@ _SHOWN_AWAITED = 10
     examples=[
         "orca-ctl wait train && orca-ctl pull model/final.pt",
         "orca-ctl wait fix 'sweep-*' --any --timeout 600",
+        "orca-ctl wait --any",
         "orca-ctl wait fix --for idle --json",
     ]
 )
-@click.argument("sessions", nargs=-1, required=True)
+@click.argument("sessions", nargs=-1)
 @click.option(
     "--any", "any_one", is_flag=True, help="Return as soon as one session finishes or needs you."
 )
@@ -49,6 +50,9 @@ def wait(
 
     It exits 0 if they are done; 2 if one has failed, crashed, was stopped, is blocked or needs
     input; and 124 on --timeout. It reconnects when a link drops, and never stops the work.
+
+    With --any and no SESSIONS, it returns the next thing anywhere that finishes or needs you, and
+    nothing that it has shown before.
     """
     progress = _Progress(quiet=cli.json)
     try:
@@ -62,6 +66,8 @@ def wait(
     finally:
         progress.line.clear()
     late = [_describe(waited) for waited in result.jobs if waited.outcome == "timed_out"]
+    if result.timed_out and not sessions:
+        late = ["nothing new has finished or needs you"]
     cli.show(result, "\n".join(late))
     for waited in result.jobs:
         if step := _next_step(waited):

@@ -11,8 +11,11 @@ if TYPE_CHECKING:
 
 
 class DoctorClient(Client):
-    def doctor(self) -> list[Finding]:
-        """Check the node, and give the fix for each finding. It installs and fixes nothing."""
+    def doctor(self, *, test_notify: bool = False) -> list[Finding]:
+        """Check the node, and give the fix for each finding. It installs and fixes nothing.
+
+        `test_notify` also runs the node's `notify_command`, on an event of the kind `test`.
+        """
         from controller.nodes.doctor import examine_node
 
-        return examine_node(self._connection, self._entry)
+        return examine_node(self._connection, self._entry, test_notify)

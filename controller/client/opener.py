@@ -1,7 +1,7 @@
 """Opens clients for the layers above, and wires each one to its caller."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
@@ -41,6 +41,10 @@ class Opener:
         with self.open(Client, node, cancelled=cancelled) as client:
             yield client._connection
 
+    def once_shown(self, action: Callable[[], None]) -> None:
+        """Do `action` once the caller has the answer. A Python caller is about to get it."""
+        action()
+
     def _adopt(self, client: Client) -> None:
         """Let a subclass take charge of a new client."""
 
@@ -58,6 +62,9 @@ class CommandOpener(Opener):
         self._head_start = head_start
         self._clients: list[Client] = []
         self._once_shown = ExitStack()
+
+    def once_shown(self, action: Callable[[], None]) -> None:
+        self._once_shown.callback(action)
 
     def mark_answer_shown(self) -> None:
         """Forget the saved operation ids, so that the same command now counts as a new one."""

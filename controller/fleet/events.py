@@ -5,7 +5,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from queue import Empty, Full, Queue
 from typing import NamedTuple
 
@@ -66,6 +66,10 @@ class EventStream:
     @property
     def cursor(self) -> str:
         return str(self._cursor)
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed.is_set()
 
     def __iter__(self) -> Iterator[FleetEvent]:
         return self
@@ -149,12 +153,14 @@ class _Reader:
         self._must_greet = False
 
     def run(self, connect: Connect, follow: bool) -> None:
-        self._must_greet = follow
-        with suppress(Cancelled):
+        self._must_greet, connection = follow, None
+        with suppress(Cancelled), ExitStack() as opened:
             while not self._closed.is_set():
                 try:
-                    with connect(self._node, self._closed) as connection:
-                        connection.call(self._cursor.request(follow), self._take)
+                    connection = connection or opened.enter_context(
+                        connect(self._node, self._closed)
+                    )
+                    connection.call(self._cursor.request(follow), self._take)
                 except Exception as error:
                     self._note_down(failures.explain(error))
                 if not follow:
@@ -169,7 +175,8 @@ class _Reader:
         items = [_Item(event, page.journal, position) for event, position in page.events]
         for event, _ in page.events:
             event.node = self._node
-        self._cursor.advance(page.journal, page.end)
+        if page.end:
+            self._cursor.advance(page.journal, page.end)
         items.append(_Item(None, page.journal, page.end))
         if self._must_greet:
             self._must_greet = False

@@ -225,7 +225,7 @@ class Fleet:
 
     def wait(
         self,
-        sessions: str | Sequence[str],
+        sessions: str | Sequence[str] = (),
         *,
         any_one: bool = False,
         until: Literal["done", "idle"] = "done",
@@ -235,7 +235,13 @@ class Fleet:
         """Wait as `Node.wait` does, for sessions on any nodes. `on_change` sees each new state.
 
         A node on which a glob could not be matched is not waited for, and is in `failed_nodes`.
+        With `any_one` and no sessions, it returns the next thing on any node that finishes or needs
+        you, and nothing that it has returned before.
         """
+        if any_one and not as_list(sessions):
+            from controller.fleet import next_need
+
+            return next_need.wait(self.nodes(), self._opener, until, timeout_seconds, on_change)
         from controller.jobs import waiting
 
         failed_nodes: dict[str, str] = {}

@@ -50,7 +50,10 @@ def wait(
     It only reads: however the wait ends, the jobs keep running.
     """
     began = time.monotonic()
-    _check(sessions, until, timeout_seconds)
+    if not sessions:
+        raise USAGE("name at least one session to wait for", "Or wait for anything: wait --any")
+    check_sessions(sessions)
+    check_options(until, timeout_seconds)
     pending = {(node, name): Waited(node, name, "pending") for node, name in locate(sessions)}
     finished: list[Waited] = []
     deadline = float("inf") if timeout_seconds is None else began + timeout_seconds
@@ -78,10 +81,7 @@ def wait(
     return WaitResult(timed_out, [*finished, *pending.values()])
 
 
-def _check(sessions: Sequence[str], until: str, timeout_seconds: float | None) -> None:
-    if not sessions:
-        raise USAGE("name at least one session to wait for")
-    check_sessions(sessions)
+def check_options(until: str, timeout_seconds: float | None) -> None:
     if until not in ("done", "idle"):
         raise USAGE(f"a wait is for `done` or `idle`, not {until!r}")
     if timeout_seconds is not None and not timeout_seconds >= 0:

@@ -165,22 +165,23 @@ def orca_retry(
 )
 def orca_wait(
     fleet: Fleet,
-    sessions: list[str],
+    sessions: list[str] | None = None,
     timeout_seconds: Annotated[float, Meta(ge=0, le=86400)] = 600,
     **arguments: Any,
 ) -> object:
     """Wait until all of sessions, on any nodes, are done, have failed or need you.
 
-    A worker's question comes back with its question_id: give your answer to orca_answer.
+    A worker's question comes back with its question_id: give your answer to orca_answer. With
+    any_one and no sessions, it returns the next such thing anywhere that it has not shown yet.
     """
-    result = fleet.wait(sessions, timeout_seconds=timeout_seconds, **arguments)
+    result = fleet.wait(sessions or [], timeout_seconds=timeout_seconds, **arguments)
     reply = {"timed_out": result.timed_out, "jobs": [compact.waited(one) for one in result.jobs]}
     # A model takes a tool error for a call that went wrong, and a question is not that.
     others = [one for one in result.jobs if not compact.is_asking(one)]
     if WaitResult(result.timed_out, others).exit_code() == Exit.OK:
         left_out = "; ".join(result.failed_nodes.values())
         return with_failure(reply, UNREACHABLE(left_out, "Try again.")) if left_out else reply
-    outcomes = ", ".join(f"{one.session}: {one.outcome}" for one in result.jobs)
+    outcomes = ", ".join(f"{one.session}: {one.outcome}" for one in result.jobs) or "nothing new"
     if result.timed_out:
         return with_failure(reply, TIMED_OUT(outcomes, "The work goes on. Call orca_wait again."))
     hint = "See each job's needs_you and next."

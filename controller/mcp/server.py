@@ -15,6 +15,7 @@ from controller import __version__
 from controller.client.pool import Pool, PooledOpener
 from controller.link.connection import Cancelled
 from controller.mcp import (
+    event_tools,
     file_tools,
     forward_tools,
     hints,
@@ -29,7 +30,7 @@ from node_agent.system import failures
 
 TOOLS = {
     found.name: found
-    for module in (job_tools, worker_tools, review_tools, file_tools, forward_tools)
+    for module in (job_tools, event_tools, worker_tools, review_tools, file_tools, forward_tools)
     for found in vars(module).values()
     if isinstance(found, Tool)
 }

@@ -9,7 +9,7 @@ from controller.link.connection import Connection
 from controller.state import outages
 from node_agent.protocol.config import NodeEntry
 from node_agent.protocol.dispatch import MAX_CLOCK_SKEW_SECONDS
-from node_agent.protocol.doctor import Clock, Clone, Examine, Finding
+from node_agent.protocol.doctor import Clock, Clone, Examine, Finding, SendTest
 from node_agent.protocol.errors import BUILD_MISMATCH, OrcaError
 from node_agent.protocol.repos import origin_key
 from node_agent.system.config import policy
@@ -57,12 +57,12 @@ def _check_policy(checkup: Checkup) -> None:
         checkup.ok("policy", f"{' < '.join(chain)} may dispatch {', '.join(allowed)}")
 
 
-def examine_node(connection: Connection, entry: NodeEntry) -> list[Finding]:
+def examine_node(connection: Connection, entry: NodeEntry, test_notify: bool) -> list[Finding]:
     checkup, name = Checkup(), connection.endpoint.name
     may_install, connection.may_install = connection.may_install, False
     try:
         with checkup.checking("ssh", f"Try `ssh {connection.endpoint.alias} true`."):
-            _examine(checkup, connection, entry)
+            _examine(checkup, connection, entry, test_notify)
     finally:
         connection.may_install = may_install
     if not entry.enabled:
@@ -73,7 +73,7 @@ def examine_node(connection: Connection, entry: NodeEntry) -> list[Finding]:
     return checkup.findings
 
 
-def _examine(checkup: Checkup, connection: Connection, entry: NodeEntry) -> None:
+def _examine(checkup: Checkup, connection: Connection, entry: NodeEntry, test_notify: bool) -> None:
     try:
         connection.call(Clock())
     except OrcaError as error:
@@ -97,7 +97,9 @@ def _examine(checkup: Checkup, connection: Connection, entry: NodeEntry) -> None
     else:
         checkup.ok("clock", f"within {int(abs(skew)) + 1} s of the PM's")
     with checkup.checking("node", "Run it again with -v."):
-        checkup.findings += connection.call(Examine(_clones(entry)))
+        # First, so that the rest reports on notifications as they are after the test.
+        tested = connection.call(SendTest()) if test_notify else []
+        checkup.findings += [*connection.call(Examine(_clones(entry))), *tested]
 
 
 def _examine_without_build(

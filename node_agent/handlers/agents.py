@@ -1,5 +1,6 @@
 """Talking to a worker's agent."""
 
+from node_agent.events import recording
 from node_agent.jobs import lookup, runners
 from node_agent.protocol.agents import Attach, Attachment, Send, Sent, check_message
 from node_agent.system.context import Context
@@ -8,7 +9,9 @@ from node_agent.workers import send as sending
 
 def send(request: Send, context: Context) -> Sent:
     check_message(request.text, request.keys)
-    return sending.send(lookup.require_ours(request.session, context.settings), request, context)
+    job = lookup.require_ours(request.session, context.settings)
+    with recording.before_and_after(job):
+        return sending.send(job, request, context)
 
 
 def attach(request: Attach, context: Context) -> Attachment:

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from node_agent.events import notify_process
 from node_agent.jobs import queue_link
 from node_agent.protocol.config import NodeConfig
 from node_agent.protocol.provision import GetFallbacks, GetSetting, SetSetting, Setting
@@ -41,5 +42,6 @@ def put(request: SetSetting, context: Context) -> Setting:
     value = config_keys.parse(key, request.value, NodeConfig)
     file = config.node_config_file(context.settings)
     changed = config_keys.store(file, {key.path: value})
+    notify_process.note_settings(context.settings)
     queue_link.wake()  # A limit may have been raised.
     return Setting(key.name, value, file, context.settings.name, changed)

@@ -3,10 +3,11 @@
 import os
 import time
 
+from node_agent.events import notify_process, notifying, places
 from node_agent.protocol.backends import DEFAULT_BACKEND, SPECS
 from node_agent.protocol.dispatch import NO_SHA
-from node_agent.protocol.doctor import Clock, Clone, Examine, Finding
-from node_agent.protocol.errors import TOOL_FAILED
+from node_agent.protocol.doctor import Clock, Clone, Examine, Finding, SendTest
+from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING, OrcaError
 from node_agent.protocol.repos import Repo
 from node_agent.system import config
 from node_agent.system.config import policy
@@ -50,7 +51,39 @@ def examine(request: Examine, context: Context) -> list[Finding]:
         if orca_app.is_installed():
             orca_app.require_running()
             checkup.ok("ORCA app", "it is running")
+    with checkup.checking("notify", "Correct notify_command.", matters=False):
+        _check_notifications(checkup, context)
     return checkup.findings
+
+
+def send_test(request: SendTest, context: Context) -> list[Finding]:
+    checkup, settings = Checkup(), context.settings
+    change = f"orca-ctl config set -n {settings.name} notify_command CMD"
+    with checkup.checking("notify", f"Try the command there, and correct it: {change}"):
+        if (command := notify_process.command_in(settings)) is None:
+            raise TOOL_MISSING("no test was sent, because notify_command is not set", change)
+        notify_process.note_settings(settings)
+        notifying.send_test(command, settings)
+        checkup.ok("notify", "a test was sent")
+    return checkup.findings
+
+
+def _check_notifications(checkup: Checkup, context: Context) -> None:
+    try:
+        if notify_process.command_in(context.settings) is None:
+            return
+    except OrcaError:
+        return  # The check of the config has said what is wrong with it.
+    records = [notifying.read_deliveries(journal) for journal in places.everywhere()]
+    fix = f"Correct it, then: orca-ctl doctor -n {context.settings.name} --test-notify"
+    for done in (failed := [done for done in records if done.failure]):
+        lost = f"; messages given up: {done.given_up:,}" * bool(done.given_up)
+        message = f"notify_command failed at {done.failed_at}: {done.failure}{lost}"
+        checkup.warn("notify", message, fix)
+    if not failed:
+        sent_at = max(done.sent_at or "" for done in records)
+        since = f"last succeeded at {sent_at}" if sent_at else "is set, and has not run yet"
+        checkup.ok("notify", f"notify_command {since}")
 
 
 def _check_login(checkup: Checkup, context: Context) -> dict[str, str]:

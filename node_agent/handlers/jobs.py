@@ -4,6 +4,7 @@ import signal
 import time
 from contextlib import suppress
 
+from node_agent.events import recording
 from node_agent.handlers import queue, queue_following, recovery
 from node_agent.handlers.status import job_status
 from node_agent.jobs import (
@@ -42,6 +43,7 @@ def launch(request: Launch, context: Context) -> Launched:
     job, repeated = commands.start(
         request, context, recovery.undo_steps, lambda: launching.admit_direct(request, context)
     )
+    recording.record_job(job)
     deadline = time.monotonic() + (0 if repeated else request.watch_seconds)
     while time.monotonic() < deadline and not job.has(records.EXIT):
         context.peer.receive(0.02)
@@ -76,6 +78,7 @@ def stop(request: Stop, context: Context) -> Stopped:
         with suppress(OrcaError):
             recovery.undo_abandoned_launches()
         undone.forget(job.session)  # This reply tells the user.
+    recording.record_job(job)
     verdict = state.judge(job) if job.has(records.JOB) else state.Verdict("stopped")
     status = describe.describe(job, verdict, context.settings.name, None)
     return _stopped(status, was_running, swept, context)

@@ -21,6 +21,10 @@ def status(request: Status, context: Context) -> NodeStatus:
     if request.dismiss and not (request.session or request.sessions):
         raise USAGE("--dismiss needs the name of a session")
     jobs = listing.listing(request, context.settings)
+    if request.dismiss:
+        from node_agent.events import comparing
+
+        comparing.record_dismissals(jobs.shown)
     return NodeStatus(_machine(request, context), jobs.shown, bool(jobs.left_out), jobs.left_out)
 
 

@@ -123,6 +123,8 @@ class NodeConfig(SandboxSettings):
     # Here and not in the PM's entry, so that it binds every PM and every login node of a cluster.
     runner: Literal["tmux", "slurm"] = "tmux"
     slurm: SlurmSettings = field(default_factory=SlurmSettings)
+    # A bash command line, run on the node for each event that is worth a message.
+    notify_command: str | None = None
     concurrency: Concurrency = field(default_factory=Concurrency)
     gpus: GpuSettings = field(default_factory=GpuSettings)
     quota_aware_routing: QuotaRouting = field(default_factory=QuotaRouting)

@@ -41,5 +41,12 @@ class Examine(Request[list[Finding]], tag="doctor.examine"):
         return 600
 
 
+class SendTest(Request[list[Finding]], tag="doctor.send_test"):
+    """Run the node's `notify_command` once, on an event of the kind `test`."""
+
+    def deadline_seconds(self) -> float:
+        return 300
+
+
 class Clock(Request[float], tag="doctor.clock"):
     read_only = True

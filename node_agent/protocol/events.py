@@ -58,6 +58,15 @@ class FleetEvent(Struct, kw_only=True):
         subject = f"{self.session} on {self.node}" if self.session else self.node
         return ": ".join(filter(None, [subject, self.kind.replace("_", " "), self.message]))
 
+    def variables(self) -> dict[str, str]:
+        """Return what `notify_command` and `--exec` find in their environment."""
+        return {
+            "ORCA_EVENT_SUMMARY": self.summary(),
+            "ORCA_EVENT_KIND": self.kind,
+            "ORCA_EVENT_NODE": self.node,
+            "ORCA_EVENT_SESSION": self.session or "",
+        }
+
 
 class Position(Struct, frozen=True):
     """How far one journal has been read. `epoch` changes if the journal is ever made anew."""
@@ -67,11 +76,14 @@ class Position(Struct, frozen=True):
 
 
 class Page(Struct):
-    """Consecutive events of one journal, each with the position just after it."""
+    """Consecutive events of one journal, each with the position just after it.
+
+    There is no position if the journal could not be made, or for a gap that could not be written.
+    """
 
     journal: str
-    events: list[tuple[FleetEvent, Position]]
-    end: Position
+    events: list[tuple[FleetEvent, Position | None]]
+    end: Position | None
 
 
 class ReadEvents(Request[None], tag="events.read", kw_only=True):
@@ -86,6 +98,14 @@ class ReadEvents(Request[None], tag="events.read", kw_only=True):
 
     def deadline_seconds(self) -> float:
         return float("inf") if self.follow else 120
+
+
+class NoteLanding(Request[None], tag="events.note_landing"):
+    """Record that the PM's `branch` has a worker's commits, as `commit`."""
+
+    job_id: str
+    branch: str
+    commit: str
 
 
 def timestamp(epoch: float) -> str:

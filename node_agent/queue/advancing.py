@@ -9,8 +9,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Thread
+from typing import Protocol
 
-from node_agent.jobs import queue_link, stop
+from node_agent.jobs import queue_link, registry, stop
+from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS
 from node_agent.queue import batches, dependencies, kinds, progress, store
@@ -29,18 +31,29 @@ _IDLE_SECONDS = 30.0
 _SILENT_END_SECONDS = 2.0
 
 
-def advance(undo_steps: UndoSteps) -> None:
+class Observer(Protocol):
+    """Is told of each batch whose row in `status` may have changed, and of each job's start."""
+
+    def record_batch(self, batch: Batch, /) -> object: ...
+
+    def record_job(self, job: Job, /) -> object: ...
+
+
+def advance(undo_steps: UndoSteps, observer: Observer) -> None:
     """Run the queue until it is empty. Return at once if another process does."""
     if inbox := Inbox.claim():
         # cron sets SHELL to sh, whose login would skip the user's bash or zsh profile.
         if (latest := store.read_latest_build()) and latest.shell:
             os.environ["SHELL"] = latest.shell
-        _Advancer(inbox, Starts(undo_steps)).run()
+        _Advancer(inbox, Starts(undo_steps), observer).run()
 
 
 class _Advancer:
-    def __init__(self, inbox: Inbox, starts: Starts) -> None:
+    def __init__(self, inbox: Inbox, starts: Starts, observer: Observer) -> None:
         self._inbox = inbox
+        self._observer = observer
+        self._unreported: dict[str, Batch] = {}
+        self._held_ids: set[str] = set()
         self._starts = starts
         # Only a guide to what is worth doing: each change reads its batch again, under the lock.
         self._batches: dict[str, Batch] = {}
@@ -57,9 +70,12 @@ class _Advancer:
         while True:
             self._longest_pause, self._has_failed = _IDLE_SECONDS, False
             with self._surviving():
-                if changed != set() and not self._reload(changed):
+                is_empty = changed != set() and not self._reload(changed)
+                self._report()
+                if is_empty:
                     return
                 self._round()
+                self._report()
             if not (self._batches or self._starts or self._has_failed):
                 changed = None
                 continue
@@ -80,6 +96,12 @@ class _Advancer:
             failures.explain(error)  # Leaves a report, if the error was not foreseen.
             self._has_failed = True
             self._look_again_within(AFTER_REFUSAL_SECONDS)
+
+    def _report(self) -> None:
+        """Tell the observer what has changed. It is called outside the queue's lock."""
+        changed, self._unreported = self._unreported, {}
+        for batch_id in sorted(changed, key=registry.stamp_of):
+            self._observer.record_batch(changed[batch_id])
 
     def _look_again_within(self, seconds: float) -> None:
         self._longest_pause = min(self._longest_pause, seconds)
@@ -103,7 +125,9 @@ class _Advancer:
         batch = store.read(batch_id)
         if batch is None:
             store.remove(batch_id)  # Its submitter was killed before the commit point.
-        elif batch.is_open:
+            return
+        self._unreported[batch_id] = batch
+        if batch.is_open:
             kinds.named(batch.kind)
             self._batches[batch_id] = batch
         else:
@@ -112,7 +136,7 @@ class _Advancer:
     def _change(self, batch_id: str, change: Callable[[Batch], object]) -> Batch:
         with store.changing(batch_id) as batch:
             change(batch)
-        self._batches[batch_id] = batch
+        self._batches[batch_id] = self._unreported[batch_id] = batch
         if not batch.is_open:
             self._reload({batch_id})
         return batch
@@ -150,6 +174,8 @@ class _Advancer:
                 )
 
         attempt = self._change(start.entry.batch.id, record).running.get(point)
+        if start.job:
+            self._observer.record_job(start.job)
         if start.job and attempt and attempt.is_cancelled:
             # Whoever cancelled it may not have stayed to see it start.
             Thread(target=stop.stop, args=(start.job, DEFAULT_GRACE_SECONDS), daemon=True).start()
@@ -191,7 +217,10 @@ class _Advancer:
         reasons = {}
         if waiting:
             room = Room(self._batches.values(), waiting[0].settings, self._gpu_readings)
-            open_names = {batch.session for batch in self._batches.values()}
+            # A sweep with a failed point is open, and yet holds what comes after it.
+            open_names = {
+                b.session for b in self._batches.values() if batches.FAILED not in b.states
+            }
             for batch in waiting:
                 with self._surviving():
                     is_ready = self._has_met_dependencies(batch, open_names)
@@ -208,8 +237,10 @@ class _Advancer:
     def _has_met_dependencies(self, batch: Batch, open_names: set[str]) -> bool:
         pending = batch.after + batch.after_any
         if open_names.issuperset(pending):  # Spares a long chain from being read in every round.
+            self._note_hold(batch, False)
             return not pending
-        dependencies.drop_met(batch)
+        wait = dependencies.drop_met(batch)
+        self._note_hold(batch, wait is not None and wait.is_held)
 
         def keep_unmet(current: Batch) -> None:
             current.after, current.after_any = batch.after, batch.after_any
@@ -219,6 +250,11 @@ class _Advancer:
         if unmet:  # A worker, or a job of release 0.1, ends unannounced.
             self._look_again_within(POLLING_SECONDS)
         return not unmet
+
+    def _note_hold(self, batch: Batch, is_held: bool) -> None:
+        if is_held != (batch.id in self._held_ids):
+            self._held_ids ^= {batch.id}
+            self._unreported[batch.id] = batch
 
     def _start_entries(self, batch: Batch, room: Room) -> str | None:
         """Start as many of the batch's entries as fit. Return what holds up the next one."""

@@ -27,8 +27,10 @@ _STATES: dict[str, State] = {
 class Describer:
     """Describes any number of entries, and reads what they share only once."""
 
-    def __init__(self, node: str) -> None:
+    def __init__(self, node: str, *, with_positions: bool = True) -> None:
         self._node = node
+        # Counting the entries ahead reads every open batch.
+        self._with_positions = with_positions
         self._waits: dict[str, UnmetDependency] = {}
         self._templates: dict[str, Template] = {}
 
@@ -110,7 +112,7 @@ class Describer:
         return self._waits[batch.id]
 
     def _ahead_of(self, batch: Batch) -> int:
-        return self._entries_ahead.get(batch.id, 0)
+        return self._entries_ahead.get(batch.id, 0) if self._with_positions else 0
 
     @cached_property
     def _entries_ahead(self) -> dict[str, int]:

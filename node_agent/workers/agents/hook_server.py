@@ -8,11 +8,12 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from node_agent.jobs.registry import Job
 from node_agent.system.store import durable
-from node_agent.workers.agents import hook, hook_events, pending_message
+from node_agent.workers.agents import hook, hook_events, pending_message, state
 
 # An event holds a whole prompt or a tool's whole input, escaped as JSON.
 MAX_REQUEST_BYTES = 64 << 20
@@ -27,9 +28,10 @@ def directory_of(job: Job) -> str:
 
 
 class HookServer:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, on_question: Callable[[], None] = lambda: None) -> None:
         """Start listening. Requests wait until `serve`."""
         self._job = job
+        self._on_question = on_question
         self.directory = directory_of(job)
         durable.make_directories(self.directory)
         self._listener = socket.socket(socket.AF_UNIX)
@@ -69,6 +71,9 @@ class HookServer:
             finally:
                 # Closing would not end the reply if the supervisor has forked meanwhile.
                 connection.shutdown(socket.SHUT_WR)
+            # After the reply, so that the agent never waits for this.
+            if request.startswith(hook.EVENT) and state.read(self._job).activity == "needs_input":
+                self._on_question()
 
     def _reply_to(self, request: bytes) -> bytes:
         header, _, body = request.partition(b"\n")

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
@@ -39,15 +40,23 @@ _CONFIRM_SECONDS = 3
 _HELP_SECONDS = 60
 
 
-def for_worker(job: Job, on_tick: Callable[[], None]) -> Watcher:
-    """Return the watcher of a worker's agent. It also calls `on_tick` every second."""
-    return _AgentWatcher(job, on_tick)
+class Callbacks(NamedTuple):
+    """What the layers above do each second, and as soon as a hook has reported a question."""
+
+    before_tick: Callable[[], None]
+    after_tick: Callable[[], None]
+    on_question: Callable[[], None]
+
+
+def for_worker(job: Job, callbacks: Callbacks) -> Watcher:
+    """Return the watcher of a worker's agent."""
+    return _AgentWatcher(job, callbacks)
 
 
 class _AgentWatcher:
-    def __init__(self, job: Job, on_tick: Callable[[], None]) -> None:
+    def __init__(self, job: Job, callbacks: Callbacks) -> None:
         self._job = job
-        self._on_tick = on_tick
+        self._callbacks = callbacks
         self._plan = read_plan(job)
         self._keyboard = Keyboard(job)
         self._backend = self._keyboard.backend
@@ -80,7 +89,7 @@ class _AgentWatcher:
             durable.write_file(script, (command or "").encode(), sync=False)
             return ["bash", script], env
         if backends.named(backend.spec.name).reports_activity:  # A one-shot run has hooks too.
-            self._hook_server = HookServer(job)
+            self._hook_server = HookServer(job, self._callbacks.on_question)
             scripts.install(job, self._hook_server.directory, env)
         forms = command_forms.of(self._plan.options)
         line = forms.plain or os.path.basename(programs.find_any(names, env["PATH"]) or names[0])
@@ -114,7 +123,7 @@ class _AgentWatcher:
         if self._hook_server:
             # Not sooner: starting the agent is only safe while this process has one thread.
             self._hook_server.serve()
-        self._on_tick()
+        self._callbacks.before_tick()
         if self._backend.spec.task_from == "files":
             return
         # A terminal that is gone or busy, or a full disk: the next tick tries again.
@@ -129,6 +138,7 @@ class _AgentWatcher:
                     observe.watch_for_dialog(self._job, self._backend, known)
             elif known.activity == "starting" and self._backend.spec.task_from == "keyboard":
                 self._type_task(known)
+        self._callbacks.after_tick()
 
     def _follow_transcript(self) -> state.State:
         known = state.read(self._job)

@@ -89,7 +89,15 @@ def last_tip(worktree: Worktree) -> str | None:
 
 def locked(session: str) -> AbstractContextManager[None]:
     check_session(session, new=False)
-    return locks.locked(f"{host.state_dir()}/cleanup-locks/{session_in(session)}", 600)
+    return locks.locked(_lock_path(session), 600)
+
+
+def is_under_way(session: str) -> bool:
+    return locks.is_locked(_lock_path(session))
+
+
+def _lock_path(session: str) -> str:
+    return f"{host.state_dir()}/cleanup-locks/{session_in(session)}"
 
 
 def verify_lock(session: str) -> str:
