@@ -45,7 +45,7 @@ def diff(cli: Cli, session: str, stat: bool) -> None:
             f" `orca-ctl collect {session}` fetches the commits for your own `git diff`."
         )
     if found.text:
-        cli.suggest("land", session, "-n", node.name)
+        cli.suggest("wait" if found.at_work else "land", session, "-n", node.name)
 
 
 def _coloured(text: str, stat: bool) -> str:

@@ -31,6 +31,8 @@ def orca_diff(
     found = node.diff(session, stat=stat, paths=paths or (), max_bytes=max_chars)
     found.text, found.files = with_controls_shown(found.text), []
     step = next_steps.call("orca_land", host=node.name, sessions=[session])
+    if found.at_work:
+        step = next_steps.wait_for([session], node.name)
     return compact.without_blanks(found) | ({"next": step} if found.text else {})
 
 

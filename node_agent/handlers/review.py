@@ -23,9 +23,16 @@ from node_agent.workers.review import usage as usages
 
 
 def diff(request: ReadDiff, context: Context) -> Diff:
+    from node_agent.protocol.outcomes import outcome_before_checks
+    from node_agent.workers import status
+
     job, record = work.find_worker(request.session)
+    # First, so that the diff of a finished worker is its last.
+    at_work = outcome_before_checks(status.of(job)) is None
     mask = KeyMask.for_jobs(sources.lineage(job), context.settings)
-    return diffs.read(record.worktree, request, mask.hide)
+    found = diffs.read(record.worktree, request, mask.hide)
+    found.at_work = at_work
+    return found
 
 
 def transcript(request: ReadTranscript, context: Context) -> Transcript:

@@ -38,6 +38,8 @@ class Diff(Struct, kw_only=True):
     files_changed: int
     # `text` was cut.
     truncated: bool = False
+    # The worker has not come to rest, so there may be more to come.
+    at_work: bool = False
     warnings: list[str] = []
 
 
