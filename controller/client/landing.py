@@ -77,7 +77,8 @@ def land_oldest_first(
             partial(client._outcome, handle.session),
             partial(client.send, handle.session),
         )
-        landing = land(handle, options, outcome, send)
+        unreviewed = [one.session for one in results if one.sandboxed and one.state == "landed"]
+        landing = land(handle, options, outcome, send, unreviewed)
         # A bad target is the command's fault, and no worker's. Say so while nothing has changed.
         if (problem := landing.problem) and problem.code == USAGE.name and not results:
             raise USAGE(problem.message, problem.hint)

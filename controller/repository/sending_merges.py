@@ -37,4 +37,5 @@ def send_merge(
                     connection.call(receive, upload=git_bundle.frames(path))
         return connection.call(request)
 
-    return Supplier(connection, here, repo).until_complete(described, stage)
+    supplied = request.to_supply(sandboxed=work.sandboxed)
+    return Supplier(connection, here, supplied).until_complete(described, stage)

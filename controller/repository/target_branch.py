@@ -9,7 +9,7 @@ import shlex
 from contextlib import suppress
 
 from controller.repository.merging import changed_paths
-from controller.repository.user_hooks import run_hook
+from controller.repository.user_hooks import find_hook, run_hook, without_hooks
 from node_agent.protocol.errors import TOOL_FAILED, USAGE, OrcaError
 from node_agent.protocol.landing import CHECKOUT_IN_THE_WAY
 from node_agent.protocol.repos import TRANSFER_SECONDS
@@ -26,10 +26,15 @@ _RETURNS_TO = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START
 
 
 class TargetBranch:
-    """A local branch of `home`: the one named, or else the one that is checked out there."""
+    """A local branch of `home`: the one named, or else the one that is checked out there.
 
-    def __init__(self, home: Checkout, name: str | None) -> None:
-        self._home = home
+    The user's hooks often run the checkout's files, or are among them. So they are off, unless
+    `trusted` says that no sandboxed worker has written what lands.
+    """
+
+    def __init__(self, home: Checkout, name: str | None, *, trusted: bool = True) -> None:
+        self._home = home if trusted else without_hooks(home)
+        self._trusted = trusted
         ref = f"refs/heads/{name}" if name else home.git.ask("symbolic-ref", "--quiet", "HEAD")
         if ref is None:
             raise USAGE(
@@ -93,6 +98,12 @@ class TargetBranch:
         checkout.git("update-ref", "ORIG_HEAD", old)  # The hook finds what has changed by this.
         if failure := run_hook(checkout, "post-merge", "0"):
             warnings.append(f"your post-merge hook failed: {failure}")
+        if not self._trusted and find_hook(
+            Checkout(checkout.root, checkout.common_dir), "post-merge"
+        ):
+            warnings.append(
+                "your post-merge hook was not run, as it could run a sandboxed worker's code"
+            )
         return warnings
 
     def _checkout(self) -> Checkout | None:
@@ -112,7 +123,7 @@ class TargetBranch:
                 for marker, operation in _UNFINISHED.items():
                     if os.path.exists(f"{git_dir}/{marker}"):
                         raise _unfinished(checkout, operation)
-                return checkout
+                return checkout if self._trusted else without_hooks(checkout)
         return None
 
 

@@ -186,6 +186,7 @@ class Attempt:
             # The agent is told what its commit holds: another worker's may have a snapshot in it.
             options.start_from = options.start_from or "HEAD"
             options.dirty = self.start.has_snapshot
+            options.sandbox |= self.start.needs_sandbox
         return Spawn(
             operation_id=self.operation_id,
             spawn_id=self.spawn_id,

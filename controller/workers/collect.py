@@ -35,6 +35,8 @@ def collect(worker: WorkerHandle) -> Collected:
     # A running worker may amend its commit after we have read the tip and before we fetch it.
     for _ in range(_FETCH_TRIES):
         work = worker.inspect()
+        if work.git_problem:
+            raise TOOL_FAILED(f"{work.remote_branch} cannot be collected: {work.git_problem}")
         if work.tip is None:
             raise NOTHING_TO_COLLECT(
                 f"{worker.node} no longer has the branch {work.remote_branch}",

@@ -4,9 +4,9 @@ Nothing of the user's changes before the merged commit has passed. No journal is
 repeat learns from git whether the target has the work, and from the node how far the cleanup got.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from controller.repository import merged
+from controller.repository import merged, user_hooks
 from controller.repository.merging import Merge, MergeConflictError, is_ancestor, tree_of
 from controller.repository.sending_merges import send_merge
 from controller.repository.target_branch import TargetBranch
@@ -18,6 +18,7 @@ from node_agent.protocol.agents import AGENT_NOT_LISTENING
 from node_agent.protocol.delivery import NOT_FINISHED, NOTHING_TO_COLLECT, VERIFY_SECONDS, Work
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.landing import (
+    CHECK_NOT_SANDBOXED,
     MERGE_CONFLICT,
     NOTHING_TO_LAND,
     TARGET_MOVED,
@@ -27,6 +28,7 @@ from node_agent.protocol.landing import (
     LandOptions,
 )
 from node_agent.protocol.outcomes import Outcome
+from node_agent.protocol.repos import rescue_ref
 from node_agent.system import failures
 from node_agent.system.store import locks
 from node_agent.system.store.text import path_as_text, printable, some_of
@@ -41,10 +43,13 @@ def land(
     options: LandOptions,
     read_outcome: Callable[[], Outcome | None],
     send: Callable[[str], object],
+    unreviewed: Sequence[str] = (),
 ) -> Landing:
     """Land the worker, or say in the reply's `problem` why not.
 
     `read_outcome` tells how its work has ended so far, and `send` gives its agent a message.
+    `unreviewed` are the sandboxed workers that this same command has landed. The user has had no
+    chance to look at the result, so their code must not yet run outside a sandbox.
     """
     landing = Landing(session=worker.session, node=worker.node)
     try:
@@ -60,7 +65,7 @@ def land(
                 raise
             landing.state = "already_merged"
         else:
-            _Lander(worker, work, options, landing, send).run(outcome)
+            _Lander(worker, work, options, landing, send, unreviewed).run(outcome)
         if not options.keep:
             landing.cleanup = cleanup(worker, False, None)
     except (OrcaError, OSError) as error:
@@ -83,6 +88,7 @@ class _Lander:
         options: LandOptions,
         landing: Landing,
         send: Callable[[str], object],
+        unreviewed: Sequence[str],
     ) -> None:
         assert work.tip is not None
         self._worker = worker
@@ -91,12 +97,21 @@ class _Lander:
         self._options = options
         self._landing = landing
         self._send = send
+        self._unreviewed = unreviewed
         self._checkout = worker.checkout(work)
+        trusted = not (work.sandboxed or unreviewed)
+        self._target = TargetBranch(self._checkout, options.into, trusted=trusted)
+        if unreviewed:
+            if user_hooks.find_hook(self._checkout, "commit-msg"):
+                landing.warnings.append(
+                    "your commit-msg hook was not run, as it could run a sandboxed worker's code"
+                )
+            self._checkout = user_hooks.without_hooks(self._checkout)
         self._git = self._checkout.git
-        self._target = TargetBranch(self._checkout, options.into)
         self._ref = merged.landing_ref(work.node, work.session, work.tip)
         self._command = f"orca-ctl land {work.session}"
         landing.into = path_as_text(self._target.name)
+        landing.sandboxed = work.sandboxed
         landing.warnings += work.warnings
 
     def run(self, outcome: Outcome | None) -> None:
@@ -106,12 +121,15 @@ class _Lander:
                 self._landing.state, self._landing.commit = "already_merged", old
                 return
             self._require_finished(outcome)
+            self._require_confined_checks()
             try:
                 for _ in range(_MERGE_TRIES):
                     if self._land_on(self._target.tip()):
                         return
             finally:
-                if not self._holds_tip(self._target.tip()):
+                if self._holds_tip(self._target.tip()):
+                    self._forget_unfixed_tips()
+                else:
                     self._git(*NO_HOOKS, "update-ref", "-d", self._ref)
         raise TARGET_MOVED(
             f"{self._landing.into} moved {_MERGE_TRIES} times while the merge was being verified",
@@ -147,6 +165,24 @@ class _Lander:
             )
         if uncommitted:
             self._landing.warnings.append(f"these uncommitted files do not land: {uncommitted}")
+
+    def _require_confined_checks(self) -> None:
+        if self._unreviewed and self._work.verify_cmds and not self._work.sandboxed:
+            raise CHECK_NOT_SANDBOXED(
+                f"its verify commands would run the code of {some_of([*self._unreviewed])} "
+                "outside a sandbox",
+                f"Once you trust what has landed: {self._command}",
+            )
+
+    def _unfixed_ref(self, tip: str) -> str:
+        """Return the ref that keeps a tip which we have asked the agent to rewrite."""
+        work = self._work
+        return rescue_ref(work.node, work.session, f"unfixed-{work.job_id[-8:]}", tip)
+
+    def _forget_unfixed_tips(self) -> None:
+        deletions = self._git("for-each-ref", "--format=delete %(refname)", self._unfixed_ref("*"))
+        if deletions:
+            self._git(*NO_HOOKS, "update-ref", "--stdin", stdin=f"{deletions}\n".encode())
 
     def _land_on(self, old: str) -> bool:
         """Merge into `old`, verify, and move the target. Return False if it was no longer there."""
@@ -254,6 +290,7 @@ class _Lander:
                 error.message += f". It was not sent to the worker: {failure.message}"
                 error.hint = failure.hint or f"Try again: {self._command} --fix"
         else:
+            self._git.keep(self._unfixed_ref(self._tip), self._tip)
             landing.fix_sent = True
             error.hint = f"orca-ctl wait {name} && {self._command}"
         return error

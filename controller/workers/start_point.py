@@ -22,6 +22,8 @@ class StartPoint(Struct):
     warnings: list[str]
     # The commit, or one below it, holds the user's uncommitted files.
     has_snapshot: bool = False
+    # It is a sandboxed worker's, whose code the setup command and the agent would run.
+    needs_sandbox: bool = False
 
 
 def choose(here: Repository, options: SpawnOptions, copied: Collection[str]) -> StartPoint | None:
@@ -40,7 +42,7 @@ def choose(here: Repository, options: SpawnOptions, copied: Collection[str]) -> 
             "Leave one of them out, or check that commit out first.",
         )
     if options.dirty:
-        start = StartPoint(*snapshot(here, start.sha, copied))
+        start.sha, start.warnings = snapshot(here, start.sha, copied)
     elif is_head:
         start.warnings += pm_checkout.edits_left_out(here, copied)
     start.has_snapshot = bool(snapshots_in(here.git, start.sha, "--not", "--remotes=origin"))
@@ -76,7 +78,8 @@ def _named(here: Repository, name: str) -> StartPoint:
             f"Use --from {work.remote_branch} for the worker, or --from {name}~0 for the ref.",
         )
     left_out = f"the worker starts from the commits of {name}, without its uncommitted files"
-    return StartPoint(work.tip, [left_out] if work.dirty_files else [])
+    warnings = [left_out] if work.dirty_files else []
+    return StartPoint(work.tip, warnings, needs_sandbox=work.sandboxed)
 
 
 def _refuse_cleaned_up(here: Repository, name: str) -> None:

@@ -1,6 +1,5 @@
 """The node's side of `collect` and `cleanup`. What only cleanup needs is imported when it runs."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -109,7 +108,7 @@ def remove(request: Remove, context: Context) -> Cleanup:
 def _send_bundle(repository: Checkout, refs: list[str], have: list[str], context: Context) -> None:
     with git_bundle.scratch_path(repository) as path:
         if git_bundle.create(repository.git, path, refs, have):
-            for frame in git_bundle.frames(path):
+            for frame in git_bundle.frames(path, repository):
                 context.peer.send(frame)
 
 
@@ -118,9 +117,9 @@ def _repository(session: str, git_dir: str | None) -> Checkout:
     worktree = work.find_worker(session)[1].worktree
     if git_dir is None:
         return worktree.clone
-    if not os.path.realpath(git_dir).startswith((f"{worktree.git_dir}/", f"{worktree.path}/")):
+    if not worktree.contains(git_dir):
         raise BAD_REQUEST("only a worker's own submodules can be fetched")
-    return Checkout(git_dir, git_dir)
+    return worktree.repository_at(git_dir)
 
 
 @contextmanager

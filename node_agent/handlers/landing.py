@@ -23,7 +23,8 @@ def stage(request: Stage, context: Context) -> list[str]:
         )
     landing_refs.keep(worktree, request.target, commit)
     scratch_checkout.share_submodule_commits(worktree, commit)
-    return supplies.gather(clone, request.repo, request.pm_checkout, LoginGit(context), context)
+    repo = request.to_supply(sandboxed=worktree.sandboxed)
+    return supplies.gather(clone, repo, request.pm_checkout, LoginGit(context), context)
 
 
 def drop_rescue_refs(request: DropRescueRefs, context: Context) -> None:

@@ -7,7 +7,7 @@ from node_agent.system.context import Context
 
 def run(request: Run, context: Context) -> Ran:
     check_command(request.command)
-    workdir, variables = context.path(request.workdir), None
+    command, workdir, variables = request.command, context.path(request.workdir), None
     if request.in_session is not None:
         from node_agent.handlers import workplaces
         from node_agent.jobs import ports
@@ -15,8 +15,10 @@ def run(request: Run, context: Context) -> Ran:
         place = workplaces.of(request.in_session, context)
         workdir = workplaces.path_in(place, request.workdir, context)
         variables = {ports.VARIABLE: str(place.port)} if place.port else None
+        if worktree := workplaces.sandboxed_tree(place):
+            command = worktree.command(command)
     return oneoff.run(
-        request.command,
+        command,
         workdir,
         context,
         timeout=request.timeout_seconds,

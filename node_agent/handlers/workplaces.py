@@ -1,12 +1,19 @@
 """Finding a session's directory and port, for `--in` and `forward`."""
 
+from __future__ import annotations
+
 import os
+from typing import TYPE_CHECKING
 
 from node_agent.jobs import lookup, ports
 from node_agent.jobs.registry import Job
-from node_agent.protocol.errors import NOT_FOUND
+from node_agent.protocol.errors import NOT_FOUND, USAGE
 from node_agent.protocol.workplaces import FindWorkplace, Workplace
 from node_agent.system.context import Context
+from node_agent.system.store.sandboxed_names import is_sandboxed
+
+if TYPE_CHECKING:
+    from node_agent.workers.repos.worktrees import Worktree
 
 
 def find(request: FindWorkplace, context: Context) -> Workplace:
@@ -20,6 +27,15 @@ def of(session: str, context: Context) -> Workplace:
     return Workplace(job.session, job.workdir or "", None, hostname)
 
 
+def sandboxed_tree(place: Workplace) -> Worktree | None:
+    """Return the worktree, if the session is a sandboxed worker."""
+    if not is_sandboxed(place.directory):
+        return None
+    from node_agent.workers.results import work
+
+    return work.find_worker(place.session)[1].worktree
+
+
 def path_in(place: Workplace, typed: str, context: Context) -> str:
     """Resolve a relative path against the session's directory. A bare `~` means that directory."""
     if not os.path.isdir(place.directory):
@@ -29,5 +45,13 @@ def path_in(place: Workplace, typed: str, context: Context) -> str:
         )
     if typed in ("~", "."):
         return place.directory
-    is_relative = not typed.startswith(("/", "~/"))
-    return context.path(os.path.join(place.directory, typed) if is_relative else typed)
+    if typed.startswith(("/", "~/")):
+        return context.path(typed)
+    path = context.path(os.path.join(place.directory, typed))
+    is_inside = f"{os.path.realpath(path)}/".startswith(f"{place.directory}/")
+    if is_sandboxed(place.directory) and not is_inside:
+        raise USAGE(
+            f"{typed} leads out of the tree of {place.session}, which is sandboxed",
+            "If you mean that file, and it is not a link of the worker's, give its absolute path.",
+        )
+    return path

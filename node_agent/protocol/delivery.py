@@ -64,8 +64,12 @@ class Work(Struct, kw_only=True):
     # The node's clone, to which the worktree belongs.
     clone: str = ""
     verify_cmds: list[str] = []
-    # None once the branch is gone.
+    # Its code has run only in a sandbox so far.
+    sandboxed: bool = False
+    # None once the branch is gone, or if it cannot be read.
     tip: Sha | None = None
+    # Why it cannot be read.
+    git_problem: str | None = None
     commits_ahead: int = 0
     commits: list[Commit] = []
     diffstat: str = ""

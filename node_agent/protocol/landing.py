@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from node_agent.protocol.delivery import VERIFY_SECONDS, Cleanup, Verification
 from node_agent.protocol.errors import Code, Exit
@@ -21,6 +21,11 @@ CHECKOUT_IN_THE_WAY = Code(
 )
 COMMIT_REFUSED = Code(
     "COMMIT_REFUSED", Exit.REFUSED, "Your identity, signing key or commit-msg hook failed."
+)
+CHECK_NOT_SANDBOXED = Code(
+    "CHECK_NOT_SANDBOXED",
+    Exit.REFUSED,
+    "The worker's checks have no sandbox, and would run what a sandboxed worker has just landed.",
 )
 TARGET_MOVED = Code(
     "TARGET_MOVED", Exit.REFUSED, "The target branch moved each time that the merge was verified."
@@ -68,6 +73,8 @@ class Landing(Struct, kw_only=True):
     conflicts: list[str] = []
     # Why it was kept, or why it could not be cleaned up after it had landed.
     problem: LandingProblem | None = None
+    # The worker was sandboxed.
+    sandboxed: bool = False
     # The conflict or the failure was sent back to its agent.
     fix_sent: bool = False
     cleanup: Cleanup | None = None
@@ -97,6 +104,14 @@ class Stage(Request[list[str]], tag="landing.stage", kw_only=True):
 
     def deadline_seconds(self) -> float:
         return TRANSFER_SECONDS
+
+    def to_supply(self, *, sandboxed: bool) -> Repo:
+        """Return the commit whose submodules and LFS objects may be fetched from their servers.
+
+        A sandboxed worker must not choose the URLs that are fetched with the user's credentials.
+        Its own submodule commits and LFS objects come from its repository.
+        """
+        return structs.replace(self.repo, base_sha=self.target) if sandboxed else self.repo
 
 
 class DropRescueRefs(Request[None], tag="landing.drop_rescue_refs"):

@@ -16,7 +16,7 @@ from node_agent.workers import listing, status
 from node_agent.workers.admission import gates, leases, memory
 from node_agent.workers.agents.plan import read_plan
 from node_agent.workers.listing import Worker
-from node_agent.workers.repos import cleanups, supplies
+from node_agent.workers.repos import cleanups, importing, supplies
 from node_agent.workers.results import work
 from node_agent.workers.spawn import admit_and_start
 from node_agent.workers.spawn.authorising import AuthorisedSpawn, check_agent
@@ -91,16 +91,19 @@ def _from_result_of(session: str, request: Spawn, source: CloneSource) -> Spawn:
     """Return the spawn with another worker's last commit as its first."""
     job, made = work.find_worker(session)
     worktree = made.worktree
-    name = cleanups.last_tip(worktree) if cleanups.is_done(worktree) else worktree.ref
+    name = cleanups.last_tip(worktree) if cleanups.is_done(worktree) else importing.tip(worktree)
     tip = source.clone.git.commit(name) if name else None
     if tip is None:
         raise NOT_FOUND(f"{source.clone.root} no longer has the commits of {session}")
-    return structs.replace(
-        request,
-        repo=structs.replace(request.repo, chosen_sha=tip),
+    options = structs.replace(
+        request.options,
         # The user's uncommitted files are in its history if they were in the other's.
-        options=structs.replace(request.options, dirty=read_plan(job).options.dirty),
+        dirty=read_plan(job).options.dirty,
+        # It is about to run the other's code.
+        sandbox=request.options.sandbox or worktree.sandboxed,
     )
+    repo = structs.replace(request.repo, chosen_sha=tip)
+    return structs.replace(request, repo=repo, options=options)
 
 
 def _earlier_attempt(entry: Entry, request: Spawn) -> Worker | None:

@@ -25,6 +25,9 @@ class WorkerRecord(durable.Record, kw_only=True):
         "only then delete the file."
     )
 
+    # Release 0.1 would run a sandboxed worker's code unconfined, and delete the only copy of its
+    # commits. So only their records have version 2, which that release refuses.
+    version: int = 2
     session: str
     # Equal for two spawns that ask for the same thing.
     spawn_id: str
@@ -48,6 +51,7 @@ class WorkerRecord(durable.Record, kw_only=True):
 
 
 def write(job: Job, record: WorkerRecord) -> None:
+    record.version = 2 if record.worktree.sandboxed else 1
     durable.write_json(job.path(FILE), record)
 
 

@@ -2,10 +2,12 @@
 
 import time
 
+import msgspec
+
 from node_agent.protocol.dispatch import SETUP_FAILED, SETUP_SECONDS
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.context import Context
-from node_agent.system.store import durable
+from node_agent.system.store import beneath
 from node_agent.workers.agents.secrets import PROVIDER_PREFIXES, hide
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import copied_files
@@ -26,7 +28,7 @@ def run_setup(
     # Its output may be shown, and it has no use for a model's key.
     keys = " ".join(f"${{!{prefix}@}}" for prefix in PROVIDER_PREFIXES)
     ran = oneoff.run(
-        f"unset {keys}; exec 2>&1; {command}",
+        worktree.command(f"unset {keys}; exec 2>&1; {command}"),
         worktree.path,
         context,
         timeout=SETUP_SECONDS,
@@ -70,4 +72,5 @@ def write_metadata(record: WorkerRecord, options: SpawnOptions) -> None:
         },
         "verification": {"required": options.require_verification, "commands": options.verify_cmds},
     }
-    durable.write_json(f"{worktree.context_dir}/{METADATA_FILE}", metadata, sync=False)
+    text = msgspec.json.format(msgspec.json.encode(metadata)) + b"\n"
+    beneath.write_file(worktree.path, f"{worktree.context_dir}/{METADATA_FILE}", text)

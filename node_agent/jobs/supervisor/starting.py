@@ -22,6 +22,7 @@ from node_agent.system.process import login, processes, programs
 from node_agent.system.process.ownership import TAG
 from node_agent.system.process.shell.limits import Limits
 from node_agent.system.store import disk, durable
+from node_agent.system.store.sandboxed_names import is_sandboxed
 
 
 class Started(Struct):
@@ -146,7 +147,7 @@ def _take_terminal() -> None:
 
 def _git_sha(workdir: str) -> str | None:
     inside = any(os.path.exists(f"{d}/.git") for d in _parents(f"{workdir.rstrip('/')}/.git"))
-    if inside and (git := programs.find("git")):
+    if inside and not is_sandboxed(workdir) and (git := programs.find("git")):
         with suppress(OrcaError):
             done = programs.run([git, "rev-parse", "HEAD"], timeout=5, cwd=workdir)
             return None if done.exit_code else done.text

@@ -3,14 +3,16 @@
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from typing import BinaryIO
 
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError, this_machine
 from node_agent.protocol.repos import GIT_UNAVAILABLE, without_credentials
 from node_agent.system.process import programs
 from node_agent.system.process.programs import Finished
 from node_agent.system.store import durable, locks
+from node_agent.system.store.sandboxed_names import is_sandboxed
 
 LOCAL_SECONDS = 60
 FETCH_SECONDS = 300
@@ -46,11 +48,21 @@ _LOST_A_RACE = (
 _USAGE_EXIT_CODE = 129
 _PAUSES = (0.02, 0.05, 0.1, 0.3, 0.6, 1.0)
 
+# Turns a command line into one that runs it in a sandbox.
+Wrap = Callable[[list[str]], list[str]]
+
+
+def unconfined(argv: list[str]) -> list[str]:
+    """The `Wrap` for a sandboxed worker's tree in which only we have written so far."""
+    return argv
+
 
 class Git:
     """git in one directory. With `job_id`, its processes can be found and ended as that job's.
 
     `inherited` takes the place of our own environment, and `env` is set on top of that.
+    A repository's config names programs for git to run, so in a sandboxed worker's directories
+    this refuses to run without `wrap`.
     """
 
     def __init__(
@@ -59,8 +71,10 @@ class Git:
         job_id: str | None = None,
         env: Mapping[str, str] | None = None,
         inherited: Mapping[str, str] | None = None,
+        wrap: Wrap | None = None,
     ) -> None:
         self.directory = directory
+        self.wrap = wrap
         self._env = {
             name: value
             for name, value in (inherited or os.environ).items()
@@ -72,12 +86,23 @@ class Git:
         if job_id:
             self._env["ORCA_JOB_ID"] = job_id
 
-    def attempt(self, *args: str, timeout: float = LOCAL_SECONDS, stdin: bytes = b"") -> Finished:
-        """Run git, whatever its exit code. What it says on stderr holds no credentials."""
+    def command_line(self, *args: str) -> list[str]:
         program = programs.find("git")
         if program is None:
             raise GIT_UNAVAILABLE(f"git was not found on {this_machine()}", "Install git.")
         argv = [program, "-C", self.directory, "-c", "core.fsmonitor=", *args]
+        if self.wrap:
+            return self.wrap(argv)
+        if is_sandboxed(self.directory):
+            raise TOOL_FAILED(
+                f"{self.directory} is a sandboxed worker's, so git may not run there unconfined",
+                "Work in your own checkout, or use `orca-ctl run --in SESSION`.",
+            )
+        return argv
+
+    def attempt(self, *args: str, timeout: float = LOCAL_SECONDS, stdin: bytes = b"") -> Finished:
+        """Run git, whatever its exit code. What it says on stderr holds no credentials."""
+        argv = self.command_line(*args)
         for pause in (*_PAUSES, None):
             done = programs.run(argv, timeout=timeout, env=self._env, stdin=stdin)
             if not (done.exit_code and pause and re.search(_LOST_A_RACE, done.stderr)):
@@ -178,6 +203,10 @@ class Checkout:
         # With safe.bareRepository=explicit, git does not find a git directory from inside it.
         explicit = {"GIT_DIR": root, "GIT_WORK_TREE": root} if root == common_dir else None
         self.git = Git(root, env=explicit)
+
+    def open_file(self, path: str) -> BinaryIO:
+        """Open a file that git keeps or has written for this repository."""
+        return open(path, "rb")
 
     def fetch_lock(self) -> AbstractContextManager[None]:
         return locks.locked(f"{self.orchestration_dir}/fetch.lock", 2 * FETCH_SECONDS)

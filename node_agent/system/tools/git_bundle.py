@@ -21,8 +21,8 @@ def scratch_path(checkout: Checkout) -> Iterator[str]:
     directory = f"{checkout.orchestration_dir}/scratch"
     durable.make_directories(directory)
     for name in durable.list_directory(directory):
-        with suppress(FileNotFoundError):
-            if time.time() - os.stat(f"{directory}/{name}").st_ctime > _ABANDONED_SECONDS:
+        with suppress(OSError):
+            if time.time() - os.lstat(f"{directory}/{name}").st_ctime > _ABANDONED_SECONDS:
                 disk.unlink(f"{directory}/{name}")
     path = f"{directory}/{os.urandom(8).hex()}"
     try:
@@ -53,8 +53,9 @@ def create(git: Git, path: str, refs: list[str], they_have: Iterable[str]) -> bo
     return True
 
 
-def frames(path: str) -> Iterator[Data]:
-    with open(path, "rb") as file:
+def frames(path: str, repository: Checkout | None = None) -> Iterator[Data]:
+    """Yield a file's contents. Give the `repository` that it is from, if that may be a worker's."""
+    with repository.open_file(path) if repository else open(path, "rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
             yield Data(chunk)
 

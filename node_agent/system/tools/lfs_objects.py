@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from node_agent.protocol.frames import Data
 from node_agent.protocol.repos import TRANSFER_SECONDS
@@ -33,6 +33,14 @@ def referenced(git: Git, revisions: list[str]) -> list[str]:
     return [oid.decode() for oid in dict.fromkeys(oids)]
 
 
+def copy(source: Checkout, destination: Checkout, oids: list[str]) -> None:
+    """Copy those of the objects that `destination` lacks, and of which `source` has a good copy."""
+    if oids:
+        with closing(LfsReceiver(destination)) as receiver:
+            for frame in LfsStore(source).frames(receiver.missing(oids)):
+                receiver.take(frame)
+
+
 def _cat_file(git: Git, mode: str, shas: list[str]) -> bytes:
     asked = "".join(f"{sha}\n" for sha in shas).encode()
     return (
@@ -44,18 +52,19 @@ class LfsStore:
     """One repository's directory of LFS objects."""
 
     def __init__(self, repository: Checkout) -> None:
+        self._repository = repository
         self._directory = git_lfs.objects_directory(repository.git, repository.common_dir)
 
     def missing(self, oids: Iterable[str]) -> list[str]:
         return [oid for oid in oids if not os.path.isfile(self._path(oid))]
 
     def frames(self, oids: Iterable[str]) -> Iterator[Data]:
-        """Yield the objects that are here. A frame names its object, and an empty one ends it."""
+        """Yield what is here of each object. A frame names its object, and an empty one ends it."""
         for oid in oids:
-            with suppress(FileNotFoundError):
-                for frame in git_bundle.frames(self._path(oid)):
+            with suppress(OSError):  # The receiver finds that it is missing or damaged.
+                for frame in git_bundle.frames(self._path(oid), self._repository):
                     yield Data(frame.data, oid)
-                yield Data(b"", oid)
+            yield Data(b"", oid)
 
     def _path(self, oid: str) -> str:
         return git_lfs.object_path(self._directory, oid)

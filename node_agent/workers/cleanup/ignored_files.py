@@ -8,6 +8,7 @@ from node_agent.protocol.repos import TRANSFER_SECONDS
 from node_agent.system.store import disk
 from node_agent.system.store.removing import OnSkip, remove_what_we_can
 from node_agent.system.store.text import path_as_text
+from node_agent.system.tools.submodules import stays_inside
 from node_agent.workers.repos.worktrees import Worktree
 
 
@@ -22,7 +23,7 @@ def listed(worktree: Worktree) -> list[str]:
     except OrcaError:
         return []
     paths = (entry[3:] for entry in status.split("\0") if entry.startswith("!!"))
-    return [path for path in paths if path == path_as_text(path)]
+    return [path for path in paths if path == path_as_text(path) and stays_inside(path)]
 
 
 def discard(root: str, ignored: list[str], on_skip: OnSkip) -> None:

@@ -28,10 +28,12 @@ from node_agent.workers.repos import (
     landing_refs,
     scratch_checkout,
     submodule_work,
+    worktrees,
 )
 from node_agent.workers.repos.cleanups import CleanupRecord, StoredOutcome
 from node_agent.workers.repos.submodule_work import Untouched
 from node_agent.workers.repos.worktrees import Worktree
+from node_agent.workers.sandbox import confinement
 
 _SUBMODULES = ".git-modules"
 _GIT_DIR = ".git-worktree"
@@ -70,11 +72,15 @@ def _remove_worker(record: WorkerRecord, journal: CleanupRecord) -> None:
             _remove_git_dir(worktree, outcome, untouched, undeletable.__setitem__)
             if tip:
                 _remove_branch(worktree, tip, outcome)
+            if not outcome.kept_whole:  # Or the kept git directory still borrows those objects.
+                worktrees.unpin(worktree)
         _thin_out(worktree, journal, spare, undeletable.__setitem__)
         _warn_of(undeletable, outcome)
         leases.release(record)
         outcome.state, journal.finished_at = "cleaned", time.time()
         cleanups.write(worktree, journal)
+        if worktree.sandboxed:
+            confinement.remove(worktree.job_id)
     except (OrcaError, OSError) as error:
         raise CLEANUP_INCOMPLETE(
             f"{record.session} is only partly removed: {failures.explain(error).message}",
@@ -145,11 +151,13 @@ def _remove_git_dir(
         source, destination = f"{worktree.git_dir}/modules", f"{kept}/{_SUBMODULES}"
     if os.path.isdir(source) and not untouched.is_all:
         durable.make_directories(kept)
+        if os.path.islink(destination):  # The move would follow it.
+            disk.unlink(destination)
         shutil.move(source, destination)
     # Rename it first, since half a git directory would stop the next try's look at it.
     doomed = f"{worktree.clone.orchestration_dir}/removed-{os.path.basename(worktree.path)}"
     with clones.locked(worktree.clone), suppress(FileNotFoundError):
-        disk.rename(worktree.git_dir, doomed)
+        disk.rename(worktree.records_dir, doomed)
     remove_what_we_can(doomed, on_skip)
 
 

@@ -226,7 +226,7 @@ def _only_here(worktree: Worktree, tips: list[Tip], elsewhere: list[str]) -> lis
 def _pushed(worktree: Worktree) -> list[str]:
     """Ask origin for the branch's tip, because our tracking ref outlives a deletion there."""
     git = worktree.clone.git
-    if git.commit(f"refs/remotes/origin/{worktree.branch}"):
-        with suppress(OrcaError):
+    with suppress(OrcaError):
+        if worktree.repository.git.commit(f"refs/remotes/origin/{worktree.branch}"):
             return git("ls-remote", "origin", worktree.ref, timeout=_ORIGIN_SECONDS).split()[:1]
     return []

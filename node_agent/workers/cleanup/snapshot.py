@@ -13,16 +13,18 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from node_agent.protocol.errors import TOOL_FAILED
+from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.protocol.repos import TRANSFER_SECONDS
 from node_agent.system.store import durable
+from node_agent.system.store.text import path_as_text, printable
 from node_agent.system.tools import git_bundle
-from node_agent.system.tools.git import Git
-from node_agent.workers.repos import copied_files
+from node_agent.system.tools.git import Checkout, Git
+from node_agent.workers.repos import copied_files, importing
 from node_agent.workers.repos.worktrees import Worktree
 
 _AUTOSTASHES = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")
 _OWN_REFS = ("refs/worktree", "refs/bisect", "refs/rewritten")
+_TAIL_BYTES = 64 << 10
 
 
 class Tip(Struct):
@@ -48,7 +50,7 @@ def take(worktree: Worktree, when: float) -> WorkSnapshot:
         raise TOOL_FAILED(f"{worktree.common_dir}/{worktree.ref} is damaged")
     head = worktree.git().commit("HEAD") or worktree.base_sha
     committed = worktree.git()("rev-parse", f"{head}^{{tree}}")
-    with git_bundle.scratch_path(worktree.clone) as index:
+    with git_bundle.scratch_path(worktree.repository) as index:
         git = worktree.git(GIT_INDEX_FILE=index, **_identity(when))
         warnings = []
         if not copy_index(worktree, git, index):
@@ -58,16 +60,19 @@ def take(worktree: Worktree, when: float) -> WorkSnapshot:
         # An index with conflicts is not a tree; the files then hold both sides.
         staged = committed if git("ls-files", "--unmerged") else git("write-tree")
         tree = _add_files(git) if os.path.isdir(worktree.path) else None
+    edits = []
     if staged not in (committed, tree):
-        tips.append(_as_commit(git, staged, head, "staged", "staged edits"))
+        edits.append(_as_commit(git, staged, head, "staged", "staged edits"))
     if tree and tree != committed:
-        tips.append(_as_commit(git, tree, head, "edits", "uncommitted edits and untracked files"))
-    return WorkSnapshot(tips, tree, warnings)
+        edits.append(_as_commit(git, tree, head, "edits", "uncommitted edits and untracked files"))
+    importing.bring(worktree, [tip.sha for tip in edits])
+    importing.require_shas([tree] if tree else [])
+    return WorkSnapshot([*tips, *edits], tree, warnings)
 
 
 def commits(worktree: Worktree) -> list[Tip]:
-    """Return the commits that only this branch or worktree may refer to. Change nothing."""
-    tip = worktree.clone.git.commit(worktree.ref)
+    """Return the commits that only this branch or worktree may refer to. The clone gets them."""
+    tip = importing.tip(worktree)
     tips = [Tip("branch", tip, f"the commits of {worktree.branch}")] if tip else []
     if os.path.isdir(worktree.git_dir):
         git = worktree.git()
@@ -75,17 +80,48 @@ def commits(worktree: Worktree) -> list[Tip]:
             if sha != tip:
                 tips.append(Tip("head", sha, "commits made off the worker's branch"))
         for name in _AUTOSTASHES:
-            with suppress(FileNotFoundError), open(f"{worktree.git_dir}/{name}") as file:
-                tips.append(Tip("stash", file.read().strip(), "edits that a rebase put aside"))
+            with suppress(FileNotFoundError):
+                sha = _text(worktree.repository, f"{worktree.git_dir}/{name}").strip()
+                tips.append(Tip("stash", sha, "edits that a rebase put aside"))
+        if worktree.sandboxed:
+            tips += [found for found in _of_own_repository(worktree) if found.sha != tip]
+        importing.bring(worktree, [found.sha for found in tips if found.sha != tip])
     return tips
+
+
+def _of_own_repository(worktree: Worktree) -> Iterator[Tip]:
+    """Yield what a linked worktree would leave in the clone: other branches, tags and stashes."""
+    git, listing = worktree.git(), ("for-each-ref", "--format=%(objectname) %(refname)")
+    own = {*git(*listing).split("\n")} - {*worktree.clone.git(*listing).split("\n"), ""}
+    # A fetch brings origin's tags, which need no rescue.
+    fetched = {*git(*listing, f"--merged={worktree.base_sha}", "refs/tags").split("\n")}
+    for line in sorted(own - fetched):
+        sha, _, ref = line.partition(" ")
+        if ref == "refs/stash":
+            yield from (Tip("stash", entry, "a stash") for entry in git.reflog(ref, "%H"))
+        elif not ref.startswith("refs/remotes/") and (commit := git.commit(sha)):
+            yield Tip("ref", commit, f"the commits of {printable(path_as_text(ref))}")
+    heads = re.findall(r"(?m)^HEAD (\w+)$", git("worktree", "list", "--porcelain"))[1:]
+    for sha in git_bundle.known_commits(git, heads):
+        yield Tip("head", sha, "commits made in another worktree of the worker's")
+
+
+def _text(repository: Checkout, path: str) -> str:
+    """Return the end of a file in a git directory."""
+    with repository.open_file(path) as file:
+        file.seek(max(os.fstat(file.fileno()).st_size - _TAIL_BYTES, 0))
+        return file.read(_TAIL_BYTES).decode(errors="replace")
 
 
 def surviving_commits(worktree: Worktree) -> list[Tip]:
     """Find the last commits of a worktree whose git files are damaged, in its reflogs."""
     names = [worktree.ref]
-    for log in (f"{worktree.common_dir}/logs/{worktree.ref}", f"{worktree.git_dir}/logs/HEAD"):
-        with suppress(OSError), open(log, errors="replace") as file:
-            names += re.findall(r"(?m)^[0-9a-f]+ ([0-9a-f]{40,64}) ", file.read())[-1:]
+    own = worktree.repository
+    for log in (f"{own.common_dir}/logs/{worktree.ref}", f"{worktree.git_dir}/logs/HEAD"):
+        with suppress(OSError, OrcaError):
+            last = re.findall(r"(?m)^[0-9a-f]+ ([0-9a-f]{40,64}) ", _text(own, log))[-1:]
+            importing.bring(worktree, last)
+            names += last
     found = dict.fromkeys(git_bundle.known_commits(worktree.clone.git, names))
     return [Tip("head", sha, "the last commits of the damaged worktree") for sha in found]
 
@@ -115,11 +151,17 @@ def _off_the_branch(git: Git) -> Iterator[str]:
 
 def copy_index(worktree: Worktree, git: Git, copy: str) -> bool:
     """Copy the worker's index. Return False, and leave no copy, if git cannot use it."""
-    with suppress(FileNotFoundError, PermissionError):
+    try:
+        source = worktree.repository.open_file(f"{worktree.git_dir}/index")
+    except OSError:
+        return False
+    with source, open(copy, "xb") as target:
+        shutil.copyfileobj(source, target)
+        target.flush()
         # With its time, by which git knows which entries it cannot trust.
-        shutil.copy2(f"{worktree.git_dir}/index", copy)
-        if git.attempt("ls-files", "--unmerged").exit_code == 0:
-            return True
+        os.utime(target.fileno(), ns=(os.fstat(source.fileno()).st_mtime_ns,) * 2)
+    if git.attempt("ls-files", "--unmerged").exit_code == 0:
+        return True
     durable.remove_file(copy)
     return False
 

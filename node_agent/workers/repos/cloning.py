@@ -79,8 +79,9 @@ def populate(clone: Checkout, repo: Repo, pm: PmCheckout | None, context: Contex
             at_head = replace(repo, base_sha=head)
             warnings = supplies.gather(clone, at_head, pm, login_git, context)
             if _is_untouched(clone):
-                population = Population(clone, clone.root, login_git, pm)
-                population.before_setup(head)
+                population = Population(clone, login_git, pm)
+                population.lay_out(head)
+                population.before_setup()
                 warnings += population.after_setup()
             else:
                 warnings.append(

@@ -1,6 +1,6 @@
 """Files such as `.env` that the PM copies into a worktree. They must never reach a commit.
 
-Their contents are only ever in a checkout. Their names are listed in the worktree's git directory.
+Their contents are only ever in a checkout. Their names are listed in the worktree's records.
 """
 
 import os
@@ -9,7 +9,7 @@ import stat
 from contextlib import suppress
 
 from node_agent.protocol.trees import CopiedFile
-from node_agent.system.store import durable
+from node_agent.system.store import beneath, durable
 from node_agent.system.store.text import some_of
 from node_agent.system.tools.git import Git
 from node_agent.workers.agents import secrets
@@ -26,13 +26,18 @@ class _Copied(durable.Record):
 
 
 def place(worktree: Worktree, files: list[CopiedFile]) -> list[str]:
-    """Write the files into a new worktree, with git ignoring them. Return any warnings."""
+    """Write the files into a worktree in which nothing has run yet, with git ignoring them.
+
+    Return any warnings.
+    """
     if not files:
         return []
     free = [file for file in files if _is_free(worktree.path, file.path)]
     with clones.locked(worktree.clone):
         # What makes the PM ignore a file may be uncommitted, or in the user's own settings.
-        worktrees.exclude(worktree.common_dir, [_exclude_rule(file.path) for file in free])
+        rules = [_exclude_rule(file.path) for file in free]
+        for common_dir in {worktree.common_dir, worktree.repository.common_dir}:
+            worktrees.exclude(common_dir, rules)
     ignored = _ignored(worktree.git(), [file.path for file in free])
     written = {file.path: _write(worktree.path, file) for file in free if file.path in ignored}
     durable.write_json(_list_path(worktree), _Copied(written))
@@ -51,10 +56,9 @@ def read(worktree: Worktree, max_bytes: int = -1) -> list[CopiedFile]:
     files = []
     for path in paths(worktree):
         source = f"{worktree.path}/{path}"
-        if os.path.realpath(source) == source and os.path.isfile(source):
-            with suppress(OSError), open(source, "rb") as file:
-                mode = stat.S_IMODE(os.fstat(file.fileno()).st_mode)
-                files.append(CopiedFile(path, mode, file.read(max_bytes)))
+        with suppress(OSError), open(beneath.open_file(worktree.path, source), "rb") as file:
+            mode = stat.S_IMODE(os.fstat(file.fileno()).st_mode)
+            files.append(CopiedFile(path, mode, file.read(max_bytes)))
     return files
 
 
@@ -137,4 +141,4 @@ def _read_list(worktree: Worktree) -> dict[str, int]:
 
 
 def _list_path(worktree: Worktree) -> str:
-    return f"{worktree.git_dir}/orca-copied-files.json"
+    return f"{worktree.records_dir}/orca-copied-files.json"

@@ -7,15 +7,26 @@ from collections.abc import Mapping
 from node_agent.protocol.dispatch import SETUP_SECONDS
 from node_agent.protocol.trees import PmCheckout
 from node_agent.system.context import Context
-from node_agent.system.tools.git import Git
+from node_agent.system.tools.git import Git, unconfined
 from node_agent.workers.agents.secrets import PROVIDER_PREFIXES
+from node_agent.workers.repos.worktrees import Worktree
 
 _SHOWN_CHARS, _SHOWN_LINES = 2000, 5
 
 
+def directory(worktree: Worktree, *, is_fresh: bool = False) -> str:
+    """Return where the hooks are. `is_fresh` says that nothing has run in the tree yet."""
+    git = Git(worktree.path, wrap=unconfined if is_fresh else worktree.wrap())
+    return os.path.join(worktree.path, git("rev-parse", "--git-path", "hooks"))
+
+
+def has_post_checkout(hooks: str) -> bool:
+    return os.path.isfile(hook := f"{hooks}/post-checkout") and os.access(hook, os.X_OK)
+
+
 def run_post_checkout(
-    path: str,
-    sha: str,
+    worktree: Worktree,
+    hooks: str,
     context: Context,
     *,
     job_id: str | None = None,
@@ -26,18 +37,18 @@ def run_post_checkout(
 
     A failure is only a warning, because in git too this hook cannot undo a checkout.
     """
-    git = Git(path)
-    hooks = os.path.join(path, git("rev-parse", "--git-path", "hooks"))
+    path, sha = worktree.path, worktree.base_sha
     warnings = _absent_hooks(path, hooks, pm, context.settings.name)
     hook = f"{hooks}/post-checkout"
-    if not (os.path.isfile(hook) and os.access(hook, os.X_OK)):
+    if not has_post_checkout(hooks):
         return warnings
     from node_agent.jobs import oneoff
 
     # Its output may be shown, and it has no use for a model's key.
     keys = " ".join(f"${{!{prefix}@}}" for prefix in PROVIDER_PREFIXES)
+    line = f"unset {keys}; exec 2>&1; {shlex.join([hook, '0' * len(sha), sha, '1'])}"
     ran = oneoff.run(
-        f"unset {keys}; exec 2>&1; {shlex.join([hook, '0' * len(sha), sha, '1'])}",
+        worktree.command(line),
         path,
         context,
         timeout=SETUP_SECONDS,

@@ -1,25 +1,19 @@
 """The refs that keep, until a worker is cleaned up, the commits that `land` sent to its node."""
 
-import os
-
 from node_agent.system.tools.git import NO_HOOKS
 from node_agent.workers.repos.worktrees import Worktree
 
 
 def target_ref(worktree: Worktree) -> str:
     """Return the ref to the target's tip, onto which the worker may be asked to rebase."""
-    return _ref(worktree, "target")
+    return worktree.pin("target")
 
 
 def keep(worktree: Worktree, target: str, merge: str) -> None:
     for name, sha in (("target", target), ("merge", merge)):
-        worktree.clone.git(*NO_HOOKS, "update-ref", _ref(worktree, name), sha)
+        worktree.clone.git(*NO_HOOKS, "update-ref", worktree.pin(name), sha)
 
 
 def remove(worktree: Worktree) -> None:
-    deletions = "".join(f"delete {_ref(worktree, name)}\n" for name in ("target", "merge"))
+    deletions = "".join(f"delete {worktree.pin(name)}\n" for name in ("target", "merge"))
     worktree.clone.git(*NO_HOOKS, "update-ref", "--stdin", stdin=deletions.encode())
-
-
-def _ref(worktree: Worktree, name: str) -> str:
-    return f"refs/orca/staged/{os.path.basename(worktree.path)}/{name}"

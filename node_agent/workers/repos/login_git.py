@@ -6,7 +6,7 @@ from functools import cached_property
 
 from node_agent.system.context import Context
 from node_agent.system.process import login
-from node_agent.system.tools.git import Git
+from node_agent.system.tools.git import Git, Wrap
 from node_agent.workers.agents.secrets import PROVIDER_PREFIXES
 
 
@@ -31,5 +31,7 @@ class LoginGit:
         """Return whether this spawn has asked for Git LFS pointer files."""
         return self._variables.get("GIT_LFS_SKIP_SMUDGE", "").lower() in ("1", "true", "yes", "on")
 
-    def __call__(self, directory: str, env: Mapping[str, str] | None = None) -> Git:
-        return Git(directory, self.job_id, env, inherited=self.environment)
+    def __call__(
+        self, directory: str, env: Mapping[str, str] | None = None, wrap: Wrap | None = None
+    ) -> Git:
+        return Git(directory, self.job_id, env, inherited=self.environment, wrap=wrap)

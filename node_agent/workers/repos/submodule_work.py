@@ -9,8 +9,9 @@ from msgspec import Struct
 from node_agent.protocol.delivery import SubmoduleWork
 from node_agent.protocol.repos import TRANSFER_SECONDS
 from node_agent.system.tools import git_bundle
-from node_agent.system.tools.git import Checkout, Git
+from node_agent.system.tools.git import Git
 from node_agent.system.tools.submodules import stays_inside
+from node_agent.workers.repos import importing
 from node_agent.workers.repos.worktrees import Worktree
 
 
@@ -84,9 +85,9 @@ def _children(
     for name, path in _declared(git, [*bases, *tips]).items():
         whole_path = os.path.join(parent.path, path)
         git_dir = _git_dir(f"{worktree.path}/{whole_path}", f"{parent.git_dir}/modules/{name}")
-        if git_dir is None:
+        if git_dir is None or not worktree.contains(git_dir):
             continue
-        inner = Checkout(git_dir, git_dir).git
+        inner = worktree.repository_at(git_dir).git
         child = SubmoduleWork(
             names=[*parent.names, name],
             path=whole_path,
@@ -142,6 +143,7 @@ def _add_commits(git: Git, submodule: SubmoduleWork, pointed_to: list[str]) -> N
     unpushed = [sha for sha in candidates if has_more(sha, "--remotes", *base)]
     if commits := [*linked, *unpushed]:
         submodule.commits = git("merge-base", "--independent", *commits).split()
+        importing.require_shas([*submodule.commits, *linked])
         submodule.is_pushed = not unpushed
         submodule.linked = linked
 

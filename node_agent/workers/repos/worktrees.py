@@ -1,5 +1,8 @@
 """A worker's worktree and branch: made, checked, and unmade after a spawn that failed.
 
+It is a linked worktree of the node's clone or, for a sandboxed worker, a shared clone of it.
+`Worktree` hides which: whatever runs in the tree is started through its `git` or `command`.
+
 What is ours is known without a journal. The directory's name ends as the job's id does,
 and the branch's first reflog entry holds the whole of it.
 """
@@ -7,16 +10,18 @@ and the branch's first reflog entry holds the whole of it.
 import os
 import stat
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 
 from node_agent.protocol.errors import USAGE
+from node_agent.protocol.jobs import Command
 from node_agent.protocol.repos import BRANCH_EXISTS, NOT_ISOLATED, TRANSFER_SECONDS
-from node_agent.system.store import durable, letter_case
+from node_agent.system.store import durable, letter_case, sandboxed_names
 from node_agent.system.store.removing import remove_what_we_can
 from node_agent.system.tools import git_filters
-from node_agent.system.tools.git import NO_HOOKS, Checkout, Git
-from node_agent.workers.repos import clones
+from node_agent.system.tools.git import NO_HOOKS, Checkout, Git, Wrap, unconfined
+from node_agent.workers.repos import clones, refs
 
 CONTEXT_DIR = ".orca-worker"
 _NESTED_WORKTREES = ".orca-worktrees"
@@ -27,9 +32,11 @@ _EXCLUDED = (
     f"/{_NESTED_WORKTREES}/",
     "/.claude/agent-sessions/",
 )
+# A shared clone breaks if the objects that it borrows are pruned. These refs keep them.
+_PINS = ("base", "upstream", "imported")
 
 
-class Worktree(msgspec.Struct):
+class Worktree(msgspec.Struct, omit_defaults=True):
     """A worker's worktree. It is stored before it is made, so that `undo` works after any kill."""
 
     root: str
@@ -39,6 +46,7 @@ class Worktree(msgspec.Struct):
     base_ref: str
     base_sha: str
     job_id: str
+    sandboxed: bool = False
 
     @property
     def clone(self) -> Checkout:
@@ -53,26 +61,84 @@ class Worktree(msgspec.Struct):
         return f"{self.path}/{CONTEXT_DIR}"
 
     @property
+    def records_dir(self) -> str:
+        """Where we keep our notes on this tree. A sandboxed worker cannot write there."""
+        parent = "orchestration/clones" if self.sandboxed else "worktrees"
+        return f"{self.common_dir}/{parent}/{os.path.basename(self.path)}"
+
+    @property
     def git_dir(self) -> str:
-        return f"{self.common_dir}/worktrees/{os.path.basename(self.path)}"
+        return f"{self.records_dir}/git" if self.sandboxed else self.records_dir
+
+    @property
+    def repository(self) -> Checkout:
+        """The repository to which the worker commits. `importing` gets commits out of it."""
+        return self.repository_at(self.git_dir) if self.sandboxed else self.clone
+
+    def wrap(self, *, offline: bool = True) -> Wrap | None:
+        """Return what puts a command line into the worker's sandbox, if it has one."""
+        if not self.sandboxed:
+            return None
+        from node_agent.workers.repos import confined
+
+        places = (self.path, self.git_dir, self.records_dir)
+        return partial(confined.wrap, self.job_id, *places, offline=offline)
+
+    def contains(self, path: str) -> bool:
+        """Return whether `path`, with its links followed, is in the tree or its git directory."""
+        return f"{os.path.realpath(path)}/".startswith((f"{self.git_dir}/", f"{self.path}/"))
+
+    def pin(self, name: str) -> str:
+        """Return a ref in the clone that keeps a commit for this worker until its cleanup."""
+        return f"refs/orca/staged/{os.path.basename(self.path)}/{name}"
 
     def git(self, **env: str) -> Git:
         """Return git for this worktree, even if the worker has removed or replaced `.git`."""
         directory = self.path if os.path.isdir(self.path) else self.git_dir
+        if not (self.sandboxed or "GIT_DIR" in env):
+            # Its `commondir` file could lead to another config, and Codex's sandbox can write it.
+            env["GIT_COMMON_DIR"] = self.common_dir
         env = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.path, **env}
-        return Git(directory, env=env, inherited=git_filters.saved_environment(self.git_dir))
+        inherited = git_filters.saved_environment(self.records_dir)
+        return Git(directory, env=env, inherited=inherited, wrap=self.wrap())
+
+    def repository_at(self, git_dir: str) -> Checkout:
+        """Return a repository that the worker can write, such as a submodule's."""
+        if not self.sandboxed:
+            return Checkout(git_dir, git_dir)
+        from node_agent.workers.repos import confined
+
+        git = Git(git_dir, env={"GIT_DIR": git_dir, "GIT_WORK_TREE": git_dir}, wrap=self.wrap())
+        return confined.ConfinedRepository(git_dir, git, self.path, self.records_dir)
+
+    def command(self, command: Command) -> Command:
+        """Return what `oneoff.run` needs to run `command` with the worker's rights and no more."""
+        if (wrap := self.wrap(offline=False)) is None:
+            return command
+        from node_agent.workers.repos import confined
+
+        return confined.command(command, wrap)
 
 
 def plan(
-    clone: Checkout, *, branch: str, base_ref: str, base_sha: str, session: str, job_id: str
+    clone: Checkout,
+    *,
+    branch: str,
+    base_ref: str,
+    base_sha: str,
+    session: str,
+    job_id: str,
+    sandboxed: bool = False,
 ) -> Worktree:
     """Choose the place, and change nothing. `branch` is the whole name, `node-<node>/...`."""
     check_branch_name(clone, branch)
     # Beside the clone where possible: inside it, `git clean -ffdx` would wipe every worker.
     beside = os.access(os.path.dirname(clone.root), os.W_OK)
     parent = f"{clone.root}.worktrees" if beside else f"{clone.root}/{_NESTED_WORKTREES}"
-    path = f"{os.path.realpath(parent)}/{session}-{job_id[-8:]}"
-    return Worktree(clone.root, clone.common_dir, path, branch, base_ref, base_sha, job_id)
+    path = f"{os.path.realpath(parent)}/{session}-{job_id[-8:]}{sandboxed_names.SUFFIX * sandboxed}"
+    return Worktree(
+        clone.root, clone.common_dir, path, branch, base_ref, base_sha, job_id, sandboxed
+    )
 
 
 def check_branch_name(clone: Checkout, branch: str) -> None:
@@ -92,11 +158,41 @@ def create(worktree: Worktree) -> None:
         refuse_taken_branches(git, [worktree.branch], worktree.common_dir)
         exclude(worktree.common_dir, _EXCLUDED)
         creation = ("--create-reflog", "-m", _signature(worktree))
-        git(*NO_HOOKS, "update-ref", *creation, worktree.ref, worktree.base_sha, "")
-        git(*NO_HOOKS, "worktree", "add", "--no-checkout", worktree.path, worktree.branch)
+        updates = "".join(f"create {ref} {sha}\n" for ref, sha in _first_refs(worktree).items())
+        git(*NO_HOOKS, "update-ref", *creation, "--stdin", stdin=os.fsencode(updates))
+        register(worktree, git)
     # Writing the files is the slow part, and needs no lock.
-    check_out(Git(worktree.path, worktree.job_id), "--force")
+    check_out(Git(worktree.path, worktree.job_id, wrap=unconfined), "--force")
     durable.make_directories(worktree.context_dir)
+
+
+def register(worktree: Worktree, git: Git, *, detached: bool = False) -> None:
+    """Make the tree's directory and git directory, at its base. Hold the clone's lock."""
+    path, sha = worktree.path, worktree.base_sha
+    if worktree.sandboxed:
+        from node_agent.workers.repos import shared_clone
+
+        branch = None if detached else worktree.branch
+        shared_clone.create(worktree.clone, path, worktree.git_dir, sha, branch)
+    else:
+        place = ("--detach", path, sha) if detached else (path, worktree.branch)
+        git(*NO_HOOKS, "worktree", "add", "--no-checkout", *place)
+
+
+def _first_refs(worktree: Worktree) -> dict[str, str]:
+    first = {worktree.ref: worktree.base_sha}
+    if worktree.sandboxed:
+        upstream = refs.read(worktree.clone, f"refs/remotes/{worktree.base_ref}")
+        first |= dict.fromkeys(map(worktree.pin, _PINS), worktree.base_sha)
+        first[worktree.pin("upstream")] = upstream or worktree.base_sha
+    return first
+
+
+def unpin(worktree: Worktree) -> None:
+    """Let the clone prune what it has kept for a shared clone that is now gone."""
+    if worktree.sandboxed:
+        deletions = "".join(f"delete {worktree.pin(name)}\n" for name in _PINS)
+        worktree.clone.git(*NO_HOOKS, "update-ref", "--stdin", stdin=os.fsencode(deletions))
 
 
 def check_out(git: Git, *arguments: str) -> None:
@@ -108,7 +204,7 @@ def check_out(git: Git, *arguments: str) -> None:
 def check_isolation(worktree: Worktree, *, at_base: bool = True) -> None:
     """Check the directory, repository and branch; and the commit, unless work has begun."""
     questions = ("--show-toplevel", "--absolute-git-dir", "HEAD", "--symbolic-full-name", "HEAD")
-    done = Git(worktree.path).attempt("rev-parse", *questions)
+    done = Git(worktree.path, wrap=worktree.wrap()).attempt("rev-parse", *questions)
     hint = "See whether `setup_command` or a post-checkout hook commits or switches branch."
     if done.exit_code:
         raise NOT_ISOLATED(f"{worktree.path} is not a worktree: {done.stderr_text}", hint)
@@ -135,7 +231,8 @@ def undo(worktree: Worktree) -> None:
     git = Git(worktree.root)
     with clones.locked(worktree.clone):
         # `git worktree prune` would also forget other people's worktrees on unmounted disks.
-        durable.remove_tree(worktree.git_dir)
+        remove_what_we_can(worktree.records_dir, lambda _path, _reason: None)
+        unpin(worktree)
         unmoved = git.commit(worktree.ref) == worktree.base_sha
         if unmoved and _signature(worktree) in git.reflog(worktree.ref, "%gs"):
             git(*NO_HOOKS, "update-ref", "-d", worktree.ref, worktree.base_sha)

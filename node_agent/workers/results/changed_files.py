@@ -14,6 +14,7 @@ from node_agent.protocol.workers import MAX_CHANGED_FILES
 from node_agent.system.store import durable
 from node_agent.system.store.text import path_as_text
 from node_agent.workers import record
+from node_agent.workers.repos import importing
 from node_agent.workers.repos.worktrees import Worktree
 
 # The supervisor looks this often while the worker writes output, and this often while it does not.
@@ -73,6 +74,7 @@ def _refresh(worktree: Worktree, *, is_final: bool) -> list[str]:
     from node_agent.workers.results import work
 
     git = worktree.clone.git
+    importing.update_branch(worktree)
     tip = git("rev-parse", "--verify", worktree.ref)
     paths = {line[3:] for line in work.uncommitted(worktree)}
     if tip != worktree.base_sha:
@@ -80,11 +82,11 @@ def _refresh(worktree: Worktree, *, is_final: bool) -> list[str]:
         committed = git("diff", *names, work.fork_point(worktree, tip), tip, "--")
         paths.update(map(path_as_text, filter(None, committed.split("\0"))))
     files = sorted(paths)[:MAX_CHANGED_FILES]
-    if os.path.isdir(worktree.git_dir):
+    if os.path.isdir(worktree.records_dir):
         with suppress(OSError):
             durable.write_json(_path(worktree), _Changed(tip, files, is_final), sync=False)
     return files
 
 
 def _path(worktree: Worktree) -> str:
-    return f"{worktree.git_dir}/orca-changed-files.json"
+    return f"{worktree.records_dir}/orca-changed-files.json"

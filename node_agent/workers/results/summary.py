@@ -11,6 +11,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.workers import WorkerStatus
 from node_agent.system.store import durable
 from node_agent.workers.record import WorkerRecord
+from node_agent.workers.repos import importing, refs
 from node_agent.workers.repos.worktrees import Worktree
 
 
@@ -41,13 +42,14 @@ def add_git_state(status: WorkerStatus, record: WorkerRecord, *, full: bool) -> 
 
 
 def _add_branch(status: WorkerStatus, worktree: Worktree) -> None:
-    tip = _read_ref(worktree, worktree.ref)
+    importing.update_branch(worktree)
+    tip = refs.read(worktree.clone, worktree.ref)
     if tip is None:
         status.git_problem = f"there is no branch {worktree.branch}"
         return
     status.tip_sha = tip
     status.commits_ahead = 0 if tip == worktree.base_sha else _commits_ahead(worktree, tip)
-    status.pushed = _read_ref(worktree, f"refs/remotes/origin/{worktree.branch}") == tip
+    status.pushed = refs.read(worktree.repository, f"refs/remotes/origin/{worktree.branch}") == tip
 
 
 def _add_the_rest(status: WorkerStatus, record: WorkerRecord) -> None:
@@ -61,33 +63,14 @@ def _add_the_rest(status: WorkerStatus, record: WorkerRecord) -> None:
 
 
 def _commits_ahead(worktree: Worktree, tip: str) -> int:
-    path = f"{worktree.git_dir}/orca-commits-ahead.json"
+    path = f"{worktree.records_dir}/orca-commits-ahead.json"
     with suppress(OrcaError):
         if (counted := durable.read_record(path, _Counted)) and counted.tip == tip:
             return counted.commits_ahead
     from node_agent.workers.results import work
 
     count = work.count_commits(worktree, work.fork_point(worktree, tip), tip)
-    if os.path.isdir(worktree.git_dir):
+    if os.path.isdir(worktree.records_dir):
         with suppress(OSError):
             durable.write_json(path, _Counted(tip, count), sync=False)
     return count
-
-
-def _read_ref(worktree: Worktree, ref: str) -> str | None:
-    if os.path.isdir(f"{worktree.common_dir}/reftable"):
-        return worktree.clone.git.commit(ref)
-    # In git's own order: packing writes the packed entry before it removes the loose one.
-    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        return _content(f"{worktree.common_dir}/{ref}").strip().decode(errors="replace")
-    with suppress(FileNotFoundError):
-        before, found, _ = _content(f"{worktree.common_dir}/packed-refs").partition(
-            b" %s\n" % os.fsencode(ref)
-        )
-        return before.rpartition(b"\n")[2].decode() if found else None
-    return None
-
-
-def _content(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read()

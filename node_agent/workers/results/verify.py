@@ -97,7 +97,7 @@ class _Run:
         if before is None or before.has_untracked:
             return None
         was_at_work = Worker(job).holds_slot
-        results = self._run_all(self._worktree.path)
+        results = self._run_all(self._worktree)
         after = self._look()
         if after is None or after.changed_at_ns != before.changed_at_ns:
             return None
@@ -109,14 +109,16 @@ class _Run:
     def in_scratch_checkout(self, setup_command: str | None) -> Verified:
         context, commit = self._context, self._commit
         context.peer.note(f"the worktree differs from {commit[:10]}: using a fresh checkout of it")
-        with scratch_checkout(self._worktree, commit) as path:
-            population = Population(self._worktree.clone, path, LoginGit(context))
-            population.before_setup(commit)
-            copied_files.copy_into(path, self._worktree)
-            if setup_command and (setup := self._run(setup_command, path, SETUP_SECONDS)).exit_code:
+        with scratch_checkout(self._worktree, commit) as tree:
+            population = Population(tree, LoginGit(context))
+            population.lay_out(commit)
+            copied_files.copy_into(tree.path, self._worktree)
+            population.before_setup()
+            if setup_command and (setup := self._run(setup_command, tree, SETUP_SECONDS)).exit_code:
                 return Verified(commit, [setup], warnings=["setup_command failed on this commit"])
-            warnings = population.after_setup() + git_hooks.run_post_checkout(path, commit, context)
-            verified = Verified(commit, self._run_all(path), warnings=warnings)
+            warnings = population.after_setup()
+            warnings += git_hooks.run_post_checkout(tree, git_hooks.directory(tree), context)
+            verified = Verified(commit, self._run_all(tree), warnings=warnings)
         if not verified.passed:
             verified.warnings.append(
                 f"the worktree differs from {commit[:10]}, so the commands ran in a fresh "
@@ -140,15 +142,15 @@ class _Run:
                 return _Files(latest, has_untracked=bool(changes))
         return None
 
-    def _run_all(self, directory: str) -> list[Verification]:
-        return [self._run(command, directory, self._timeout) for command in self._commands]
+    def _run_all(self, tree: Worktree) -> list[Verification]:
+        return [self._run(command, tree, self._timeout) for command in self._commands]
 
-    def _run(self, command: str, directory: str, timeout: float) -> Verification:
+    def _run(self, command: str, tree: Worktree, timeout: float) -> Verification:
         self._context.peer.note(f"running {command}")
         began = time.monotonic()
         ran = oneoff.run(
-            f"exec 2>&1; {command}",
-            directory,
+            tree.command(f"exec 2>&1; {command}"),
+            tree.path,
             self._context,
             timeout=timeout,
             max_output_chars=_OUTPUT_CHARS,

@@ -9,7 +9,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.system.store.text import path_as_text, some_of
 from node_agent.workers import record as worker_records
 from node_agent.workers.record import WorkerRecord
-from node_agent.workers.repos import cleanups, copied_files, landing_refs
+from node_agent.workers.repos import cleanups, copied_files, importing, landing_refs
 from node_agent.workers.repos.worktrees import Worktree
 
 LISTED = 100
@@ -47,12 +47,16 @@ def inspect(job: Job, record: WorkerRecord) -> Work:
         started_at=record.admitted_at,
         clone=worktree.root,
         verify_cmds=record.verify_cmds,
+        sandboxed=worktree.sandboxed,
     )
     # After a cleanup, a branch of this name is another worker's.
     if cleanups.is_done(worktree) or not os.path.isdir(worktree.common_dir):
         return work
     git = worktree.clone.git
-    work.tip = git.commit(worktree.ref)
+    try:
+        work.tip = importing.tip(worktree)
+    except OrcaError as error:  # A forced cleanup must still be possible.
+        work.git_problem = f"{error.message}. {error.hint}" if error.hint else error.message
     if work.tip:
         start = fork_point(worktree, work.tip)
         work.commits_ahead = count_commits(worktree, start, work.tip)
@@ -94,7 +98,8 @@ def fork_point(worktree: Worktree, tip: str) -> str:
         return shared_with()
     if (shared := shared_with(upstream)) != tip:
         return shared
-    if not any(entry.startswith("commit") for entry in git.reflog(worktree.ref, "%gs")):
+    moves = worktree.repository.git.reflog(worktree.ref, "%gs")
+    if not any(entry.startswith("commit") for entry in moves):
         return tip  # It has only pulled.
     # The base branch has taken the worker's commits in, so look at it as it was before that.
     earlier = map(shared_with, git.reflog(upstream, "%H")[:_FETCHES_RECALLED])
@@ -127,7 +132,7 @@ def pull_request(record: WorkerRecord) -> PullRequest:
     worktree = record.worktree
     git = worktree.clone.git
     try:
-        tip = git.commit(worktree.ref)
+        tip = importing.tip(worktree)
         own = git("rev-list", f"{fork_point(worktree, tip)}..{tip}").split() if tip else []
     except OrcaError as error:
         return PullRequest("unknown", problem=error.message)

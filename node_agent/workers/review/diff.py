@@ -8,9 +8,9 @@ from node_agent.protocol.repos import TRANSFER_SECONDS
 from node_agent.protocol.review import MAX_DIFF_FILES, Diff, FileChange, ReadDiff
 from node_agent.system.store.text import path_as_text
 from node_agent.system.tools import git_bundle
-from node_agent.system.tools.git import NO_HOOKS, Git
+from node_agent.system.tools.git import NO_HOOKS, Checkout, Git
 from node_agent.workers.cleanup import snapshot
-from node_agent.workers.repos import cleanups
+from node_agent.workers.repos import cleanups, importing
 from node_agent.workers.repos.worktrees import Worktree
 from node_agent.workers.results import work
 
@@ -34,16 +34,15 @@ def read(worktree: Worktree, request: ReadDiff, hide_keys: Callable[[str], str])
     if any(not path or "\0" in path for path in request.paths):
         raise USAGE("a path is empty, or holds a NUL character")
     # After a cleanup, a branch of this name is another worker's.
-    tip = None if cleanups.is_done(worktree) else worktree.clone.git.commit(worktree.ref)
+    tip = None if cleanups.is_done(worktree) else importing.tip(worktree)
     if tip is None:
         raise NOT_FOUND(
             f"{request.session} has been cleaned up, or its branch {worktree.branch} is gone",
             "What was landed or collected is in your own repository: see `git log --all`.",
         )
     if not (os.path.isdir(worktree.path) and os.path.isdir(worktree.git_dir)):
-        diff = _compare(
-            worktree, worktree.clone.git, [work.fork_point(worktree, tip), tip], request
-        )
+        clone = worktree.clone
+        diff = _compare(clone, clone.git, [work.fork_point(worktree, tip), tip], request)
         diff.warnings.append(f"{worktree.path} is gone, so only commits are shown")
     else:
         diff = _of_files(worktree, tip, request)
@@ -54,13 +53,15 @@ def read(worktree: Worktree, request: ReadDiff, hide_keys: Callable[[str], str])
 def _of_files(worktree: Worktree, tip: str, request: ReadDiff) -> Diff:
     """Compare the files as they are now, through a copy of the index that lists new ones too."""
     head = worktree.git().commit("HEAD") or tip
-    with git_bundle.scratch_path(worktree.clone) as index:
+    if head != tip:
+        importing.bring(worktree, [head])
+    with git_bundle.scratch_path(worktree.repository) as index:
         git = worktree.git(GIT_INDEX_FILE=index)
         if not snapshot.copy_index(worktree, git, index):
             git(*_SETTINGS, "read-tree", head)
         adding = ("add", "--intent-to-add", "--ignore-errors", "--no-warn-embedded-repo", ".")
         added = git.attempt(*_SETTINGS, *adding, timeout=TRANSFER_SECONDS)
-        diff = _compare(worktree, git, [work.fork_point(worktree, head)], request)
+        diff = _compare(worktree.repository, git, [work.fork_point(worktree, head)], request)
     if added.exit_code:
         diff.warnings.append(f"some untracked files are left out: {added.stderr_text}")
     if warning := work.stray_head(worktree):
@@ -68,16 +69,16 @@ def _of_files(worktree: Worktree, tip: str, request: ReadDiff) -> Diff:
     return diff
 
 
-def _compare(worktree: Worktree, git: Git, commits: list[str], request: ReadDiff) -> Diff:
+def _compare(repository: Checkout, git: Git, commits: list[str], request: ReadDiff) -> Diff:
     def run(*options: str) -> str:
         arguments = ("diff", *_FORMAT, *options, *commits, "--", *request.paths)
         return git(*_SETTINGS, *arguments, timeout=TRANSFER_SECONDS)
 
     counted = list(filter(None, run("--numstat", "-z", "--no-renames").split("\0")))
     # Through a file, because a diff may be far larger than the reply.
-    with git_bundle.scratch_path(worktree.clone) as output:
+    with git_bundle.scratch_path(repository) as output:
         run("--stat=100" if request.stat else "--patch", "--find-renames", f"--output={output}")
-        with open(output, "rb") as file:
+        with repository.open_file(output) as file:
             text = file.read(request.max_bytes + 1)
     is_cut = len(text) > request.max_bytes
     if is_cut:  # At the end of a line, since half of a key would not be recognised.

@@ -70,7 +70,9 @@ class Admission:
         """Record the worker's sandbox, if it has one. A resume gets today's settings."""
         if self._sandbox:
             variables = self.options.remote_env
-            confinement.write(self._sandbox.plan(worktree.job_id, worktree.path, variables))
+            confined = self._sandbox.plan(worktree.job_id, worktree.path, variables)
+            confined.writable = [worktree.git_dir, *confined.writable]
+            confinement.write(confined)
 
     def _new_worktree(self, job: Job) -> worktrees.Worktree:
         request, node = self.request, self.node
@@ -85,6 +87,7 @@ class Admission:
             base_sha=request.repo.start_sha,
             session=request.session,
             job_id=job.id,
+            sandboxed=self.options.sandbox,
         )
 
     def _resumed_worktree(self) -> worktrees.Worktree:
@@ -101,7 +104,7 @@ class Admission:
                 f"not on {branch} in {self.clone.root}",
                 "Resume it from that repository, with that --branch.",
             )
-        if not self.options.sandbox and confinement.read(before.worktree.job_id):
+        if before.worktree.sandboxed and not self.options.sandbox:
             raise USAGE(f"{session} worked in a sandbox", "Resume it with --sandbox.")
         return before.worktree
 

@@ -26,7 +26,8 @@ def prepare(
     if previous is None:
         warnings = _make_worktree(job, worktree, request, source, context)
         record.write_warnings(job, authorised.warnings + warnings)
-    worktrees.check_isolation(worktree, at_base=previous is None)
+    else:
+        worktrees.check_isolation(worktree, at_base=False)
     worktree_setup.write_metadata(admitted, request.options)
     workspace = Workspace(
         worktree=worktree.path,
@@ -49,19 +50,25 @@ def _make_worktree(
     variables = ports.variables(job) | request.options.remote_env
     source.login_git.job_id = worktree.job_id
     worktrees.create(worktree)
-    population = Population(source.clone, worktree.path, source.login_git, request.pm_checkout)
-    population.before_setup(worktree.base_sha)
+    population = Population(worktree, source.login_git, request.pm_checkout)
+    population.lay_out(worktree.base_sha)
     warnings = copied_files.place(worktree, request.copied_files)
+    population.before_setup()
     if request.setup_command:
         worktree_setup.run_setup(request.setup_command, worktree, variables, context)
         # The steps below would otherwise run in whatever repository the command left here.
         worktrees.check_isolation(worktree)
     warnings += population.after_setup()
-    return warnings + git_hooks.run_post_checkout(
-        worktree.path,
-        worktree.base_sha,
+    is_fresh = not (request.setup_command or population.has_filters)
+    hooks = git_hooks.directory(worktree, is_fresh=is_fresh)
+    warnings += git_hooks.run_post_checkout(
+        worktree,
+        hooks,
         context,
         job_id=worktree.job_id,
         variables=variables,
         pm=request.pm_checkout,
     )
+    if not is_fresh or git_hooks.has_post_checkout(hooks):
+        worktrees.check_isolation(worktree)
+    return warnings
