@@ -160,11 +160,19 @@ def _hooks(start: Start) -> dict[str, Any]:
 
 
 def _git_dirs(start: Start) -> list[str]:
-    """Return the directories that a commit writes to: not the repository's hooks or config."""
+    """Return the directories that a commit writes to: not hooks, config, or the user's refs.
+
+    git locks a ref by a file beside it, so the branches of this node's other workers stay open.
+    """
     workspace = start.plan.workspace
     with open(f"{workspace.worktree}/.git", "rb") as file:
         own = os.fsdecode(file.read()).removeprefix("gitdir:").strip()
-    shared = (f"{workspace.git_common_dir}/{name}" for name in ("objects", "refs", "logs", "lfs"))
+    branches = f"refs/heads/{workspace.branch.partition('/')[0]}"
+    # `git gc` would remove the emptied directory, and the sandbox could not make it again.
+    with suppress(NotADirectoryError, FileExistsError):  # The refs are in a reftable.
+        durable.write_file(f"{workspace.git_common_dir}/{branches}/.keep.lock", b"", sync=False)
+    names = ("objects", branches, f"logs/{branches}", "lfs")
+    shared = (f"{workspace.git_common_dir}/{name}" for name in names)
     return [os.path.join(workspace.worktree, own), *filter(os.path.isdir, shared)]
 
 
