@@ -5,7 +5,8 @@ Each has `jobs/<id>/`, and `archive/<session>/<id>/` for those that ended long a
 
 import os
 import time
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 
 from node_agent.jobs import records
@@ -83,9 +84,14 @@ def default_log_path(job: Job) -> str:
     return f"{job.state_dir}/logs/{job.id}.log"
 
 
-def admission() -> AbstractContextManager[None]:
+@contextmanager
+def admission() -> Iterator[None]:
     """Lock names, leases, memory and GPUs. Take this lock before any repository's."""
-    return locks.locked(f"{host.state_dir()}/admission.lock", _ADMISSION_SECONDS)
+    with ExitStack() as held:
+        held.enter_context(locks.locked(f"{host.state_dir()}/admission.lock", _ADMISSION_SECONDS))
+        if shared := cluster.state_dir():
+            held.enter_context(cluster.locked(f"{shared}/admission.lock", _ADMISSION_SECONDS))
+        yield
 
 
 def new_id(session: str) -> str:

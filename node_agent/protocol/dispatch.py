@@ -97,6 +97,7 @@ class ProbeReport(Struct, kw_only=True):
     reason: str | None = None
     gaps: list[Refusal] = []
     host: str | None = None
+    runner: str = "tmux"
     build: str | None = None
     clock_epoch: float | None = None
     # How far the node's clock is ahead of the PM's.

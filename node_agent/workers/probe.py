@@ -38,6 +38,8 @@ def probe(
     With `thorough` it logs in as a worker would, which a spawn is about to do anyway.
     """
     report = ProbeReport(node=context.settings.name, host=host.identity(), build=build.identity())
+    with _noting_refusal(report):
+        report.runner = "slurm" if config.uses_slurm(context.settings) else "tmux"
     _find_tools(report, context)
     with _noting_refusal(report):
         _find_backends(report, request.backend, context, thorough)
@@ -49,8 +51,9 @@ def probe(
         with _noting_refusal(report):
             clones.checkout_at(report.root, report.node)
     workers = listing.live() if live is None else live
-    with _noting_refusal(report):
-        capacity.measure(report, request.limits, report.root or paths.home(), workers)
+    if report.runner == "tmux":  # A login node's readings say nothing of its cluster.
+        with _noting_refusal(report):
+            capacity.measure(report, request.limits, report.root or paths.home(), workers)
     with _noting_refusal(report):
         backend = request.backend or (DEFAULT_BACKEND.name if request.api_provider else None)
         asked = {provider_of(backend, request.api_provider): backend} if backend else {}
@@ -72,7 +75,7 @@ def list_leases(context: Context) -> LeaseList:
 
 
 def _find_tools(report: ProbeReport, context: Context) -> None:
-    report.tools = {"python": sys.executable, "git": programs.find("git"), "tmux": None}
+    report.tools = {"python": sys.executable, "git": programs.find("git")}
     if git := report.tools["git"]:
         with _noting_refusal(report):
             versions.require_minimum("git", git)
@@ -80,8 +83,15 @@ def _find_tools(report: ProbeReport, context: Context) -> None:
         report.add(GIT_UNAVAILABLE(f"git was not found on {report.node}", "Install it there."))
     with _noting_refusal(report):
         authority.require_own_machine(context.settings)
-        report.tools["tmux"] = tmux = programs.require(context.settings.tmux or "tmux")
-        versions.require_minimum("tmux", tmux)
+        if report.runner == "slurm":
+            from node_agent.system.tools.slurm import Slurm
+
+            report.tools["sbatch"] = None
+            report.tools["sbatch"] = Slurm.from_login(context.settings.shell_init).require("sbatch")
+        else:
+            report.tools["tmux"] = None
+            report.tools["tmux"] = tmux = programs.require(context.settings.tmux or "tmux")
+            versions.require_minimum("tmux", tmux)
 
 
 def _find_backends(

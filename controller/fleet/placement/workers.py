@@ -28,8 +28,9 @@ from node_agent.system.store import locks
 
 _SAME_ANYWHERE = (USAGE.name, TOO_LARGE.name, dispatch.SESSION_TAKEN.name)
 
-# Ready, weighted free slots, free leases, has no GPUs. Compared in order; higher is better.
-Score = tuple[bool, float, int, bool]
+# Ready, is no cluster, weighted free slots, free leases, has no GPUs. Compared in order; higher is
+# better.
+Score = tuple[bool, bool, float, int, bool]
 
 
 def spawn(
@@ -170,14 +171,15 @@ def _rate_room(
     slots = min(leases, sessions, entry.max_workers - offer.unfinished)
     quota = 1 if room.remaining_percent is None else room.remaining_percent / 100
     cores = report.cpu_count or 1
-    busyness = 1 + round(offer.load / cores, 1)
+    is_cluster = report.runner == "slurm"
+    busyness = 1 if is_cluster else 1 + round(offer.load / cores, 1)
     readings = [
         f"{provider} has {free}",
         *([] if room.remaining_percent is None else [f"{room.remaining_percent:g}% of quota left"]),
         f"you have {offer.unfinished} unfinished there (max_workers is {entry.max_workers})",
-        f"load {offer.load:.1f} on {cores} cores",
+        "Slurm will start it" if is_cluster else f"load {offer.load:.1f} on {cores} cores",
     ]
     is_ready = slots > 0 and report.root is not None and not report.gaps
     # Between equals, the machine with GPUs is left to the jobs that need them.
-    score = is_ready, slots * quota / busyness, leases, not offer.has_gpus
+    score = is_ready, not is_cluster, slots * quota / busyness, leases, not offer.has_gpus
     return score, Choice(node, ", ".join(readings), room.provider)

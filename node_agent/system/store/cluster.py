@@ -34,6 +34,11 @@ def name() -> str | None:
     return os.environ.get(VARIABLE) or _names.get(path)
 
 
+def is_in_job() -> bool:
+    """Return whether this process runs on a compute node, in a Slurm job of ours."""
+    return bool(os.environ.get(VARIABLE))
+
+
 def join(cluster_name: str) -> None:
     """Record that this host is a login node of that cluster."""
     if cluster_name != name():

@@ -42,10 +42,10 @@ class Tmux:
         self.program = programs.require(program or "tmux")
         self._argv = [self.program, "-u", *(["-S", socket] if socket else [])]
 
-    def fallback(self) -> "Tmux":
+    def fallback(self, socket_name: str = FALLBACK_SOCKET) -> "Tmux":
         """Return a Tmux for a server of our own, which reads no tmux.conf."""
         other = Tmux(self.program)
-        other._argv += ["-L", FALLBACK_SOCKET, "-f", os.devnull]
+        other._argv += ["-L", socket_name, "-f", os.devnull]
         return other
 
     def argv(self, *commands: Sequence[str]) -> list[str]:

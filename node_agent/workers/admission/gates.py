@@ -7,6 +7,7 @@ from msgspec import Struct
 from node_agent.protocol.config import Thresholds
 from node_agent.protocol.dispatch import MAX_WORKERS, ProbeReport
 from node_agent.protocol.frames import NodeSettings
+from node_agent.system import config
 from node_agent.workers.admission import capacity, leases, memory
 from node_agent.workers.admission.lease_files import LeaseFiles
 from node_agent.workers.listing import Worker
@@ -32,6 +33,8 @@ def require_room(demand: Demand, workers: Sequence[Worker], settings: NodeSettin
     allowed.require_room(leases.holders(workers, [files]), demand.provider, demand.backend)
     allowed.quota.check(demand.provider)
     require_fewer(workers, demand.max_workers, node)
+    if config.uses_slurm(settings):  # This machine's readings say nothing of the cluster.
+        return
     memory.require_room(demand.memory_bytes, workers, node)
     if demand.limits:
         report = ProbeReport(node=node)

@@ -14,13 +14,15 @@ from node_agent.jobs import records, registry
 from node_agent.protocol.dispatch import LeaseHolder
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import processes
-from node_agent.system.store import durable, host, locks
+from node_agent.system.store import cluster, durable, host, locks
 from node_agent.system.tools.tmux import Tmux
 from node_agent.workers import orca_app
 from node_agent.workers.record import FILE, WorkerRecord
 
 SCHEMA = "multi-agent-orchestration.provider-lease.v1"
 _PROVISIONAL_SECONDS = 600
+# A lease that was taken on a compute node is the cluster's, and any of its hosts may remove it.
+_CLUSTER_PREFIX = "cluster:"
 
 
 class Lease(durable.Record, kw_only=True):
@@ -73,7 +75,7 @@ class LeaseFiles:
                 if not self._was_ours(path):
                     holders.append(_damaged(path))
                 continue
-            if lease and lease.host == host.identity() and lease.job_id:
+            if lease and _is_ours(lease) and lease.job_id:
                 if tidy and lease.job_id not in ours:
                     durable.remove_file(path)
             elif lease and (alive := self._is_alive(lease, path)) is not False:
@@ -103,7 +105,7 @@ class LeaseFiles:
             max_concurrency=limit,
             transport="tmux",
             resource_handle=record.session,
-            host=host.identity(),
+            host=f"{_CLUSTER_PREFIX}{cluster.name()}" if cluster.is_in_job() else host.identity(),
             job_id=job_id,
         )
         durable.write_json(self._path(record), lease)
@@ -120,7 +122,7 @@ class LeaseFiles:
             with self.locked():
                 try:
                     lease = durable.read_record(path, Lease)
-                    is_ours = lease is not None and lease.host == host.identity()
+                    is_ours = lease is not None and _is_ours(lease)
                 except durable.LaterVersionError:
                     is_ours = False
                 except OrcaError:  # Left behind, it would hold a lease once its job was archived.
@@ -181,6 +183,13 @@ class LeaseFiles:
         return None
 
 
+def _is_ours(lease: Lease) -> bool:
+    name = cluster.name()
+    return lease.host == host.identity() or (
+        bool(name) and lease.host == f"{_CLUSTER_PREFIX}{name}"
+    )
+
+
 def _damaged(path: str) -> LeaseHolder:
     # Its directory still tells whose it is, to anyone who knows the provider's name.
     return LeaseHolder(provider=path.split("/")[-2], session=path, state="unknown")
@@ -189,6 +198,8 @@ def _damaged(path: str) -> LeaseHolder:
 def _runs_on_another_host(lease: Lease) -> bool | None:
     """Judge another host's lease through the shared home, since its pids mean nothing here."""
     jobs = f"{host.all_state_dir()}/{lease.host}/jobs"
+    if lease.host and lease.host.startswith(_CLUSTER_PREFIX):
+        jobs = f"{cluster.all_state_dir()}/{lease.host.removeprefix(_CLUSTER_PREFIX)}/jobs"
     if not lease.job_id or not os.path.isdir(jobs):
         return None
     job = f"{jobs}/{lease.job_id}"

@@ -9,6 +9,7 @@ from node_agent.protocol.dispatch import MEMORY_BUDGET_VARIABLE, NO_MEMORY, Spaw
 from node_agent.protocol.errors import USAGE
 from node_agent.system.process import processes, resources
 from node_agent.system.process.ownership import Snapshot
+from node_agent.system.store import cluster
 from node_agent.workers.listing import Worker
 
 _GIB = 1 << 30
@@ -39,7 +40,7 @@ def _as_bytes(given: str) -> int:
 
 
 def require_room(needed: int, workers: Sequence[Worker], node: str) -> None:
-    if needed == 0:
+    if needed == 0 or cluster.is_in_job():  # Slurm has set it aside.
         return
     total, available = resources.memory()
     reserve = max(2 * _GIB, total // 10)
