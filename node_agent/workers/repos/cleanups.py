@@ -12,7 +12,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.names import session_in
 from node_agent.protocol.workers import ReportStatus
-from node_agent.system.store import durable, host, locks
+from node_agent.system.store import cluster, durable, locks
 from node_agent.system.store.removing import OnSkip, remove_what_we_can
 from node_agent.workers.repos.worktrees import Worktree
 
@@ -97,12 +97,12 @@ def is_under_way(session: str) -> bool:
 
 
 def _lock_path(session: str) -> str:
-    return f"{host.state_dir()}/cleanup-locks/{session_in(session)}"
+    return f"{cluster.shared_dir()}/cleanup-locks/{session_in(session)}"
 
 
 def verify_lock(session: str) -> str:
     """Return the lock that is held while verify commands run, during which nothing is removed."""
-    return f"{host.state_dir()}/verify-locks/{session}"
+    return f"{cluster.shared_dir()}/verify-locks/{session}"
 
 
 def kept_directory(worktree: Worktree) -> str:
@@ -115,9 +115,10 @@ def expired_directories(days: float = KEPT_DAYS) -> list[str]:
     """Return the directories that finished cleanups have kept for long enough."""
     oldest = time.time() - days * 86400
     found = []
-    for name in sorted(durable.list_directory(_directory())):
+    places = (f"{state_dir}/cleanups" for state_dir in cluster.state_dirs())
+    for path in sorted(f"{at}/{name}" for at in places for name in durable.list_directory(at)):
         with suppress(OrcaError):  # What cannot be judged stays.
-            record = durable.read_record(f"{_directory()}/{name}", CleanupRecord)
+            record = durable.read_record(path, CleanupRecord)
             if record is None or record.outcome.kept_whole:
                 continue
             if record.finished_at and record.finished_at < oldest:
@@ -133,9 +134,5 @@ def remove_expired(
     return [path for path in expired if not execute or remove_what_we_can(path, on_skip)]
 
 
-def _directory() -> str:
-    return f"{host.state_dir()}/cleanups"
-
-
 def _path(worktree: Worktree) -> str:
-    return f"{_directory()}/{worktree.job_id}.json"
+    return cluster.stored_path(f"cleanups/{worktree.job_id}.json")
