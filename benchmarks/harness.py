@@ -1,4 +1,4 @@
-"""What a benchmark is given. Each other module here has a `run(bench)`:
+"""What a benchmark is given. Each area is a module here with a `run(bench)`:
 
     def run(bench):
         node = bench.node
@@ -7,7 +7,7 @@
             ours=lambda: bench.pm.ctl("read", "-n", node.name, "notes.txt"),
             ssh=lambda: bench.pm.run(*bench.ssh(), "cat notes.txt"),
         )
-        bench.ratio("read against ssh cat", times["ours"], times["ssh"], at_most=5)
+        bench.ratio("`read`, against `ssh cat`", times["ours"], times["ssh"], at_most=5)
 
 Times are in seconds. Ratios of interleaved runs survive a noisy machine; bare times do not.
 """
@@ -20,6 +20,7 @@ from tests.support.sandbox import Sandbox
 
 # Ten times the work may cost this many times as much. Caches make large inputs dearer by the byte.
 LINEAR = 12
+HEADER = "| Work | Ours | Against | Figure | Target |\n|---|---|---|---|---|"
 
 
 class Bench:
@@ -57,15 +58,35 @@ class Bench:
 
     def ratio(self, what, ours, theirs, *, at_most=None):
         """Report one time as a multiple of another."""
-        detail = f"{ours * 1000:,.2f} ms / {theirs * 1000:,.2f} ms"
-        self.figure(f"{what} ({detail})", ours / theirs, "x", at_most=at_most)
+        sides = (_as_time(ours), _as_time(theirs))
+        self.figure(what, ours / theirs, at_most=at_most, sides=sides)
 
-    def figure(self, what, value, unit="", *, at_most=None, at_least=None):
-        """Report any number, and whether it meets its target if it has one."""
-        verdict = ""
-        if at_most is not None or at_least is not None:
-            is_met = value <= at_most if at_least is None else value >= at_least
-            target = f"<= {at_most:g}" if at_least is None else f">= {at_least:g}"
-            verdict = f"target {target}: {'met' if is_met else 'MISSED'}"
-            self.missed += [] if is_met else [what]
-        print(f"  {what:<72} {value:>10,.2f} {unit:<6} {verdict}".rstrip(), flush=True)
+    def speed_ratio(self, what, size, ours, theirs, *, at_least=None):
+        """Report one speed as a multiple of another, given the times that `size` bytes took."""
+        sides = [f"{size / 1e6 / seconds:,.0f} MB/s" for seconds in (ours, theirs)]
+        self.figure(what, theirs / ours, at_least=at_least, sides=sides)
+
+    def memory_ratio(self, what, ours, theirs, *, at_most=None):
+        """Report one count of bytes as a multiple of another."""
+        sides = [f"{size / 1e6:,.1f} MB" for size in (ours, theirs)]
+        self.figure(what, ours / theirs, at_most=at_most, sides=sides)
+
+    def figure(self, what, value, unit="", *, at_most=None, at_least=None, sides=("", "")):
+        """Print any number as a row of a Markdown table, in bold if it misses its target."""
+        shown = f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
+        shown += f" {unit}" if unit not in ("", "x") else ""
+        target, is_met = "", True
+        if at_most is not None:
+            target, is_met = f"≤ {at_most:g}", value <= at_most
+        elif at_least is not None:
+            target, is_met = f"≥ {at_least:g}", value >= at_least
+        if not is_met:
+            self.missed.append(f"{what}: {shown}, for a target of {target}")
+        cells = (what, *sides, shown if is_met else f"**{shown}**", target)
+        print("|" + "".join(f" {cell} |" if cell else " |" for cell in cells), flush=True)
+
+
+def _as_time(seconds):
+    if seconds >= 2:
+        return f"{seconds:,.1f} s"
+    return f"{seconds * 1000:,.{0 if seconds >= 0.01 else 2}f} ms"

@@ -42,7 +42,7 @@ def _tails(bench):
                 assert (len(reply.lines), reply.source) == (50, source)
 
             times = bench.measure(rounds=201, **{n: lambda n=n: tail(n) for n in holes})
-            what = f"tail of 5 GB against 1 MB, from the {source}"
+            what = f"The tail of 5 GB, against that of 1 MB, from the {source}"
             bench.ratio(what, times["huge"], times["small"], at_most=1.2)
             for name in holes:
                 os.utime(bench.node.home / f"{name}.log")  # The ring is stale from here on.
@@ -52,7 +52,7 @@ def _follower(bench, kind, line):
     block = _output(line, 10 * _MEGABYTE)
     path = bench.pm.home / f"{kind}.log"
     with open(path, "wb") as file:
-        file.writelines([block] * (2 if bench.quick else 30))
+        file.writelines([block] * (2 if bench.quick else 10))
     follower = Follower(str(path), 0)
     began = time.perf_counter()
     while follower.poll():
@@ -60,4 +60,4 @@ def _follower(bench, kind, line):
     speed = path.stat().st_size / _MEGABYTE / (time.perf_counter() - began)
     follower.close()
     path.unlink()
-    bench.figure(f"the follower, on {kind}", speed, "MB/s", at_least=50)
+    bench.figure(f"The follower, on {kind}", speed, "MB/s", at_least=50)

@@ -41,6 +41,11 @@ def hunks(count, lines):
     return body
 
 
+def with_a_failing_hunk(body):
+    """Change one line of context in the last hunk."""
+    return [*body[:-5], body[-5].replace("compute", "evaluate"), *body[-4:]]
+
+
 def ours(tree, text, state, dry_run=False):
     def call():
         result = handlers.patch(Patch(str(tree.root), text, dry_run=dry_run), CONTEXT)
@@ -77,16 +82,16 @@ def write_synced(path, data):
 
 def against_codex(bench, tree, applier):
     data, body = source(100_000), hunks(30, 100_000)
-    failing = [*body[:-5], body[-5].replace("compute", "evaluate"), *body[-4:]]
     repetitive = [*[f" {line(0)}"] * 49, "-something else"]
-    for what, content, lines, code, at_most in [
-        ("dry run, 30 hunks in 100,000 lines", data, body, 0, 0.6),
-        ("the same, with a failing hunk", data, failing, 1, 2),
-        ("failing hunk in 100,000 equal lines", source(1) * 100_000, repetitive, 1, 0.1),
+    for what, content, lines, code, at_most, rounds in [
+        ("A dry run of 30 hunks in 100,000 lines", data, body, 0, 0.6, 15),
+        ("The same with a failing hunk", data, with_a_failing_hunk(body), 1, 1, 15),
+        # Codex takes seconds over this one.
+        ("A failing hunk in 100,000 equal lines", source(1) * 100_000, repetitive, 1, 0.1, 1),
     ]:
         text = update("f", *lines)
         times = bench.measure(
-            rounds=11,
+            rounds=rounds,
             prepare=refill(tree, {"f": content}),
             ours=ours(tree, text, "conflict" if code else "clean", dry_run=True),
             codex=codex(applier, tree, text, code),
@@ -112,7 +117,7 @@ def against_the_disk(bench, tree, applier):
         floor=floor,
         codex=codex(applier, tree, text, 0),
     )
-    what = "durable apply, 10 hunks in 300,000 lines"
+    what = "A durable apply of 10 hunks in 300,000 lines"
     bench.ratio(f"{what}, against its I/O", times["ours"], times["floor"], at_most=1.3)
     bench.ratio(f"{what}, against Codex", times["ours"], times["codex"])
 
@@ -137,7 +142,7 @@ def memory(bench, tree):
     ]:
         peak = peak_bytes(refill(tree, {"f": content}), ours(tree, update("f", *lines), state))
         bench.figure(
-            f"peak memory over the file's size: {what}", peak / len(content), "x", at_most=6
+            f"Peak memory over the file's size: {what}", peak / len(content), "x", at_most=6
         )
 
 
@@ -166,7 +171,7 @@ def growth(bench, tree):
             prepares[size], calls[size] = refill(own, files), ours(own, text, "applied")
         # The two take turns, so that a busy disk slows both.
         turns = cycle(prepares.values())
-        times = bench.measure(rounds=7, prepare=lambda turns=turns: next(turns)(), **calls)
+        times = bench.measure(rounds=3, prepare=lambda turns=turns: next(turns)(), **calls)
         usual, tenfold = (peak_bytes(prepares[size], calls[size]) for size in calls)
-        bench.ratio(f"time, {what}", times["tenfold"], times["usual"], at_most=LINEAR)
-        bench.figure(f"peak memory, {what}", tenfold / usual, "x", at_most=LINEAR)
+        bench.ratio(f"A patch of {what}", times["tenfold"], times["usual"], at_most=LINEAR)
+        bench.memory_ratio("Its peak memory", tenfold, usual, at_most=LINEAR)

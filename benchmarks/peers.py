@@ -14,6 +14,13 @@ def plain_ssh(bench, node, command):
     return lambda: bench.pm.run(*bench.ssh(node), command)
 
 
+def bare_python(bench, node):
+    """The least that a client with Python at both ends can do: it starts one, which runs `true`."""
+    remote = shlex.join(["python3", "-c", "import subprocess; subprocess.run(['true'])"])
+    client = f"import subprocess; subprocess.run({[*bench.ssh(node), remote]!r}, check=True)"
+    return lambda: bench.pm.run(sys.executable, "-c", client)
+
+
 def clush(bench, nodes, command):
     options = shlex.join(bench.ssh(nodes[0])[1:-1]).replace("%", "%%")
     names = ",".join(node.name for node in nodes)

@@ -1,14 +1,12 @@
 """The queue, beside pueue and task-spooler. Each is driven on the machine that runs the jobs."""
 
 import json
-import statistics
 import time
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
-import psutil
-
-from benchmarks import spoolers
-from tests.support.waiting import wait_until
+from benchmarks import resources, spoolers
+from benchmarks.harness import LINEAR
 
 SLOTS = 2
 _SECONDS = 1800
@@ -21,32 +19,32 @@ def run(bench):
     if spoolers.find_pueue():
         rivals["pueue"] = spoolers.pueue
     else:
-        print("  pueue was not found, so its target is MISSED: install it, or micromamba")
-        bench.missed.append("short jobs against pueue")
+        bench.missed.append("Short jobs: pueue was not found; install it, or micromamba")
     _short_jobs(bench, rivals)
     _submitting_and_waiting(bench, rivals)
     _status_of_a_long_queue(bench)
+    _ten_times_the_entries(bench)
+
+
+def _seconds(action, *arguments, **options):
+    began = time.perf_counter()
+    action(*arguments, **options)
+    return time.perf_counter() - began
 
 
 def _short_jobs(bench, rivals):
+    """Each contender has one turn, which is already an average over all its jobs."""
     count = 6 if bench.quick else 200
-    seconds = {name: [] for name in ("ours", *rivals)}
-    for turn in range(1 if bench.quick else 3):
-        began = time.perf_counter()
-        _submit(bench, "local", f"short{turn}", count)
-        bench.pm.ctl("wait", "-n", "local", f"short{turn}", timeout=_SECONDS)
-        seconds["ours"].append(time.perf_counter() - began)
-        for name, start in rivals.items():
-            with start(bench, SLOTS) as rival:
-                began = time.perf_counter()
-                rival.submit(count, "touch done-$i", then=rival.wait)
-                seconds[name].append(time.perf_counter() - began)
-                assert len(list(rival.machine.home.glob("done-*"))) == count
-        assert len(list(bench.pm.home.glob(f"short{turn}-done-*"))) == count
-    times = {name: statistics.median(samples) for name, samples in seconds.items()}
-    for name in rivals:
-        what = f"{count} short jobs on {SLOTS} slots against {name}"
-        bench.ratio(what, times["ours"], times[name], at_most=0.5 if name == "pueue" else None)
+    bench.pm.ctl("run", "-n", "local", "--", "true")  # The first login is slower than the rest.
+    ours = _seconds(_submit, bench, "local", "short", count)
+    ours += _seconds(bench.pm.ctl, "wait", "-n", "local", "short", timeout=_SECONDS)
+    assert len(list(bench.pm.home.glob("short-done-*"))) == count
+    for name, start in rivals.items():
+        with start(bench, SLOTS) as rival:
+            theirs = _seconds(rival.submit, count, "touch done-$i", then=rival.wait)
+            assert len(list(rival.machine.home.glob("done-*"))) == count
+        what = f"{count} short jobs on {SLOTS} slots, against {name}"
+        bench.ratio(what, ours, theirs, at_most=0.5 if name == "pueue" else None)
 
 
 def _submitting_and_waiting(bench, rivals):
@@ -54,45 +52,38 @@ def _submitting_and_waiting(bench, rivals):
     counts = {"ours": 1000, "pueue": 1000, "task-spooler": 900}
     counts = dict.fromkeys(counts, 10) if bench.quick else counts
     with _slots_taken(bench, "local"), ExitStack() as stack:
-        times = {}
-        for session, count in (("one", 1), ("many", counts["ours"])):
-            began = time.perf_counter()
-            _submit(bench, "local", session, count)
-            times[session] = time.perf_counter() - began
-        bench.ratio(
-            f"submitting {count:,} points against 1", times["many"], times["one"], at_most=2
-        )
-        waiting = {"ours": lambda: _queue_processes(bench.pm)}
+        one = _seconds(_submit, bench, "local", "one", 1)
+        many = _seconds(_submit, bench, "local", "many", counts["ours"])
+        bench.ratio(f"Submitting {counts['ours']:,} points, against one", many, one, at_most=2)
+        waiting = {"ours": lambda: resources.processes(bench, bench.pm, "advance")}
         for name in rivals:
             rival = stack.enter_context(rivals[name](bench, SLOTS))
             rival.submit(SLOTS, f"sleep {_SECONDS}")
-            began = time.perf_counter()
-            rival.submit(counts[name], "true")
-            what = f"the same against {counts[name]:,} jobs in {name}"
-            bench.ratio(what, times["many"], time.perf_counter() - began)
+            theirs = _seconds(rival.submit, counts[name], "true")
+            bench.ratio(f"Against {counts[name]:,} jobs in {name}", many, theirs)
             waiting[name] = rival.processes
         _cost_of_waiting(bench, waiting)
         assert not list(bench.pm.home.glob("many-done-*")), "the points did not wait"
-        for session in times:
+        for session in ("one", "many"):
             bench.pm.ctl("stop", "-n", "local", session)
 
 
 def _cost_of_waiting(bench, finders):
     def busy_seconds():
-        return {name: sum(sum(p.cpu_times()[:4]) for p in found) for name, found in waiting.items()}
+        return {name: sum(map(resources.busy_seconds, found)) for name, found in waiting.items()}
 
-    time.sleep(3 if bench.quick else 10)  # Let what the submissions started come to rest.
+    time.sleep(2)  # Let what the submissions started come to rest.
     waiting = {name: find() for name, find in finders.items()}
-    before, seconds = busy_seconds(), 2 if bench.quick else 60
+    before, seconds = busy_seconds(), 1 if bench.quick else 10
     time.sleep(seconds)
     after = busy_seconds()
     for name, found in waiting.items():
         count, memory, share = (1, 30, 0.5) if name == "ours" else (None, None, None)
         megabytes = sum(process.memory_info().rss for process in found) / 1e6
         percent = 100 * (after[name] - before[name]) / seconds
-        bench.figure(f"{name}: processes while the jobs wait", len(found), at_most=count)
-        bench.figure("  their resident memory", megabytes, "MB", at_most=memory)
-        bench.figure("  their CPU", percent, "%", at_most=share)
+        bench.figure(f"Processes while those jobs wait: {name}", len(found), at_most=count)
+        bench.figure("Their resident memory", megabytes, "MB", at_most=memory)
+        bench.figure("Their share of a core", percent, "%", at_most=share)
 
 
 def _status_of_a_long_queue(bench):
@@ -104,10 +95,61 @@ def _status_of_a_long_queue(bench):
             _submit(bench, name, "sweep", count)
             stack.callback(bench.pm.ctl, "stop", "-n", name, "sweep")
         times = bench.measure(
-            **{name: lambda name=name: bench.pm.ctl("status", "-n", name) for name in counts}
+            rounds=11,
+            **{name: lambda name=name: bench.pm.ctl("status", "-n", name) for name in counts},
         )
-    what = f"status with {counts['many']:,} queued against 10"
+    what = f"`status` with {counts['many']:,} points queued, against 10"
     bench.ratio(what, times["many"], times["few"], at_most=2)
+
+
+def _ten_times_the_entries(bench):
+    """All the entries would take minutes to run, so the pace of the first few stands for them."""
+    first = 2 if bench.quick else 16
+    for kind, submit, usual in (("points", _as_a_sweep, 1000), ("entries", _one_by_one, 30)):
+        usual = 5 if bench.quick else usual
+        small, large = (_costs(bench, kind, submit, count, first) for count in (usual, 10 * usual))
+        what = f"Submitting {10 * usual:,} {kind}, against {usual:,}"
+        bench.ratio(what, large.submitting, small.submitting, at_most=LINEAR)
+        bench.ratio("Their `status`", large.status, small.status, at_most=LINEAR)
+        bench.ratio(f"Running the first {first}", large.running, small.running, at_most=LINEAR / 10)
+        bench.memory_ratio("The queue's peak memory", large.memory, small.memory, at_most=LINEAR)
+
+
+class _Costs(NamedTuple):
+    submitting: float
+    status: float
+    running: float
+    memory: int
+
+
+def _costs(bench, kind, submit, count, first):
+    node = bench.sandbox.add_node(f"{kind}{count}")
+    _limit_slots(node)
+    done = node.write("done", "")
+    with bench.pm.client(node.name) as client:
+        with _slots_taken(bench, node.name):
+            client.status()
+            # The last entry never ends, so the queue's process stays to be measured.
+            client.launch("last", f"sleep {_SECONDS}", priority=-1)
+            submitting = _seconds(submit, client, count)
+            status = bench.measure(rounds=5, status=client.status)["status"]
+        began, at_first = time.perf_counter(), done.stat().st_size
+        while done.stat().st_size < at_first + first:
+            assert time.perf_counter() - began < _SECONDS
+            time.sleep(0.01)
+        running = time.perf_counter() - began
+        memory = max(map(resources.peak_bytes, resources.processes(bench, node, "advance")))
+    bench.pm.ctl("stop", "-n", node.name, "last", "entry*")
+    return _Costs(submitting, status, running, memory)
+
+
+def _as_a_sweep(client, count):
+    client.launch("entry", ": {i}; echo >> done", each={"i": list(range(count))})
+
+
+def _one_by_one(client, count):
+    for number in range(count):
+        client.launch(f"entry{number}", "echo >> done", enqueue=True)
 
 
 def _submit(bench, node, session, count):
@@ -123,23 +165,10 @@ def _slots_taken(bench, node):
     for name in names:
         bench.pm.ctl_json("launch", "-n", node, name, "--enqueue", "--", f"sleep {_SECONDS}")
     yield
-    for name in names:
-        bench.pm.ctl("stop", "-n", node, name)
+    bench.pm.ctl("stop", "-n", node, *names)
 
 
 def _limit_slots(machine):
     path = machine.config_dir / "orchestration-personal.json"
     config = json.loads(path.read_text()) if path.exists() else {}
     machine.write(path, json.dumps(config | {"concurrency": {"max_jobs": SLOTS}}))
-
-
-def _queue_processes(machine):
-    def find():
-        return [
-            process
-            for process in psutil.process_iter(["cmdline"])
-            if (words := process.info["cmdline"] or [])[-1:] == ["advance"]
-            and words[-2].startswith(f"{machine.home}/")
-        ]
-
-    return wait_until(find, "the queue's process")

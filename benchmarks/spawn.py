@@ -4,8 +4,8 @@ import itertools
 import time
 
 from benchmarks import peers
+from benchmarks.delivery import roomy_site
 from tests.support import repositories
-from tests.support.workers import Site
 
 _DELAY_SECONDS = 0.05
 _names = (f"w{number}" for number in itertools.count())
@@ -13,20 +13,13 @@ _names = (f"w{number}" for number in itertools.count())
 
 def run(bench):
     project = repositories.make_project(bench.sandbox)
-    _against_ansible(bench, _site(bench, bench.node, project), "")
+    _against_ansible(bench, roomy_site(bench, bench.node, project), "")
     far = bench.sandbox.add_node("far", relay=True)
-    site = _site(bench, far, project)
+    site = roomy_site(bench, far, project)
     far.relay.delay = _DELAY_SECONDS
-    _against_ansible(bench, site, "50 ms each way: ")
+    _against_ansible(bench, site, ", with 50 ms of delay each way")
     _count_trips(bench, site)
     _beside_many_workers(bench, project)
-
-
-def _site(bench, node, project):
-    site = Site(bench.pm, node, project)
-    bench.pm.configure(node.name, max_workers=1000)
-    site.configure_node(concurrency={"max_per_provider": 1000})
-    return site
 
 
 def _until_it_runs(site):
@@ -40,18 +33,19 @@ def _until_it_runs(site):
     return sending
 
 
-def _against_ansible(bench, site, prefix):
+def _against_ansible(bench, site, condition):
     unfinished = []
     times = bench.measure(
-        rounds=11,
+        rounds=3,
         prepare=lambda: unfinished and unfinished.pop().wait(),
         start=lambda: unfinished.append(_until_it_runs(site)),
         whole=lambda: site.spawn(next(_names), "--prompt", "Fix it."),
         ansible=peers.ansible(bench, site.node, "true"),
     )
     theirs = times["ansible"]
-    bench.ratio(f"{prefix}until it runs / Ansible true", times["start"], theirs, at_most=0.5)
-    bench.ratio(f"{prefix}whole spawn / Ansible true", times["whole"], theirs)
+    what = f"`spawn` until the worker runs, against Ansible{condition}"
+    bench.ratio(what, times["start"], theirs, at_most=0.5)
+    bench.ratio("The whole command", times["whole"], theirs)
 
 
 def _count_trips(bench, site):
@@ -62,16 +56,16 @@ def _count_trips(bench, site):
     node.relay.delay = 0.3  # So long that the count is read before the reply is passed on.
     node.relay.reset_counts()
     sending = _until_it_runs(site)
-    bench.figure("round trips until the worker runs", node.relay.round_trips, at_most=3)
+    bench.figure("Round trips until the worker runs", node.relay.round_trips, at_most=3)
     sending.wait()
-    bench.figure("round trips of the whole command", node.relay.round_trips)
+    bench.figure("Round trips of the whole command", node.relay.round_trips)
     bench.figure("ssh sessions", len(sessions.read_text()), at_most=1)
 
 
 def _beside_many_workers(bench, project):
-    many = 10 if bench.quick else 200
+    many = 10 if bench.quick else 100
     few_site, many_site = (
-        _site(bench, bench.sandbox.add_node(name), project) for name in ("few", "many")
+        roomy_site(bench, bench.sandbox.add_node(name), project) for name in ("few", "many")
     )
     for site, count in ((few_site, many // 10), (many_site, many)):
         with bench.pm.client(site.node.name) as client:
@@ -82,5 +76,5 @@ def _beside_many_workers(bench, project):
         few=lambda: few_site.spawn(next(_names)),
         many=lambda: many_site.spawn(next(_names)),
     )
-    what = f"spawn beside {many} workers / beside {many // 10}"
+    what = f"`spawn` beside {many} workers, against {many // 10}"
     bench.ratio(what, times["many"], times["few"], at_most=10)

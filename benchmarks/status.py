@@ -3,16 +3,15 @@
 import socket
 from contextlib import ExitStack
 
-import psutil
-
-from benchmarks import peers
+from benchmarks import peers, resources
 from benchmarks.harness import LINEAR
 from controller.archive.sources import build_id
 
-_TIMEOUT_SECONDS = 5
+_TIMEOUT_SECONDS = 3
 _TRAINING = "echo step 120/500 loss 0.25; exec sleep 3600"
+_START_ARCHIVE = "python3 ~/.local/share/orca-fleet/orca-node.pyz --version"
 # With no input it greets and exits, so clush is spared the work of an answer.
-_START_ARCHIVE = f"sh ~/.local/share/orca-fleet/start {build_id()} serve >/dev/null"
+_START_UNPACKED = f"sh ~/.local/share/orca-fleet/start {build_id()} serve >/dev/null"
 
 
 def run(bench):
@@ -29,21 +28,24 @@ def _running_jobs(bench):
     usual = _node_with_jobs(bench, "usual", counts["usual"])
     usual.write("notes.txt", "a line of text\n" * 20)
     times = bench.measure(
-        rounds=41,
         status=_status(bench, ["usual"]),
         clush=peers.clush(bench, [usual], "cat notes.txt"),
     )
-    bench.ratio("status of 20 jobs / clush cat", times["status"], times["clush"], at_most=1.2)
+    what = "`status` of 20 running jobs, against `clush cat`"
+    bench.ratio(what, times["status"], times["clush"], at_most=1.2)
 
     tenfold = _node_with_jobs(bench, "tenfold", counts["tenfold"])
     with ExitStack() as stack:
         clients = {name: stack.enter_context(bench.pm.client(name)) for name in counts}
         assert all(len(clients[name].status().jobs) == count for name, count in counts.items())
         times = bench.measure(**{name: client.status for name, client in clients.items()})
-        small, large = (_server_bytes(bench, node) for node in (usual, tenfold))
-    what = f"{counts['tenfold']} running jobs against 20, on a held channel"
-    bench.ratio(f"time, {what}", times["tenfold"], times["usual"], at_most=LINEAR)
-    bench.figure(f"the server's memory, {what}", large / small, "x", at_most=LINEAR)
+        small, large = (
+            max(map(resources.peak_bytes, resources.processes(bench, node, "serve")))
+            for node in (usual, tenfold)
+        )
+    what = f"A held `status` of {counts['tenfold']} running jobs, against 20"
+    bench.ratio(what, times["tenfold"], times["usual"], at_most=LINEAR)
+    bench.memory_ratio("The server's peak memory", large, small, at_most=LINEAR)
 
 
 def _node_with_jobs(bench, name, count):
@@ -54,37 +56,29 @@ def _node_with_jobs(bench, name, count):
     return node
 
 
-def _server_bytes(bench, node):
-    for process in bench.sandbox.processes():
-        try:
-            if process.cmdline()[-1:] == ["serve"] and process.environ()["HOME"] == str(node.home):
-                return process.memory_info().rss
-        except psutil.NoSuchProcess:
-            continue
-    raise AssertionError(f"no server runs on {node.name}")
-
-
 def _many_nodes(bench):
     nodes = [bench.sandbox.add_node(f"n{number}") for number in range(5 if bench.quick else 50)]
     names = [node.name for node in nodes]
+    unpacked = peers.clush(bench, nodes, _START_UNPACKED)
+    # These open the connections. shiv's cache is filled once, since every node has the same.
+    _status(bench, names)(), unpacked(), peers.clush(bench, nodes[:1], _START_ARCHIVE)()
+    for node in nodes[1:]:
+        (node.home / ".shiv").symlink_to(nodes[0].home / ".shiv")
     with socket.create_server(("127.0.0.1", 0), backlog=1000) as silent:
         dead = _dead_nodes(bench, silent.getsockname()[1])
         times = bench.measure(
-            rounds=7,
+            rounds=3,
+            warm_up=0,
             status=_status(bench, names),
-            archive=peers.clush(
-                bench, nodes, "python3 ~/.local/share/orca-fleet/orca-node.pyz --version"
-            ),
-            unpacked=peers.clush(bench, nodes, _START_ARCHIVE),
+            archive=peers.clush(bench, nodes, _START_ARCHIVE),
+            unpacked=unpacked,
             with_dead=_status(bench, names + dead),
         )
-    what = f"status of {len(nodes)} nodes"
-    bench.ratio(
-        f"{what} / clush starting the archive", times["status"], times["archive"], at_most=1.25
-    )
-    bench.ratio(f"{what} / clush starting the unpacked build", times["status"], times["unpacked"])
+    what = f"`status` of {len(nodes)} nodes, against `clush` starting `orca-node.pyz`"
+    bench.ratio(what, times["status"], times["archive"], at_most=1.25)
+    bench.ratio("Against `clush` starting the unpacked build", times["status"], times["unpacked"])
     added = (times["with_dead"] - times["status"]) / _TIMEOUT_SECONDS
-    bench.figure("what ten silent nodes add", added, "timeouts", at_most=1)
+    bench.figure("What ten silent nodes add", added, "timeouts", at_most=1)
 
 
 def _dead_nodes(bench, port):
