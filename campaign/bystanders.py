@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import psutil
 
+from campaign import processes
 from tests.support import outside
 from tests.support.waiting import wait_until
 
@@ -15,7 +16,7 @@ class Bystander:
     """It is made to look like the job `session`, as far as that can be done without being it."""
 
     def __init__(self, world, node, session, in_tmux):
-        self._world, self._node = world, node
+        self._node, self._boot = node, node.boot_id
         self._name = f"{session}-mine" if in_tmux else None
         self._log = node.directory / f"bystander-{in_tmux}"
         self._log.write_text("")
@@ -31,17 +32,19 @@ class Bystander:
 
     def harms(self, tmux_was_killed):
         signals = self._log.read_text().splitlines()[1:]
-        excused = _HANG_UP if tmux_was_killed and self._name else set()
+        was_rebooted = self._node.boot_id != self._boot
+        excused = _HANG_UP if (tmux_was_killed or was_rebooted) and self._name else set()
         found = [f"got {line} (signal, sender)" for line in signals if line not in excused]
-        if not self._is_unharmed():
+        if not (was_rebooted or self._is_unharmed()):
             found.append("was killed or stopped")
-        if self._name and not tmux_was_killed:
+        if self._name and not (tmux_was_killed or was_rebooted):
             asked = self._node.run("tmux", "has-session", "-t", f"={self._name}", code=None)
             found += ["lost its session"] * bool(asked.returncode)
         return [f"{self._name or 'a process'} on {self._node.name} {harm}" for harm in found]
 
     def leave(self):
-        self._world.kill(self._node, self._process.pid)
+        if self._is_unharmed():
+            processes.kill(self._node, self._process.pid)
         if not self._name:
             self._child.wait()
 

@@ -1,18 +1,24 @@
 """The promises, each judged from outside: by diaries, the process table, git and the files."""
 
+import json
 import os
 from contextlib import suppress
 
-import psutil
-
+from campaign import processes
 from tests.support.waiting import wait_until
 
 CHECKS = {
     "once": "no job started twice",
+    "entries": "every accepted entry ran or is shown as not run",
+    "order": "no dependant started early",
+    "gpus": "no GPU given to two jobs",
     "leases": "no lease over its limit or leaked",
     "stopped": "no process of a stopped job alive",
     "bystanders": "no bystander signalled",
+    "answers": "no question answered twice or unasked",
     "work": "no commit or edit lost",
+    "verified": "only verified commits in the target",
+    "listed": "no worker missing from status",
     "trees": "no tree half patched after recovery",
     "keys": "no key in any output",
     "tracebacks": "no traceback",
@@ -29,42 +35,58 @@ def output(story, said):
     story.expect("tracebacks", not crashed, f"a command printed: {said:.2000}")
 
 
-def started_once(job):
-    starts = len(job.told("started"))
-    job.expect("once", starts <= 1, f"it started {starts} times")
+def started_at_most(story, diary, times):
+    starts = diary.told("started")
+    is_right = len(starts) <= times and len(set(starts)) == len(starts)
+    story.expect("once", is_right, f"{diary.token} may start {times} times, and ran as {starts}")
 
 
-def job_unharmed(job):
+def told_no_wrong(story, diary):
+    """Judge what a job saw for itself: whether its GPU or lease was free, and what had ended."""
+    for check, what in (("gpus", "gpu"), ("leases", "lease")):
+        if what in diary.told("held") + diary.told("shared"):
+            story.expect(check, what not in diary.told("shared"), f"{diary.token} shared a {what}")
+    if diary.told("followed") or diary.told("preceded"):
+        early = diary.told("preceded")
+        story.expect("order", not early, f"{diary.token} started before {early} had succeeded")
+
+
+def entry_is_accounted_for(story, diary, row):
+    """`status` has the entry, knows of each start, and claims no success that did not happen."""
+    story.expect("entries", row is not None, f"{diary.token} was accepted, and is not in status")
+    if row is None:
+        return
+    starts, attempt = diary.told("started"), (row["queue"] or {"attempt": 1})["attempt"]
+    story.expect("entries", len(starts) <= attempt, f"attempt {attempt} is shown, after {starts}")
+    is_true = row["state"] != "succeeded" or diary.told("succeeded")
+    story.expect("entries", is_true, f"{diary.token} is shown as succeeded, and did not")
+
+
+def job_unharmed(story, diary):
     """A job that nobody has asked to stop is a bystander to all else that goes on."""
-    is_well = job.is_running() and not job.told("signalled")
-    job.expect("bystanders", is_well, "it was signalled before anyone asked for its end")
+    is_well = diary.is_running() and not diary.told("signalled")
+    if not story.was_rebooted():
+        story.expect("bystanders", is_well, "it was signalled before anyone asked for its end")
 
 
-def bears_token(pid, token):
-    with suppress(psutil.Error):
-        return token in psutil.Process(pid).cmdline()
-    return False
-
-
-def nothing_alive(job, supervisor_too=False):
-    alive = [p.pid for p, _ in job.node.processes() if bears_token(p.pid, job.token)]
-    job.expect("stopped", not alive, f"it was stopped, and these live on: {alive}")
+def nothing_alive(story, supervisor_too=False):
+    alive = [pid for diary in story.diaries.values() for pid in diary.live_pids()]
+    story.expect("stopped", not alive, f"it was stopped, and these live on: {alive}")
     if supervisor_too:
-        gone = _comes_true(lambda: not _supervisors(job), _SUPERVISOR_SECONDS)
-        job.expect("stopped", gone, "it was stopped, and its supervisor lives on")
+        gone = _comes_true(lambda: not _has_supervisor(story), _SUPERVISOR_SECONDS)
+        story.expect("stopped", gone, "it was stopped, and its supervisor lives on")
 
 
-def within_lease_limit(worker):
+def within_lease_limit(story):
     # All had started before the list was copied, so those still alive were alive together.
-    together = [other.token for other in list(worker.node.workers) if other.is_running()]
-    limit = worker.node.lease_limit
-    worker.expect("leases", len(together) <= limit, f"{together} run with a limit of {limit}")
+    together = [diary.token for diary in list(story.node.long_workers) if diary.is_running()]
+    limit = story.node.lease_limit
+    story.expect("leases", len(together) <= limit, f"{together} run with a limit of {limit}")
 
 
-def no_lease_leaked(story):
-    """Every lease, lease file and ledger entry on this story's node is an open story's."""
+def no_lease_leaked(story, workers):
+    """Every lease, lease file and ledger entry on this story's node belongs to one of `workers`."""
     node = story.node
-    owners = {worker.session for worker in node.workers}
     held = [lease["session"] for lease in node.orca_node("leases", "--json").json["leases"]]
     files = (node.project / ".git/orchestration/provider-leases").glob("*/*.json")
     ledgers = [pm.project / ".git/orchestration/remote-dispatches" for pm in story.world.pms]
@@ -74,21 +96,43 @@ def no_lease_leaked(story):
         ("lease files", [path.stem.rpartition("-")[0] for path in files]),
         ("ledger entries", [path.stem for path in entries if str(path) not in story.world.damaged]),
     ):
-        leaked = set(sessions) - owners
+        leaked = set(sessions) - workers
         story.expect("leases", not leaked, f"the {what} of {leaked} outlive their workers")
 
 
-def work_is_safe(worker):
+def workers_are_listed(story, status, workers):
+    listed = {row["session"] for row in json.loads(status).get("jobs", [])}
+    for session in workers:
+        story.expect("listed", session in listed, f"{session} is not in status")
+
+
+def work_is_safe(story, diary, kept_directory):
     """After a cleanup, the PM's refs or the kept directory hold all that the worker made."""
-    pm, kept = worker.pm, worker.cleanup.get("kept_directory")
+    pm = story.pm
     reachable = pm.git(pm.project, "rev-list", "--objects", "--all")
-    for sha in worker.told("commit"):
-        worker.expect("work", sha in reachable, f"the commit {sha} is on no ref of the PM's")
-    for name in worker.told("edit"):
-        content = f"{name} {worker.token}\n"
+    for sha in diary.told("commit"):
+        story.expect("work", sha in reachable, f"the commit {sha} is on no ref of the PM's")
+    for name in diary.told("edit"):
+        content = f"{name} {diary.token}\n"
         blob = pm.git(pm.project, "hash-object", "--stdin", input=content)
-        is_safe = blob in reachable or (kept and _content(f"{kept}/{name}") == content.encode())
-        worker.expect("work", is_safe, f"its edit of {name} is nowhere")
+        is_kept = kept_directory and _content(f"{kept_directory}/{name}") == content.encode()
+        story.expect("work", blob in reachable or is_kept, f"its edit of {name} is nowhere")
+
+
+def only_verified_commits(story):
+    """Every commit that the PM's branch has ever pointed to has passed programs/verify.sh."""
+    *moves, _cloned = story.pm.git(story.pm.project, "log", "-g", "--format=%H", "main").split()
+    unverified = set(moves) - set(_content(story.world.diaries / "verified").decode().split())
+    story.expect("verified", not unverified, f"the target has been at {unverified}")
+
+
+def landing_is_true(story, diary, is_landed):
+    """The target has the worker's file if `land` said so, and the checkout is as its HEAD."""
+    pm = story.pm
+    has_file = f"{diary.token}." in pm.git(pm.project, "ls-tree", "--name-only", "main")
+    story.expect("work", has_file == is_landed, f"landed: {is_landed}; in the target: {has_file}")
+    changes = pm.git(pm.project, "--no-optional-locks", "status", "--porcelain")
+    story.expect("verified", not changes, f"landing has left the checkout with: {changes}")
 
 
 def tree_is_whole(patch):
@@ -102,9 +146,8 @@ def no_key_or_traceback_left(story, machine, since):
     key = story.world.key
     for path in _files(machine.home, since):
         story.expect("keys", key.encode() not in _content(path), f"{path} holds the key")
-    for process, _ in machine.processes():
-        with suppress(psutil.Error):
-            story.expect("keys", key not in " ".join(process.cmdline()), "`ps` shows the key")
+    for _, words in processes.command_lines(machine):
+        story.expect("keys", key not in " ".join(words), "`ps` shows the key")
     for report in (
         machine.directory / "tracebacks",
         machine.home / ".local/state/orca/last-fault.txt",
@@ -112,13 +155,9 @@ def no_key_or_traceback_left(story, machine, since):
         story.expect("tracebacks", not report.exists(), f"{report}:\n{_content(report).decode()}")
 
 
-def _supervisors(job):
-    found = []
-    for process, role in job.node.processes():
-        with suppress(psutil.Error):
-            if role == "supervisor" and f"/jobs/{job.session}-" in process.cmdline()[-1]:
-                found.append(process)
-    return found
+def _has_supervisor(story):
+    lines = processes.command_lines(story.node)
+    return any("supervise" in words and f"/{story.session}-" in words[-1] for _, words in lines)
 
 
 def _comes_true(condition, seconds):
@@ -132,7 +171,7 @@ def _files(home, since):
         below[:] = set(below) - _UNSEARCHED
         for path in (f"{directory}/{name}" for name in names):
             with suppress(FileNotFoundError):
-                if os.lstat(path).st_mtime >= since:
+                if os.lstat(path).st_mtime >= since and os.path.isfile(path):
                     yield path
 
 

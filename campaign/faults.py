@@ -1,48 +1,54 @@
 """The faults. Each is chosen with its moment from the seed, and counts only if it really fires."""
 
 import os
+import random
 import threading
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import NamedTuple
 
-from campaign import moments
-from campaign.world import RELEASES
-from node_agent.patch.journal import SCRATCH_PREFIX
+from campaign import corruption, moments, processes
+from campaign.moments import OUTPUT
+from campaign.world import CURRENT_RELEASES, OLD_RELEASE
 from tests.support.relay import DOWN, UP
 
-# For each command: the server's area, then about how many side effects the server, the controller
-# and the supervisor have, and how many bytes go up and down.
-_SIZES = {
-    "launch": ("jobs", 12, 6, 22, 1000, 1100),
-    "spawn": ("workers", 48, 18, 26, 2600, 2600),
-    "stop": ("jobs", 12, 2, 14, 700, 700),
-    "collect": ("delivery", 16, 12, 0, 1000, 2000),
-    "cleanup": ("delivery", 100, 24, 14, 1800, 4500),
-    "patch": ("patch", 30, 6, 0, 1300, 1800),
-    "rollback": ("patch", 22, 2, 0, 650, 1800),
-}
-_STATE = (".local/state", "project/.git/orchestration")
-_RECENT_FILES = 15
 # Longer than either end waits for a silent peer.
 _SILENCE_SECONDS = 50
+_FAULTS_A_TRY = (1, 1, 2, 2, 3)
+# What orca-ctl exits with when its output is full, or is a closed pipe.
+_UNPRINTED = (70, 141)
+
+
+def choose(story, command, due):
+    """Return the faults for one try: up to three, each aimed at another place."""
+    rng = random.Random(story.rng.random())
+    free = {place for place, size in moments.sizes(command).items() if size}
+    possible = [kind for kind in KINDS if KINDS[kind].fits(story)]
+    chosen = []
+    for _ in range(rng.choice(_FAULTS_A_TRY)):
+        kinds = [kind for kind in possible if free & set(KINDS[kind].places)]
+        weights = [KINDS[kind].weight for kind in kinds]
+        wanted = [kind for kind in due if kind in kinds and not chosen]
+        kind = wanted[0] if wanted else rng.choices(kinds, weights)[0]
+        place = rng.choice([place for place in KINDS[kind].places if place in free])
+        # A link has one trap, for both directions.
+        free -= {UP, DOWN} if place in (UP, DOWN) else {place}
+        chosen.append(Fault(story, command, random.Random(rng.random()), kind, place))
+    return chosen
 
 
 class Fault:
     """One fault, aimed at one try of one command."""
 
-    def __init__(self, story, command, rng, kind=None):
-        self.fired = False
-        self._story, self._rng = story, rng
+    def __init__(self, story, command, rng, kind, place):
+        self.kind, self.fired = kind, False
+        # What the command gets as its standard output, in place of a pipe that is read.
+        self.stdout = None
+        self._story, self._rng, self._command, self._place = story, rng, command, place
         self._world, self._pm, self._node = story.world, story.pm, story.node
         self._link = self._pm.links[self._node.name]
         self._aftermath = ExitStack()
         self._command_ended = threading.Event()
-        self._area, *steps, up, down = _SIZES[command]
-        steps = dict(zip(("server", "controller", "supervisor"), steps, strict=True))
-        self.kind = kind or rng.choices(list(KINDS), [weight for weight, *_ in KINDS.values()])[0]
-        _, self._action, places = KINDS[self.kind]
-        sizes = {**steps, UP: up, DOWN: down}
-        self._place = rng.choice([place for place in places if sizes[place]])
-        self._count = rng.randint(1, sizes[self._place])
+        self._count = rng.randint(1, moments.sizes(command)[place])
         self._detail, self._mishap = "", None
 
     def __str__(self):
@@ -51,16 +57,23 @@ class Fault:
 
     @contextmanager
     def armed(self):
-        if self._place in (UP, DOWN):
+        if self._place == OUTPUT:
+            moment = nullcontext(KINDS[self.kind].action(self, None))
+        elif self._place in (UP, DOWN):
             moment = self._link.at_byte(self._place, self._count, self._strike)
         else:
-            target = self._area if self._place == "server" else self._story.session
+            target = moments.target(self._place, self._command, self._story.session)
             moment = moments.at_step(self._machine, target, self._count, self._strike)
         with self._aftermath, moment:
             yield
-            self._command_ended.set()
         if self._mishap:
             raise self._mishap
+
+    def command_has_ended(self, result):
+        self._command_ended.set()
+        if self._place == OUTPUT:
+            self.fired = result.returncode in _UNPRINTED
+            self._story.expect("recovery", result.returncode, "it exited 0 with its answer lost")
 
     @property
     def _machine(self):
@@ -68,7 +81,7 @@ class Fault:
 
     def _strike(self, halted_pid):
         try:
-            self.fired = bool(self._action(self, halted_pid))
+            self.fired = bool(KINDS[self.kind].action(self, halted_pid))
         except Exception as error:  # In a link's thread, nobody would hear of it.
             self._mishap = error
 
@@ -84,34 +97,31 @@ class Fault:
         if ending == "cut":
             self._link.cut()
         elif ending == "given up":  # What is held up arrives while the user tries again.
-            self._kill_controller(None)
+            self._kill_one(self._pm, "controller")
         self._link.resume()
         return True
 
     def _silence(self, pid):
         return self._stall(pid, _SILENCE_SECONDS)
 
-    def _kill_controller(self, _pid):
-        return self._kill_one(self._pm, "controller")
-
-    def _kill_server(self, pid):
-        if self._place == "server":
-            return self._world.kill(self._node, pid)
-        return self._kill_one(self._node, "server")
-
-    def _kill_supervisor(self, pid):
-        if self._place == "supervisor":
-            return self._world.kill(self._node, pid)
-        return self._kill_one(self._node, "supervisor")
-
-    def _kill_tmux(self, _pid):
-        killed = self._kill_one(self._node, "tmux")
-        self._node.tmux_was_killed |= killed
+    def _kill(self, halted_pid):
+        """Kill the process that the kind names: the halted one, if that has this role."""
+        role = self.kind.split()[0]
+        machine = self._pm if role == "controller" else self._node
+        if role == self._place:
+            return processes.kill(machine, halted_pid)
+        killed = self._kill_one(machine, role)
+        if killed and role == "tmux":
+            self._node.tmux_was_killed = True
         return killed
 
     def _kill_one(self, machine, wanted):
         found = [process.pid for process, role in machine.processes() if role == wanted]
-        return bool(found) and self._world.kill(machine, self._rng.choice(found))
+        return bool(found) and processes.kill(machine, self._rng.choice(found))
+
+    def _reboot(self, _pid):
+        self._world.reboot(self._node)
+        return True
 
     def _fill_disk(self, _pid):
         full = ExitStack()
@@ -128,56 +138,68 @@ class Fault:
         return True
 
     def _corrupt(self, _pid):
-        with suppress(FileNotFoundError, IndexError):
-            path = self._rng.choice(_recent_state_files(self._machine, self._world.damaged))
-            with open(path, "r+b", buffering=0) as file:
-                before = file.read()
-                half = before[: len(before) // 2]
-                noise = b"\xff" + self._rng.randbytes(len(before) - len(half))[1:]
-                after = self._rng.choice([b"", half, bytes(len(before)), half + noise, b"[]"])
-                # A backup that is still being filled will be met under its final name.
-                for name in (path, path.replace(SCRATCH_PREFIX, "")):
-                    self._world.damaged[name] = (before, after)
-                os.pwrite(file.fileno(), after, 0)
-                file.truncate(len(after))
-            self._detail = f"({os.path.relpath(path, self._machine.home)})"
-            return True
-        return False
+        path = corruption.damage_recent_file(self._machine, self._world.damaged, self._rng)
+        self._detail = f"({path})"
+        return path
+
+    def _break_output(self, _pid):
+        if self._rng.random() < 0.5:
+            self.stdout, self._detail = os.open("/dev/full", os.O_WRONLY), "(a full file)"
+        else:
+            unread, self.stdout = os.pipe()
+            os.close(unread)
+            self._detail = "(a closed pipe)"
+        self._aftermath.callback(os.close, self.stdout)
 
     def _upgrade(self, _pid):
-        """The next release is installed under a call in progress, and then `gc` prunes builds."""
-        user = self._story.user
-        self._pm.release = (self._pm.release + 1) % RELEASES
-        installing = user.run(self._story, "ls", "bin")
-        self._aftermath.callback(user.run, self._story, "gc", "--execute")
-        return "installed build" in installing.stderr
+        """The user installs the next build, or comes back from release 0.1."""
+        if not self._pm.is_downgraded:
+            (self._pm.release,) = set(CURRENT_RELEASES) - {self._pm.release}
+        self._pm.is_downgraded = False
+        return self._use_under_the_call(self._pm.release)
+
+    def _downgrade(self, _pid):
+        """The user goes back to release 0.1, for whatever it can do, until an upgrade."""
+        self._pm.is_downgraded = True
+        self._story.user.due += ["upgraded"] * (self._rng.random() < 0.5)
+        return self._use_under_the_call(OLD_RELEASE)
+
+    def _use_under_the_call(self, release):
+        """That release looks at the node while a call is halted, and later prunes it."""
+        run = self._story.user.run
+        self._aftermath.callback(run, self._story, "gc", "--execute", release=release)
+        return run(self._story, "status", release=release).returncode == 0
+
+
+class Kind(NamedTuple):
+    weight: float
+    action: object
+    # The places at which it may strike. One that is listed twice is twice as likely.
+    places: tuple
+    fits: object = lambda story: True
+
+
+def _runs_todays_code(story):
+    return story.user.release_for(story) != OLD_RELEASE
 
 
 _BYTES = (UP, DOWN)
-_NODE_STEPS = ("server", "server", "supervisor")
-# Each with its weight, and the moments at which it may strike.
+_NODE_STEPS = ("server", "server", "supervisor", "queue", "checker")
 KINDS = {
-    "link cut": (14, Fault._cut, (*_BYTES, *_BYTES, "server")),
-    "link stalled": (8, Fault._stall, _BYTES),
-    "link silent": (0, Fault._silence, (DOWN,)),
-    "controller killed": (12, Fault._kill_controller, (*_BYTES, "controller", "server")),
-    "server killed": (22, Fault._kill_server, (*_NODE_STEPS, "server")),
-    "supervisor killed": (12, Fault._kill_supervisor, ("server", "supervisor", "supervisor")),
-    "tmux server killed": (7, Fault._kill_tmux, _NODE_STEPS),
-    "disk filled": (13, Fault._fill_disk, (*_NODE_STEPS, "controller")),
-    "state file corrupted": (11, Fault._corrupt, (*_NODE_STEPS, "controller")),
-    "archive upgraded": (1, Fault._upgrade, ("server",)),
+    "link cut": Kind(14, Fault._cut, (*_BYTES, *_BYTES, "server")),
+    "link stalled": Kind(6, Fault._stall, _BYTES),
+    "link silent": Kind(0, Fault._silence, (DOWN,)),
+    "controller killed": Kind(12, Fault._kill, (*_BYTES, "controller", "controller", "server")),
+    # Release 0.1 forgets an operation's id before it prints the answer.
+    "answer unprintable": Kind(3, Fault._break_output, (OUTPUT,), _runs_todays_code),
+    "server killed": Kind(20, Fault._kill, (*_NODE_STEPS, "server")),
+    "supervisor killed": Kind(10, Fault._kill, ("server", "supervisor", "supervisor")),
+    "queue killed": Kind(10, Fault._kill, ("queue", "queue", "queue", "server")),
+    "checker killed": Kind(10, Fault._kill, ("checker",)),
+    "tmux server killed": Kind(5, Fault._kill, _NODE_STEPS),
+    "node rebooted": Kind(1.5, Fault._reboot, _NODE_STEPS),
+    "disk filled": Kind(12, Fault._fill_disk, (*_NODE_STEPS, "controller")),
+    "state file corrupted": Kind(10, Fault._corrupt, (*_NODE_STEPS, "controller")),
+    "upgraded": Kind(0.5, Fault._upgrade, ("server",)),
+    "downgraded to 0.1": Kind(0.7, Fault._downgrade, ("server",)),
 }
-
-
-def _recent_state_files(machine, damaged):
-    """Those written last, which the next command is the most likely to read."""
-    found = []
-    for top in _STATE:
-        for directory, _, names in os.walk(machine.home / top):
-            for path in (f"{directory}/{name}" for name in names if not name.endswith(".log")):
-                with suppress(FileNotFoundError):
-                    status = os.stat(path)
-                    if status.st_size and path not in damaged and ".tmp" not in path:
-                        found.append((status.st_mtime, path))
-    return [path for _, path in sorted(found)[-_RECENT_FILES:]]

@@ -6,7 +6,42 @@ import struct
 import threading
 from contextlib import contextmanager, suppress
 
-from tests.support.relay import Relay
+from tests.support.relay import DOWN, UP, Relay
+
+OUTPUT = "output"
+
+# About how many side effects each process has during a command, and how many bytes go each way.
+_PLACES = ("server", "controller", "supervisor", "queue", "checker", UP, DOWN)
+_SIZES = {
+    "launch": (12, 6, 22, 12, 0, 1000, 1100),
+    "spawn": (60, 24, 26, 20, 0, 2600, 2600),
+    "stop": (12, 2, 14, 6, 0, 700, 700),
+    "retry": (10, 6, 22, 20, 0, 700, 1100),
+    "wait": (2, 2, 20, 30, 14, 700, 1500),
+    "status": (2, 2, 0, 0, 0, 600, 2500),
+    "answer": (20, 6, 4, 0, 0, 900, 900),
+    "collect": (16, 12, 0, 0, 0, 1000, 2000),
+    "land": (120, 80, 0, 0, 0, 3500, 6000),
+    "cleanup": (100, 24, 14, 0, 0, 1800, 4500),
+    "patch": (30, 6, 0, 0, 0, 1300, 1800),
+    "rollback": (22, 2, 0, 0, 0, 650, 1800),
+}
+# The module of the node's handlers that a command's server loads, where its name is another.
+_AREAS = {
+    **dict.fromkeys(["launch", "stop"], "jobs"),
+    **dict.fromkeys(["collect", "land", "cleanup"], "delivery"),
+    **{"spawn": "workers", "retry": "queue", "answer": "answers", "rollback": "patch"},
+}
+
+
+def sizes(command):
+    """Return how many moments each place has during the command."""
+    return {**dict(zip(_PLACES, _SIZES[command], strict=True)), OUTPUT: 1}
+
+
+def target(place, command, session):
+    """Return the name by which programs/tripwire.py knows the process at that place."""
+    return {"server": _AREAS.get(command, command), "queue": "advance"}.get(place, f"{place}-{session}")
 
 
 class Link(Relay):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from campaign import checks, stories
 from campaign.bystanders import Bystander
+from campaign.stories.base import Story
 from campaign.user import MET, StuckError, User
 from campaign.world import World
 
@@ -45,12 +46,12 @@ class _Game:
         self._open, self._played = [], []
         for index, kind in enumerate(tally.unfired()):
             self._users[index % len(self._users)].due.append(kind)
-        for node in world.nodes:
-            node.workers = []
 
     def play_round(self, number, new_stories=_STORIES_A_ROUND):
         began = time.time()
         rng = random.Random(f"{self._seed} {number}")
+        for pm in self._world.pms:
+            pm.is_downgraded &= rng.random() < 0.5
         if number % _ROUNDS_BETWEEN_SILENCES == 0:
             for user in self._users:
                 user.due.append("link silent")
@@ -95,13 +96,16 @@ class _Game:
 
     def _inspect(self, node, bystanders, began, rng):
         user = rng.choice(self._users)
-        story = stories.Story(user, node, None, "the inspection", rng, self._tally)
+        story = Story(user, node, None, "the inspection", rng, self._tally)
+        spawners = [other for other in self._played if other.node is node and other.workers]
+        workers = {session for other in spawners for session in other.workers}
         self._played.append(story)
         shown = user.run(story, "status")
         story.expect("recovery", shown.returncode == 0, "status fails")
-        for worker in node.workers:
-            worker.user.run(worker, "logs", worker.session)
-        checks.no_lease_leaked(story)
+        checks.workers_are_listed(story, shown.stdout, workers)
+        for spawner in spawners:
+            spawner.user.run(spawner, "logs", spawner.workers[0])
+        checks.no_lease_leaked(story, workers)
         for machine in [node, *self._world.pms] if node is self._world.nodes[-1] else [node]:
             checks.no_key_or_traceback_left(story, machine, began - 1)
         for bystander in bystanders:

@@ -33,7 +33,7 @@ class Tally:
 
     def unfired(self):
         """The kinds that even the shortest campaign should have had, and has not."""
-        return [kind for kind, (weight, *_) in KINDS.items() if weight and not self.fired[kind]]
+        return [name for name, kind in KINDS.items() if kind.weight and not self.fired[name]]
 
     def failures(self):
         return Counter(check for check, *_ in self.violations)
@@ -44,4 +44,4 @@ class Tally:
         checks = [(text, self.judged[name], self.failures()[name]) for name, text in CHECKS.items()]
         rows = [("fault", "fired", "repeated"), *faults, ("", "", "")]
         rows += [("check", "judged", "failed"), *checks]
-        return "\n".join(f"{name:<42}{one:>8}{other:>10}".rstrip() for name, one, other in rows)
+        return "\n".join(f"{name:<50}{one:>8}{other:>10}".rstrip() for name, one, other in rows)

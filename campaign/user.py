@@ -2,17 +2,16 @@
 
 import json
 import os
-import random
 import subprocess
 import time
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 
-from campaign import checks
-from campaign.faults import Fault
+from campaign import checks, faults
+from campaign.world import OLD_RELEASE
 from tests.support.machines import Result
 
 MET = "  that try met: "
-_MOST_FAULTS_A_COMMAND = 4
+_MOST_FAULTY_TRIES = 5
 _PATIENCE_SECONDS = 30
 _FEWEST_CLEAN_TRIES = 8
 _COMMAND_SECONDS = 150
@@ -28,37 +27,47 @@ class User:
         # Kinds of fault to use before any that the seed chooses.
         self.due = []
 
-    def insist(self, story, command, *words, accept=()):
-        """The JSON of the first answer: a success, or a failure whose code is in `accept`."""
-        for _ in range(story.rng.randint(1, _MOST_FAULTS_A_COMMAND)):
-            rng = random.Random(story.rng.random())
-            fault = Fault(story, command, rng, self.due[0] if self.due else None)
-            if answer := self._try(story, command, words, accept, fault):
+    def insist(self, story, command, *words, accept=(), until=None):
+        """Return the JSON of the first answer.
+
+        That is a success which satisfies `until`, or a failure whose code is in `accept`.
+        """
+
+        def is_answer(reply):
+            return reply["error"]["code"] in accept if "error" in reply else (until or _is_whole)(reply)
+
+        for _ in range(story.rng.randint(1, _MOST_FAULTY_TRIES)):
+            aimed = faults.choose(story, command, self.due)
+            if answer := self._try(story, command, words, is_answer, aimed):
                 return answer
         give_up_at, tries = time.monotonic() + _PATIENCE_SECONDS, 0
         while tries < _FEWEST_CLEAN_TRIES or time.monotonic() < give_up_at:
-            if answer := self._try(story, command, words, accept, None):
+            if answer := self._try(story, command, words, is_answer, []):
                 return answer
             tries += 1
             time.sleep(min(0.05 * 2**tries, 4))
         raise StuckError(f"{command} still fails after {tries} tries with no fault aimed at it")
 
-    def run(self, story, command, *words):
-        """One try, whose output is checked and kept in the story's transcript."""
+    def release_for(self, story):
+        return OLD_RELEASE if self.pm.is_downgraded and story.suits_release_0_1 else self.pm.release
+
+    def run(self, story, command, *words, release=None, stdout=subprocess.PIPE):
+        """Give a command once. Its output is checked, and kept in the story's transcript."""
         if self.world.is_interrupted:
             raise StuckError("the campaign was interrupted")
-        program = self.world.releases[self.pm.release] / "orca-ctl"
-        argv = [program, command, "--json", "-n", story.node.name, *words]
-        process = self.pm.start(*argv, cwd=self.pm.project)
+        release = release or self.release_for(story)
+        argv = [self.world.releases[release], command, "--json", "-n", story.node.name, *words]
+        process = self.pm.start(*argv, cwd=self.pm.project, stdout=stdout)
         self.pm.started.remove(process)
         try:
             outputs = process.communicate(timeout=_COMMAND_SECONDS)
         except subprocess.TimeoutExpired:
             process.kill()
             raise StuckError(f"{command} hung for {_COMMAND_SECONDS} s") from None
-        result = Result(argv, process.returncode, *(o.decode(errors="replace") for o in outputs))
+        texts = ((output or b"").decode(errors="replace") for output in outputs)
+        result = Result(argv, process.returncode, *texts)
         said = " ".join((result.stdout + result.stderr).split())
-        story.note(f"{command} -> {result.returncode}: {said:.700}")
+        story.note(f"{command} {words[0] if words else ''} ({release}) -> {result.returncode}: {said:.900}")
         self._tally.count_command()
         checks.output(story, said)
         return result
@@ -74,27 +83,34 @@ class User:
                         os.unlink(path) if moving else os.pwrite(file.fileno(), before, 0)
                     self.world.damaged.pop(path, None)
 
-    def _try(self, story, command, words, accept, fault):
-        with fault.armed() if fault else nullcontext():
-            result = self.run(story, command, *words)
-        answer = None
+    def _try(self, story, command, words, is_answer, aimed):
+        with ExitStack() as armed:
+            for fault in aimed:
+                armed.enter_context(fault.armed())
+            broken = [fault.stdout for fault in aimed if fault.stdout is not None]
+            result = self.run(story, command, *words, stdout=(*broken, subprocess.PIPE)[0])
+            for fault in aimed:
+                fault.command_has_ended(result)
+        reply = None
         with suppress(ValueError):
-            answer = json.loads(result.stdout)
-        code = answer["error"]["code"] if answer and "error" in answer else None
-        is_answer = answer and (code in accept if code else _is_whole(answer))
-        if fault and fault.fired:
+            reply = json.loads(result.stdout)
+        answer = reply if reply and is_answer(reply) else None
+        for fault in (fault for fault in aimed if fault.fired):
             story.note(f"{MET}{fault}")
-            self._tally.count_fault(fault.kind, felt=not is_answer)
+            self._tally.count_fault(fault.kind, felt=not answer)
             if fault.kind in self.due:
                 self.due.remove(fault.kind)
-        if is_answer:
-            return answer
-        self.repair(story, result.stdout)
-        if code == "PATCH_UNFINISHED":
-            self.run(story, "rollback", answer["error"]["hint"].split("`")[1].split()[-1])
-        return None
+        if reply and not answer:
+            self._follow_hint(story, reply, result.stdout)
+        return answer
+
+    def _follow_hint(self, story, reply, said):
+        self.repair(story, said)
+        error = reply.get("error", {})
+        if error.get("code") == "PATCH_UNFINISHED":
+            self.run(story, "rollback", error["hint"].split("`")[1].split()[-1])
 
 
 def _is_whole(answer):
-    """False if it says that a stop left survivors, or that a cleanup never reached the node."""
+    """Return False if a stop left survivors, or a cleanup never reached the node."""
     return not answer.get("survivors") and answer.get("state") != "dropped"

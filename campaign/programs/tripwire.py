@@ -4,9 +4,10 @@ An order is a listening socket named `TARGET.N.ID`. The first process that fits 
 counts N side effects, connects, and waits for the socket to close. The product's code is unchanged:
 the side effects are seen through Python's audit events.
 
-Run as a script, this file stands in for a node's `python3`.
+Run as a script, this file stands in for a node's `python3`, and gives it the node's own boot id.
 """
 
+import builtins
 import io
 import os
 import sys
@@ -92,23 +93,38 @@ def _copy_tracebacks(path):
 
 
 def _fits_on_a_node(target):
-    """A supervisor is named by its session, and a server by the area of its request."""
-    if sys.argv[1] == "supervise":
-        return f"/jobs/{target}-" in sys.argv[2]
-    return f"node_agent.handlers.{target}" in sys.modules
+    """A server is named by the area of its request, and what runs beside a job by its session."""
+    role, (place, _, session) = sys.argv[1], target.partition("-")
+    if role == "serve":
+        return f"node_agent.handlers.{target}" in sys.modules
+    if (role, place) in (("supervise", "supervisor"), ("check", "checker")):
+        return f"/{session}-" in f"/{sys.argv[2]}"
+    return role == target
+
+
+def _use_boot_id(path):
+    """The kernel's own cannot be changed without a mount, which only root could make."""
+
+    def open_instead(file, *arguments, **options):
+        is_boot_id = file == "/proc/sys/kernel/random/boot_id"
+        return io.open(path if is_boot_id else file, *arguments, **options)  # noqa: UP020
+
+    builtins.open = open_instead
 
 
 def _act_as_python():
     sys.executable, *words = sys.argv
     while words[0] in ("-I", "-S"):
         del words[0]
+    machine_directory = os.path.dirname(os.environ["HOME"])
+    _use_boot_id(f"{machine_directory}/boot_id")
     if words[0] == "-c":
         sys.argv, source = ["-c", *words[2:]], words[1]
     else:
         sys.argv = words
         with open(words[0]) as script:
             source = script.read()
-        install(os.path.dirname(os.environ["HOME"]), _fits_on_a_node)
+        install(machine_directory, _fits_on_a_node)
     exec(compile(source, sys.argv[0], "exec"), {"__name__": "__main__", "__file__": sys.argv[0]})
 
 

@@ -1,0 +1,94 @@
+"""What all stories share: a transcript, expectations, and ways to wait."""
+
+import time
+
+from campaign import checks
+from campaign.diaries import Diary
+from campaign.user import StuckError
+from tests.support.waiting import wait_until
+
+_WAIT_SECONDS = 5
+_SETTLING_SECONDS = 150
+
+
+class Story:
+    # Whether release 0.1 has all the commands and flags that it uses.
+    suits_release_0_1 = False
+
+    def __init__(self, user, node, session, token, rng, tally):
+        self.user, self.world, self.pm, self.node = user, user.world, user.pm, node
+        self.session, self.token, self.rng = session, token, rng
+        self.transcript = []
+        # Whether it has left something for `end` to deal with.
+        self.is_open = False
+        # The sessions of its workers, from an accepted spawn until their cleanup.
+        self.workers = []
+        # A diary for each of its sessions.
+        self.diaries = {}
+        self._tally = tally
+        self._boot = node.boot_id
+
+    def check(self):
+        """Judge what must hold at the end of each round."""
+        for diary in self.diaries.values():
+            checks.told_no_wrong(self, diary)
+
+    def note(self, line):
+        self.transcript.append(f"{time.strftime('%X')} {line}")
+
+    def expect(self, check, holds, problem):
+        self._tally.judge(check, holds, f"{self.token} on {self.node.name}: {problem}", self)
+
+    def insist(self, command, *words, **criteria):
+        return self.user.insist(self, command, *words, **criteria)
+
+    def was_rebooted(self):
+        return self.node.boot_id != self._boot
+
+    def command(self, kind, *arguments, suffix=""):
+        """Return the command line of programs/job.sh, with the token `self.token + suffix`."""
+        words = [self.world.programs / "job.sh", kind, self.world.diaries, self.node.name]
+        return " ".join(map(str, ["exec bash", *words, *arguments, self.token + suffix]))
+
+    def keep_diary(self, suffix=""):
+        """Return the diary of the session whose name, like its token, ends with `suffix`."""
+        return self.diaries.setdefault(self.session + suffix, Diary(self, self.token + suffix))
+
+    def status(self, *sessions):
+        """Return the newest row of each session, once the user has repaired what they name."""
+        self.user.repair(self, self.user.run(self, "status", *sessions).stdout)
+        rows = self.insist("status", *sessions, accept=["NO_SUCH_SESSION"]).get("jobs", [])
+        newest_last = sorted(rows, key=lambda row: not row.get("superseded"))
+        return {row["session"]: row for row in newest_last}
+
+    def wait(self, *sessions):
+        """Return `wait`'s reply for each session, once all have ended or need the user."""
+        give_up_at = time.monotonic() + _SETTLING_SECONDS
+        while time.monotonic() < give_up_at:
+            waited = self.insist("wait", *sessions, "--timeout", _WAIT_SECONDS)
+            if not waited["timed_out"] and all(map(_is_settled, waited["jobs"])):
+                return {one["session"]: one for one in waited["jobs"]}
+            self.user.repair(self, self.user.run(self, "status").stdout)
+        raise StuckError(f"{', '.join(sessions)} had not settled after {_SETTLING_SECONDS} s")
+
+    def await_word(self, diary, word, job_id):
+        """Wait until the job tells `word`. Return False if it ends first, as a fault can make it."""
+        began = time.monotonic()
+
+        def has_ended():
+            if time.monotonic() - began < 1 or diary.is_running():
+                return False
+            shown = self.user.run(self, "status", self.session)
+            self.user.repair(self, shown.stdout)
+            jobs = shown.json.get("jobs", []) if shown.returncode == 0 else []
+            return any(job["job_id"] == job_id and job["state"] != "running" for job in jobs)
+
+        try:
+            wait_until(lambda: diary.told(word) or has_ended(), f"{diary.token} to be {word}")
+        except AssertionError as error:
+            raise StuckError(error) from None
+        return bool(diary.told(word))
+
+
+def _is_settled(waited):
+    return waited["outcome"] != "pending" and (waited["job"] or {}).get("state") != "unknown"
