@@ -26,6 +26,44 @@ BREAKAGES = {
         "if job.record.operation_id == operation_id:",
         "if False:",
     ),
+    "entries": Breakage(
+        "`status` of a glob leaves out the entries that have no job.",
+        "node_agent/handlers/queue_rows.py",
+        "elif found.is_open or not is_older:",
+        "elif False:",
+    ),
+    "order": Breakage(
+        "A dependency counts as met while it is under way.",
+        "node_agent/queue/advancing.py",
+        "            return not pending\n",
+        "            return True\n",
+    ),
+    "gpus": Breakage(
+        "A GPU that a job has claimed, and does not use yet, counts as free.",
+        "node_agent/jobs/gpus.py",
+        "                gpu.free = False\n",
+        "",
+    ),
+    "answers": Breakage(
+        "A repeated answer is not recognised.",
+        "node_agent/workers/answer.py",
+        "if g.operation_id == request.operation_id), None)",
+        "if False), None)",
+    ),
+    "verified": Breakage(
+        "`land` verifies the worker's tip, and not the merged commit.",
+        "controller/workers/landing.py",
+        "        self._verify(merge, old, new)\n",
+        "        self._verify(merge, old, self._tip)\n",
+    ),
+    "listed": Breakage(
+        "`status` shows nothing that has ended.",
+        "node_agent/handlers/listing.py",
+        "def _choose(everyone: list[JobStatus], request: Status) -> list[JobStatus]:\n",
+        "def _choose(everyone: list[JobStatus], request: Status) -> list[JobStatus]:\n"
+        "    everyone = [j for j in everyone if request.session or request.sessions"
+        " or j.state == 'running']\n",
+    ),
     "leases": Breakage(
         "A provider is given one lease more than its limit.",
         "node_agent/workers/admission/leases.py",

@@ -1,7 +1,7 @@
 """Disks that can be filled: a small tmpfs where one can be mounted, else a limit on file size."""
 
-import os
 import resource
+import shutil
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
@@ -12,32 +12,32 @@ _PAGE = 4096
 
 
 class SmallDisk:
-    description = "a tmpfs of its own for each machine, filled by a ballast file (ENOSPC)"
+    description = "a tmpfs of its own for each machine, shrunk to what it holds (ENOSPC)"
 
-    def __init__(self, home):
-        self._home = home
+    def __init__(self, home, megabytes):
+        self._home, self._size = home, megabytes << 20
+        self._fillers, self._lock = 0, threading.Lock()
 
     @contextmanager
     def full(self, spare_pages):
-        ballast = self._home / f"ballast-{threading.get_ident()}"
-        with open(ballast, "wb") as file:
-            size = 0
-            # Others write and delete meanwhile.
-            while (room := self._free() - spare_pages * _PAGE) > 0:
-                with suppress(OSError):
-                    os.posix_fallocate(file.fileno(), size, room)
-                    size += room
+        with self._lock:
+            self._fillers += 1
+            # It cannot shrink below what others have written meanwhile.
+            while not self._resize(shutil.disk_usage(self._home).used + spare_pages * _PAGE):
+                pass
         try:
             yield
         finally:
-            ballast.unlink()
+            with self._lock:
+                self._fillers -= 1
+                assert self._fillers or self._resize(self._size)
 
     def close(self):
         subprocess.run(["umount", "--lazy", self._home], check=True)
 
-    def _free(self):
-        status = os.statvfs(self._home)
-        return status.f_bavail * status.f_frsize
+    def _resize(self, size):
+        remount = ["mount", "-o", f"remount,size={size}", self._home]
+        return subprocess.run(remount, capture_output=True).returncode == 0
 
 
 class SizeLimit:
@@ -70,7 +70,7 @@ def make(home, megabytes, processes):
     mount = subprocess.run(
         ["mount", "-t", "tmpfs", "-o", options, "tmpfs", home], capture_output=True
     )
-    return SizeLimit(processes) if mount.returncode else SmallDisk(home)
+    return SizeLimit(processes) if mount.returncode else SmallDisk(home, megabytes)
 
 
 def _limit(processes, size):

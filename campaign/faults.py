@@ -13,18 +13,18 @@ from tests.support.relay import DOWN, UP
 
 # Longer than either end waits for a silent peer.
 _SILENCE_SECONDS = 50
-_FAULTS_A_TRY = (1, 1, 2, 2, 3)
+_FAULTS_A_TRY = (1, 2, 3, 3, 4)
 # What orca-ctl exits with when its output is full, or is a closed pipe.
 _UNPRINTED = (70, 141)
 
 
 def choose(story, command, due):
-    """Return the faults for one try: up to three, each aimed at another place."""
+    """Return the faults for one try: up to four, each aimed at another place."""
     rng = random.Random(story.rng.random())
     free = {place for place, size in moments.sizes(command).items() if size}
     possible = [kind for kind in KINDS if KINDS[kind].fits(story)]
     chosen = []
-    for _ in range(rng.choice(_FAULTS_A_TRY)):
+    for _ in range(min(rng.choice(_FAULTS_A_TRY), len(free) - 1)):
         kinds = [kind for kind in possible if free & set(KINDS[kind].places)]
         weights = [KINDS[kind].weight for kind in kinds]
         wanted = [kind for kind in due if kind in kinds and not chosen]

@@ -67,7 +67,7 @@ class User:
         texts = ((output or b"").decode(errors="replace") for output in outputs)
         result = Result(argv, process.returncode, *texts)
         said = " ".join((result.stdout + result.stderr).split())
-        story.note(f"{command} {words[0] if words else ''} ({release}) -> {result.returncode}: {said:.900}")
+        story.note(f"{command} {words[0] if words else ''} ({release}) -> {result.returncode}: {said:.2500}")
         self._tally.count_command()
         checks.output(story, said)
         return result
