@@ -101,7 +101,11 @@ def no_lease_leaked(story, workers):
 
 
 def workers_are_listed(story, status, workers):
-    listed = {row["session"] for row in json.loads(status).get("jobs", [])}
+    rows = json.loads(status).get("jobs", [])
+    listed = {row["session"] for row in rows}
+    # A sweep's row counts those of its workers that could not start.
+    for row in (row for row in rows if row["sweep"] and row["sweep"]["failed"]):
+        listed |= {session for session in workers if session.startswith(f"{row['session']}-")}
     for session in workers:
         story.expect("listed", session in listed, f"{session} is not in status")
 

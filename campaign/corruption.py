@@ -10,7 +10,7 @@ _RECENT_FILES = 15
 
 
 def damage_recent_file(machine, damaged, rng):
-    """Return the file's path in the machine's home, or None. `damaged` gets its old and new bytes."""
+    """Return the path in the machine's home, or None. `damaged` gets the old and new bytes."""
     with suppress(FileNotFoundError, IndexError):
         path = rng.choice(_recent_state_files(machine, damaged))
         with open(path, "r+b", buffering=0) as file:

@@ -30,7 +30,10 @@ _SIZES = {
 _AREAS = {
     **dict.fromkeys(["launch", "stop"], "jobs"),
     **dict.fromkeys(["collect", "land", "cleanup"], "delivery"),
-    **{"spawn": "workers", "retry": "queue", "answer": "answers", "rollback": "patch"},
+    "spawn": "workers",
+    "retry": "queue",
+    "answer": "answers",
+    "rollback": "patch",
 }
 
 
@@ -41,7 +44,9 @@ def sizes(command):
 
 def target(place, command, session):
     """Return the name by which programs/tripwire.py knows the process at that place."""
-    return {"server": _AREAS.get(command, command), "queue": "advance"}.get(place, f"{place}-{session}")
+    return {"server": _AREAS.get(command, command), "queue": "advance"}.get(
+        place, f"{place}-{session}"
+    )
 
 
 class Link(Relay):

@@ -34,7 +34,11 @@ class User:
         """
 
         def is_answer(reply):
-            return reply["error"]["code"] in accept if "error" in reply else (until or _is_whole)(reply)
+            return (
+                reply["error"]["code"] in accept
+                if "error" in reply
+                else (until or _is_whole)(reply)
+            )
 
         for _ in range(story.rng.randint(1, _MOST_FAULTY_TRIES)):
             aimed = faults.choose(story, command, self.due)
@@ -67,7 +71,9 @@ class User:
         texts = ((output or b"").decode(errors="replace") for output in outputs)
         result = Result(argv, process.returncode, *texts)
         said = " ".join((result.stdout + result.stderr).split())
-        story.note(f"{command} {words[0] if words else ''} ({release}) -> {result.returncode}: {said:.2500}")
+        story.note(
+            f"{command} {words[0] if words else ''} ({release}) -> {result.returncode}: {said:.2500}"
+        )
         self._tally.count_command()
         checks.output(story, said)
         return result

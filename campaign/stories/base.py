@@ -72,7 +72,7 @@ class Story:
         raise StuckError(f"{', '.join(sessions)} had not settled after {_SETTLING_SECONDS} s")
 
     def await_word(self, diary, word, job_id):
-        """Wait until the job tells `word`. Return False if it ends first, as a fault can make it."""
+        """Wait until the job tells `word`. Return False if a fault ends it first."""
         began = time.monotonic()
 
         def has_ended():

@@ -91,7 +91,12 @@ class LandingStory(Story):
         checks.landing_is_true(self, diary, landing["state"] != "kept")
         cleanup = landing["cleanup"] or {}
         if landing["state"] == "kept":
-            cleanup = self.insist("cleanup", session, "--force-with-reason", "superseded")
+            # One that never started has nothing but a ledger entry to drop.
+            has_started = landing["problem"]["code"] != "NEVER_STARTED"
+            cleanup = self.insist(
+                *("cleanup", session, "--force-with-reason", "superseded"),
+                until=None if has_started else lambda reply: "has no work" in reply["because"],
+            )
         if landing["state"] == "kept" or not is_squash:
             checks.work_is_safe(self, diary, cleanup.get("kept_directory"))
         self.expect("stopped", not diary.live_pids(), f"{session} outlives its cleanup")

@@ -11,7 +11,7 @@ import msgspec
 
 from node_agent.files import binary, selection
 from node_agent.files.search import Found, Reached, Search, Step, Unreadable
-from node_agent.protocol.errors import INTERNAL, OS_ERROR, OrcaError
+from node_agent.protocol.errors import CHILD_KILLED, OS_ERROR, OrcaError
 from node_agent.protocol.files import Grep, GrepResult, Match
 from node_agent.system.context import Peer
 from node_agent.system.store.regular import open_regular
@@ -91,7 +91,7 @@ def _steps_from_child(search: Search, seconds: float, peer: Peer) -> Generator[S
             except BlockingIOError:
                 continue
             if not chunk:
-                raise INTERNAL("the search died", "The node may be out of memory.")
+                raise CHILD_KILLED("the search died", "The node may be out of memory.")
             lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
             yield from decoder.decode_lines(lines)
     finally:

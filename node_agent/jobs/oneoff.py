@@ -16,7 +16,7 @@ import msgspec
 
 from node_agent.jobs import records, registry
 from node_agent.jobs.capture import Capture
-from node_agent.protocol.errors import INTERNAL, NOT_FOUND, OrcaError
+from node_agent.protocol.errors import CHILD_KILLED, NOT_FOUND, OrcaError
 from node_agent.protocol.frames import Data
 from node_agent.protocol.jobs import Command, Ran
 from node_agent.system.context import Context
@@ -82,7 +82,10 @@ def run(
         report = os.read(result, _CHUNK_BYTES)
     if not report:
         sweep(Ownership(tag), _GRACE_SECONDS)
-        raise INTERNAL("the process that monitored the command died, so how it ended is not known")
+        raise CHILD_KILLED(
+            "the process that monitored the command died, so how it ended is not known",
+            "What was left of the command has been ended. The node may be out of memory.",
+        )
     ran = msgspec.msgpack.decode(report, type=Ran)
     ran.stdout, ran.stderr = captures[out].text(), captures[err].text()
     ran.truncated = any(capture.is_truncated for capture in captures.values())

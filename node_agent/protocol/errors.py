@@ -103,6 +103,9 @@ REPLY_LOST = Code(
     "The connection failed after the request was sent, so it may or may not have been done.",
 )
 INTERNAL = Code("INTERNAL", Exit.UNCERTAIN, "A bug in orca-fleet itself.")
+CHILD_KILLED = Code(
+    "CHILD_KILLED", Exit.UNCERTAIN, "Something killed the node's process for this command."
+)
 TIMED_OUT = Code("TIMED_OUT", Exit.TIMEOUT, "The time allowed ran out.")
 
 

@@ -68,6 +68,12 @@ def test_a_command_dies_with_its_call(sandbox, pm, fault):
     assert (node.home / "runs").read_text() == "ran\n"
 
 
+def test_a_killed_monitor_is_not_called_a_bug_and_its_command_is_ended(local, local_client):
+    with pytest.raises(OrcaError, match="CHILD_KILLED"):
+        local_client.run("echo $$ > main.pid; kill -KILL $PPID; exec sleep 600")
+    assert not alive(int((local.home / "main.pid").read_text()))
+
+
 def test_run_returns_when_the_command_ends_though_something_still_holds_its_output(jobs):
     assert jobs.client.run("sleep 600 & echo $! > left.pid; echo done").stdout == "done\n"
     left = jobs.process("left")

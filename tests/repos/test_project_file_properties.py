@@ -20,7 +20,10 @@ def random_settings(chance):
         "backend": chance.choice(["claude-code", "codex"]),
         "setup": text(),
         "sandbox": chance.random() < 0.5,
-        **{key: [text() for _ in range(chance.randint(0, 3))] for key in ("verify", "copy", "allow")},
+        **{
+            key: [text() for _ in range(chance.randint(0, 3))]
+            for key in ("verify", "copy", "allow")
+        },
     }
     return dict(chance.sample(sorted(settings.items()), chance.randint(0, len(settings))))
 
