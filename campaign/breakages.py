@@ -64,6 +64,12 @@ BREAKAGES = {
         "    everyone = [j for j in everyone if request.session or request.sessions"
         " or j.state == 'running']\n",
     ),
+    "events": Breakage(
+        "A job's last event is looked up under the wrong key, so each reader records it again.",
+        "node_agent/events/recording.py",
+        "line = Line(key=subject.id, mark=mark_of(row),",
+        "line = Line(key=subject.id + 'x', mark=mark_of(row),",
+    ),
     "leases": Breakage(
         "A provider is given one lease more than its limit.",
         "node_agent/workers/admission/leases.py",

@@ -19,6 +19,7 @@ CHECKS = {
     "work": "no commit or edit lost",
     "verified": "only verified commits in the target",
     "listed": "no worker missing from status",
+    "events": "no event doubled, or lost without notice",
     "trees": "no tree half patched after recovery",
     "keys": "no key in any output",
     "tracebacks": "no traceback",
@@ -26,7 +27,7 @@ CHECKS = {
 }
 # Where a key belongs, and what is too large to read each round and never holds output.
 _UNSEARCHED = {".config", "private", "builds", "objects", "trees"}
-_SUPERVISOR_SECONDS = 20
+_LAG_SECONDS = 20
 
 
 def output(story, said):
@@ -73,7 +74,7 @@ def nothing_alive(story, supervisor_too=False):
     alive = [pid for diary in story.diaries.values() for pid in diary.live_pids()]
     story.expect("stopped", not alive, f"it was stopped, and these live on: {alive}")
     if supervisor_too:
-        gone = _comes_true(lambda: not _has_supervisor(story), _SUPERVISOR_SECONDS)
+        gone = comes_true(lambda: not _has_supervisor(story))
         story.expect("stopped", gone, "it was stopped, and its supervisor lives on")
 
 
@@ -164,9 +165,9 @@ def _has_supervisor(story):
     return any("supervise" in words and f"/{story.session}-" in words[-1] for _, words in lines)
 
 
-def _comes_true(condition, seconds):
+def comes_true(condition):
     with suppress(AssertionError):
-        return wait_until(condition, timeout=seconds)
+        return wait_until(condition, timeout=_LAG_SECONDS)
     return False
 
 

@@ -73,7 +73,9 @@ class Fault:
         self._command_ended.set()
         if self._place == OUTPUT:
             self.fired = result.returncode in _UNPRINTED
-            self._story.expect("recovery", result.returncode, "it exited 0 with its answer lost")
+            # With no news, `events` prints nothing.
+            is_told = result.returncode or self._command == "events"
+            self._story.expect("recovery", is_told, "it exited 0 with its answer lost")
 
     @property
     def _machine(self):

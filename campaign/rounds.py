@@ -3,8 +3,9 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-from campaign import checks, stories
+from campaign import checks, events, stories
 from campaign.bystanders import Bystander
 from campaign.stories.base import Story
 from campaign.user import MET, StuckError, User
@@ -44,6 +45,7 @@ class _Game:
         self._world, self._seed, self._tally = world, seed, tally
         self._users = [User(world, pm, tally) for pm in world.pms]
         self._open, self._played = [], []
+        self._follower = events.Follower(world)
         for index, kind in enumerate(tally.unfired()):
             self._users[index % len(self._users)].due.append(kind)
 
@@ -106,12 +108,21 @@ class _Game:
         for spawner in spawners:
             spawner.user.run(spawner, "logs", spawner.workers[0])
         checks.no_lease_leaked(story, workers)
+        self._inspect_followed_events(story, [s for s in self._played if s in node.ended_stories])
         for machine in [node, *self._world.pms] if node is self._world.nodes[-1] else [node]:
             checks.no_key_or_traceback_left(story, machine, began - 1)
         for bystander in bystanders:
             harms = bystander.harms(node.tmux_was_killed)
             story.expect("bystanders", not harms, "; ".join(harms))
             bystander.leave()
+
+    def _inspect_followed_events(self, inspection, ended):
+        followed = partial(self._follower.events_of, inspection.node)
+        for story in ended:
+            is_told = checks.comes_true(lambda story=story: not events.missing(followed(), story))
+            lost = events.missing(followed(), story)
+            story.expect("events", is_told, f"the follower was not told of the end of {lost}")
+        events.none_doubled(inspection, followed())
 
 
 def _take_turn(user, earlier, new):
@@ -129,4 +140,5 @@ def _take_turn(user, earlier, new):
 def _end(story):
     story.end()
     story.is_open = False
+    story.node.ended_stories.append(story)
     story.expect("recovery", True, "")

@@ -71,9 +71,8 @@ class User:
         texts = ((output or b"").decode(errors="replace") for output in outputs)
         result = Result(argv, process.returncode, *texts)
         said = " ".join((result.stdout + result.stderr).split())
-        story.note(
-            f"{command} {words[0] if words else ''} ({release}) -> {result.returncode}: {said:.2500}"
-        )
+        typed = " ".join(map(str, [command, *words[:1]]))
+        story.note(f"{typed} ({release}) -> {result.returncode}: {said:.2500}")
         self._tally.count_command()
         checks.output(story, said)
         return result
@@ -97,9 +96,7 @@ class User:
             result = self.run(story, command, *words, stdout=(*broken, subprocess.PIPE)[0])
             for fault in aimed:
                 fault.command_has_ended(result)
-        reply = None
-        with suppress(ValueError):
-            reply = json.loads(result.stdout)
+        reply = _reply_in(result, command)
         answer = reply if reply and is_answer(reply) else None
         for fault in (fault for fault in aimed if fault.fired):
             story.note(f"{MET}{fault}")
@@ -115,6 +112,16 @@ class User:
         error = reply.get("error", {})
         if error.get("code") == "PATCH_UNFINISHED":
             self.run(story, "rollback", error["hint"].split("`")[1].split()[-1])
+
+
+def _reply_in(result, command):
+    with suppress(ValueError):
+        if command == "events" and result.returncode == 0:
+            return {"events": [json.loads(line) for line in result.stdout.splitlines()]}
+        reply = json.loads(result.stdout)
+        # One event is what a killed `events` may have printed.
+        return None if "cursor" in reply else reply
+    return None
 
 
 def _is_whole(answer):

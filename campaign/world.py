@@ -122,7 +122,7 @@ class World:
             agents = ("claude-code", "codex")
             agent_workers.equip(node, self.model, *agents, provider=provider, key=self.key)
             (node.config_dir / f"{provider}.settings.json").chmod(0o600)
-        node.lease_limit, node.long_workers = lease_limit, []
+        node.lease_limit, node.long_workers, node.ended_stories = lease_limit, [], []
         node.boot_id, node.rebooting = str(uuid.uuid4()), threading.Lock()
         (node.directory / "boot_id").write_text(f"{node.boot_id}\n")
         return self._equip(node, disk)
@@ -130,7 +130,7 @@ class World:
     def _add_pm(self, name):
         disk = self._add_disk(self.root / name, _PM_MEGABYTES, lambda: pm)
         pm = Pm(self.root / name)
-        pm.name, pm.links = name, {}
+        pm.name, pm.links, pm.events = name, {}, {}
         # The release that it has installed, and whether it has gone back to 0.1 for now.
         pm.release, pm.is_downgraded = CURRENT_RELEASES[0], False
         # They share one cache, so that each release is built once.

@@ -3,6 +3,7 @@
 from campaign.stories.answers import Asker, RealAgent
 from campaign.stories.jobs import BriefJob, GpuJob, LongJob
 from campaign.stories.patches import Patch
+from campaign.stories.readers import Reader
 from campaign.stories.sweeps import Sweep
 from campaign.stories.workers import Lander, LongWorker, QueuedWorkers
 
@@ -17,4 +18,5 @@ WEIGHTS = {
     QueuedWorkers: 2,
     Asker: 2,
     RealAgent: 0.5,
+    Reader: 3,
 }

@@ -18,7 +18,7 @@ class Story:
     def __init__(self, user, node, session, token, rng, tally):
         self.user, self.world, self.pm, self.node = user, user.world, user.pm, node
         self.session, self.token, self.rng = session, token, rng
-        self.transcript = []
+        self.transcript, self.began = [], time.time()
         # Whether it has left something for `end` to deal with.
         self.is_open = False
         # The sessions of its workers, from an accepted spawn until their cleanup.

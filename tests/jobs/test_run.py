@@ -1,5 +1,6 @@
 import signal
 
+import psutil
 import pytest
 
 from controller import OrcaError
@@ -71,7 +72,8 @@ def test_a_command_dies_with_its_call(sandbox, pm, fault):
 def test_a_killed_monitor_is_not_called_a_bug_and_its_command_is_ended(local, local_client):
     with pytest.raises(OrcaError, match="CHILD_KILLED"):
         local_client.run("echo $$ > main.pid; kill -KILL $PPID; exec sleep 600")
-    assert not alive(int((local.home / "main.pid").read_text()))
+    pid = int((local.home / "main.pid").read_text())
+    wait_until(lambda: not psutil.pid_exists(pid), "the command to be reaped")
 
 
 def test_run_returns_when_the_command_ends_though_something_still_holds_its_output(jobs):
