@@ -52,7 +52,7 @@ def wait(
         while not found:
             limit = max(deadline, began + _FIRST_ANSWER_SECONDS) if search.unheard else deadline
             left = max(limit - time.monotonic(), 0)
-            event = stream.get(min(left, _PAUSE_SECONDS) if search.has_looks_due else left)
+            event = stream.get(min(left, _PAUSE_SECONDS) if search.nodes_to_ask() else left)
             while event:
                 search.note(event)
                 event = stream.get(0)
@@ -63,7 +63,7 @@ def wait(
             if not (found := search.look()) and not left:
                 break
         # If a node could not be asked about its events, the next wait reads them again.
-        cursor = before.cursor if search.has_looks_due else stream.cursor
+        cursor = before.cursor if search.has_unasked_events() else stream.cursor
         failed_nodes = {node: error.message for node, error in stream.errors.items()}
     marks = {waited.job.job_id: _mark(waited.job) for waited in found if waited.job}
     if on_change:
@@ -84,28 +84,35 @@ class _Search:
         self._marks = marks
         # For each node that is due a look, the jobs that notable events have named.
         self._due: dict[str, list[str]] = {}
+        self._down: set[str] = set()
         self._look_at = 0.0
 
-    @property
-    def has_looks_due(self) -> bool:
-        return bool(self._due)
+    def nodes_to_ask(self) -> list[str]:
+        return [node for node in self._due if node not in self._down]
+
+    def has_unasked_events(self) -> bool:
+        return any(self._due.values())
 
     def note(self, event: FleetEvent) -> None:
         self.unheard.discard(event.node)
-        self.has_answer |= event.kind != "node_down"
-        if event.kind == "node_down" and self._opener.notify:
-            self._opener.notify(f"{event.node}: {event.message}; trying again until it is back")
+        if event.kind == "node_down":
+            self._down.add(event.node)
+            if self._opener.notify:
+                self._opener.notify(f"warning: {event.node} does not answer: {event.message}")
+            return
+        self._down.discard(event.node)
+        self.has_answer = True
         if event.kind in _WORTH_A_LOOK:
             named = self._due.setdefault(event.node, [])
             named += [event.job_id] if event.notable and event.job_id else []
 
     def look(self) -> list[Waited]:
         """Ask the nodes that are due, and return what they have that is new, earliest first."""
-        if not self._due:
+        if not (nodes := self.nodes_to_ask()):
             return []
         time.sleep(max(self._look_at - time.monotonic(), 0))
         connect = partial(self._opener.open, JobClient)
-        overview = survey(list(self._due), None, connect, include_gpus=False, log_tail_lines=10)
+        overview = survey(nodes, None, connect, include_gpus=False, log_tail_lines=10)
         news: dict[str, JobStatus] = {}
         for view in overview.nodes:
             with suppress(OrcaError):

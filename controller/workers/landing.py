@@ -5,6 +5,7 @@ repeat learns from git whether the target has the work, and from the node how fa
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from controller.repository import merged, user_hooks
 from controller.repository.merging import Merge, MergeConflictError, is_ancestor, tree_of
@@ -17,6 +18,7 @@ from controller.workers.handle import WorkerHandle
 from node_agent.protocol.agents import AGENT_NOT_LISTENING
 from node_agent.protocol.delivery import NOT_FINISHED, NOTHING_TO_COLLECT, VERIFY_SECONDS, Work
 from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.events import NoteLanding
 from node_agent.protocol.landing import (
     CHECK_NOT_SANDBOXED,
     MERGE_CONFLICT,
@@ -66,6 +68,8 @@ def land(
             landing.state = "already_merged"
         else:
             _Lander(worker, work, options, landing, send, unreviewed).run(outcome)
+            with suppress(OrcaError):  # The work has landed, whether or not the journal says so.
+                worker.connection.call(NoteLanding(work.job_id, work.tip or "", landing.into or ""))
         if not options.keep:
             landing.cleanup = cleanup(worker, False, None)
     except (OrcaError, OSError) as error:

@@ -55,7 +55,7 @@ def record_batch(batch: "Batch") -> None:
         record(subject)
 
 
-def record_landing(job: Job, commit: str, branch: str) -> None:
+def record_landing(job: Job, tip: str, branch: str) -> None:
     """Record that the PM has merged a worker's commits, which nothing on the node shows."""
     journal, key = rows.of_job(job).journal, f"{job.id}/landed"
     event = StoredEvent(
@@ -63,12 +63,12 @@ def record_landing(job: Job, commit: str, branch: str) -> None:
         kind="landed",
         session=job.session,
         job_id=job.id,
-        message=masking.one_line(f"in {branch}, as {commit[:10]}"),
+        message=masking.one_line(f"in {branch}"),
     )
     try:
         with journal.writing(BRIEF_SECONDS) as writer:
-            if (previous := writer.latest(key)) is None or previous.mark != commit:
-                writer.add(Line(key=key, mark=commit, event=event))
+            if (previous := writer.latest(key)) is None or previous.mark != tip:
+                writer.add(Line(key=key, mark=tip, event=event))
     except Exception as error:
         failures.explain(error)
         journal.note_loss()

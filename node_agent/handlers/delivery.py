@@ -91,7 +91,9 @@ def rescue(request: Rescue, context: Context) -> Cleanup:
     from node_agent.workers.cleanup import rescue as rescuing
 
     with _only_cleanup(request) as (job, record):
-        return rescuing.rescue(job, record, request, context)
+        rescued = rescuing.rescue(job, record, request, context)
+    _record_event(job)
+    return rescued
 
 
 def remove(request: Remove, context: Context) -> Cleanup:
@@ -99,10 +101,19 @@ def remove(request: Remove, context: Context) -> Cleanup:
     from node_agent.workers.cleanup import removal
 
     with (
-        _only_cleanup(request) as (_, record),
+        _only_cleanup(request) as (job, record),
         slow_steps.on_node(context, f"removing {record.worktree.path}"),
     ):
-        return removal.remove(record, request.fetched, discard_ignored=request.discard_ignored)
+        removed = removal.remove(record, request.fetched, discard_ignored=request.discard_ignored)
+    _record_event(job)
+    return removed
+
+
+def _record_event(job: Job) -> None:
+    """Call it once the cleanup's lock is free, since nothing is recorded while that is held."""
+    from node_agent.events import recording
+
+    recording.record_job(job)
 
 
 def _send_bundle(repository: Checkout, refs: list[str], have: list[str], context: Context) -> None:

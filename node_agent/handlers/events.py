@@ -47,7 +47,7 @@ def read(request: ReadEvents, context: Context) -> None:
 
 def note_landing(request: NoteLanding, context: Context) -> None:
     job = lookup.require_ours(request.job_id, context.settings)
-    recording.record_landing(job, request.commit, request.branch)
+    recording.record_landing(job, request.tip, request.branch)
 
 
 class _Feed:

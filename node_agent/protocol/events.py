@@ -101,11 +101,11 @@ class ReadEvents(Request[None], tag="events.read", kw_only=True):
 
 
 class NoteLanding(Request[None], tag="events.note_landing"):
-    """Record that the PM's `branch` has a worker's commits, as `commit`."""
+    """Record that the PM's `branch` has a worker's commits, up to `tip`."""
 
     job_id: str
+    tip: str
     branch: str
-    commit: str
 
 
 def timestamp(epoch: float) -> str:

@@ -32,7 +32,7 @@ _SILENT_END_SECONDS = 2.0
 
 
 class Observer(Protocol):
-    """Is told of each batch whose row in `status` may have changed, and of each job's start."""
+    """Is told of each batch whose row in `status` may have changed, and each job's start or end."""
 
     def record_batch(self, batch: Batch, /) -> object: ...
 
@@ -53,6 +53,7 @@ class _Advancer:
         self._inbox = inbox
         self._observer = observer
         self._unreported: dict[str, Batch] = {}
+        self._unreported_jobs: list[Job] = []
         self._held_ids: set[str] = set()
         self._starts = starts
         # Only a guide to what is worth doing: each change reads its batch again, under the lock.
@@ -99,6 +100,8 @@ class _Advancer:
 
     def _report(self) -> None:
         """Tell the observer what has changed. It is called outside the queue's lock."""
+        while self._unreported_jobs:
+            self._observer.record_job(self._unreported_jobs.pop(0))
         changed, self._unreported = self._unreported, {}
         for batch_id in sorted(changed, key=registry.stamp_of):
             self._observer.record_batch(changed[batch_id])
@@ -175,7 +178,7 @@ class _Advancer:
 
         attempt = self._change(start.entry.batch.id, record).running.get(point)
         if start.job:
-            self._observer.record_job(start.job)
+            self._unreported_jobs.append(start.job)
         if start.job and attempt and attempt.is_cancelled:
             # Whoever cancelled it may not have stayed to see it start.
             Thread(target=stop.stop, args=(start.job, DEFAULT_GRACE_SECONDS), daemon=True).start()
@@ -203,6 +206,8 @@ class _Advancer:
             self._starts.forget_refusals()  # What has ended may have been in their way.
         for entry, _ in endings:
             queue_link.remove_end_note(entry.operation_id)
+            # Its supervisor may have been killed, or the node restarted.
+            self._unreported_jobs += filter(None, [entry.job()])
 
     def _resume_start(self, entry: Entry) -> None:
         """Go on with a start that was cut short, and so may or may not have happened."""

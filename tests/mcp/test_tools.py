@@ -23,7 +23,7 @@ INHERITED = {
     "orca_rollback": {"patch_id": ..., "force": False},
 }
 OURS = ["nodes", "spawn", "wait", "send", "logs", "push", "pull", "collect", "land", "cleanup"]
-OURS += ["diff", "transcript", "usage", "answer", "forward"]
+OURS += ["diff", "transcript", "usage", "answer", "forward", "events"]
 
 
 def update(path, old, new):
