@@ -25,7 +25,7 @@ def main(role: str, arguments: list[str]) -> None:
     if role == "serve" and not build.is_intact():
         sys.exit("this build of orca-node is damaged")
     lean_imports.import_msgspec()
-    if role in ("supervise", "check", "advance", "notify"):
+    if role in ("supervise", "check", "advance", "notify", "slurm-task"):
         from node_agent.protocol.errors import name_this_machine
 
         # Their errors are read on the PM, where "this machine" would mislead.
@@ -58,6 +58,11 @@ def main(role: str, arguments: list[str]) -> None:
 
         _collect_garbage_from_now_on()
         advance()
+    elif role == "slurm-task":
+        from node_agent import slurm_task
+
+        _collect_garbage_from_now_on()
+        slurm_task.run(arguments[0], arguments[1])
     else:
         from node_agent import cli
 

@@ -56,6 +56,9 @@ class JobClient(Client):
         append_log: bool = False,
         gpus: int | None = None,
         tty: bool = False,
+        cpus: int | None = None,
+        memory: str | None = None,
+        sbatch: str | Sequence[str] = (),
         env: Mapping[str, str] | None = None,
         enqueue: bool = False,
         after: str | Sequence[str] = (),
@@ -78,6 +81,9 @@ class JobClient(Client):
         `each` queues one point for each combination of its values, which replace `{key}`.
 
         `code` is a directory on this machine. The job, or each point, runs in its own copy of it.
+
+        On a node whose runner is Slurm, every launch is a batch job and is `queued` at first.
+        Only there do `cpus`, `memory` (like "16G") and `sbatch` (more of its arguments) apply.
         """
         from controller.link.queueing import queued
         from controller.state import last_seen

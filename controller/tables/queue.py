@@ -15,14 +15,15 @@ def news(job: JobStatus) -> list[str]:
         parts.append(f"attempt {info.attempt}")
     if info.reason and not info.is_held:  # A held entry's reason is shown as what it needs.
         parts.append(
-            f"#{info.position} in the queue, {info.reason}" if info.position else "starting"
+            f"#{info.position} in the queue, {info.reason}" if info.position else info.reason
         )
     return parts
 
 
 def receipt(job: JobStatus, verb: str) -> str:
     """Return the reply to a command that has put something in the queue."""
-    lines = [f"{job.session} {verb} on {job.node}", *news(job)]
+    in_slurm = f" as Slurm job {job.slurm.job_id}" if job.slurm and job.slurm.job_id else ""
+    lines = [f"{job.session} {verb} on {job.node}{in_slurm}", *news(job)]
     if job.state != "queued" and not job.sweep:
         lines.append("it has started" if job.state == "running" else f"it has ended: {job.state}")
     if job.needs_you:

@@ -38,7 +38,7 @@ _LAST_LINES = 20
 
 
 def launch(request: Launch, context: Context) -> Launched:
-    if request.options.is_queued():
+    if launching.is_for_the_queue(request, context):
         return queue.enqueue(request, context)
     job, repeated = commands.start(
         request, context, recovery.undo_steps, lambda: launching.admit_direct(request, context)
@@ -94,7 +94,7 @@ def _stop_leftovers(request: Stop, signal_number: int, but: str) -> Swept:
 
 
 def _stopped(job: JobStatus, was_running: bool, swept: Swept, context: Context) -> Stopped:
-    released_gpus = job.gpus and (was_running or swept.ended)
+    released_gpus = job.gpus and not job.slurm and (was_running or swept.ended)
     return Stopped(
         node=job.node,
         session=job.session,

@@ -27,6 +27,7 @@ from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.sessions import Patterns
 from node_agent.protocol.status import MAX_JOBS, Status
 from node_agent.protocol.workers import WorkerStatus
+from node_agent.queue import process
 from node_agent.queue.describing import Describer
 from node_agent.system.process.ownership import Snapshot
 
@@ -38,6 +39,7 @@ class JobListing(Struct):
 
 def listing(request: Status, settings: NodeSettings) -> JobListing:
     restore.if_state_was_deleted()
+    process.keep_up_with_slurm(wants_reasons=True)
     if request.sessions:
         return _listing_of_several(request, settings)
     index = archive_index.ArchiveIndex() if request.session else archive_index.read()

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 
 from node_agent.protocol.errors import OrcaError
+from node_agent.queue import process
 from node_agent.system import config
 from node_agent.system.context import Context
 from node_agent.system.store import cluster
@@ -13,7 +14,7 @@ _USUAL_CONFIGS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
 
 
 def prepare(context: Context) -> None:
-    """Join the cluster if this host is new to it. Where the runner is tmux, do nothing."""
+    """Join the cluster if this host is new to it, and catch up with Slurm. Elsewhere do nothing."""
     if cluster.name() is None and _uses_slurm(context):
         _join(context)
     if name := cluster.name():
@@ -21,6 +22,7 @@ def prepare(context: Context) -> None:
 
         with suppress(OSError):  # `status` and `stop` must work on a full disk.
             builds.keep_for_cluster(name)
+        process.keep_up_with_slurm()
 
 
 def _uses_slurm(context: Context) -> bool:

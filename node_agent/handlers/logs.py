@@ -22,6 +22,7 @@ from node_agent.protocol.logs import (
     Tail,
 )
 from node_agent.system.context import Context, Peer
+from node_agent.system.store import cluster
 from node_agent.system.store.text import printable
 
 _POLL_SECONDS = 0.1
@@ -29,6 +30,11 @@ _JUDGE_SECONDS = 0.5
 
 
 def tail(request: Tail, context: Context) -> LogTail:
+    if cluster.name():
+        from node_agent.handlers import slurm_logs
+
+        if empty := slurm_logs.empty_tail(request.session):
+            return empty
     writer = writer_named(request.session, context.settings)
     state = writer.look().state
     lines, source, truncated = reading.tail_page(writer.log_path, request.lines)
@@ -53,13 +59,23 @@ def screen(request: Screen, context: Context) -> LogTail:
 
 def follow(request: Follow, context: Context) -> LogEnd:
     position = request.position
-    writer = writer_named(request.session, context.settings, position.job_id if position else None)
+    writer = _writer_to_follow(request.session, position.job_id if position else None, context)
     with closing(Stream(writer.log_path, request.only_errors)) as stream:
         if position is None:
             stream.start_before_last(request.lines)
         elif not stream.resume(position.places):
             context.peer.note("the log was removed or moved away, so lines may be missing here")
         return _send_until_ended(writer, stream, context.peer)
+
+
+def _writer_to_follow(session: str, job_id: str | None, context: Context) -> LogWriter:
+    if not cluster.name():
+        return writer_named(session, context.settings, job_id)
+    from node_agent.handlers import slurm_logs
+
+    if job_id is None:
+        slurm_logs.await_log(session, context)
+    return slurm_logs.across_requeues(writer_named(session, context.settings, job_id), context)
 
 
 def _send_until_ended(writer: LogWriter, stream: Stream, peer: Peer) -> LogEnd:

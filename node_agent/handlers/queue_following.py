@@ -23,7 +23,9 @@ def find(name: str, seen_id: str | None) -> Entry | Batch | None:
     """Return what a wait for `name` follows in the queue. `seen_id` is what it last heard of."""
     found = entries.find(seen_id or name)
     if found is None and seen_id and not is_job_id(name):
-        return next(map(entries.of_job, registry.named(seen_id)), None)
+        # If that attempt's launch was undone, its job has gone, and the entry starts again.
+        jobs = registry.named(seen_id)
+        return entries.of_job(jobs[0]) if jobs else entries.find(name)
     return found
 
 
@@ -58,9 +60,10 @@ class Look:
         """Return a text that changes whenever the queue's part in the outcome does."""
         batch = entries.batch_of(found)
         is_held = batches.QUEUED in batch.states and self._describer.wait_of(batch).is_held
+        is_in_doubt = self._describer.is_in_doubt(batch)
         if isinstance(found, Entry):
-            return f"{found.state} {batch.attempt_number(found.point)} {is_held}"
-        return f"{batch.counts()} {is_held}"
+            return f"{found.state} {batch.attempt_number(found.point)} {is_held} {is_in_doubt}"
+        return f"{batch.counts()} {is_held} {is_in_doubt}"
 
     def status(self, found: Entry | Batch) -> JobStatus:
         """Describe an entry by its job if it has one, and otherwise by the queue's own row."""

@@ -12,7 +12,7 @@ from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import AwaitChange, Change
 from node_agent.protocol.workers import WorkerStatus
-from node_agent.queue import entries
+from node_agent.queue import entries, process
 from node_agent.queue.batches import Batch
 from node_agent.queue.entries import Entry
 from node_agent.system.context import Context
@@ -51,6 +51,7 @@ def await_change(request: AwaitChange, context: Context) -> list[Change]:
         if changes:
             return changes
         context.peer.receive(_POLL_SECONDS)
+        process.keep_up_with_slurm()
 
 
 def _changes_in_queue(

@@ -42,6 +42,31 @@ def start(
     )
 
 
+def describe_job(job: Job, request: Launch, context: Context) -> launch.AdmittedJob:
+    """Return what the launch runs and where, before it is given any GPUs."""
+    options = request.options
+    workdir = context.path(options.workdir)
+    oneoff.require_directory(workdir)
+    if options.code:
+        launch_id = queue_link.batch_id_in(request.operation_id) or job.id
+        workdir = f"{run_directories.of_launch(workdir, launch_id)}/{job.session}"
+    return launch.AdmittedJob(
+        workdir=workdir,
+        command=request.command,
+        log_path=context.path(options.log_path) if options.log_path else None,
+        append_log=options.append_log,
+        tty=options.tty,
+        time_limit_seconds=options.time_limit_seconds(),
+    )
+
+
+def prepare(job: Job, request: Launch) -> None:
+    """Keep the request for `retry`, and give the job its copy of the code."""
+    requests.save(job, request)
+    if snapshot_id := request.options.code:
+        run_directories.fill(job, snapshot_id)
+
+
 class _Steps:
     def __init__(self, request: Launch, context: Context, gate: Callable[[], None] | None) -> None:
         self._gate = gate
@@ -49,27 +74,11 @@ class _Steps:
         self._context = context
 
     def admit(self, job: Job) -> launch.AdmittedJob:
-        options, context = self._request.options, self._context
-        workdir = context.path(options.workdir)
-        oneoff.require_directory(workdir)
-        if options.code:
-            launch_id = queue_link.batch_id_in(self._request.operation_id) or job.id
-            workdir = f"{run_directories.of_launch(workdir, launch_id)}/{job.session}"
+        options, admitted = self._request.options, describe_job(job, self._request, self._context)
         if self._gate:
             self._gate()
-        allocation = gpus.allocate(options.gpus, options.env, context.settings)
-        return launch.AdmittedJob(
-            workdir=workdir,
-            command=self._request.command,
-            log_path=context.path(options.log_path) if options.log_path else None,
-            append_log=options.append_log,
-            tty=options.tty,
-            gpus=allocation.uuids,
-            env=allocation.env,
-            time_limit_seconds=options.time_limit_seconds(),
-        )
+        allocation = gpus.allocate(options.gpus, options.env, self._context.settings)
+        return structs.replace(admitted, gpus=allocation.uuids, env=allocation.env)
 
     def prepare(self, job: Job) -> None:
-        requests.save(job, self._request)
-        if snapshot_id := self._request.options.code:
-            run_directories.fill(job, snapshot_id)
+        prepare(job, self._request)

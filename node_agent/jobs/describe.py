@@ -55,6 +55,10 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
         if limit := detail.stopped_after_seconds:
             status.time_limit_reached = True
             status.note = f"it was stopped at its time limit of {format_duration(limit)}"
+    if job.is_on_cluster:
+        from node_agent.jobs import allocation
+
+        allocation.add_to(status, job)
     _add_latest(status, verdict.latest)
     return status
 

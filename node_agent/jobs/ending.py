@@ -42,7 +42,8 @@ def finish(job: Job, ending: records.ExitRecord, close_follower: Callable[[], No
                 ending.latest = records.StoredLatest(last.line, last.percent, last.seconds_left)
             detail = job.try_read(records.DETAIL, records.DetailRecord)
             note = queue_link.EndNote(job.id, ending.state, bool(detail and detail.hides_failure()))
-            queue_link.leave_end_note(job.record.operation_id, note)
+            if not job.is_on_cluster:  # There, release 0.1 cannot remove its records.
+                queue_link.leave_end_note(job.record.operation_id, note)
         durable.write_json(job.path(records.EXIT), ending)
     queue_link.wake()
 

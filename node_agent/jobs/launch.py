@@ -14,7 +14,7 @@ import msgspec
 
 from node_agent.jobs import handshake, ports, records, registry, retention, runners, state, undo
 from node_agent.jobs.registry import Job
-from node_agent.jobs.runners.base import Runner
+from node_agent.jobs.runners.base import LocalRunner
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import (
@@ -82,12 +82,12 @@ def launch(
                 if earlier is None:
                     _require_free_name(session)
                     retention.archive_old_jobs()
-                    job = Job(f"{runner.jobs_dir()}/{registry.new_id(session)}")
+                    job = Job(f"{registry.jobs_dir()}/{registry.new_id(session)}")
                     launching.enter_context(locks.locked(job.path(records.LAUNCH_LOCK), 10))
                     with undo.on_failure(job, undo_steps):
                         admitted = steps.admit(job)
                         ports.assign(job, admitted.env)
-                        _reserve(job, admitted, operation_id, fingerprint, program)
+                        reserve(job, admitted, operation_id, fingerprint, program)
             if earlier is None:
                 with undo.on_failure(job, undo_steps):
                     steps.prepare(job)
@@ -128,9 +128,10 @@ def _require_free_name(session: str) -> None:
             )
 
 
-def _reserve(
-    job: Job, admitted: AdmittedJob, operation_id: str, fingerprint: str, program: str
+def reserve(
+    job: Job, admitted: AdmittedJob, operation_id: str, fingerprint: str, program: str | None
 ) -> None:
+    """Write job.json, with which the job holds its name, its log and its GPUs."""
     if admitted.log_path:
         require_free_log(admitted.log_path, admitted.append_log)
     shown = admitted.title if admitted.command is None else login.as_typed(admitted.command)
@@ -162,7 +163,8 @@ def require_free_log(path: str, appending: bool) -> None:
             raise LOG_EXISTS(f"{other.session} is writing to {path}", "Name another file.")
 
 
-def _start(job: Job, admitted: AdmittedJob, settings: NodeSettings, runner: Runner) -> None:
+def write_spec(job: Job, admitted: AdmittedJob, settings: NodeSettings) -> None:
+    """Write down what the job's supervisor is to run."""
     spec = records.Spec(
         seed=login.seed(),
         command=admitted.command,
@@ -173,6 +175,10 @@ def _start(job: Job, admitted: AdmittedJob, settings: NodeSettings, runner: Runn
         time_limit_seconds=admitted.time_limit_seconds,
     )
     durable.write_json(job.path(records.SPEC), spec, sync=False)
+
+
+def _start(job: Job, admitted: AdmittedJob, settings: NodeSettings, runner: LocalRunner) -> None:
+    write_spec(job, admitted, settings)
     reported = runner.start(job, settings)
     start = job.read(records.START, records.StartRecord)
     if start is None and reported:

@@ -11,7 +11,7 @@ from node_agent.protocol.frames import Request
 from node_agent.protocol.names import is_job_id
 from node_agent.protocol.options import Option, check_declared_limits
 from node_agent.protocol.queue import QueueInfo, QueueOptions, SweepCounts, check_queue_options
-from node_agent.protocol.slurm import SlurmInfo
+from node_agent.protocol.slurm import SlurmInfo, check_sbatch_arguments, parse_memory
 from node_agent.protocol.workplaces import InSession
 
 MAX_COMMAND_BYTES = 1 << 20
@@ -216,6 +216,18 @@ class LaunchOptions(QueueOptions, kw_only=True):
     tty: Annotated[
         bool, Option("--tty", "Give the job a terminal, so that it does not buffer output.")
     ] = False
+    cpus: Annotated[
+        int | None, Option("--cpus N", "On Slurm, ask for this many CPUs.", 1, 65533)
+    ] = None
+    memory: Annotated[
+        str | None, Option("--memory SIZE", "On Slurm, ask for this much memory: 512M, 16G.")
+    ] = None
+    sbatch: Annotated[
+        list[str], Option("--sbatch ARG", "On Slurm, give sbatch this argument.", max_kib=16)
+    ] = []
+
+    def needs_slurm(self) -> bool:
+        return bool(self.cpus or self.memory or self.sbatch)
 
 
 class Launch(Request[Launched], tag="jobs.launch", kw_only=True):
@@ -338,6 +350,9 @@ def check_launch(request: Launch) -> None:
     check_variables(request.options.env)
     check_declared_limits(request.options)
     check_queue_options(request.options)
+    check_sbatch_arguments(request.options.sbatch)
+    if request.options.memory is not None:
+        parse_memory(request.options.memory)
     if request.options.each:
         each.check_command(request.command, request.options.each)
 

@@ -12,6 +12,8 @@ from node_agent.protocol.errors import USAGE, Code, Exit
 Cause = Literal[
     "time_limit", "out_of_memory", "node_failure", "preemption", "cancellation", "requeue"
 ]
+# After these, Slurm may run the same job again.
+MAY_BE_REQUEUED = ("preemption", "node_failure", "requeue")
 
 SLURM_REFUSED = Code("SLURM_REFUSED", Exit.REFUSED, "sbatch refused the job. Nothing is left.")
 SLURM_UNREACHABLE = Code(

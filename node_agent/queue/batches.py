@@ -10,6 +10,7 @@ from msgspec import Struct
 from node_agent.jobs import queue_link, registry
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.queue import SweepCounts
+from node_agent.queue.slurm_jobs import REQUEUED, SPENT, STARTED, WAITING, SlurmJob
 from node_agent.system.store.durable import Record
 
 QUEUED, RUNNING, SUCCEEDED, FAILED, STOPPED = "qrsfx"
@@ -38,6 +39,8 @@ class Ending(Struct):
     outcome: Literal["succeeded", "failed", "stopped"]
     finished_at: float
     error: str | None = None
+    # Slurm ended it, and may start it again by itself.
+    may_be_requeued: bool = False
 
 
 class Template(Record):
@@ -96,6 +99,14 @@ class Batch(Record, kw_only=True):
     started_at: float | None = None
     finished_at: float | None = None
 
+    # The rest concerns only a cluster's batch.
+    slurm_jobs: list[SlurmJob] = []
+    # How many of its tasks Slurm may hold at once, as last found.
+    most_slurm_tasks: int | None = None
+    # When a call to Slurm last failed on a login node, and Slurm's words if it was a refusal.
+    slurm_failed_at: float = 0
+    slurm_refusal: str | None = None
+
     @property
     def session(self) -> str:
         return registry.session_of(self.id)
@@ -137,6 +148,14 @@ class Batch(Record, kw_only=True):
         letters = (QUEUED, RUNNING, SUCCEEDED, FAILED, STOPPED)
         return SweepCounts(len(self.states), *map(self.states.count, letters))
 
+    def slurm_job_named(self, name: str) -> SlurmJob | None:
+        return next((job for job in self.slurm_jobs if job.name == name), None)
+
+    def unsent_points(self) -> list[int]:
+        """List the queued points for which Slurm has no task."""
+        sent = {point for job in self.slurm_jobs for point in job.points(WAITING)}
+        return [p for p, state in enumerate(self.states) if state == QUEUED and p not in sent]
+
     def begin(self, point: int, now: float) -> None:
         self._set(point, RUNNING)
         self.running[point] = Attempt(now)
@@ -154,6 +173,14 @@ class Batch(Record, kw_only=True):
     def end(self, point: int, ending: Ending) -> None:
         """Record how an attempt ended, and queue the next if it failed and has retries left."""
         attempt = self.running.pop(point)
+        for job in self.slurm_jobs:
+            if job.state_of(point) == STARTED:
+                is_requeued = ending.may_be_requeued and not attempt.is_cancelled
+                job.mark([point], REQUEUED if is_requeued else SPENT)
+                if is_requeued:  # That is no fault of the job's, so it uses up no retry.
+                    self.attempt_numbers[point] = self.attempt_number(point) + 1
+                    self._set(point, QUEUED)
+                    return
         self.finished_at = max(self.finished_at or 0, ending.finished_at)
         if ending.error and len(self.errors) < _KEPT_ERRORS:
             self.errors[point] = ending.error
@@ -190,6 +217,7 @@ class Batch(Record, kw_only=True):
             self.retries_used.pop(point, None)
             self.errors.pop(point, None)
         self._set_all(points, QUEUED)
+        self.slurm_refusal = None
 
     def _set(self, point: int, state: str) -> None:
         self.states = self.states[:point] + state + self.states[point + 1 :]

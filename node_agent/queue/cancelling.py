@@ -24,6 +24,8 @@ def cancel(found: Entry | Batch) -> tuple[int, list[Job]]:
         open_states = (batches.QUEUED, batches.RUNNING)
         points = [point for point in entries.points_of(found) if batch.states[point] in open_states]
         batch.cancel(points, time.time())
+    if any(point not in batch.running for point in points):
+        process.tell_slurm()
     jobs = [job for point in points if point in batch.running and (job := _job_of(batch, point))]
     return len(points) - len(jobs), jobs
 
@@ -44,6 +46,8 @@ def cancel_waiting(names: set[str]) -> list[Entry]:
             points = [point for point in points if Entry(batch, point).is_open]
             cancelled += [Entry(batch, point) for point in points if point not in batch.running]
             batch.cancel(points, time.time())
+    if cancelled:
+        process.tell_slurm()
     return cancelled
 
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from node_agent.jobs import lookup, registry
 from node_agent.protocol import names
-from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import NO_SUCH_SESSION, check_session
 from node_agent.protocol.queue import DEPENDENCY_CYCLE
 from node_agent.queue import batches, entries, kinds, progress, store
@@ -66,6 +66,18 @@ def refuse_cycle(session: str, own_names: set[str], comes_after: list[str]) -> N
         if found and found.is_open and (batch := entries.batch_of(found)).id not in seen:
             seen.add(batch.id)
             paths += [[*path, name] for name in (*batch.after, *batch.after_any)]
+
+
+def refuse_work_of_the_host(comes_after: list[str]) -> None:
+    """Raise if a cluster's batch would wait for work whose end nobody would tell Slurm of."""
+    for name in comes_after:
+        found = entries.find(name)
+        is_on_cluster = found is not None and entries.batch_of(found).is_on_cluster
+        if not is_on_cluster and _progress_of(name) in ("under_way", "failing"):
+            raise USAGE(
+                f"a Slurm job cannot come after {name}, which Slurm does not run",
+                f"Wait for it first, with: orca-ctl wait {name}",
+            )
 
 
 def drop_met(batch: Batch) -> UnmetDependency | None:

@@ -9,7 +9,7 @@ from node_agent.jobs.compat import exports
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import JobStatus, State
 from node_agent.protocol.queue import QueueInfo
-from node_agent.queue import batches, dependencies, launches, store
+from node_agent.queue import batches, dependencies, entries, launches, store
 from node_agent.queue.batches import Batch, Template
 from node_agent.queue.dependencies import UnmetDependency
 from node_agent.queue.entries import Entry
@@ -35,7 +35,20 @@ class Describer:
         self._templates: dict[str, Template] = {}
 
     def row(self, found: Entry | Batch) -> JobStatus:
-        return self._entry(found) if isinstance(found, Entry) else self._sweep(found)
+        status = self._entry(found) if isinstance(found, Entry) else self._sweep(found)
+        if (batch := entries.batch_of(found)).is_on_cluster:
+            from node_agent.queue.slurm import pending
+
+            pending.describe(status, batch, found.point if isinstance(found, Entry) else None)
+        return status
+
+    def is_in_doubt(self, batch: Batch) -> bool:
+        """Return whether the batch's rows are `unknown`, because Slurm does not answer."""
+        if not batch.is_on_cluster:
+            return False
+        from node_agent.queue.slurm import pending
+
+        return pending.doubt(batch) is not None
 
     def info(self, entry: Entry) -> QueueInfo:
         batch, point = entry.batch, entry.point
@@ -52,7 +65,7 @@ class Describer:
                 )
                 info.values = entry.values
         if entry.state == batches.QUEUED:
-            info.position = self._ahead_of(batch) + batch.states.count(batches.QUEUED, 0, point) + 1
+            info.position = self._position(batch, point)
             info.reason, info.is_held = self.wait_of(batch)
         return info
 
@@ -90,7 +103,7 @@ class Describer:
             until = time.time() if batch.is_open else batch.finished_at or batch.started_at
             status.elapsed_seconds = max(round(until - batch.started_at), 0)
         if counts.queued:
-            status.queue.position = self._ahead_of(batch) + 1
+            status.queue.position = self._position(batch, 0)
             status.queue.reason, status.queue.is_held = self.wait_of(batch)
         return status
 
@@ -107,19 +120,29 @@ class Describer:
 
     def wait_of(self, batch: Batch) -> UnmetDependency:
         if batch.id not in self._waits:
-            turn = UnmetDependency(self._reasons.get(batch.id, "waiting for its turn"))
+            turn = self._turn_of(batch)
             self._waits[batch.id] = _pause_of(batch) or dependencies.drop_met(batch) or turn
         return self._waits[batch.id]
 
-    def _ahead_of(self, batch: Batch) -> int:
-        return self._entries_ahead.get(batch.id, 0) if self._with_positions else 0
+    def _turn_of(self, batch: Batch) -> UnmetDependency:
+        if batch.is_on_cluster:
+            from node_agent.queue.slurm import pending
+
+            return pending.wait_of(batch)
+        return UnmetDependency(self._reasons.get(batch.id, "waiting for its turn"))
+
+    def _position(self, batch: Batch, point: int) -> int | None:
+        if batch.is_on_cluster:  # Slurm has an order of its own, which includes other users.
+            return None
+        ahead = self._entries_ahead.get(batch.id, 0) if self._with_positions else 0
+        return ahead + batch.states.count(batches.QUEUED, 0, point) + 1
 
     @cached_property
     def _entries_ahead(self) -> dict[str, int]:
         ahead, total = {}, 0
         for batch in store.open_batches():
             ahead[batch.id] = total
-            total += batch.states.count(batches.QUEUED)
+            total += 0 if batch.is_on_cluster else batch.states.count(batches.QUEUED)
         return ahead
 
     @cached_property

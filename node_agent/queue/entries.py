@@ -100,6 +100,12 @@ def origin_of(job: Job) -> tuple[str, int] | None:
     return batches.parse_operation_id(_operation_id_of(job))
 
 
+def attempts_of(entry: Entry) -> Iterator[Job]:
+    """Yield the jobs of all the entry's attempts, latest first."""
+    origin = entry.batch.id, entry.point
+    return (job for job in registry.named(entry.session) if origin_of(job) == origin)
+
+
 def of_job(job: Job) -> Entry | None:
     """Return the entry that this job is an attempt of."""
     with suppress(OrcaError):

@@ -3,7 +3,6 @@
 import msgspec
 from msgspec import structs
 
-from node_agent.jobs import registry
 from node_agent.protocol import each
 from node_agent.protocol.errors import STATE_UNREADABLE
 from node_agent.protocol.jobs import Launch, LaunchOptions
@@ -24,13 +23,18 @@ def template_of(request: Launch) -> Template:
     return Template(stored, request.options.each, list(request.options.env))
 
 
+def options_of(template: Template) -> LaunchOptions:
+    """Return the options that all of a batch's points share, without `--env`."""
+    return msgspec.convert(template.request["options"], LaunchOptions)
+
+
 def of_entry(entry: Entry) -> Launch:
     """Return the launch of the entry's current attempt."""
     stored = entry.template.request
     env = store.read_secrets(entry.batch.id)
     if missing := [name for name in entry.template.env_names if name not in env]:
         raise STATE_UNREADABLE(f"the value of {missing[0]} has been deleted from the queue")
-    options = msgspec.convert(stored["options"] | {"env": env}, LaunchOptions)
+    options = structs.replace(options_of(entry.template), env=env)
     if options.log_path and _has_run_before(entry):
         options = structs.replace(options, append_log=True)  # Keeps the earlier attempts' output.
     request = Launch(
@@ -46,8 +50,7 @@ def _has_run_before(entry: Entry) -> bool:
     """Return whether an earlier attempt made a job. If none did, an existing log is not ours."""
     if entry.batch.attempt_number(entry.point) == 1:
         return False
-    origin = entry.batch.id, entry.point
-    return any(entries.origin_of(job) == origin for job in registry.named(entry.session))
+    return any(entries.attempts_of(entry))
 
 
 def for_point(request: Launch, values: dict[str, str]) -> Launch:

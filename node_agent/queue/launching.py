@@ -9,17 +9,39 @@ from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import GPUS_BUSY, Launch, LaunchOptions
 from node_agent.queue import batches, dependencies, launches, room, store, submitting
 from node_agent.queue.batches import Batch
+from node_agent.system import config
 from node_agent.system.context import Context
 from node_agent.system.process import login
 
 
+def is_for_the_queue(request: Launch, context: Context) -> bool:
+    """Return whether the launch becomes a batch, as every launch on a cluster does."""
+    options = request.options
+    return options.is_queued() or options.needs_slurm() or config.uses_slurm(context.settings)
+
+
 def enqueue(request: Launch, context: Context) -> tuple[Batch, bool]:
     """Queue a launch. Return its batch, and whether an earlier try had already queued it."""
+    batch, repeated = _store(request, context)
+    if batch.is_on_cluster:
+        from node_agent.queue.slurm import launching
+
+        batch = launching.submit(batch.id)
+    return batch, repeated
+
+
+def _store(request: Launch, context: Context) -> tuple[Batch, bool]:
     commands.check(request)
     fingerprint = commands.fingerprint(request)
     if earlier := submitting.find_repeat(request.session, request.operation_id, fingerprint):
         return earlier, True
     _refuse_what_cannot_start(request, context)
+    if on_cluster := config.uses_slurm(context.settings):
+        from node_agent.queue.slurm import launching
+
+        launching.prepare(request.options, context.settings)
+    else:
+        _refuse_what_the_host_lacks(request.options, context)
     submission = submitting.Submission(
         kind="job",
         session=request.session,
@@ -30,6 +52,7 @@ def enqueue(request: Launch, context: Context) -> tuple[Batch, bool]:
         template=launches.template_of(request),
         secrets=request.options.env,
         gpus=request.options.gpus or 0,
+        is_on_cluster=on_cluster,
     )
     return submitting.submit(submission, context.settings)
 
@@ -58,7 +81,7 @@ def admit_direct(request: Launch, context: Context) -> None:
 
 def _is_ready(batch: Batch) -> bool:
     has_entries = batches.QUEUED in batch.states and not batch.is_paused
-    return has_entries and dependencies.drop_met(batch) is None
+    return has_entries and not batch.is_on_cluster and dependencies.drop_met(batch) is None
 
 
 def _require_separate_logs(options: LaunchOptions) -> None:
@@ -76,7 +99,6 @@ def _require_separate_logs(options: LaunchOptions) -> None:
 
 def _refuse_what_cannot_start(request: Launch, context: Context) -> None:
     options = request.options
-    runners.for_launch().require_program(context.settings)
     if options.each:
         longest = {key: max(values, key=len) for key, values in options.each.items()}
         commands.check(launches.for_point(request, longest))
@@ -86,6 +108,17 @@ def _refuse_what_cannot_start(request: Launch, context: Context) -> None:
     # What it comes after may yet make the directory.
     if not (options.after or options.after_any):
         oneoff.require_directory(context.path(options.workdir))
+
+
+def _refuse_what_the_host_lacks(options: LaunchOptions, context: Context) -> None:
+    if options.needs_slurm():
+        raise USAGE(
+            f"--cpus, --memory and --sbatch are for Slurm, and {context.settings.name} runs its"
+            " jobs itself",
+            f"Leave them out, or on a cluster run: orca-ctl config set -n {context.settings.name}"
+            " runner slurm",
+        )
+    runners.for_launch().require_program(context.settings)
     if options.gpus:
         try:
             gpus.allocate(options.gpus, options.env, context.settings)

@@ -1,6 +1,10 @@
-"""Starting the queue's process. Every connection calls `revive`, so imports wait until needed."""
+"""Keeping the queue moving: by its process on a host, and by Slurm on a cluster.
+
+Every connection calls `revive`, so imports wait until needed.
+"""
 
 import os
+import time
 from contextlib import suppress
 
 from node_agent.system.store import build, host
@@ -8,6 +12,9 @@ from node_agent.system.store import build, host
 # With a tag of its own, the process is spared when a job that happened to start it is stopped.
 _OWN_TAG = {"ORCA_JOB_ID": "queue"}
 _OF_THE_CALLERS_TERMINAL = ("TMUX", "TMUX_PANE", "STY")
+_KEEP_UP_SECONDS = 2
+
+_next_keep_up = 0.0
 
 
 def revive() -> None:
@@ -42,6 +49,28 @@ def announce_change(batch_id: str) -> None:
     store.write_latest_build(store.LatestBuild(build.DIRECTORY, argv, shell))
     if not queue_link.wake(batch_id):
         _start()
+
+
+def keep_up_with_slurm(*, wants_reasons: bool = False) -> None:
+    """Act on what has happened to the cluster's jobs, if there are any. A loop may call this."""
+    from node_agent.system.store import cluster
+
+    global _next_keep_up
+    if (wants_reasons or time.monotonic() >= _next_keep_up) and cluster.name():
+        from node_agent.queue.slurm import advancing
+
+        advancing.keep_up(wants_reasons=wants_reasons)
+        _next_keep_up = time.monotonic() + _KEEP_UP_SECONDS
+
+
+def tell_slurm() -> None:
+    """Have Slurm act on a change to the cluster's batches. Call it after releasing the lock."""
+    from node_agent.queue import store
+
+    if batch_ids := store.open_ids_of_cluster():
+        from node_agent.queue.slurm import advancing
+
+        advancing.tell_slurm(batch_ids)
 
 
 def _start() -> None:

@@ -11,6 +11,7 @@ from node_agent.protocol.retry import Retry
 from node_agent.queue import batches, entries, launching, process, progress, store, submitting
 from node_agent.queue.batches import Batch
 from node_agent.queue.entries import Entry
+from node_agent.system import config
 from node_agent.system.context import Context
 
 _REMEMBERED_OPERATIONS = 50
@@ -26,6 +27,7 @@ def retry(request: Retry, context: Context) -> tuple[Entry | Batch, int, bool]:
         if found is None:
             batch, repeated = launching.enqueue(_launch_of(job, request), context)
             return Entry(batch, 0), 1, repeated
+    _require_its_runner(found, context)
     with store.changing(entries.batch_of(found).id) as batch:
         found = Entry(batch, found.point) if isinstance(found, Entry) else batch
         if request.operation_id in batch.operation_ids:
@@ -33,7 +35,17 @@ def retry(request: Retry, context: Context) -> tuple[Entry | Batch, int, bool]:
         count = _requeue(found, request)
         del batch.operation_ids[1:-_REMEMBERED_OPERATIONS]
         batch.operation_ids.append(request.operation_id)
+    process.tell_slurm()
     return found, count, False
+
+
+def _require_its_runner(found: Entry | Batch, context: Context) -> None:
+    if not entries.batch_of(found).is_on_cluster and config.uses_slurm(context.settings):
+        raise CANNOT_RETRY(
+            f"{found.session} was queued before the runner became slurm, and would run on the"
+            " login node",
+            f"Launch it again. Its command is shown by: orca-ctl status {found.session}",
+        )
 
 
 def _requeue(found: Entry | Batch, request: Retry) -> int:

@@ -63,6 +63,12 @@ def read(batch_id: str) -> Batch | None:
     return durable.read_record(f"{directory_of(batch_id)}/batch.json", Batch)
 
 
+def require(batch_id: str) -> Batch:
+    if batch := read(batch_id):
+        return batch
+    raise STATE_UNREADABLE(f"{directory_of(batch_id)} has been removed")
+
+
 def read_template(batch_id: str) -> Template:
     path = f"{directory_of(batch_id)}/template.json"
     if template := durable.read_record(path, Template):
@@ -137,18 +143,20 @@ def write(batch: Batch) -> None:
 def changing(batch_id: str) -> Iterator[Batch]:
     """Read a batch under the lock, and write it back unless the block raises."""
     with lock(on_cluster=is_on_cluster(batch_id)):
-        batch = read(batch_id)
-        if batch is None:
-            raise STATE_UNREADABLE(f"{directory_of(batch_id)} has been removed")
+        batch = require(batch_id)
         yield batch
         write(batch)
 
 
+def delete_secrets(batch_id: str) -> None:
+    for name in durable.list_directory(directory_of(batch_id)):
+        if name == "secrets.json" or name.endswith(".tmp"):  # A killed write leaves the latter.
+            durable.remove_file(f"{directory_of(batch_id)}/{name}")
+
+
 def close(batch: Batch, *, keep_in_status: bool) -> None:
     """Delete the secrets of a batch that has ended, and unmark it. Hold the lock."""
-    for name in durable.list_directory(directory_of(batch.id)):
-        if name == "secrets.json" or name.endswith(".tmp"):  # A killed write leaves the latter.
-            durable.remove_file(f"{directory_of(batch.id)}/{name}")
+    delete_secrets(batch.id)
     queue_link.remove_end_notes_of(batch.id)
     if keep_in_status:
         durable.write_file(_mark("ended", batch.id), b"", sync=False)

@@ -28,6 +28,7 @@ class Submission(Struct, kw_only=True):
     template: Template
     secrets: dict[str, str] = {}
     gpus: int = 0
+    is_on_cluster: bool = False
     # One point for each, named SESSION-<label>, in place of the numbered points of `--each`.
     labels: Sequence[str] = ()
 
@@ -47,13 +48,16 @@ def submit(submission: Submission, settings: NodeSettings) -> tuple[Batch, bool]
     batch = _new_batch(submission, settings)
     own_names = {batch.session, *batch.names()}
     check_session(max(own_names, key=len), new=True)
-    with store.lock():
+    with store.lock(on_cluster=batch.is_on_cluster):
         if earlier := find_repeat(batch.session, submission.operation_id, batch.fingerprint):
             return earlier, True
         require_free_names(own_names)
         batch.after = dependencies.expand(submission.options.after, own_names)
         batch.after_any = dependencies.expand(submission.options.after_any, own_names)
         dependencies.refuse_cycle(batch.session, own_names, batch.after + batch.after_any)
+        if batch.is_on_cluster:
+            dependencies.refuse_work_of_the_host(batch.after + batch.after_any)
+            store.place_on_cluster(batch.id)
         process.announce_change(batch.id)
         store.mark_open(batch.id)
         store.write_template(batch.id, submission.template)
@@ -116,5 +120,6 @@ def _new_batch(submission: Submission, settings: NodeSettings) -> Batch:
         priority=options.priority or 0,
         retries=options.retries or 0,
         gpus=submission.gpus,
+        is_on_cluster=submission.is_on_cluster,
         states=batches.QUEUED * count,
     )

@@ -20,26 +20,6 @@ class Runner(ABC):
     """
 
     @abstractmethod
-    def jobs_dir(self) -> str:
-        """Return the directory in which this runner's jobs get their own directories.
-
-        Release 0.1 judges all that is in `jobs/` by this host's processes. So a runner whose jobs
-        can wait, or run on another host, must name another directory.
-        """
-
-    @abstractmethod
-    def require_program(self, settings: NodeSettings) -> str:
-        """Return the path of the program that starts jobs, or raise if the node lacks it."""
-
-    @abstractmethod
-    def start(self, job: Job, settings: NodeSettings) -> bool:
-        """Have `supervise` run on the job's spec.json. Return whether the job is in its hands.
-
-        After False, the launcher reads the job's records to learn what went wrong. It is safe to
-        try twice, because only one supervisor can ever create supervisor.json.
-        """
-
-    @abstractmethod
     def judge(self, job: Job) -> Verdict:
         """Return the job's state. Never raise: if it cannot be told, the state is `unknown`."""
 
@@ -53,6 +33,22 @@ class Runner(ABC):
     @abstractmethod
     def terminal(self, job: Job) -> "Terminal":
         """Return the job's terminal, without yet checking that it has one."""
+
+
+class LocalRunner(Runner):
+    """A runner that starts a job at once, on this host. Others start theirs from the queue."""
+
+    @abstractmethod
+    def require_program(self, settings: NodeSettings) -> str:
+        """Return the path of the program that starts jobs, or raise if the node lacks it."""
+
+    @abstractmethod
+    def start(self, job: Job, settings: NodeSettings) -> bool:
+        """Have `supervise` run on the job's spec.json. Return whether the job is in its hands.
+
+        After False, the launcher reads the job's records to learn what went wrong. It is safe to
+        try twice, because only one supervisor can ever create supervisor.json.
+        """
 
 
 class Terminal(ABC):

@@ -117,7 +117,7 @@ class _Supervisor:
         # Handled, not ignored, so that the job does not inherit it.
         for number in (*_SIGNALS, signalling.NOTICE):
             signal.signal(number, lambda *_: None)
-        signal.signal(signal.SIGTERM, lambda *_: self._hand_over())
+        signal.signal(signal.SIGTERM, lambda *_: None if job.is_on_cluster else self._hand_over())
 
     def run(
         self,
@@ -151,6 +151,10 @@ class _Supervisor:
             after_kill = self._memory_kills.happened_just_now()
             detail = exit_detail.of_exit(self._job, command, result.exit_code, after_kill)
             detail.out_of_memory |= self._was_ended_for_memory
+        if self._job.is_on_cluster:
+            from node_agent.jobs import allocation
+
+            result, detail = allocation.amended(self._job, result, detail)
         exit_detail.write(self._job, detail)
         self._record(result)
 
@@ -231,6 +235,10 @@ class _Supervisor:
     def _on_signal(self, number: int) -> None:
         if number == signal.SIGCHLD:
             self._reap()
+        elif number == signal.SIGTERM and self._job.is_on_cluster:
+            # Slurm has sent it to the job too, and a second one could break off a checkpoint.
+            self._stopping = True
+            signalling.record_stop(self._job, DEFAULT_GRACE_SECONDS)
         elif number == signal.SIGTERM:  # It came before there was a job to stop.
             self._hand_over()
         elif number == signalling.NOTICE:

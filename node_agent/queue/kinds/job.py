@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from node_agent.jobs import records, state
 from node_agent.jobs.registry import Job
+from node_agent.protocol.slurm import MAY_BE_REQUEUED
 from node_agent.queue.batches import Ending
 from node_agent.queue.entries import Entry
 from node_agent.queue.kinds.base import Kind, UndoSteps
@@ -31,7 +32,9 @@ class JobKind(Kind):
             return None
         detail = job.try_read(records.DETAIL, records.DetailRecord)
         has_hidden_failure = detail is not None and detail.hides_failure()
-        return ending_of(verdict.state, has_hidden_failure, verdict.finished_at)
+        ending = ending_of(verdict.state, has_hidden_failure, verdict.finished_at)
+        ending.may_be_requeued = detail is not None and detail.ended_by in MAY_BE_REQUEUED
+        return ending
 
 
 def ending_of(job_state: str, has_hidden_failure: bool, finished_at: float | None) -> Ending:

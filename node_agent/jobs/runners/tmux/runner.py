@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from node_agent.jobs import registry
 from node_agent.jobs.registry import Job
-from node_agent.jobs.runners.base import Runner, Terminal
+from node_agent.jobs.runners.base import LocalRunner, Terminal
 from node_agent.jobs.runners.tmux import judging
 from node_agent.jobs.verdicts import Verdict
 from node_agent.protocol.frames import NodeSettings
@@ -14,10 +13,7 @@ if TYPE_CHECKING:
     from node_agent.system.process.sweep import Swept
 
 
-class TmuxRunner(Runner):
-    def jobs_dir(self) -> str:
-        return registry.jobs_dir()
-
+class TmuxRunner(LocalRunner):
     def require_program(self, settings: NodeSettings) -> str:
         return Tmux(settings.tmux).program
 

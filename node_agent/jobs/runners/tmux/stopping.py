@@ -2,17 +2,16 @@
 
 import signal
 import time
-from contextlib import suppress
 
-from node_agent.jobs import ending, handshake, job_processes, records, signalling
+from node_agent.jobs import handshake, records, signalling
 from node_agent.jobs.registry import Job
+from node_agent.jobs.runners import local_stop
 from node_agent.jobs.runners.tmux import judging
-from node_agent.protocol.errors import LOCK_BUSY, OrcaError
+from node_agent.protocol.errors import LOCK_BUSY
 from node_agent.system.process import processes
 from node_agent.system.process.sweep import Swept, sweep
-from node_agent.system.store import disk, locks
+from node_agent.system.store import locks
 
-_SUPERVISOR_SECONDS = 6
 _LAUNCH_SECONDS = 15
 
 
@@ -21,21 +20,7 @@ def stop(job: Job, grace: float, signal_number: int) -> Swept:
     swept = _interrupt_launch(job, grace)
     if judging.judge(job).abandoned or not job.has(records.JOB):
         return swept
-    swept = swept.followed_by(signalling.end_processes(job, grace, signal_number))
-    supervisor = job_processes.supervisor_pin(job)
-    deadline = time.monotonic() + _SUPERVISOR_SECONDS
-    # The supervisor stays while it has children, so it knows of any that our scan missed.
-    while supervisor and not swept.survivors and not processes.await_end(supervisor, 0.3):
-        if time.monotonic() >= deadline:
-            break
-        swept = swept.followed_by(sweep(signalling.processes_to_end(job), 0, send_term=False))
-    if not swept.survivors:
-        with suppress(OSError):  # On a full disk the supervisor stays, and records it later.
-            _set_aside_damaged_exit(job)
-            ending.finish_unsupervised(job, stopped_on_purpose=True)
-            if supervisor:
-                processes.send(supervisor, signal.SIGKILL)
-    return swept
+    return swept.followed_by(local_stop.end_job(job, grace, signal_number))
 
 
 def _interrupt_launch(job: Job, grace: float) -> Swept:
@@ -79,10 +64,3 @@ def _cancel_launch(job: Job, grace: float) -> Swept:
     if known.reaper:
         processes.send(known.reaper, signal.SIGKILL)
     return sweep(known, grace)
-
-
-def _set_aside_damaged_exit(job: Job) -> None:
-    try:
-        job.read(records.EXIT, records.ExitRecord)
-    except OrcaError:
-        disk.rename(job.path(records.EXIT), job.path(f"{records.EXIT}.damaged"))

@@ -1,0 +1,181 @@
+"""What Slurm runs on a compute node: claim one point, run it as a job, and pass the news on."""
+
+import time
+from contextlib import suppress
+
+from node_agent.jobs import allocation, commands, launch, ports, records, registry, retention
+from node_agent.jobs.registry import Job
+from node_agent.jobs.runners.slurm import attending, judging, listing, resources
+from node_agent.protocol.errors import LOCK_BUSY, OrcaError
+from node_agent.protocol.jobs import Launch
+from node_agent.queue import batches, entries, launches, store
+from node_agent.queue.batches import Batch, Ending
+from node_agent.queue.entries import Entry
+from node_agent.queue.slurm import advancing, endings, gates, handing_over
+from node_agent.queue.slurm_jobs import HELD, OPEN, REQUEUED, SPENT, STARTED, WAITING
+from node_agent.system import failures
+from node_agent.system.context import Context, NoPeer
+from node_agent.system.store import cluster, durable
+
+# Long enough for a new listing, which tells if what we wait for has died without a record.
+_GATE_SECONDS = listing.SECONDS_BETWEEN_LOOKS + 15
+_GATE_POLL_SECONDS = 2
+
+
+def run(batch_id: str, name: str) -> int:
+    """Run our point of the Slurm job `name`, if it is still wanted. Return the job's exit code."""
+    here = attending.this_allocation(name, handing_over.output_directory(batch_id))
+    attendant = attending.Attendant()
+    batch = _once_submitted(batch_id)
+    slurm_job = batch and batch.slurm_job_named(name)
+    if not (batch and slurm_job):
+        return 0
+    task = _Task(batch_id, slurm_job.first_point + (here.task or 0), here)
+    task.end_earlier_run()
+    job = task.start() if task.may_start() else None
+    exit_code = 0
+    if job:
+        attendant.attend(job)
+        task.conclude(job)
+        result = job.try_read(records.EXIT, records.ExitRecord)
+        exit_code = 1 if result is None or result.exit_code is None else result.exit_code
+    task.tell_slurm()
+    state_dir = cluster.required_state_dir()
+    with suppress(OrcaError, OSError), cluster.locked(f"{state_dir}/archive.lock", 0):
+        retention.archive_old_jobs(state_dir)
+    return exit_code
+
+
+def _once_submitted(batch_id: str) -> Batch | None:
+    """Wait for the submitter, who takes the batch back if Slurm refuses another part of it."""
+    while store.read(batch_id):
+        try:
+            with handing_over.slurm_lock(batch_id):
+                return store.read(batch_id)
+        except OrcaError as error:
+            if not LOCK_BUSY.matches(error):
+                raise
+    return None
+
+
+class _Task:
+    def __init__(self, batch_id: str, point: int, here: records.AllocationRecord) -> None:
+        self._batch_id = batch_id
+        self._point = point
+        self._here = here
+
+    def end_earlier_run(self) -> None:
+        """After a requeue, record the end of our last run, if it was cut off before it could."""
+        batch = store.require(self._batch_id)
+        job = Entry(batch, self._point).job() if self._point in batch.running else None
+        earlier = job and judging.allocation_of(job)
+        is_ours = earlier and earlier.shown_id == self._here.shown_id
+        if job and earlier and is_ours and earlier.restarts < self._here.restarts:
+            judging.record_lost_end(job, "node_failure")
+            endings.record_ended_jobs(batch, [self._point])
+
+    def may_start(self) -> bool:
+        """Check our own records. If Slurm has started us too early, give the point back."""
+        deadline = time.monotonic() + _GATE_SECONDS
+        while self._is_wanted(batch := store.require(self._batch_id)):
+            if (gate := gates.gate_of(batch)) == OPEN:
+                return True
+            if gate == HELD or time.monotonic() > deadline:
+                with store.changing(batch.id) as current:
+                    if self._is_wanted(current):
+                        self._mark(current, SPENT)
+                return False
+            advancing.keep_up(is_in_job=True)
+            time.sleep(_GATE_POLL_SECONDS)
+        return False
+
+    def start(self) -> Job | None:
+        """Claim the point, and make its job ready for a supervisor. Return None if we cannot."""
+        job = Job(f"{registry.jobs_dir(cluster.state_dir())}/{self._new_job_id()}")
+        with store.changing(self._batch_id) as batch:
+            if not self._is_wanted(batch):  # It was stopped, or our twin has claimed it.
+                return None
+            is_requeued = self._mark(batch, STARTED) == REQUEUED
+            batch.begin(self._point, time.time())
+            try:
+                request, admitted = self._reserve(job, Entry(batch, self._point), is_requeued)
+            except (OrcaError, OSError) as error:
+                batch.end(self._point, _failed_start(failures.explain(error).message))
+                _discard(job)
+                return None
+            batch.running[self._point].job_id = job.id
+        try:
+            ports.assign(job, admitted.env)
+            commands.prepare(job, request)
+            launch.write_spec(job, admitted, batch.settings)
+        except (OrcaError, OSError) as error:
+            self._undo_start(job, failures.explain(error).message)
+            return None
+        return job
+
+    def conclude(self, job: Job) -> None:
+        """Record the end of the job, and then of the attempt."""
+        start = job.try_read(records.START, records.StartRecord)
+        was_stopped = job.has(records.STOP_REQUEST)
+        was_interrupted = was_stopped or allocation.cause_of_end(job, was_stopped=False)
+        if not (was_interrupted or job.has(records.EXIT) or (start and start.main)):
+            self._undo_start(job, (start and start.error) or "its supervisor ended at once")
+            return
+        judging.record_lost_end(job, None)
+        batch = store.require(self._batch_id)
+        endings.record_ended_jobs(batch, batch.running.keys() & {self._point})
+
+    def tell_slurm(self) -> None:
+        """Submit any retry, and hold or release our dependants before Slurm sees us end."""
+        batch = store.require(self._batch_id)
+        ours = {batch.session, batch.name_of(self._point)}
+        others = store.readable(store.open_ids_of_cluster())
+        dependants = [one.id for one in others if not ours.isdisjoint(one.after + one.after_any)]
+        advancing.tell_slurm([batch.id, *dependants], is_in_job=True)
+
+    def _new_job_id(self) -> str:
+        return registry.new_id(store.require(self._batch_id).name_of(self._point))
+
+    def _is_wanted(self, batch: Batch) -> bool:
+        ours = batch.slurm_job_named(self._here.name)
+        is_waiting = ours is not None and ours.state_of(self._point) in WAITING
+        return is_waiting and batch.states[self._point] == batches.QUEUED
+
+    def _mark(self, batch: Batch, state: str) -> str:
+        """Set the state of our task, and return the one that it had."""
+        ours = batch.slurm_job_named(self._here.name)
+        assert ours is not None
+        before, ours.id = ours.state_of(self._point), ours.id or self._here.slurm_id
+        ours.mark([self._point], state)
+        return before
+
+    def _reserve(
+        self, job: Job, entry: Entry, is_requeued: bool
+    ) -> tuple[Launch, launch.AdmittedJob]:
+        request = launches.of_entry(entry)
+        admitted = commands.describe_job(job, request, Context(entry.batch.settings, NoPeer()))
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if request.options.gpus == 0 else {}
+        admitted.env = attending.variables() | hidden | request.options.env
+        admitted.gpus = attending.gpus()
+        admitted.time_limit_seconds = resources.own_time_limit(admitted.time_limit_seconds)
+        if is_requeued and (interrupted := next(entries.attempts_of(entry), None)):
+            admitted.log_path, admitted.append_log = interrupted.record.log_path, True
+        durable.write_json(job.path(records.ALLOCATION), self._here)
+        launch.reserve(job, admitted, entry.operation_id, commands.fingerprint(request), None)
+        return request, admitted
+
+    def _undo_start(self, job: Job, reason: str) -> None:
+        with store.changing(self._batch_id) as batch:
+            if self._point in batch.running:
+                batch.end(self._point, _failed_start(reason))
+        _discard(job)
+
+
+def _failed_start(reason: str) -> Ending:
+    return Ending("failed", time.time(), f"it could not start: {reason}")
+
+
+def _discard(job: Job) -> None:
+    with suppress(OSError):
+        durable.remove_file(job.path(records.JOB))
+        durable.remove_tree(job.directory)
