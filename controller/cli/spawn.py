@@ -10,12 +10,14 @@ from controller.fleet.placement import Placed
 from controller.tables import queue
 from node_agent.protocol.dispatch import Spawned
 from node_agent.protocol.errors import USAGE
+from node_agent.protocol.sandbox import in_words
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system import option_flags, tasks
 
 _EXAMPLES = [
     "orca-ctl spawn fix 'Fix the flaky login test'",
     "orca-ctl spawn tests 'Write tests for my change' --dirty",
+    "orca-ctl spawn deps 'Upgrade the dependencies' --sandbox",
     "orca-ctl spawn review 'Review these commits' --from fix",
     "orca-ctl spawn fix -n gpu1 --worker-backend claude-code --prompt-file task.md \\\n"
     "    --trust-worktree --verify-cmd 'pytest -q'",
@@ -79,7 +81,8 @@ def show(cli: Cli, placed: Placed[Spawned], *, has_task: bool, start: str | None
         f"{worker.session} {verb} on {worker.node} ({worker.backend}, {worker.state}{ending})\n"
         f"  branch    {worker.remote_branch}, "
         f"from {start or worker.base_branch} at {worker.base_sha[:12]}\n"
-        f"  worktree  {worker.worktree}",
+        f"  worktree  {worker.worktree}"
+        + (f"\n  sandbox   {in_words(worker.sandbox)}" if worker.sandbox else ""),
     )
     for warning in worker.warnings:
         output.note(f"warning: {warning}")

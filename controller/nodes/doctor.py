@@ -2,12 +2,14 @@
 
 import time
 
+from msgspec import convert
+
 from controller import config, repository
 from controller.archive.sources import build_id
 from controller.link import installing
 from controller.link.connection import Connection
 from controller.state import outages
-from node_agent.protocol.config import NodeEntry
+from node_agent.protocol.config import NodeEntry, SandboxSettings
 from node_agent.protocol.dispatch import MAX_CLOCK_SKEW_SECONDS
 from node_agent.protocol.doctor import Clock, Clone, Examine, Finding, SendTest
 from node_agent.protocol.errors import BUILD_MISMATCH, OrcaError
@@ -99,7 +101,9 @@ def _examine(checkup: Checkup, connection: Connection, entry: NodeEntry, test_no
     with checkup.checking("node", "Run it again with -v."):
         # First, so that the rest reports on notifications as they are after the test.
         tested = connection.call(SendTest()) if test_notify else []
-        checkup.findings += [*connection.call(Examine(_clones(entry))), *tested]
+        sandbox = convert(config.defaults(), SandboxSettings, from_attributes=True)
+        examined = connection.call(Examine(_clones(entry), sandbox))
+        checkup.findings += [*examined, *tested]
 
 
 def _examine_without_build(

@@ -6,6 +6,7 @@ from controller.fleet.survey import FleetStatus
 from controller.tables import jobs, overview, queue, slurm
 from controller.tables.layout import BOLD, DIM, PLAIN, RED, YELLOW, Page, count, duration
 from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.sandbox import in_words
 from node_agent.protocol.workers import WorkerStatus
 
 _LABEL_WIDTH = 12
@@ -109,6 +110,7 @@ def _worker_facts(worker: WorkerStatus) -> list[Fact]:
         ("PR", _pull_request(worker), PLAIN),
         ("branch", worker.remote_branch and f"{worker.remote_branch}{base or ''}", PLAIN),
         ("agent", ", ".join(filter(None, agent)), PLAIN),
+        ("sandbox", worker.sandbox and in_words(worker.sandbox), PLAIN),
     ]
 
 

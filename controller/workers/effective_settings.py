@@ -67,6 +67,7 @@ def _defaults() -> dict[str, Any]:
     return {
         "node": usual.node or (names[0] if len(names) == 1 else None),
         "backend": spawn_defaults.usual_backend(here) if here else usual.backend,
+        "sandbox": spawn_defaults.is_sandboxed(here) if here else bool(usual.sandbox),
     }
 
 

@@ -21,6 +21,7 @@ from node_agent.workers import orca_app
 from node_agent.workers.agents import secrets
 from node_agent.workers.agents.providers import has_key, provider_names
 from node_agent.workers.repos import clones
+from node_agent.workers.sandbox import checking_up
 
 
 def clock(request: Clock, context: Context) -> float:
@@ -40,6 +41,7 @@ def examine(request: Examine, context: Context) -> list[Finding]:
     with checkup.checking("config", "Correct the file."):
         config.node_config(settings)
         policy.Rules(config.node_config_dir(settings), settings.name)
+        checking_up.check(checkup, request.sandbox_settings, settings)
     with checkup.checking("shell", "Make a login shell, and `shell_init`, run without asking."):
         _check_agents(checkup, _check_login(checkup, context), context)
     with checkup.checking("logout", "See KillUserProcesses in `man logind.conf`.", matters=False):

@@ -1,5 +1,6 @@
 """Removing old jobs, builds, backups, receipts and the files that cleanups kept."""
 
+import os
 import time
 from collections.abc import Iterable
 
@@ -17,6 +18,7 @@ from node_agent.system.store.text import path_as_text
 from node_agent.workers import listing, record
 from node_agent.workers.admission import receipts
 from node_agent.workers.repos import cleanups
+from node_agent.workers.sandbox import confinement
 
 
 def gc(request: Gc, context: Context) -> GcResult:
@@ -62,7 +64,21 @@ def _clear(job: Job, dry_run: bool) -> list[str]:
     with registry.admission():
         if not job.has(records.EXIT) or (job.has(record.FILE) and _awaits_cleanup(job)):
             return []
-        return retention.remove(job, dry_run=dry_run)
+        return _clear_sandbox(job, dry_run) + retention.remove(job, dry_run=dry_run)
+
+
+def _clear_sandbox(job: Job, dry_run: bool) -> list[str]:
+    """Remove the transcripts that cleanup left in a sandbox, with the last job that used it."""
+    made = listing.Worker(job).record if job.has(record.FILE) else None
+    confined = confinement.read(made.worktree.job_id) if made else None
+    if confined is None or os.path.lexists(confined.tree):
+        return []
+    others = (listing.Worker(other).record for other in registry.named(job.session))
+    if any(other and other.resumes == job.id for other in others):
+        return []
+    if not dry_run:
+        confinement.remove(confined.job_id)
+    return [confinement.directory_of(confined.job_id)]
 
 
 def _awaits_cleanup(job: Job) -> bool:

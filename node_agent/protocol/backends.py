@@ -21,6 +21,8 @@ class LoginCheck(Struct, frozen=True):
     command: str
     # Set if macOS keeps the login in its keychain: how to do without the keychain.
     without_keychain: str | None = None
+    # Arguments with which the program renews a login that is about to expire, and calls no model.
+    renew: tuple[str, ...] = ()
 
 
 class BackendSpec(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
@@ -79,6 +81,13 @@ class BackendSpec(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True)
         return code(message, hint)
 
 
+# `local` and `packages` are where some installers put the programs themselves.
+_CLAUDE_SETTINGS = (
+    *("settings.json", "keybindings.json", "*.md", "*.sh", "*.py", "*.js", "local"),
+    *("agents", "commands", "hooks", "output-styles", "plugins", "rules", "scripts", "skills"),
+)
+_CODEX_SETTINGS = ("*.toml", "*.md", "hooks.json", "agents", "hooks", "prompts", "packages")
+
 _SPECS = (
     BackendSpec(
         name="claude-code",
@@ -91,6 +100,7 @@ _SPECS = (
             "claude auth login",
             without_keychain="run `claude setup-token` and put CLAUDE_CODE_OAUTH_TOKEN in a "
             "provider's settings file",
+            renew=("auth", "status"),
         ),
         key_variables=(
             "ANTHROPIC_AUTH_TOKEN",
@@ -98,7 +108,10 @@ _SPECS = (
             "CLAUDE_CODE_OAUTH_TOKEN",
             "CLAUDE_CODE_USE_*",
         ),
-        writable_paths=("~/.claude", "~/.claude.json"),
+        writable_paths=("~/.claude", "~/.claude.json", "~/.claude.json.backup"),
+        state_variable="CLAUDE_CONFIG_DIR",
+        settings_paths=("~/.claude.json", *(f"~/.claude/{name}" for name in _CLAUDE_SETTINGS)),
+        login_paths=("~/.claude/.credentials.json",),
         may_spawn="any",
         task_from="stdin",
         input_by="editor",
@@ -110,9 +123,14 @@ _SPECS = (
         name="codex",
         programs=("codex",),
         install_hint="Install it on the node: npm install -g @openai/codex",
-        login=LoginCheck(("login", "status"), "codex login --device-auth"),
+        login=LoginCheck(
+            ("login", "status"), "codex login --device-auth", renew=("debug", "models")
+        ),
         key_variables=("OPENAI_API_KEY",),
         writable_paths=("~/.codex",),
+        state_variable="CODEX_HOME",
+        settings_paths=tuple(f"~/.codex/{name}" for name in _CODEX_SETTINGS),
+        login_paths=("~/.codex/auth.json", "~/.codex/.env"),
         may_spawn="any",
         one_shot_arguments=("exec",),
         input_by="editor",

@@ -10,6 +10,7 @@ from node_agent.protocol.errors import Code, Exit, OrcaError
 from node_agent.protocol.frames import Request
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.repos import TRANSFER_SECONDS, Repo
+from node_agent.protocol.sandbox import SandboxLevel
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.protocol.trees import CopiedFile, PmCheckout
 from node_agent.protocol.workers import WorkerStatus
@@ -174,6 +175,8 @@ class Spawned(Struct, kw_only=True):
     receipt_sha256: str | None
     agent: AgentActivity
     base_branch: str = ""
+    # The level at which it is confined. None means that it is not, or is still queued.
+    sandbox: SandboxLevel | None = None
     # How the worker's tree differs from the PM's checkout.
     warnings: list[str] = []
     # For a queued spawn, the status of its entry or its sweep. The paths above are then empty.

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from node_agent.protocol.config import SandboxSettings
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.frames import Request
 from node_agent.protocol.repos import GitSource
@@ -36,6 +37,7 @@ class Examine(Request[list[Finding]], tag="doctor.examine"):
     read_only = True
 
     clones: list[Clone] = []
+    sandbox_settings: SandboxSettings = field(default_factory=SandboxSettings)
 
     def deadline_seconds(self) -> float:
         return 600

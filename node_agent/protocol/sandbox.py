@@ -14,3 +14,7 @@ SANDBOX_UNAVAILABLE = Code(
 SANDBOX_REQUIRED = Code(
     "SANDBOX_REQUIRED", Exit.USAGE, "The policy allows only workers in a sandbox."
 )
+
+
+def in_words(level: SandboxLevel) -> str:
+    return "landlock (the weaker level: see docs/security.md)" if level == "landlock" else level

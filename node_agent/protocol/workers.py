@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from node_agent.protocol.agents import Activity
 from node_agent.protocol.jobs import JobStatus
+from node_agent.protocol.sandbox import SandboxLevel
 
 ReportStatus = Literal["running", "blocked", "done", "failed", "stopped"]
 MAX_CHANGED_FILES = 200
@@ -17,6 +18,8 @@ class WorkerStatus(JobStatus, tag="worker", kw_only=True):
     model: str | None = None
     # Its program answers once and exits, so its exit code tells how it went.
     one_shot: bool = False
+    # The level at which it is confined. None means that it is not.
+    sandbox: SandboxLevel | None = None
     # As the PM named it, and as it is on the node.
     branch: str | None = None
     remote_branch: str | None = None

@@ -38,6 +38,8 @@ def enqueue(request: QueueSpawn, context: Context) -> tuple[Batch, bool]:
     _refuse_taken_names(spawn, points, source.clone, context)
     authorised = _authorise_each_backend(request, points, source, context)
     first = next(iter(authorised.values()))
+    # The node's own config may have asked for a sandbox.
+    spawn.options = structs.replace(spawn.options, sandbox=first.request.options.sandbox)
     stored = spawns.StoredSpawn(
         spawn=spawn,
         tasks=request.tasks,

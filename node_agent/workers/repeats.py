@@ -6,6 +6,7 @@ from node_agent.system.context import Context
 from node_agent.system.store import locks
 from node_agent.workers import listing, record, report, worktree_setup
 from node_agent.workers.listing import Worker
+from node_agent.workers.sandbox import confinement
 
 
 def find(session: str, spawn_id: str, operation_id: str) -> Worker | None:
@@ -50,6 +51,7 @@ def describe(worker: Worker, context: Context, *, repeated: bool = True) -> Spaw
         receipt_sha256=made.receipt_sha256,
         agent=worker.agent,
         base_branch=made.worktree.base_ref.partition("/")[2],
+        sandbox=confinement.level_of(made.worktree.job_id) if made.worktree.sandboxed else None,
         warnings=record.read_warnings(job),
     )
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from node_agent.protocol.agents import AgentActivity
 from node_agent.protocol.workers import ReportStatus
+from node_agent.system.store import beneath
 from node_agent.system.store.regular import open_regular
 from node_agent.workers.record import WorkerRecord
 
@@ -50,17 +51,20 @@ def paths(record: WorkerRecord) -> tuple[str, str]:
 
 def read(record: WorkerRecord, agent: AgentActivity) -> Report:
     """Return the latest report. `agent` says when the worker was last given more to do."""
-    return latest(paths(record), agent.follow_up_at)
+    tree = record.worktree
+    return latest(paths(record), agent.follow_up_at, tree.path if tree.sandboxed else None)
 
 
-def latest(files: Sequence[str], follow_up_at: float | None = None) -> Report:
-    """Return the report in the newest of these files."""
+def latest(
+    files: Sequence[str], follow_up_at: float | None = None, root: str | None = None
+) -> Report:
+    """Return the report in the newest of these files. No link under `root` is followed."""
     written = [(at, path) for path in files if (at := _modified(path)) is not None]
     if not written:
         return Report()
     written_at, path = max(written)
     try:
-        fields = _load(path)
+        fields = _load(path, root)
     except (OSError, ValueError, RecursionError) as error:
         return Report(problem=f"{FILE} cannot be read: {getattr(error, 'strerror', error)}")
     status = status_in(fields)
@@ -84,8 +88,8 @@ def _modified(path: str) -> float | None:
         return None
 
 
-def _load(path: str) -> dict[str, Any]:
-    with open(open_regular(path), "rb") as file:
+def _load(path: str, root: str | None) -> dict[str, Any]:
+    with open(beneath.open_file(root, path) if root else open_regular(path), "rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES >> 10} KiB")

@@ -15,6 +15,7 @@ from node_agent.workers import record, report
 from node_agent.workers.agents.history import progress
 from node_agent.workers.listing import Worker
 from node_agent.workers.results import changed_files, checks, summary
+from node_agent.workers.sandbox import confinement
 
 
 def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
@@ -30,6 +31,8 @@ def describe(job: Job, base: JobStatus, request: Status) -> WorkerStatus:
     status.backend, status.provider, status.model = made.backend, made.provider, made.model
     status.branch, status.remote_branch = made.branch, made.worktree.branch
     status.base_sha, status.one_shot = made.worktree.base_sha, made.one_shot
+    if made.worktree.sandboxed:
+        status.sandbox = confinement.level_of(made.worktree.job_id)
     status.status_file = report.paths(made)[0]
     status.report = worker.report.fields
     # Until a resumed worker starts, the report in its worktree is that of the job before.

@@ -120,6 +120,7 @@ def test_a_worker_finishes_unattended_with_the_nodes_key(sandbox, pm, node, mode
     assert "bypass" not in shown.lower()
     assert "skip-permissions" not in shown
 
+    assert files_holding(NODE_KEY, node.home / ".codex/shell_snapshots") == set()
     worker.ctl("stop")
     assert worker.status().state == "stopped"
     ours = (node.home / ".local/state", pm.home / ".local/state", worker.clone, worker.project)

@@ -49,6 +49,10 @@ class Rules:
             )
         self.max_ttl_seconds = self._policy.remote_dispatch.max_ttl_seconds
 
+    @property
+    def requires_sandbox(self) -> bool:
+        return bool(self._policy.require_sandbox)
+
     def require_remote_dispatch(self) -> None:
         if not self._policy.remote_dispatch.enabled:
             raise RECEIPTS_DISABLED(

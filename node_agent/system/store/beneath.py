@@ -13,6 +13,8 @@ from node_agent.system.store import disk, paths
 from node_agent.system.store.regular import open_regular
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
+# A sparse file of any size costs its maker nothing, and would take a reader for ever.
+_MAX_AGENT_FILE_BYTES = 2 << 30
 
 
 def open_file(root: str, path: str) -> int:
@@ -24,7 +26,13 @@ def open_file(root: str, path: str) -> int:
 def open_untrusted(path: str) -> int:
     """Open a regular file that an agent wrote. In a sandbox's directory, follow no link."""
     root = paths.sandboxes_dir()
-    return open_file(root, path) if path.startswith(f"{root}/") else open_regular(path)
+    if not path.startswith(f"{root}/"):
+        return open_regular(path)
+    fd = open_file(root, path)
+    if os.fstat(fd).st_size > _MAX_AGENT_FILE_BYTES:
+        os.close(fd)
+        raise OSError(errno.EFBIG, f"is larger than {_MAX_AGENT_FILE_BYTES >> 30} GiB", path)
+    return fd
 
 
 def read_untrusted(path: str, limit: int) -> bytes:

@@ -44,7 +44,8 @@ def pm_state_dir() -> str:
 
 
 def sandboxes_dir() -> str:
-    return f"{state_dir()}/sandboxes"
+    """Return its real path, since that is how agents name the files that they write in it."""
+    return os.path.realpath(f"{state_dir()}/sandboxes")
 
 
 def remote_fleet_dir() -> str:

@@ -8,6 +8,7 @@ import msgspec
 from node_agent.jobs.registry import Job
 from node_agent.system.store import locks
 from node_agent.workers.agents import failures, pending_message, secrets, state, turns
+from node_agent.workers.agents.plan import read_plan
 from node_agent.workers.agents.state import State
 
 # Shorter than the time that the agents allow a hook.
@@ -41,6 +42,8 @@ def record(job: Job, data: bytes, sender: int) -> None:
         # No tool starts while a message is being typed, so its Enter cannot land in a new dialog.
         with locks.locked(pending_message.typing_lock(job), _TYPING_SECONDS):
             return
+    if event.transcript_path and not read_plan(job).workspace.may_name(event.transcript_path):
+        event.transcript_path = None
     with state.change(job) as known:
         if _is_ours(known, event, sender):
             _apply(job, known, event)

@@ -14,6 +14,8 @@ from contextlib import suppress
 from node_agent.jobs.registry import Job
 from node_agent.system.store import durable
 from node_agent.workers.agents import hook, hook_events, pending_message, state
+from node_agent.workers.agents.plan import PLAN_FILE, AgentPlan
+from node_agent.workers.sandbox import confinement
 
 # An event holds a whole prompt or a tool's whole input, escaped as JSON.
 MAX_REQUEST_BYTES = 64 << 20
@@ -23,6 +25,10 @@ _AFTER_FAILED_ACCEPT_SECONDS = 1
 
 def directory_of(job: Job) -> str:
     """Return the one directory of a job that its agent's hooks write to."""
+    plan = job.read(PLAN_FILE, AgentPlan)
+    if plan and plan.workspace.sandbox_id:
+        # Not where we delete files while the worker's processes may still be swapping in links.
+        return confinement.hooks_dir(plan.workspace.sandbox_id, job.id)
     # Under the private directory, so that whichever release ends the job removes it.
     return f"{job.private_dir}/hooks"
 

@@ -8,6 +8,11 @@ from node_agent.workers.agents.plan import Workspace
 
 _LOCAL_GIT = ("status", "diff", "log", "show", "rev-parse", "add", "rm", "mv", "commit")
 _COMMAND = r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|>&|[^;&|\n'"\\])+"""
+_OUTSIDE = "Most other commands wait for a person's approval, so prefer your file tools."
+_IN_SANDBOX = (
+    "You are in a sandbox, where no command needs approval. You can write only your worktree and"
+    " $TMPDIR. If the task needs more, report that you are blocked."
+)
 _PUSH_OPTIONS = ("", "-u", "--set-upstream", "--force-with-lease", "-u --force-with-lease")
 
 
@@ -64,6 +69,8 @@ def _use_of_origin(spec: SpawnOptions, workspace: Workspace) -> str:
             "You start from a commit of the user's uncommitted files. Add commits on top of it."
             " Never amend it or push it, and rebase only when you are told to."
         )
+    if spec.sandbox:
+        return "You have no credentials for origin, so do not push. Rebase only when told to."
     if spec.start_from:
         push = f" You may run `git push -u origin {branch}`." if workspace.has_origin else ""
         return f"You start from a commit that the user chose. Rebase only when told to.{push}"
@@ -84,7 +91,7 @@ def rules(spec: SpawnOptions, workspace: Workspace) -> str:
         "Commit your work. Only commits are collected.",
         _use_of_origin(spec, workspace),
         *(f"You may run this without asking: {command}" for command in spec.allow_cmds),
-        "Most other commands wait for a person's approval, so prefer your file tools.",
+        _IN_SANDBOX if spec.sandbox else _OUTSIDE,
     ]
     if spec.pr:
         steps.append(f"When the work is done, push it and run `gh pr create --base {base} ...`.")

@@ -76,7 +76,7 @@ class Keyboard:
 
     def _pointer_to(self, text: str) -> str:
         path = f"{self._plan.workspace.context_dir}/message-{os.urandom(4).hex()}.md"
-        durable.write_file(path, text.encode())
+        self._plan.workspace.write_file(path, text.encode())
         return instructions.pointer_to(path)
 
     def refuse_dialog(self) -> None:

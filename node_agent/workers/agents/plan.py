@@ -1,5 +1,6 @@
 """What a spawn leaves for the supervisor and for later calls. It holds no secret."""
 
+import os
 from typing import Any
 
 from msgspec import Struct, structs
@@ -8,7 +9,9 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import STATE_UNREADABLE
 from node_agent.protocol.options import chosen, declared, from_arguments
 from node_agent.protocol.spawn_options import SpawnOptions
-from node_agent.system.store import durable
+from node_agent.system.store import beneath, durable
+from node_agent.system.store.regular import open_regular
+from node_agent.workers.sandbox import confinement
 
 PLAN_FILE = "agent-plan.json"
 # The first message: the task, with our instructions around it.
@@ -38,6 +41,24 @@ class Workspace(Struct, kw_only=True):
     @property
     def task_file(self) -> str:
         return f"{self.context_dir}/TASK.md"
+
+    def open_file(self, path: str) -> int:
+        """Open a regular file in the worktree. In a sandbox, no link there is followed."""
+        return beneath.open_file(self.worktree, path) if self.sandbox_id else open_regular(path)
+
+    def write_file(self, path: str, data: bytes, *, sync: bool = True) -> None:
+        if self.sandbox_id:
+            beneath.write_file(self.worktree, path, data, sync=sync)
+        else:
+            durable.write_file(path, data, sync=sync)
+
+    def may_name(self, path: str) -> bool:
+        """Return whether we read `path` on the agent's word. In a sandbox, it must be its own."""
+        if self.sandbox_id is None:
+            return True
+        return os.path.normpath(path) == path and path.startswith(
+            f"{confinement.directory_of(self.sandbox_id)}/"
+        )
 
 
 class StoredSpec(Struct, kw_only=True, omit_defaults=True):

@@ -10,18 +10,19 @@ HOOK_SCRIPT = "bin/orca-hook"
 _EDITOR = "orca-editor"
 
 
-def install(job: Job, hook_directory: str, env: dict[str, str]) -> None:
+def install(job: Job, hook_directory: str, env: dict[str, str], *, in_sandbox: bool) -> None:
     """Write both scripts, and make ours the editor in `env`."""
     python = shlex.join(build.entry_argv("hook"))
     directory = shlex.quote(hook_directory)
     typing_flag = shlex.quote(pending_message.typing_flag(job))
     own_editor = env.get("VISUAL") or env.get("EDITOR") or "vi"
+    shortcut = f'[ "$1" = PreToolUse ] && [ ! -e {typing_flag} ] && exec cat'
     # What a hook prints enters the model's context, and its exit code can block the agent.
     _write(
         job,
         HOOK_SCRIPT,
         "exec >/dev/null 2>&1",
-        f'[ "$1" = PreToolUse ] && [ ! -e {typing_flag} ] && exec cat',
+        *([] if in_sandbox else [shortcut]),  # A sandbox hides the flag.
         f'{python} event {directory} "$PPID"',
         "exit 0",
     )

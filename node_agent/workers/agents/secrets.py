@@ -94,15 +94,15 @@ def _as_variable(value: str | float) -> str:
 
 
 def store(job: Job, secrets: Secrets) -> None:
-    durable.write_json(_path(job), secrets, sync=False)
+    durable.write_json(path_of(job), secrets, sync=False)
 
 
 def read(job: Job) -> Secrets | None:
     """Return the worker's secrets, or None once the job has ended."""
-    return durable.read_record(_path(job), Secrets)
+    return durable.read_record(path_of(job), Secrets)
 
 
-def _path(job: Job) -> str:
+def path_of(job: Job) -> str:
     return f"{job.private_dir}/agent-secrets.json"
 
 

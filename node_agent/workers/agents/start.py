@@ -120,8 +120,8 @@ def prepare(
     else:
         prompt = instructions.first_message(spec, workspace, whole)
     rules = f"{instructions.rules(spec, workspace)}\n"
-    durable.write_file(workspace.task_file, whole.encode())
-    durable.write_file(f"{workspace.context_dir}/INSTRUCTIONS.md", rules.encode(), sync=False)
+    workspace.write_file(workspace.task_file, whole.encode())
+    workspace.write_file(f"{workspace.context_dir}/INSTRUCTIONS.md", rules.encode(), sync=False)
     if backend.spec.task_from in ("keyboard", "stdin"):
         durable.write_file(job.path(PROMPT_FILE), prompt.encode(), sync=False)
     secrets.store(job, secrets.Secrets(_provider(spec, context), spec.remote_env, [*hidden]))
@@ -136,7 +136,7 @@ def prepare(
 
 def _earlier_task(workspace: Workspace) -> str:
     try:
-        with open(workspace.task_file, "rb") as file:
+        with open(workspace.open_file(workspace.task_file), "rb") as file:
             return file.read(MAX_TEXT_BYTES).decode(errors="replace")
     except FileNotFoundError:
         return ""

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from node_agent.jobs.registry import Job
 from node_agent.workers.agents import failures, pending_message, secrets, state, turns
+from node_agent.workers.agents.history import lines
 from node_agent.workers.agents.state import State
 
 _LAG_SECONDS = 5
@@ -69,10 +70,10 @@ class TranscriptFollower:
 
     def follow(self, conversation: str | None, path: str) -> None:
         events, offset = [], self._offsets.get(conversation, 0)
-        for line in _whole_lines(path, offset):
-            offset += len(line)
-            with suppress(ValueError, LookupError, TypeError, AttributeError):
-                entry = json.loads(line)
+        for line, end in _whole_lines(path, offset):
+            offset = end
+            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                entry = json.loads(line or b"")
                 if (at := _epoch(entry["timestamp"])) >= self._history_until:
                     events += self._parse(entry, at)
         if events:
@@ -82,13 +83,9 @@ class TranscriptFollower:
         self._offsets[conversation] = offset
 
 
-def _whole_lines(path: str, offset: int) -> Iterator[bytes]:
-    with suppress(FileNotFoundError), open(path, "rb") as file:
-        file.seek(offset)
-        for line in file:
-            if not line.endswith(b"\n"):  # The agent is still writing it.
-                return
-            yield line
+def _whole_lines(path: str, offset: int) -> Iterator[tuple[bytes | None, int]]:
+    with suppress(OSError):  # It is not there yet, or something else is in its place.
+        yield from lines.forwards(path, offset)
 
 
 def _apply(job: Job, known: State, event: Event) -> None:

@@ -27,6 +27,7 @@ from node_agent.workers.agents import (
     transcript,
 )
 from node_agent.workers.agents.backends.base import Start
+from node_agent.workers.agents.confined import ConfinedAgent
 from node_agent.workers.agents.history.progress import ProgressWriter
 from node_agent.workers.agents.hook_server import HookServer
 from node_agent.workers.agents.key_mask import store_fingerprints
@@ -72,9 +73,10 @@ class _AgentWatcher:
         self._progress = ProgressWriter(job, history) if history else None
         self._tmux_faults = TmuxFaults(job)
         self._hook_server: HookServer | None = None
+        self._sandbox: ConfinedAgent | None = None
 
     def invocation(self, login_env: dict[str, str], /) -> tuple[list[str], dict[str, str]]:
-        job, backend, command = self._job, self._backend, self._plan.options.command
+        job = self._job
         keys = secrets.read(job)
         if keys is None:
             raise STATE_UNREADABLE("the worker's keys are gone", "Spawn it again.")
@@ -82,25 +84,37 @@ class _AgentWatcher:
         keys.hidden = self._keys = secrets.longest_first([*secrets.keys_in(env), *keys.hidden])
         secrets.store(job, keys)
         store_fingerprints(job, keys.hidden)
-        names = backend.spec.programs
+        if sandbox_id := self._plan.workspace.sandbox_id:
+            self._sandbox = ConfinedAgent(job, sandbox_id, self._backend, keys, env)
+        return self._confined(self._command(keys.provider)), env
+
+    def _confined(self, argv: list[str]) -> list[str]:
+        return self._sandbox.wrap(argv) if self._sandbox else argv
+
+    def _command(self, provider: secrets.Provider | None) -> list[str]:
+        """Write the files that the agent needs, complete its environment, and return its argv."""
+        job, backend, env = self._job, self._backend, self._env
+        names, command = backend.spec.programs, self._plan.options.command
         if not names:
             # From a file, where `ps` does not show it and no length is too great.
             script = f"{job.private_dir}/command"
             durable.write_file(script, (command or "").encode(), sync=False)
-            return ["bash", script], env
+            return ["bash", script]
         if backends.named(backend.spec.name).reports_activity:  # A one-shot run has hooks too.
             self._hook_server = HookServer(job, self._callbacks.on_question)
-            scripts.install(job, self._hook_server.directory, env)
+            scripts.install(job, self._hook_server.directory, env, in_sandbox=bool(self._sandbox))
         forms = command_forms.of(self._plan.options)
         line = forms.plain or os.path.basename(programs.find_any(names, env["PATH"]) or names[0])
         parsed = identity.parse(line)
         read_help = partial(self._read_help, _with_arguments(line, parsed.shells))
-        start = Start(job, self._plan, keys.provider, env, parsed.argv[1:], read_help)
+        start = Start(job, self._plan, provider, env, parsed.argv[1:], read_help)
         added = backend.arguments(start)
+        if self._sandbox:
+            added = [*backend.spec.sandbox_arguments, *added]
         line = _with_arguments(forms.with_task if backend.is_one_shot else line, parsed.shells)
         if backend.spec.task_from == "stdin":
             line = f"exec <{shlex.quote(job.path(PROMPT_FILE))}; {line}"
-        return ["bash", "-c", line, "bash", *added], env
+        return ["bash", "-c", line, "bash", *added]
 
     def _environment(self, login_env: dict[str, str], keys: secrets.Secrets) -> dict[str, str]:
         spec, workspace = self._plan.options, self._plan.workspace
@@ -124,6 +138,8 @@ class _AgentWatcher:
             # Not sooner: starting the agent is only safe while this process has one thread.
             self._hook_server.serve()
         self._callbacks.before_tick()
+        if self._sandbox:
+            self._sandbox.keep_logged_in()
         if self._backend.spec.task_from == "files":
             return
         # A terminal that is gone or busy, or a full disk: the next tick tries again.
@@ -184,7 +200,8 @@ class _AgentWatcher:
 
     def _read_help(self, line: str) -> str:
         """Return what the program prints when `line`, which passes on arguments, gets --help."""
-        argv, worktree = ["bash", "-c", line, "bash", "--help"], self._plan.workspace.worktree
+        argv = self._confined(["bash", "-c", line, "bash", "--help"])
+        worktree = self._plan.workspace.worktree
         return programs.run(argv, timeout=_HELP_SECONDS, env=self._env, cwd=worktree).text
 
 

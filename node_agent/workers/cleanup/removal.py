@@ -80,7 +80,7 @@ def _remove_worker(record: WorkerRecord, journal: CleanupRecord) -> None:
         outcome.state, journal.finished_at = "cleaned", time.time()
         cleanups.write(worktree, journal)
         if worktree.sandboxed:
-            confinement.remove(worktree.job_id)
+            confinement.retire(worktree.job_id)
     except (OrcaError, OSError) as error:
         raise CLEANUP_INCOMPLETE(
             f"{record.session} is only partly removed: {failures.explain(error).message}",

@@ -50,7 +50,8 @@ def wrap(
 
 def command(inner: Command, wrap: Wrap) -> Command:
     """Return a command for `oneoff.run` that runs `inner` in the sandbox, after `shell_init`."""
+    # The wrapper must not start in the tree. It goes back there once it is inside.
     if not isinstance(inner, str):
-        return wrap(list(inner))
+        return f"builtin cd / && exec {shlex.join(wrap(list(inner)))}"
     shell = shlex.join(wrap([programs.require("bash"), "-c", _INNER_SCRIPT, "bash"]))
-    return f"exec {shell} 3< <(declare -f) 4< <(printf %s {shlex.quote(inner)})"
+    return f"builtin cd / && exec {shell} 3< <(declare -f) 4< <(printf %s {shlex.quote(inner)})"

@@ -56,15 +56,17 @@ class Access:
         return real
 
 
-def describe(env: dict[str, str], write: list[str], read: list[str], hide: list[str]) -> Access:
+def describe(
+    home: str, env: dict[str, str], write: list[str], read: list[str], hide: list[str]
+) -> Access:
     """Return the access of a command that was started with `env`."""
-    access = Access(os.path.expanduser("~"))
+    access = Access(home)
     for path in _SCRATCH_DIRECTORIES:
         access.deny(path, SCRATCH)
     for path in _SOCKET_DIRECTORIES:
         access.deny(path)
     # A home, this build or a tool may itself lie in one of those.
-    for path in (os.path.expanduser("~"), *_own_files(), *NAME_SERVICES):
+    for path in (home, *_own_files(), *NAME_SERVICES):
         access.allow(path, READ)
     for path in write:
         access.allow(path, WRITE)

@@ -25,7 +25,9 @@ def isolation(*, offline: bool) -> list[str]:
     into the caller's terminal, and ours is a pseudo-terminal that nothing outside reads.
     """
     return [
-        *("--unshare-pid", "--unshare-ipc", *(["--unshare-net"] if offline else [])),
+        *("--unshare-pid", "--unshare-ipc"),
+        # Only our own git commands are offline. A filter that one runs must leave nothing behind.
+        *(["--unshare-net", "--die-with-parent"] if offline else []),
         *("--cap-drop", "ALL"),  # Root would keep the right to mount.
         *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     ]
@@ -43,7 +45,7 @@ def mounts(access: Access, *, gpus: bool) -> list[str]:
     for path, kind in sorted(access.rules.items())[1:]:
         if kind in (READ, WRITE):
             arguments += ["--bind" if kind == WRITE else "--ro-bind-try", path, path]
-        elif access.of(os.path.dirname(path)) in (HIDE, SCRATCH):
+        elif access.of(os.path.dirname(path)) in (HIDE, SCRATCH) and path != access.home:
             continue
         elif os.path.isdir(path):
             arguments += ["--tmpfs", path]

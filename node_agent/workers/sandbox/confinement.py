@@ -1,11 +1,16 @@
 """The record of how a worker is confined, and the directories that only it can write.
 
-They are named after the job that made the worker's tree, and last as long as that tree does.
+They are named after the job that made the worker's tree. Cleanup leaves the record and the agent's
+transcripts, and `gc` removes those with the job.
 """
 
-from node_agent.protocol.errors import STATE_UNREADABLE
+import os
+from contextlib import suppress
+
+from node_agent.protocol.backends import SPECS
+from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.protocol.sandbox import SandboxLevel
-from node_agent.system.store import durable, paths
+from node_agent.system.store import beneath, durable, paths
 from node_agent.system.store.removing import remove_what_we_can
 
 _FILE = "confinement.json"
@@ -46,6 +51,11 @@ def directory_of(job_id: str) -> str:
     return f"{paths.sandboxes_dir()}/{job_id[-8:]}"
 
 
+def hooks_dir(sandbox_id: str, job_id: str) -> str:
+    """Return the directory through which the hooks of one job in that sandbox report."""
+    return f"{directory_of(sandbox_id)}/hooks-{job_id[-8:]}"
+
+
 def write(confined: Confinement) -> None:
     """Store the record, and make the worker's own directories."""
     durable.write_json(f"{directory_of(confined.job_id)}/{_FILE}", confined)
@@ -59,6 +69,13 @@ def read(job_id: str) -> Confinement | None:
     return found if found and found.job_id == job_id else None
 
 
+def level_of(job_id: str) -> SandboxLevel | None:
+    """Return the level to show. A record that cannot be read is reported where it is needed."""
+    with suppress(OrcaError):
+        return found.level if (found := read(job_id)) else None
+    return None
+
+
 def require(job_id: str) -> Confinement:
     found = read(job_id)
     if found is None:
@@ -67,6 +84,17 @@ def require(job_id: str) -> Confinement:
             "Nothing was run outside it. `orca-ctl spawn SESSION --resume` writes the file again.",
         )
     return found
+
+
+def retire(job_id: str) -> None:
+    """Remove the temporary files and the copies of logins, once the tree is gone."""
+    if confined := read(job_id):
+        directory, home = directory_of(job_id), confined.home_dir
+        for name in set(durable.list_directory(directory)) - {_FILE, os.path.basename(home)}:
+            remove_what_we_can(f"{directory}/{name}", lambda _path, _reason: None)
+        for path in (path for spec in SPECS.values() for path in spec.login_paths):
+            with suppress(OSError):
+                beneath.remove_file(home, f"{home}/{path.removeprefix('~/')}")
 
 
 def remove(job_id: str) -> None:

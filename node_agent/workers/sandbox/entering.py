@@ -43,20 +43,25 @@ def main(arguments: list[str]) -> None:
 
 def _enter(options: _Options, command: list[str]) -> tuple[list[str], dict[str, str]]:
     outside, gpus = dict(os.environ), bool(options["gpus"])
-    allowed = access.describe(outside, options["write"], options["read"], options["hide"])
+    (home,), (workdir,) = options["home"], options["workdir"]
+    hidden = options["hide"] + [
+        outside[name] for name in options["hide-named"] if outside.get(name)
+    ]
+    allowed = access.describe(home, outside, options["write"], options["read"], hidden)
     env = environment.confined(outside, options["keep"], options["temp"][0], allowed)
     if not options["bubblewrap"]:
         from node_agent.workers.sandbox import landlock
 
         landlock.confine(allowed, int(options["landlock"][0]), gpus=gpus)
-        return command, env
+        os.chdir(workdir)
+        return command, env | {"PWD": workdir}
     offline = bool(options["offline"])
     if not offline:  # A network of its own has no abstract sockets of others.
         command = _second_stage(options["landlock"][0], allowed, command)
         for number in _STOP_SIGNALS:
             _signal.signal(number, _signal.SIG_IGN)
     flags = [*bubblewrap.isolation(offline=offline), *bubblewrap.mounts(allowed, gpus=gpus)]
-    return [*options["bubblewrap"], *flags, "--", *command], env
+    return [*options["bubblewrap"], *flags, "--chdir", workdir, "--", *command], env
 
 
 def _second_stage(landlock_abi: str, allowed: access.Access, command: list[str]) -> list[str]:

@@ -88,6 +88,18 @@ class Backend:
     def model_arguments(self, spec: SpawnOptions) -> list[str]:
         return [f"{self.spec.model_option}={spec.model}"] if spec.model else []
 
+    def sandbox_copy(self, path: str, data: bytes, *, own_login: bool) -> bytes | None:
+        """Return what a sandbox gets of one of the user's files, or None for nothing."""
+        return data
+
+    def login_variables(self, env: Mapping[str, str]) -> list[str]:
+        """Return the secrets in `env` that its own login needs, besides its `key_variables`."""
+        return []
+
+    def login_expiry(self, data: bytes) -> float | None:
+        """Return when the login in one of its `login_paths` expires, if that file tells."""
+        return None
+
     def catch_up(self, job: Job, state: State) -> None:
         """Bring `state` up to date with what no hook reports. It is called every second."""
 

@@ -15,6 +15,7 @@ from node_agent.workers.agents.backends import (
     claude_files,
     claude_history,
     claude_keys,
+    claude_sandbox,
     claude_settings,
     claude_status_line,
     claude_transcript,
@@ -62,12 +63,15 @@ class Driver(Backend):
                 f"{provider.path} has no key for Claude Code, which would use the node's own login",
                 "Set env.ANTHROPIC_AUTH_TOKEN there: any text, if the server needs no key.",
             )
-        if spec.trust_worktree:
+        if spec.trust_worktree and not spec.sandbox:
             claude_files.check_state_file(spec.remote_env)
 
     def arguments(self, start: Start) -> list[str]:
         spec, workspace = start.plan.options, start.plan.workspace
-        if spec.trust_worktree:
+        if spec.sandbox:
+            claude_sandbox.trust(start.env, workspace.worktree)
+            start.env["IS_SANDBOX"] = "1"  # Without it, root may not skip the questions.
+        elif spec.trust_worktree:
             claude_files.trust(start.env, workspace, needs_no_login=start.provider is not None)
         handlers = {name: {"type": "command", "command": start.hook(name)} for name in _EVENTS}
         settings: dict[str, Any] = {
@@ -81,16 +85,28 @@ class Driver(Backend):
         settings["statusLine"] = claude_status_line.setting(start.job, theirs)
         if start.provider:
             _use_provider(settings, start, start.provider, own)
+        if spec.sandbox:
+            settings |= claude_sandbox.SETTINGS
         settings = claude_settings.merged(own, settings)
         path = f"{start.job.private_dir}/claude-settings.json"
         durable.write_json(path, settings, sync=False)
         added = [f"--settings={path}", *self.model_arguments(spec)]
         has_mode = option_among(start.given, "--permission-mode", "--dangerously-skip-permissions")
         if not (has_mode or "defaultMode" in settings["permissions"]):
-            added.append("--permission-mode=acceptEdits")
+            mode = "bypassPermissions" if spec.sandbox else "acceptEdits"
+            added.append(f"--permission-mode={mode}")
         if start.plan.conversation:
             added.append(f"--resume={start.plan.conversation}")
         return added
+
+    def sandbox_copy(self, path: str, data: bytes, *, own_login: bool) -> bytes | None:
+        return claude_sandbox.copy_of(path, data, own_login=own_login)
+
+    def login_variables(self, env: Mapping[str, str]) -> list[str]:
+        return claude_sandbox.login_variables(env)
+
+    def login_expiry(self, data: bytes) -> float | None:
+        return claude_sandbox.login_expiry(data)
 
     def catch_up(self, job: Job, state: State) -> None:
         """Notice a turn's real end, an interruption or an answered dialog, which fire no hook."""

@@ -5,7 +5,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -13,6 +13,7 @@ import msgspec
 
 from node_agent.protocol.errors import BAD_CONFIG, LOCK_BUSY, OrcaError
 from node_agent.system.store import disk, durable, paths
+from node_agent.system.store.beneath import open_untrusted, read_untrusted
 from node_agent.workers.agents.backends.base import Conversation
 from node_agent.workers.agents.plan import Workspace
 from node_agent.workers.agents.state import State
@@ -20,6 +21,7 @@ from node_agent.workers.agents.state import State
 # Claude Code refreshes its lock more often than this, and takes over one that is older.
 _STALE_LOCK_SECONDS = 10
 _LOCK_SECONDS = 30
+_MAX_SESSION_BYTES, _MAX_STATE_BYTES = 64 << 10, 256 << 20
 
 
 class _Session(msgspec.Struct, rename="camel"):
@@ -43,8 +45,8 @@ class OwnStatus(msgspec.Struct, rename="camel"):
 def own_status(state: State) -> OwnStatus | None:
     """Return the status that the process last wrote for `claude agents`."""
     try:
-        with open(f"{config_dir_of(state)}/sessions/{state.agent_pid}.json", "rb") as file:
-            own = msgspec.json.decode(file.read(), type=OwnStatus)
+        path = f"{config_dir_of(state)}/sessions/{state.agent_pid}.json"
+        own = msgspec.json.decode(read_untrusted(path, _MAX_SESSION_BYTES), type=OwnStatus)
     except (OSError, ValueError):
         return None
     return own if own.session_id == state.conversation else None
@@ -60,8 +62,8 @@ def find_conversation(env: Mapping[str, str], worktree: str, since: float) -> Co
     config = glob.escape(_config_dir(env))
     sessions = []
     for path in glob.iglob(f"{config}/sessions/*.json"):
-        with suppress(OSError, ValueError), open(path, "rb") as file:
-            session = msgspec.json.decode(file.read(), type=_Session)
+        with suppress(OSError, ValueError):
+            session = msgspec.json.decode(read_untrusted(path, _MAX_SESSION_BYTES), type=_Session)
             if session.started_at >= since * 1000 and os.path.samefile(session.cwd, worktree):
                 sessions.append(session)
     if first := min(sessions, key=lambda session: session.started_at, default=None):
@@ -82,7 +84,9 @@ def variables_set(env: Mapping[str, str], workspace: Workspace) -> set[str]:
     names: set[str] = set()
     for path in (*files, _state_file(env)):
         with suppress(OrcaError, TypeError):  # Claude Code cannot use such a file either.
-            names.update(_load(path).get("env") or ())
+            in_tree = path.startswith(f"{workspace.worktree}/")
+            document = _load(path, workspace.open_file) if in_tree else _load(path)
+            names.update(document.get("env") or ())
     return names
 
 
@@ -121,11 +125,11 @@ def _state_file(env: Mapping[str, str]) -> str:
     return f"{env.get('CLAUDE_CONFIG_DIR') or paths.home()}/.claude.json"
 
 
-def _load(path: str) -> dict[str, Any]:
+def _load(path: str, opener: Callable[[str], int] = open_untrusted) -> dict[str, Any]:
     """Read a JSON object. `system.config` would refuse this one, which grows to megabytes."""
     try:
-        with open(path, "rb") as file:
-            document = json.load(file)
+        with open(opener(path), "rb") as file:
+            document = json.loads(file.read(min(os.fstat(file.fileno()).st_size, _MAX_STATE_BYTES)))
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, RecursionError) as error:

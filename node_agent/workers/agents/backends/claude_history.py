@@ -1,6 +1,5 @@
 """Reading back Claude Code's conversation and usage."""
 
-import glob
 import os
 from contextlib import suppress
 
@@ -61,7 +60,7 @@ class ClaudeHistory(HistoryFormat):
                     _count(responses, record)
                     latest_response_at = str(record["timestamp"])
         conversation = transcript.removesuffix(".jsonl")
-        for path in glob.iglob(f"{glob.escape(conversation)}/subagents/**/*.jsonl", recursive=True):
+        for path in _subagent_transcripts(conversation):
             for record in lines.records_with(path, b'"usage"'):
                 with suppress(*lines.UNKNOWN_SHAPE):
                     if record["type"] == "assistant" and record["timestamp"] > exited_at:
@@ -73,6 +72,13 @@ class ClaudeHistory(HistoryFormat):
         with suppress(*lines.UNKNOWN_SHAPE):
             _add_live_figures(usage, claude_status_line.read(job), os.path.basename(conversation))
         return usage
+
+
+def _subagent_transcripts(conversation: str) -> list[str]:
+    """List them without following links, by which a worker could send us through the whole disk."""
+    top = f"{conversation}/subagents"
+    found = [] if os.path.islink(conversation) or os.path.islink(top) else os.walk(top)
+    return [f"{at}/{name}" for at, _, names in found for name in names if name.endswith(".jsonl")]
 
 
 def _tool_entries(record: Record, at: str | None) -> list[TranscriptEntry]:

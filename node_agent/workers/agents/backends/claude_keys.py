@@ -5,8 +5,10 @@ import re
 from contextlib import suppress
 
 from node_agent.protocol.agents import AGENT_NOT_LISTENING
+from node_agent.system.store.beneath import read_untrusted
 from node_agent.workers.agents.backends.base import Keys
 
+_MAX_BYTES = 1 << 20
 _EDIT, _SUBMIT = "chat:externalEditor", "chat:submit"
 _DEFAULTS = {("C-g",): _EDIT, ("C-x", "C-e"): _EDIT, ("Enter",): _SUBMIT}
 _MODIFIERS = {"ctrl": "C-", "control": "C-", "alt": "M-", "opt": "M-", "option": "M-", "meta": "M-"}
@@ -35,8 +37,7 @@ def bound_in(config_dir: str) -> Keys:
 def _users_bindings(path: str) -> dict[tuple[str, ...], str | None]:
     # Claude Code also keeps its defaults when it cannot use the file.
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-        with open(path, "rb") as file:
-            blocks = json.load(file)["bindings"]
+        blocks = json.loads(read_untrusted(path, _MAX_BYTES))["bindings"]
         return {
             chord: action
             for block in blocks

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from node_agent.jobs.registry import Job
-from node_agent.system.store.regular import open_regular
+from node_agent.system.store.beneath import read_untrusted
 from node_agent.workers.agents import hook_server
 from node_agent.workers.agents.history import lines
 
@@ -22,9 +22,9 @@ def setting(job: Job, users_own: object) -> dict[str, Any]:
 
 
 def read(job: Job) -> dict[str, Any]:
-    """Return what Claude Code last gave its status line. It is empty once the job has ended."""
-    with suppress(OSError), open(open_regular(_path(job)), "rb") as file:
-        return lines.decode(file.read(_MAX_BYTES)) or {}
+    """Return what Claude Code last gave its status line. It may be gone once the job ends."""
+    with suppress(OSError):
+        return lines.decode(read_untrusted(_path(job), _MAX_BYTES)) or {}
     return {}
 
 

@@ -13,7 +13,7 @@ from node_agent.protocol.errors import BAD_CONFIG
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.store import durable
 from node_agent.workers.agents import instructions, transcript
-from node_agent.workers.agents.backends import codex_history, codex_transcript
+from node_agent.workers.agents.backends import codex_history, codex_sandbox, codex_transcript
 from node_agent.workers.agents.backends.base import (
     Backend,
     Conversation,
@@ -86,6 +86,8 @@ class Driver(Backend):
             env = start.provider.env
             model = model or env.get("OPENAI_MODEL")
             start.env[_KEY_VARIABLE] = env["OPENAI_API_KEY"]
+            # A snapshot holds the whole environment, key included, and a kill leaves it behind.
+            config["features.shell_snapshot"] = False
             config["model_provider"] = "orca-fleet"
             config["model_providers.orca-fleet"] = {
                 "name": spec.api_provider,
@@ -93,8 +95,10 @@ class Driver(Backend):
                 "env_key": _KEY_VARIABLE,
                 "wire_api": "responses",
             }
-        if spec.trust_worktree:
-            trusted = os.path.realpath(workspace.main_checkout)
+        if spec.trust_worktree or spec.sandbox:
+            trusted = os.path.realpath(
+                workspace.worktree if spec.sandbox else workspace.main_checkout
+            )
             config["projects"] = {trusted: {"trust_level": "trusted"}}
         # Codex 0.153 refuses the flag.
         needs_flag = "--no-daemon" not in start.given and "--no-daemon" in start.read_help()
@@ -102,13 +106,29 @@ class Driver(Backend):
         if model and not option_among(start.given, "-m", "--model"):
             added.append(f"--model={model}")
         if not option_among(start.given, "-a", "--ask-for-approval", *_BYPASSES):
-            added.append("--ask-for-approval=on-request")
+            added.append(f"--ask-for-approval={'never' if spec.sandbox else 'on-request'}")
         if not option_among(start.given, "-s", "--sandbox", *_BYPASSES):
-            config["sandbox_workspace_write.network_access"] = True
-            added += ["--sandbox=workspace-write", *(f"--add-dir={d}" for d in _git_dirs(start))]
-        _write_rules(start)
+            if spec.sandbox:  # Its own would not start inside ours.
+                added.append("--sandbox=danger-full-access")
+            else:
+                config["sandbox_workspace_write.network_access"] = True
+                added += [
+                    "--sandbox=workspace-write",
+                    *(f"--add-dir={d}" for d in _git_dirs(start)),
+                ]
+        if not spec.sandbox:
+            _write_rules(start)
         added += [f"--config={key}={_toml(value)}" for key, value in config.items()]
         return [*added, "resume", start.plan.conversation] if start.plan.conversation else added
+
+    def sandbox_copy(self, path: str, data: bytes, *, own_login: bool) -> bytes | None:
+        return codex_sandbox.copy_of(path, data, own_login=own_login)
+
+    def login_variables(self, env: Mapping[str, str]) -> list[str]:
+        return codex_sandbox.login_variables(env)
+
+    def login_expiry(self, data: bytes) -> float | None:
+        return codex_sandbox.login_expiry(data)
 
     def catch_up(self, job: Job, state: State) -> None:
         """Notice an answered dialog, which fires no hook. The transcript shows a turn's end."""

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from node_agent.system.store import paths
+from node_agent.workers.agents.history import lines
 from node_agent.workers.agents.transcript import (
     Accepted,
     Blocked,
@@ -31,10 +32,10 @@ def conversation_in(env: Mapping[str, str], worktree: str, since: float) -> str 
     times = (time.gmtime(time.time() + days * _DAY_SECONDS) for days in (-1, 0, 1))
     for day in (time.strftime("%Y/%m/%d", at) for at in times):
         for path in sorted(glob.glob(f"{_sessions(env)}/{day}/rollout-*.jsonl")):
-            with suppress(OSError, ValueError, LookupError, TypeError), open(path, "rb") as file:
-                if os.fstat(file.fileno()).st_mtime < since:
+            with suppress(OSError, StopIteration, ValueError, LookupError, TypeError):
+                if os.stat(path).st_mtime < since:
                     continue
-                meta = json.loads(file.readline())["payload"]
+                meta = json.loads(next(lines.forwards(path))[0] or b"")["payload"]
                 if os.path.samefile(meta["cwd"], worktree) and not meta.get("parent_thread_id"):
                     return str(meta["id"])
     return None

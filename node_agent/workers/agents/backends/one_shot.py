@@ -1,5 +1,7 @@
 """A backend's program run once, as in `claude -p < FILE` or `codex exec - < FILE`."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from node_agent.protocol.backends import BackendSpec
@@ -34,6 +36,15 @@ class OneShot(Backend):
 
     def history(self) -> HistoryFormat | None:
         return self._backend.history()
+
+    def sandbox_copy(self, path: str, data: bytes, *, own_login: bool) -> bytes | None:
+        return self._backend.sandbox_copy(path, data, own_login=own_login)
+
+    def login_variables(self, env: Mapping[str, str]) -> list[str]:
+        return self._backend.login_variables(env)
+
+    def login_expiry(self, data: bytes) -> float | None:
+        return self._backend.login_expiry(data)
 
     def arguments(self, start: Start) -> list[str]:
         if not self._backend.reports_activity:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from node_agent.system.store.regular import open_regular
+from node_agent.system.store.beneath import open_untrusted
 
 # Room for the longest message that can be sent, with its escapes.
 MAX_LINE_BYTES = 16 << 20
@@ -18,7 +18,7 @@ UNKNOWN_SHAPE = (LookupError, TypeError, AttributeError, ValueError)
 
 def forwards(path: str, offset: int = 0) -> Iterator[tuple[bytes | None, int]]:
     """Yield each finished line, or None for one that is too long, with the offset after it."""
-    with open(open_regular(path), "rb", _BLOCK_BYTES) as file:
+    with open(open_untrusted(path), "rb", _BLOCK_BYTES) as file:
         file.seek(offset)
         is_too_long = False
         while part := file.readline(_BLOCK_BYTES if is_too_long else MAX_LINE_BYTES):
@@ -30,7 +30,7 @@ def forwards(path: str, offset: int = 0) -> Iterator[tuple[bytes | None, int]]:
 
 def backwards(path: str) -> Iterator[bytes | None]:
     """Yield each finished line, or None for one that is too long, starting with the last."""
-    with open(open_regular(path), "rb", 0) as file:
+    with open(open_untrusted(path), "rb", 0) as file:
         ends = _line_ends(file)
         end = next(ends)
         for start in ends:
