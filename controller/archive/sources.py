@@ -86,7 +86,7 @@ def _source_paths() -> list[str]:
     while pending:
         directory = pending.pop()
         for entry in os.scandir(f"{_ROOT}/{directory}"):
-            if entry.name.endswith(".py"):
+            if entry.name.endswith((".py", ".js")):
                 paths.append(f"{directory}/{entry.name}")
             elif entry.name != "__pycache__" and entry.is_dir():
                 pending.append(f"{directory}/{entry.name}")

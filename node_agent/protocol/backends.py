@@ -15,7 +15,8 @@ _DIALOG = r"enter (to )?(confirm|continue|select)|esc (to )?(cancel|close|exit|b
 class LoginCheck(Struct, frozen=True):
     """How `doctor` checks an agent's own login."""
 
-    # Arguments with which the program exits 0 only if it is logged in.
+    # Arguments with which the program exits 0 only if it is logged in. With none, `doctor` looks
+    # for one of the backend's `login_paths` or `key_variables`.
     check: tuple[str, ...]
     # What the user runs to log in.
     command: str
@@ -38,6 +39,8 @@ class BackendSpec(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True)
     login: LoginCheck | None = None
     # A provider's file must set one of these, which may be globs. With none, any file will do.
     key_variables: tuple[str, ...] = ()
+    # Other variables that choose where its requests go. Like keys, they come from the node alone.
+    provider_variables: tuple[str, ...] = ()
     # Where it keeps its own state, under `~`. A sandbox hides these, and gives it empty ones.
     writable_paths: tuple[str, ...] = ()
     # The variable that moves the first of those. With None, a sandbox moves HOME instead.
@@ -65,7 +68,7 @@ class BackendSpec(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True)
     longest_message: int | None = None
     # Matches the foot of a screen that waits for a choice.
     dialog: str | None = _DIALOG
-    # Matches a screen that offers what to do about a rate limit, and that Escape closes.
+    # Matches a dialog that offers what to do about a rate limit.
     limit_dialog: str | None = None
 
     # The module in `workers/agents/backends` that sets up its hooks and reads its transcript.
@@ -74,6 +77,11 @@ class BackendSpec(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True)
     def has_key_in(self, env: Mapping[str, object]) -> bool:
         given = [name for name, value in env.items() if value]
         return any(fnmatchcase(name, key) for name in given for key in self.key_variables)
+
+    def is_providers(self, variable: str) -> bool:
+        """Return whether the variable holds this backend's key, or says where its requests go."""
+        patterns = (*self.key_variables, *self.provider_variables)
+        return any(fnmatchcase(variable, pattern) for pattern in patterns)
 
     def missing(self, message: str, hint: str) -> OrcaError:
         """Return the error for a program that is not installed. Claude Code has its own code."""
@@ -138,6 +146,78 @@ _SPECS = (
         dialog=f"{_DIALOG}|enter to submit (answer|all)",
         limit_dialog="Approaching rate limits",
         driver="codex",
+    ),
+    BackendSpec(
+        name="opencode",
+        programs=("opencode",),
+        install_hint="Install it on the node: npm install -g opencode-ai",
+        login=LoginCheck((), "opencode auth login"),
+        key_variables=(
+            "ANTHROPIC_AUTH_TOKEN",
+            "ANTHROPIC_API_KEY",
+            "OPENAI_API_KEY",
+            "GEMINI_API_KEY",
+        ),
+        provider_variables=("GOOGLE_GEMINI_BASE_URL", "OPENCODE_AUTH_CONTENT"),
+        writable_paths=(
+            "~/.local/share/opencode",
+            "~/.local/state/opencode",
+            "~/.config/opencode",
+            "~/.cache/opencode",
+        ),
+        settings_paths=(
+            "~/.config/opencode/*",
+            "~/.local/state/opencode/*.json",
+            "~/.cache/opencode/models.json",
+        ),
+        login_paths=("~/.local/share/opencode/auth.json",),
+        sandbox_arguments=("--auto",),
+        may_spawn="any",
+        one_shot_arguments=("run",),
+        input_by="editor",
+        dialog="enter confirm|esc dismiss",
+        driver="opencode",
+    ),
+    BackendSpec(
+        name="gemini",
+        aliases=("gemini-cli",),
+        programs=("gemini",),
+        install_paths=("/@google/gemini-cli/",),
+        install_hint="Install it on the node: npm install -g @google/gemini-cli",
+        login=LoginCheck((), "NO_BROWSER=true gemini"),
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        provider_variables=(
+            "GOOGLE_GEMINI_BASE_URL",
+            "GOOGLE_VERTEX_BASE_URL",
+            "GOOGLE_GENAI_USE_VERTEXAI",
+            "GOOGLE_GENAI_USE_GCA",
+            "GEMINI_CLI_CUSTOM_HEADERS",
+        ),
+        writable_paths=("~/.gemini",),
+        settings_paths=(
+            "~/.gemini/settings.json",
+            "~/.gemini/keybindings.json",
+            "~/.gemini/trustedFolders.json",
+            "~/.gemini/*.md",
+            "~/.gemini/agents",
+            "~/.gemini/commands",
+            "~/.gemini/extensions",
+            "~/.gemini/policies",
+            "~/.gemini/skills",
+        ),
+        login_paths=(
+            "~/.gemini/oauth_creds.json",
+            "~/.gemini/google_accounts.json",
+            "~/.gemini/gemini-credentials.json",
+            "~/.gemini/.env",
+        ),
+        sandbox_arguments=("--approval-mode=yolo", "--skip-trust"),
+        may_spawn="any",
+        one_shot_arguments=("-p", "--prompt"),
+        input_by="editor",
+        dialog=r"╰─╯\Z",
+        limit_dialog="Usage limit reached|We are currently experiencing high demand",
+        driver="gemini",
     ),
     BackendSpec(
         name="codebuddy",

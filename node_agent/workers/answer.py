@@ -53,6 +53,10 @@ def answer(job: Job, request: Answer, context: Context) -> Answered:
         return _Answerer(job, request, context).run()
 
 
+def _dialog_holds(screen: str, pattern: str | None) -> bool:
+    return bool(pattern and re.search(pattern, "\n".join(screens.sections(screen)[-1])))
+
+
 class _Answerer:
     def __init__(self, job: Job, request: Answer, context: Context) -> None:
         self._job = job
@@ -106,10 +110,13 @@ class _Answerer:
             menu = menus.read(screen or "")
             if menu:
                 self._choose(menu, given, takes_messages=asked.task_delivered)
+            elif _dialog_holds(screen or "", self._backend.menu_style.text_field):
+                self._dialog.paste(self._request.answer)
+                given.typed_in_dialog = True
             else:
                 self._type_yes_or_no(screen or "", given)
             self._store(given)
-            self._dialog.confirm()
+            self._dialog.confirm(menu)
         given.confirmed = wait_for(lambda: self._has_closed(given), _CLOSE_SECONDS)
         self._store(given)
         return given
@@ -198,14 +205,21 @@ class _Answerer:
 
     def _submit_finished_form(self, screen: str) -> bool:
         """Confirm the page that only sums up a form's answers. Return whether this is that page."""
-        menu = menus.read(screen)
-        if menu is None or menu.cursor not in menu.find(self._backend.menu_style.submit_form):
+        if not self._is_finished_form(screen):
             return False
         with self._keyboard.locked(), suppress(OrcaError):
-            if self._dialog.menu() == menu:
+            if self._is_finished_form(self._dialog.screen() or ""):
                 self._dialog.confirm()
-                wait_for(lambda: self._dialog.menu() != menu, _DRAW_SECONDS)
+                wait_for(
+                    lambda: not self._is_finished_form(self._dialog.screen() or ""), _DRAW_SECONDS
+                )
         return True
+
+    def _is_finished_form(self, screen: str) -> bool:
+        menu, style = menus.read(screen), self._backend.menu_style
+        if menu is None:
+            return _dialog_holds(screen, style.review_page)
+        return menu.cursor in menu.find(style.submit_form) and not menu.find(style.own_words)
 
     def _require_question(self, asked: AgentActivity, wanted_id: str | None) -> _Given:
         session = self._job.session

@@ -112,7 +112,7 @@ def _press(job: Job, keyboard: Keyboard, request: Send) -> Sent:
         known = observe.refresh(job, keyboard.backend)
         if known.activity == "needs_input" and known.screen is None:
             # The hook reports a dialog before it is drawn, and keys would miss it until then.
-            wait_for(lambda: keyboard.backend.shows_dialog(terminal.screen()), _ANSWER_SECONDS)
+            wait_for(lambda: keyboard.backend.shows_dialog(keyboard.screen()), _ANSWER_SECONDS)
         asked = _open_question(job, keyboard)
         with state.change(job, sync=True) as known:
             if known.message(request.operation_id):
@@ -134,13 +134,13 @@ def _press(job: Job, keyboard: Keyboard, request: Send) -> Sent:
 def _open_question(job: Job, keyboard: Keyboard) -> _Question | None:
     known = observe.refresh(job, keyboard.backend)
     if known.activity == "needs_input" and known.screen:
-        screen = runners.terminal_of(job).screen()
+        screen = keyboard.screen()
         if keyboard.backend.shows_dialog(screen):
             observe.notice_next_page(job, keyboard.backend, screen)
             known = state.read(job)
     if known.activity == "needs_input" and known.question:
         return _Question(known.question, known.since)
-    screen = runners.terminal_of(job).screen()
+    screen = keyboard.screen()
     is_asking = keyboard.backend.shows_dialog(screen)
     return _Question(observe.question_on(job, screen), None) if is_asking else None
 

@@ -9,6 +9,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from node_agent.protocol.backends import SPECS
 from node_agent.protocol.config import POLICY_SCHEMA
 from tests.support import builds, outside
 from tests.support.waiting import wait_until
@@ -17,7 +18,7 @@ _TOOL_DIRECTORIES = [os.path.dirname(shutil.which(t) or "/usr/bin/") for t in ("
 SYSTEM_PATH = ":".join(dict.fromkeys([*_TOOL_DIRECTORIES, "/usr/bin", "/bin"]))
 NOBODY = 65534
 
-_BACKENDS = ["claude-code", "codex", "codebuddy", "qoderwork-cn", "zcode", "custom"]
+_BACKENDS = list(SPECS)
 # Whatever launched pytest is among the ancestors of every PM.
 OPEN_POLICY = {
     "schema": POLICY_SCHEMA,

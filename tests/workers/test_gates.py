@@ -40,7 +40,7 @@ def test_the_pms_own_gates(site, local_client):
         follow(pm, error.hint[error.hint.rindex("orca-ctl") :])
     for choices, said in (
         ({"require_verification": True}, "no --verify-cmd"),
-        ({"backend": "gemini"}, "there is no backend 'gemini'"),
+        ({"backend": "nonesuch"}, "there is no backend 'nonesuch'"),
         ({"branch": "a..b"}, "cannot be a git branch's name"),
         ({"remote_env": {"ANTHROPIC_API_KEY": "x"}}, "may not set ANTHROPIC_API_KEY"),
         ({"backend": "claude", "command": "claude; id"}, "chaining"),

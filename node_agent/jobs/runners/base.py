@@ -77,6 +77,10 @@ class Terminal(ABC):
         """Return the text that is on the screen now."""
 
     @abstractmethod
+    def coloured_screen(self) -> str:
+        """Return each row of the screen, with the escape sequences that give it its colours."""
+
+    @abstractmethod
     def attach_argv(self) -> list[str]:
         """Return the command that attaches a user's terminal to this one, to run on the node."""
 

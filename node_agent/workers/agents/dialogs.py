@@ -24,11 +24,12 @@ class Dialog:
     def __init__(self, job: Job, backend: Backend) -> None:
         self._job = job
         self._backend = backend
+        self._style = backend.menu_style
         self._terminal = runners.terminal_of(job)
 
     def screen(self) -> str | None:
         """Return the screen, with keys hidden, if it shows a dialog."""
-        screen = self._terminal.screen()
+        screen = self._backend.screen(self._terminal)
         is_open = self._backend.shows_dialog(screen)
         return secrets.without_keys(self._job, screen) if is_open else None
 
@@ -36,17 +37,26 @@ class Dialog:
         return menus.read(self.screen() or "")
 
     def prepare(self, menu: Menu, selection: MenuAnswer) -> None:
-        """Do all but press the Enter that answers."""
+        """Do all but press the key that answers."""
         if menu.takes_several:
             self._tick_only(menu, selection)
-            self._move_to(menu, len(menu.choices))
+            if not self._style.finish_ticking:
+                self._move_to(menu, len(menu.choices))
             return
         self._move_to(menu, selection.indexes[0])
         if selection.own_words:
             self._type(selection.own_words)
 
-    def confirm(self) -> None:
-        self._terminal.press("Enter")
+    def confirm(self, menu: Menu | None = None) -> None:
+        """Press the key that answers `menu`, or a dialog that has none."""
+        finish = self._style.finish_ticking if menu and menu.takes_several else None
+        self._terminal.press(finish or "Enter")
+
+    def paste(self, text: str) -> None:
+        """Put text in the field that has the keyboard."""
+        # An escape sequence could end the paste, and the rest would be keystrokes.
+        self._terminal.paste(printable(text))
+        time.sleep(_BETWEEN_KEYS_SECONDS)
 
     def type_line(self, text: str) -> None:
         """Type at a prompt that has no menu. `confirm` then ends the line."""
@@ -58,16 +68,19 @@ class Dialog:
             if at in selection.indexes and selection.own_words:
                 self._move_to(menu, at)
                 self._type(selection.own_words)
+                self._press_each(self._style.close_own_words)
             elif choice.is_ticked != (at in selection.indexes):
                 self._move_to(menu, at)
-                self._press("Space", menu, lambda now: [each.is_ticked for each in now.choices])
+                self._press(self._style.tick, menu, lambda now: [c.is_ticked for c in now.choices])
 
     def _move_to(self, menu: Menu, target: int) -> None:
+        is_row = 0 in menu.find(self._style.side_by_side) and not menu.find(self._style.own_words)
+        back, on = ("Left", "Right") if is_row else ("Up", "Down")
         for _ in range(len(menu.choices) + 1):
             cursor = self._same_menu(menu).cursor
             if cursor == target:
                 return
-            self._press("Down" if cursor < target else "Up", menu, lambda now: now.cursor)
+            self._press(on if cursor < target else back, menu, lambda now: now.cursor)
         raise self._stuck()
 
     def _press(self, key: str, menu: Menu, effect: Callable[[Menu], object]) -> None:
@@ -77,14 +90,16 @@ class Dialog:
         if not wait_for(lambda: (now := self.menu()) and effect(now) != before, _REDRAW_SECONDS):
             self._same_menu(menu)
             raise self._stuck()
+        time.sleep(self._style.deaf_seconds)
 
     def _type(self, text: str) -> None:
-        for key in self._backend.menu_style.open_own_words:
+        self._press_each(self._style.open_own_words)
+        self.paste(text)
+
+    def _press_each(self, keys: tuple[str, ...]) -> None:
+        for key in keys:
             self._terminal.press(key)
             time.sleep(_BETWEEN_KEYS_SECONDS)
-        # An escape sequence could end the paste, and the rest would be keystrokes.
-        self._terminal.paste(printable(text))
-        time.sleep(_BETWEEN_KEYS_SECONDS)
 
     def _same_menu(self, menu: Menu) -> Menu:
         now = self.menu()

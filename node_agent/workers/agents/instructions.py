@@ -30,6 +30,14 @@ def allowed_pushes(workspace: Workspace) -> list[list[str]]:
     return [["git", "push", *how.split(), "origin", ref] for how in _PUSH_OPTIONS for ref in names]
 
 
+def allowed_commands(spec: SpawnOptions, workspace: Workspace) -> list[str]:
+    """Commands that may be run exactly as they are written, whole or part by part."""
+    exact = [shlex.join(argv) for argv in allowed_pushes(workspace)]
+    for line in [*spec.verify_cmds, *spec.allow_cmds]:
+        exact += [line, *commands_in(line)]
+    return list(dict.fromkeys(exact))
+
+
 def commands_in(line: str) -> list[str]:
     """The commands of a list or a pipeline, which the agents judge one by one."""
     found = re.findall(_COMMAND, line, re.DOTALL)

@@ -79,9 +79,12 @@ class Keyboard:
         self._plan.workspace.write_file(path, text.encode())
         return instructions.pointer_to(path)
 
+    def screen(self) -> str:
+        return self.backend.screen(self._terminal)
+
     def refuse_dialog(self) -> None:
         known = state.read(self._job)
-        if known.activity == "needs_input" or self.backend.shows_dialog(self._terminal.screen()):
+        if known.activity == "needs_input" or self.backend.shows_dialog(self.screen()):
             raise self._not_listening(f"is waiting for an answer: {known.question or 'a dialog'}")
 
     def fill(self, message: str, seconds: float) -> None:
@@ -100,12 +103,12 @@ class Keyboard:
         if withdrawn or not wait_for(lambda: pending_message.is_taken(job), _DRAW_SECONDS):
             raise self._not_listening("did not open its input box")
         # Keys that are pressed before the agent has its terminal back are thrown away.
-        wait_for(lambda: self._shows_end_of(message), _DRAW_SECONDS)
+        wait_for(lambda: self._reaches_end_of(message, keys), _DRAW_SECONDS)
         if re.search(_OPEN_ENDED, message[-4096:]) and state.read(job).activity != "needs_input":
             # The list of completions, which this closes, may look like a dialog.
             self._terminal.press("Space")
             time.sleep(_BEFORE_ENTER_SECONDS)
-            wait_for(lambda: not self.backend.shows_dialog(self._terminal.screen()), _CLOSE_SECONDS)
+            wait_for(lambda: not self.backend.shows_dialog(self.screen()), _CLOSE_SECONDS)
         self.refuse_dialog()
 
     def submit(self, message: str) -> None:
@@ -124,9 +127,15 @@ class Keyboard:
     def _keys(self) -> Keys:
         return self.backend.keys(state.read(self._job))
 
+    def _reaches_end_of(self, message: str, keys: Keys) -> bool:
+        is_shown = self._shows_end_of(message)
+        if keys.to_end:
+            self._terminal.press(*keys.to_end)
+        return is_shown
+
     def _shows_end_of(self, message: str) -> bool:
         ending = _letters(message[-200:])[-16:]
-        return ending in _letters(screens.input_box(self._terminal.screen()))
+        return ending in _letters(screens.input_box(self.screen()))
 
     def _not_listening(self, why: str) -> OrcaError:
         session = self._job.session

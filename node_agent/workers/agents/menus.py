@@ -11,7 +11,7 @@ from node_agent.workers.agents import screens
 _CURSOR = r"\s*[\u276f\u203a>] "
 _NUMBERED = r"(\d+)\. +(\[.\] +)?(.*)"
 _YES = r"(yes|trust|allow|approve|accept)\b"
-_NO = r"(no|back|cancel|deny|reject|exit|quit)\b"
+_NO = r"(no|don't|back|cancel|deny|reject|exit|quit)\b"
 _LONGEST_BODY_LINES = 40
 # A plain "yes" allows this once. It never picks a choice that allows more.
 _ALLOWS_MORE = r"ask again|always|\bauto|bypass|\ball\b|this session|clear context"
@@ -25,8 +25,23 @@ class MenuStyle(Struct, frozen=True):
     # The choice that takes an answer in the user's own words, and the keys that open its field.
     own_words: str | None = None
     open_own_words: tuple[str, ...] = ()
-    # The choice that sends off a form whose questions have all been answered.
+    # The keys that close that field again, in a list of check boxes.
+    close_own_words: tuple[str, ...] = ()
+    # Found anywhere in a dialog that has no choices, only a field for text.
+    text_field: str | None = None
+    # The choice that sends off a form whose questions have all been answered; or, found anywhere
+    # in it, the page on which Enter does that.
     submit_form: str | None = None
+    review_page: str | None = None
+    # The first choice of a menu in which Left and Right move the cursor.
+    side_by_side: str | None = None
+    # The key that ticks a box; and the one that ends the list, if no button below it does.
+    tick: str = "Space"
+    finish_ticking: str | None = None
+    # The choice that repeats a request that met a rate limit.
+    retry_after_limit: str | None = None
+    # For so long after it has shown the effect of one key, the agent may drop the next.
+    deaf_seconds: float = 0
 
 
 class MenuItem(Struct):

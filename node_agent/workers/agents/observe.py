@@ -42,7 +42,7 @@ def watch_for_dialog(job: Job, backend: Backend, seen: State) -> None:
     is_asking = seen.activity == "needs_input"
     if quiet > _STILL_SECONDS or (quiet < 1 and not is_asking):
         return
-    screen, updated = terminal.screen(), copy.copy(seen)
+    screen, updated = backend.screen(terminal), copy.copy(seen)
     if backend.shows_dialog(screen):
         question = question_on(job, screen)
         if question != seen.question:
@@ -79,7 +79,7 @@ def _menu_on(job: Job, screen: str) -> menus.Menu | None:
 
 
 def _keep_dialog(job: Job, backend: Backend, known: State) -> None:
-    screen = runners.terminal_of(job).screen()
+    screen = backend.screen(runners.terminal_of(job))
     if backend.shows_dialog(screen) or known.age() > _STUCK_SECONDS:
         menu, style = _menu_on(job, screen), backend.menu_style
         # Tools that run side by side all fire their hooks at once, and show their dialogs in turn.
@@ -100,7 +100,7 @@ def _watch_start(job: Job, backend: Backend, known: State) -> None:
     quiet = terminal.idle_seconds() or 0
     if known.screen and min(quiet, known.age()) > _STILL_SECONDS:
         return
-    screen = terminal.screen()
+    screen = backend.screen(terminal)
     if backend.shows_dialog(screen) or (
         backend.reports_activity and screen and quiet > _STUCK_SECONDS
     ):

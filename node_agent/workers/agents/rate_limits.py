@@ -8,7 +8,9 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.store import durable, host, locks
 from node_agent.workers.agents import failures, state
+from node_agent.workers.agents.backends.base import Backend
 from node_agent.workers.agents.keyboard import Keyboard, wait_for
+from node_agent.workers.agents.menus import MenuAnswer
 from node_agent.workers.agents.plan import read_plan
 
 CONTINUE = "The provider's rate limit stopped your last turn. Continue where you left off."
@@ -38,14 +40,30 @@ def recover(job: Job, keyboard: Keyboard) -> None:
                 return
             # Should this go wrong, the next try waits; if not, the agent's hook clears the time.
             known.retry_at = failures.retry_time(known.stalls + 1, None, time.time())
-        terminal = runners.terminal_of(job)
-        screen = terminal.screen()
+        screen = keyboard.screen()
         offer = keyboard.backend.spec.limit_dialog
         if offer and keyboard.backend.shows_dialog(screen) and re.search(offer, screen):
-            terminal.press("Escape")
-            wait_for(lambda: not keyboard.backend.shows_dialog(terminal.screen()), _BOX_SECONDS)
+            if _choose_to_retry(job, keyboard.backend):
+                return
+            runners.terminal_of(job).press("Escape")
+            wait_for(lambda: not keyboard.backend.shows_dialog(keyboard.screen()), _BOX_SECONDS)
         keyboard.fill(CONTINUE, _BOX_SECONDS)
         keyboard.submit(CONTINUE)
+
+
+def _choose_to_retry(job: Job, backend: Backend) -> bool:
+    """Have the agent repeat its request, if its dialog offers that. Return whether it does."""
+    from node_agent.workers.agents.dialogs import Dialog
+
+    dialog = Dialog(job, backend)
+    menu = dialog.menu()
+    if menu is None or not (retry := menu.find(backend.menu_style.retry_after_limit)):
+        return False
+    dialog.prepare(menu, MenuAnswer(retry[:1]))
+    dialog.confirm()
+    with state.change(job) as known:
+        known.become("working")
+    return True
 
 
 def take_turn(provider: str) -> bool:

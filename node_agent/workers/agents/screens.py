@@ -4,6 +4,8 @@ import re
 
 _RULE = r"─{3}.*─$"
 _RULE_BESIDE_PANEL = r"(?m)^─{10}.*─│"
+# What a backend puts between sections when it redraws its agent's screen in this layout.
+RULE = "─" * 20
 DECORATION = " ─╌▔"
 
 

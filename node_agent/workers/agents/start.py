@@ -38,22 +38,22 @@ def check(spec: SpawnOptions, task: str, context: Context) -> None:
     check_declared_limits(spec)
     backend = backends.of(spec)
     check_variables(spec.remote_env)
-    _refuse_keys("--remote-env", list(spec.remote_env))
+    _refuse_keys("--remote-env", list(spec.remote_env), backend.spec)
     names, given = backend.spec.programs, list[str]()
     if names and spec.command:
         command = identity.parse(command_forms.of(spec).plain)
         # Unsetting a key is how a command asks for the agent's own login.
-        unset = [name for name in command.unset if not secrets.chooses_provider(name)]
-        _refuse_keys("--command", command.variables + unset)
+        unset = [name for name in command.unset if name in _OUR_VARIABLES]
+        _refuse_keys("--command", command.variables + unset, backend.spec)
         names, given = (command.argv[0],), command.argv[1:]
     backend.check(spec, given, _provider(spec, context))
     if names:
         _require_program(backend.spec, names, spec, context)
 
 
-def _refuse_keys(where: str, names: list[str]) -> None:
+def _refuse_keys(where: str, names: list[str], backend: BackendSpec) -> None:
     for name in names:
-        if secrets.chooses_provider(name):
+        if secrets.chooses_provider(name) or backend.is_providers(name):
             raise USAGE(
                 f"{where} may not set {name}: keys and endpoints come from the node",
                 "Put it in a provider's settings file there, and choose that with --api-provider.",
@@ -150,7 +150,7 @@ def _conversation_of(previous: Job, spec: SpawnOptions) -> str | None:
             return None
         if not known.task_delivered:
             return plan.conversation
-        if os.path.isfile(known.transcript or ""):
+        if backends.of(spec).can_resume(known.transcript or ""):
             return known.conversation
     return None
 

@@ -31,6 +31,10 @@ class TmuxTerminal(Terminal):
         lines = tmux.run(["capture-pane", "-p", "-J", "-t", pane]).split("\n")
         return "\n".join(line.rstrip() for line in lines).strip("\n")
 
+    def coloured_screen(self) -> str:
+        tmux, pane = self._pane()
+        return tmux.run(["capture-pane", "-p", "-e", "-t", pane])
+
     def attach_argv(self) -> list[str]:
         tmux, pane = self._pane()
         return tmux.argv(["attach-session", "-t", pane])

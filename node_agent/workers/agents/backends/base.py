@@ -1,5 +1,6 @@
 """Running a backend as its `BackendSpec` says. A driver module extends this with hooks."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -7,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import Struct
 
 from node_agent.jobs.registry import Job
+from node_agent.jobs.runners.base import Terminal
 from node_agent.protocol.backends import BackendSpec
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions
@@ -27,6 +29,8 @@ class Keys(Struct):
 
     open_editor: tuple[str, ...] = ("C-g",)
     submit: tuple[str, ...] = ("Enter",)
+    # Moves the cursor to the end of the box, if the editor leaves it elsewhere.
+    to_end: tuple[str, ...] = ()
 
 
 class Conversation(Struct):
@@ -109,6 +113,10 @@ class Backend:
         """Find the worker's conversation with no help from hooks, which may be turned off."""
         return None
 
+    def can_resume(self, transcript: str) -> bool:
+        """Return whether the agent can go on with the conversation that has this transcript."""
+        return os.path.isfile(transcript)
+
     def transcript_parser(self) -> transcript.Parser:
         return lambda _entry, _at: []
 
@@ -118,6 +126,10 @@ class Backend:
 
     def keys(self, state: State) -> Keys:
         return Keys()
+
+    def screen(self, terminal: Terminal) -> str:
+        """Return the agent's screen, in the layout that `screens` and `menus` read."""
+        return terminal.screen()
 
     def shows_dialog(self, screen: str) -> bool:
         if self.spec.dialog is None:

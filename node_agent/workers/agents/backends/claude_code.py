@@ -19,6 +19,7 @@ from node_agent.workers.agents.backends import (
     claude_settings,
     claude_status_line,
     claude_transcript,
+    own_settings,
 )
 from node_agent.workers.agents.backends.base import (
     Backend,
@@ -87,7 +88,7 @@ class Driver(Backend):
             _use_provider(settings, start, start.provider, own)
         if spec.sandbox:
             settings |= claude_sandbox.SETTINGS
-        settings = claude_settings.merged(own, settings)
+        settings = own_settings.merged(own, settings)
         path = f"{start.job.private_dir}/claude-settings.json"
         durable.write_json(path, settings, sync=False)
         added = [f"--settings={path}", *self.model_arguments(spec)]
@@ -182,10 +183,8 @@ def _use_provider(
 
 def _allow_rules(start: Start) -> list[str]:
     spec = start.plan.options
-    exact = [shlex.join(argv) for argv in instructions.allowed_pushes(start.plan.workspace)]
-    for line in [*spec.verify_cmds, *spec.allow_cmds]:
-        exact += [line, *instructions.commands_in(line)]
+    exact = instructions.allowed_commands(spec, start.plan.workspace)
     # An exact rule cannot hold a `*`, even escaped; as a wildcard it at least matches itself.
-    escaped = [re.sub(r"[\\()]", r"\\\g<0>", command) for command in dict.fromkeys(exact)]
+    escaped = [re.sub(r"[\\()]", r"\\\g<0>", command) for command in exact]
     prefixes = [f"{shlex.join(argv)} *" for argv in instructions.allowed_prefixes(spec)]
     return [f"Bash({pattern})" for pattern in [*prefixes, *escaped]]

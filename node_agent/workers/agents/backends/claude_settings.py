@@ -57,15 +57,6 @@ def provider_in(given: Sequence[str], wrapper_file: str | None) -> Provider | No
     return provider
 
 
-def merged(theirs: Any, ours: Any) -> Any:
-    """Merge two settings. Lists, such as hooks and rules, are joined; of two values ours wins."""
-    if isinstance(theirs, dict) and isinstance(ours, dict):
-        return theirs | {key: merged(theirs.get(key), value) for key, value in ours.items()}
-    if isinstance(theirs, list) and isinstance(ours, list):
-        return theirs + ours
-    return ours
-
-
 def completed(env: dict[str, str], model: str | None) -> dict[str, str]:
     """Add defaults to a provider's variables, so that another vendor is not asked for Claude.
 

@@ -31,7 +31,7 @@ class OneShot(Backend):
 
     def check(self, spec: SpawnOptions, given: list[str], provider: Provider | None) -> None:
         # These are refused only because nobody could steer such a worker.
-        others = [word for word in given if word not in ("exec", "-p", "--print", "--bare")]
+        others = [word for word in given if word not in (*self.spec.one_shot_arguments, "--bare")]
         self._backend.check(spec, others, provider)
 
     def history(self) -> HistoryFormat | None:

@@ -12,7 +12,17 @@ from node_agent.workers.agents.history import lines
 from node_agent.workers.agents.history.lines import Record
 
 # The arguments that say best what a tool was asked to do, in order of preference.
-_SUBJECTS = ("command", "cmd", "pattern", "file_path", "url", "query", "description", "plan")
+_SUBJECTS = (
+    "command",
+    "cmd",
+    "pattern",
+    "file_path",
+    "filePath",
+    "url",
+    "query",
+    "description",
+    "plan",
+)
 # Far more than can lie between two lines about one response.
 _REMEMBERED_RESPONSES = 10_000
 

@@ -1,0 +1,5 @@
+"""Gemini CLI."""
+
+from node_agent.workers.agents.backends.gemini.driver import Driver
+
+__all__ = ["Driver"]

@@ -1,0 +1,5 @@
+"""OpenCode."""
+
+from node_agent.workers.agents.backends.opencode.driver import Driver
+
+__all__ = ["Driver"]
