@@ -14,8 +14,8 @@ def test_it_commits_but_cannot_move_the_users_refs_or_redirect_our_git(node, mod
         "for ref in heads/main remotes/origin/main tags/v1; do git update-ref refs/$ref HEAD; done"
     )
     # No rule matches a script, so all of this runs in the sandbox.
-    model.script("Begin", Say("Ready."))
-    model.script("Go on", Shell(f"sh -c 'git commit --allow-empty -m Work; {moves}'"), Say("Done."))
+    script = model.script("Begin", Say("Ready."))
+    script.add(Shell(f"sh -c 'git commit --allow-empty -m Work; {moves}'"), Say("Done."))
     worker.spawn("--prompt", "Begin", "--trust-worktree")
     worker.reaches(activity="idle", last_message="Ready.")
     node.git(worker.clone, "pack-refs", "--all")
@@ -34,6 +34,6 @@ def test_it_commits_but_cannot_move_the_users_refs_or_redirect_our_git(node, mod
     git_dir = Path(node.git(worker.worktree, "rev-parse", "--absolute-git-dir"))
     node.write(git_dir / "commondir", str(planted))
     assert "pr0ject" in worker.client.diff("fix", paths=["README.md"]).text
-    assert worker.status().dirty_files and not sprung.exists()
+    assert worker.client.collect("fix").dirty_files and not sprung.exists()
     node.git(worker.worktree, "diff")
     assert sprung.exists()

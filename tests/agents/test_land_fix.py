@@ -24,6 +24,8 @@ def test_an_agent_resolves_the_conflict_that_it_is_sent(hire, backend, model, pm
 
     assert (kept["conflicts"], kept["fix_sent"]) == (["notes"], True)
     worker.ctl("wait", "--timeout", 120)
-    assert "verified" in pm.ctl("land", "fix", cwd=project).stdout
+    said = pm.ctl("land", "fix", cwd=project).stdout
+    assert "verified" in said and "rewritten" not in said
+    assert pm.git(project, "for-each-ref", "refs/orca/rescue") == ""
     assert (project / "notes").read_text().strip() == "both"
     assert pm.git(project, "rev-parse", "main~") == target

@@ -13,6 +13,7 @@ def test_a_lead_reads_a_diff_in_parts_and_is_told_what_there_is_not(pm, local, p
 
     cut = session.call("orca_diff", max_chars=300, **fix)
     assert (cut["truncated"], cut["files_changed"]) == (True, 2)
+    assert "orca_wait" in str(cut["next"])
     assert "+\\x1b[2Jb.txt" in session.call("orca_diff", paths=["b.txt"], **fix)["text"]
     assert "2 files changed" in session.call("orca_diff", stat=True, **fix)["text"]
     assert session.fail("orca_transcript", **fix)["error"]["code"] == "NO_TRANSCRIPT"

@@ -32,6 +32,13 @@ def on_a_terminal(pm, *arguments):
         os.close(theirs)
 
 
+def test_landing_is_suggested_only_once_the_worker_is_done(worker):
+    worker.commit({"work": "x"})
+    assert "next: orca-ctl wait fix" in worker.pm.ctl("diff", "fix").stderr
+    worker.report("done")
+    assert "next: orca-ctl land fix" in worker.pm.ctl("diff", "fix").stderr
+
+
 def test_a_diff_has_all_the_work_and_changes_nothing(worker):
     pm, client = worker.pm, worker.client
     assert "changed nothing" in pm.ctl("diff", "-n", "local", "fix").stderr
