@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from controller.cli import output
+from node_agent.system.store.sandboxed_names import is_sandboxed
 
 RESET = "\x1b[m"
 # What git sets when the user has not: quit on a short text, and pass colours through.
@@ -64,8 +65,10 @@ def _pager_of(git_command: str) -> str | None:
 def _ask_git(*arguments: str) -> str:
     """Return what git prints in the user's own environment, which our `Git` would filter."""
     with suppress(OSError, subprocess.TimeoutExpired):
+        # In a sandboxed worker's tree, the pager would be the worker's choice.
+        argv = ["git", *(["-C", "/"] if is_sandboxed(os.curdir) else []), *arguments]
         done = subprocess.run(
-            ["git", *arguments], capture_output=True, text=True, timeout=_GIT_SECONDS, check=False
+            argv, capture_output=True, text=True, timeout=_GIT_SECONDS, check=False
         )
         return done.stdout.strip()
     return ""

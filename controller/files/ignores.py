@@ -5,6 +5,7 @@ import tempfile
 
 from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING
 from node_agent.system.process import programs
+from node_agent.system.store.sandboxed_names import is_sandboxed
 
 _GIT_SECONDS = 120
 _LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
@@ -73,6 +74,11 @@ def _git(directory: str, *arguments: str, allowed: tuple[int, ...] = (0,)) -> pr
     if not (git := programs.find("git")):
         raise TOOL_MISSING(
             "git is needed here to read .gitignore", f"Install it. {_NO_IGNORE_HINT}"
+        )
+    if is_sandboxed(directory):
+        raise TOOL_FAILED(
+            f"{directory} is a sandboxed worker's, so git may not run there unconfined",
+            _NO_IGNORE_HINT,
         )
     # A hook that runs us has set these for its own repository.
     unset = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")

@@ -97,7 +97,9 @@ def open_terminal(job: Job, record: WorkerRecord, context: Context) -> None:
             from node_agent.jobs import runners
 
             attach = f"exec {shlex.join(runners.terminal_of(job).attach_argv())}"
-            title, worktree = f"{job.session} (orca-fleet)", f"path:{record.worktree.path}"
+            # The app runs git in the directories that it shows.
+            shown = record.worktree.root if record.worktree.sandboxed else record.worktree.path
+            title, worktree = f"{job.session} (orca-fleet)", f"path:{shown}"
             options = ["--worktree", worktree, "--title", title, "--command", attach]
             made = _ask(_Created, "terminal", "create", *options).terminal
             opened = _Opened(made.handle, made.tab_id, worktree)

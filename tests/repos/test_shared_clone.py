@@ -50,7 +50,7 @@ def test_it_has_the_clones_identity_hooks_refs_and_copied_files(hire, pm, projec
 
     worker.client.stop("fix")
     assert hire(resume=True).path == worker.path
-    worker.cleanup(force_with_reason="a test")
+    worker.cleanup(force_with_reason="a test", discard_ignored=True)
     assert "refs/orca/staged" not in local.git(root, "for-each-ref")
     assert not list(root.glob(".git/orchestration/clones/*"))
     worker.site.assert_workers(0)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from node_agent.protocol.errors import OrcaError
+from node_agent.system.store.removing import remove_what_we_can
 from node_agent.system.tools.git import Git, find_checkout
 from tests.support import repositories
 from tests.support import repository_traits as traits
@@ -164,3 +165,26 @@ def test_git_refuses_to_run_unconfined_in_a_sandboxed_tree(tmp_path):
     for run in (lambda: Git(f"{tree}/sub")("status"), lambda: find_checkout(f"{tmp_path}/link")):
         with pytest.raises(OrcaError, match="unconfined"):
             run()
+
+
+def test_removal_does_not_follow_a_link_that_is_swapped_in_meanwhile(tmp_path, monkeypatch):
+    def survivors(name):
+        tree, outside = tmp_path / name, tmp_path / f"outside-{len(name)}"
+        for directory in (tree / "sub", outside):
+            directory.mkdir(parents=True)
+            (directory / "precious").touch()
+        inode = (tree / "sub").stat().st_ino
+
+        def listdir(place, real=os.listdir):
+            if os.stat(place).st_ino == inode:
+                (tree / "sub").rename(tree / "moved")
+                (tree / "sub").symlink_to(outside)
+            return real(place)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "listdir", listdir)
+            remove_what_we_can(str(tree), lambda *_: None)
+        return os.listdir(outside)
+
+    assert survivors("plain") == []
+    assert survivors("fix-0123abcd.sandboxed") == ["precious"]

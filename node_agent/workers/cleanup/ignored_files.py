@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.repos import TRANSFER_SECONDS
-from node_agent.system.store import disk
-from node_agent.system.store.removing import OnSkip, remove_what_we_can
+from node_agent.system.store.removing import OnSkip, remove_directory, remove_what_we_can
 from node_agent.system.store.text import path_as_text
 from node_agent.system.tools.submodules import stays_inside
 from node_agent.workers.repos.worktrees import Worktree
@@ -35,7 +34,7 @@ def discard(root: str, ignored: list[str], on_skip: OnSkip) -> None:
         _remove_except(place, _repositories_in(place), on_skip)
         with suppress(OSError):  # It stops at the first directory that is not empty.
             while parent.startswith(root):
-                disk.remove_directory(parent)
+                remove_directory(parent)
                 parent = os.path.dirname(parent)
 
 

@@ -8,8 +8,9 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from node_agent.system.store import disk, durable
-from node_agent.system.store.removing import OnSkip, remove_what_we_can
+from node_agent.system.store import durable
+from node_agent.system.store.removing import OnSkip, remove_directory, remove_what_we_can
+from node_agent.system.store.sandboxed_names import is_sandboxed
 from node_agent.workers.repos.worktrees import CODEX_RULES, CONTEXT_DIR
 
 _CONTEXT_FILES = ("INSTRUCTIONS.md", "METADATA.json", "STATUS.json", "TASK.md")
@@ -34,6 +35,16 @@ class Sorting:
         if not self.kept:
             remove_what_we_can(self._root, on_skip)
             return
+        if is_sandboxed(self._root):  # This way is slower, and safe from a link swapped in.
+            for path in self.spare:
+                remove_what_we_can(f"{self._root}/{path}", on_skip)
+        else:
+            self._remove_files(on_skip)
+        for directory in sorted(self._directories, reverse=True):
+            with suppress(OSError):
+                remove_directory(f"{self._root}/{directory}")
+
+    def _remove_files(self, on_skip: OnSkip) -> None:
         for directory in {os.path.dirname(f"{self._root}/{path}") for path in self.spare}:
             if not os.access(directory, os.W_OK):
                 with suppress(OSError):  # This works only on a read-only directory of our own.
@@ -43,9 +54,6 @@ class Sorting:
                 durable.remove_file(f"{self._root}/{path}")
             except OSError as error:
                 on_skip(os.path.dirname(f"{self._root}/{path}"), error.strerror or str(error))
-        for directory in sorted(self._directories, reverse=True):
-            with suppress(OSError):
-                disk.remove_directory(f"{self._root}/{directory}")
 
     def _visit(self, prefix: str) -> None:
         for name in sorted(os.listdir(f"{self._root}/{prefix}")):

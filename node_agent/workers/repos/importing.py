@@ -18,6 +18,8 @@ from node_agent.workers.repos import refs
 from node_agent.workers.repos.worktrees import Worktree
 
 _SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+# One worker must not hold up a listing of all. What takes longer comes with `collect` or `diff`.
+_STATUS_SECONDS = 20
 _FETCH_SETTINGS = ("protocol.file.allow=always", "gc.auto=0", "maintenance.auto=false")
 # Old histories often have these, and they do no harm.
 _HARMLESS_FLAWS = (
@@ -29,38 +31,36 @@ _CHECKS = ("fetch.fsckObjects=true", *(f"fetch.fsck.{flaw}=ignore" for flaw in _
 
 def tip(worktree: Worktree) -> str | None:
     """Return the last commit of the worker's branch. The clone then has it, at `worktree.ref`."""
-    update_branch(worktree)
+    update_branch(worktree, TRANSFER_SECONDS)
     return worktree.clone.git.commit(worktree.ref)
 
 
-def update_branch(worktree: Worktree) -> None:
+def update_branch(worktree: Worktree, timeout: float = _STATUS_SECONDS) -> None:
     """Make the clone's branch follow the worker's. If it has not moved, this starts no program."""
     if not _has_own_repository(worktree):
         return
     if _own_tip(worktree) == refs.read(worktree.clone, worktree.pin("imported")):
         return
-    with locks.locked(f"{worktree.records_dir}/import.lock", TRANSFER_SECONDS):
+    with locks.locked(f"{worktree.records_dir}/import.lock", timeout):
         old, new = refs.read(worktree.clone, worktree.pin("imported")), _own_tip(worktree)
         if new == old:
             return
         if new:
-            bring(worktree, [new])
+            bring(worktree, [new], timeout)
             _follow_origin(worktree)
         elif worktree.repository.git.commit(worktree.ref):  # This fails if more has gone.
             return
         _move_branch(worktree, old, new)
 
 
-def bring(worktree: Worktree, commits: Sequence[str]) -> None:
+def bring(worktree: Worktree, commits: Sequence[str], timeout: float = TRANSFER_SECONDS) -> None:
     """Give the clone these commits of the worker's, with their history and Git LFS objects."""
-    if not _has_own_repository(worktree):
+    if not (commits and _has_own_repository(worktree)):
         return
     from node_agent.system.tools import git_bundle, lfs_objects
 
     clone, source = worktree.clone, worktree.repository
-    if not commits:
-        return
-    fetch(clone.git, source, require_shas(commits))
+    fetch(clone.git, source, require_shas(commits), timeout=timeout)
     # git only warns if it has refused a commit for its shallow history.
     if broken := [sha for sha in commits if not git_bundle.is_whole(clone.git, sha)]:
         raise TOOL_FAILED(f"{worktree.path} lacks part of the history of {broken[0][:12]}")
@@ -69,7 +69,13 @@ def bring(worktree: Worktree, commits: Sequence[str]) -> None:
         lfs_objects.copy(source, clone, lfs_objects.referenced(clone.git, new))
 
 
-def fetch(into: Git, source: Checkout, wanted: Sequence[str], *options: str) -> None:
+def fetch(
+    into: Git,
+    source: Checkout,
+    wanted: Sequence[str],
+    *options: str,
+    timeout: float = TRANSFER_SECONDS,
+) -> None:
     """Fetch refs or commits from a repository of a worker's, and write no ref."""
     from urllib.parse import quote
 
@@ -83,7 +89,7 @@ def fetch(into: Git, source: Checkout, wanted: Sequence[str], *options: str) -> 
         # Given a plain path, our own git would look at what is there.
         f"file://{quote(os.fsencode(source.common_dir))}",
         *wanted,
-        timeout=TRANSFER_SECONDS,
+        timeout=timeout,
     )
 
 

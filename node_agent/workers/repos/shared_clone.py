@@ -21,6 +21,11 @@ _CONFIG = """\
 [core]
 \tbare = false
 \tlogAllRefUpdates = true
+# A repack drops the objects that the clone has too, and the clone may later prune those.
+[gc]
+\tauto = 0
+[maintenance]
+\tauto = false
 [lfs]
 \tstorage = lfs
 # Signing keys and their agents are out of the sandbox's reach.
