@@ -33,7 +33,8 @@ TEMPLATE = """\
 </style>
 <defs>{lines}</defs>
 {chrome}
-<g transform="translate({terminal_x}, {terminal_y})" class="{unique_id}-matrix">{matrix}</g>
+<g transform="translate({terminal_x}, {terminal_y})" class="{unique_id}-matrix">
+{backgrounds}{matrix}</g>
 </svg>
 """
 
@@ -76,10 +77,10 @@ def capture(pm, columns, command):
     return screen
 
 
-def as_svg(screen):
-    console = Console(file=io.StringIO(), record=True, width=COLUMNS)
+def as_svg(screen, columns=COLUMNS, name="status"):
+    console = Console(file=io.StringIO(), record=True, width=columns)
     console.print(Text.from_ansi(screen, no_wrap=True))
-    return console.export_svg(title="", theme=MONOKAI, code_format=TEMPLATE, unique_id="status")
+    return console.export_svg(title="", theme=MONOKAI, code_format=TEMPLATE, unique_id=name)
 
 
 def main():

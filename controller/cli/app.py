@@ -29,6 +29,7 @@ COMMANDS = {
     },
     "Follow work": {
         "status": ("status", "Show nodes, jobs and workers."),
+        "ui": ("ui", "Watch and steer the fleet in a dashboard."),
         "logs": ("logs", "Show a job's output."),
         "wait": ("wait", "Wait until work is done or needs you."),
         "events": ("events", "Show what has happened, or follow it."),

@@ -21,6 +21,13 @@ def attach(cli: Cli, session: str) -> None:
         return
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise USAGE("attach needs a terminal", f"Without one: orca-ctl logs {session} --screen")
+    argv, env = for_this_terminal(argv)
+    cli.clients.close()
+    os.execvpe(argv[0], argv, env)
+
+
+def for_this_terminal(argv: list[str]) -> tuple[list[str], dict[str, str]]:
+    """Return an attach command and its environment, allowing for a tmux that we are inside."""
     env = dict(os.environ)
     own_server = env.pop("TMUX", "").rsplit(",", 2)[0]
     if own_server and own_server in argv:
@@ -29,5 +36,4 @@ def attach(cli: Cli, session: str) -> None:
         env = dict(os.environ)
     elif own_server:
         output.aside("This is tmux inside tmux: leave with Ctrl-b Ctrl-b d.")
-    cli.clients.close()
-    os.execvpe(argv[0], argv, env)
+    return argv, env
