@@ -12,20 +12,27 @@ TYPE_CHECKING = False  # Importing typing would delay the start of ssh.
 if TYPE_CHECKING:
     from typing import Any
 
-# Commands so short that start-up is most of their time, each with the module of the node's
+# Commands that can be so short that start-up matters, each with the module of the node's
 # handlers that answers it. The node imports that while it waits for the request.
 _SHORT_COMMANDS = {
+    "cleanup": "delivery",
+    "collect": "delivery",
+    "diff": "review",
     "grep": "files",
+    "land": "delivery",
     "launch": "jobs",
     "logs": "logs",
     "ls": "files",
     "patch": "patch",
     "probe": "workers",
+    "pull": "transfer",
+    "push": "transfer",
     "read": "files",
     "rollback": "patch",
     "run": "run",
     "spawn": "workers",
     "status": "status",
+    "stop": "jobs",
 }
 _MAX_CONFIG_BYTES = 1 << 20
 

@@ -51,9 +51,14 @@ def land_oldest_first(
     options: LandOptions,
     on_each: Callable[[Landing], None] | None = None,
 ) -> Landings:
-    """Land each session through its node's client. `on_each` sees each result when it is known."""
+    """Land each session through its node's client. `on_each` sees each result when it is known.
+
+    Each worker is cleaned up while the next one lands, so `on_each` may be called on another
+    thread, though never on two at once.
+    """
+    from controller.link.background import Background
     from controller.workers.handle import WorkerHandle
-    from controller.workers.landing import as_problem, land
+    from controller.workers.landing import as_problem, clean_up_after, land
 
     if not workers:
         raise USAGE("name at least one worker to land")
@@ -65,22 +70,32 @@ def land_oldest_first(
         if on_each:
             on_each(landing)
 
+    def finish(handle: WorkerHandle, landing: Landing) -> None:
+        clean_up_after(handle, options, landing)
+        record(landing)
+
     spawned = []
     for client, session in workers:
         handle = WorkerHandle(client._connection, session, options.local_project)
         try:
-            spawned.append((client._call(Inspect(session)).started_at, client, handle))
+            work = client._call(Inspect(session, record_only=True))
+            spawned.append((work.started_at, client, handle))
         except OrcaError as error:
             record(Landing(session=session, node=client.name, problem=as_problem(error)))
+    is_first, finishing = not results, Background()
+    unreviewed: list[str] = []
     for _, client, handle in sorted(spawned, key=lambda worker: worker[0]):
         outcome, send = (
             partial(client._outcome, handle.session),
             partial(client.send, handle.session),
         )
-        unreviewed = [one.session for one in results if one.sandboxed and one.state == "landed"]
         landing = land(handle, options, outcome, send, unreviewed)
         # A bad target is the command's fault, and no worker's. Say so while nothing has changed.
-        if (problem := landing.problem) and problem.code == USAGE.name and not results:
+        if (problem := landing.problem) and problem.code == USAGE.name and is_first:
             raise USAGE(problem.message, problem.hint)
-        record(landing)
+        is_first = False
+        if landing.sandboxed and landing.state == "landed":
+            unreviewed.append(landing.session)
+        finishing.start(partial(finish, handle, landing))
+    finishing.wait()
     return Landings(results)

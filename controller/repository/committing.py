@@ -30,7 +30,7 @@ def make_commit(
         author = describe(home.git, author_of, "%an%x00%ae%x00%aI").split("\0")
         names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
         identity.update(zip(names, author, strict=True))
-    git = Git(home.root, env={"GIT_DIR": home.git("rev-parse", "--absolute-git-dir"), **identity})
+    git = Git(home.root, env={"GIT_DIR": home.git_dir, **identity})
     # Unlike `git commit`, commit-tree does not read this setting.
     options = ["-S"] if git.ask("config", "--bool", "commit.gpgSign") == "true" else []
     for parent in parents:

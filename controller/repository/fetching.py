@@ -105,7 +105,7 @@ class Fetcher:
             raise TOOL_FAILED("its name or path leads out of the repository")
         if os.path.isdir(f"{self._checkout.root}/{submodule.path}/.git/objects"):
             return f"{self._checkout.root}/{submodule.path}/.git"
-        git_dir = self._checkout.git("rev-parse", "--absolute-git-dir")
+        git_dir = self._checkout.git_dir
         for name in submodule.names:
             # git takes any directory in that place for a repository, so we must not make one.
             if not submodule.is_pushed and not os.path.isfile(f"{git_dir}/HEAD"):

@@ -11,7 +11,7 @@ def merge_command(home: Checkout, ref: str, base_sha: str) -> str:
     git = home.git
     name = ref.removeprefix("refs/remotes/")
     # git would prefer a local branch or tag of the same name, which may be out of date.
-    if git("for-each-ref", f"refs/heads/{name}", f"refs/tags/{name}"):
+    if any(git.refs_in(f"refs/{kind}/{name}", "%(refname)") for kind in ("heads", "tags")):
         name = ref
     settings = git.config()
     words = ["git", "merge"]

@@ -15,8 +15,7 @@ def landing_ref(node: str, session: str, tip: str = "") -> str:
 
 def landings(git: Git, node: str, session: str) -> dict[str, str]:
     """Return the commit that `land` made of each tip of this worker's."""
-    shown = "--format=%(refname:lstrip=-1) %(objectname)"
-    lines = git("for-each-ref", shown, landing_ref(node, session)).splitlines()
+    lines = git.refs_in(landing_ref(node, session), "%(refname:lstrip=-1) %(objectname)")
     return dict(line.split() for line in lines)
 
 
@@ -29,9 +28,11 @@ def merged_into(git: Git, node: str, session: str, base: str, tip: str) -> str |
     """Return a local branch that has the worker's work from `base` to `tip`, if one does."""
     if tip == base or git.commit(tip) is None:
         return None
-    for commit in filter(None, [tip, landings(git, node, session).get(tip)]):
-        if branch := branch_that_took_in(git, commit):
-            return branch
+    if branch := branch_that_took_in(git, tip):
+        return branch
+    landed = landings(git, node, session).get(tip)
+    if landed and (branch := branch_that_took_in(git, landed)):
+        return branch
     # A squash or a cherry-pick by hand leaves no link, so compare the files.
     current = git.ask("symbolic-ref", "--quiet", "HEAD")
     if current is None or git.commit(current) is None or is_ancestor(git, tip, current):

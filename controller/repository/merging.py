@@ -61,7 +61,8 @@ class Merge:
 
     def changes_nothing(self) -> bool:
         """Return whether the worker's commits undo each other."""
-        return tree_of(self._git, self._tip) == tree_of(self._git, self._bases[0])
+        trees = self._git("rev-parse", f"{self._tip}^{{tree}}", f"{self._bases[0]}^{{tree}}")
+        return len(set(trees.split())) == 1
 
     def tree(self) -> str:
         """Return the merged tree, or raise ConflictError."""
@@ -131,7 +132,7 @@ class Merge:
 
 
 def is_ancestor(git: Git, older: str, newer: str) -> bool:
-    return git.ask("merge-base", "--is-ancestor", older, newer) is not None
+    return older == newer or git.ask("merge-base", "--is-ancestor", older, newer) is not None
 
 
 def tree_of(git: Git, commit: str) -> str:
@@ -153,8 +154,8 @@ def _merge_trees(home: Checkout, bases: list[str], ours: str, theirs: str) -> st
         options = (*_PLAIN_INDEX, *git_filters.without_user_programs(git))
         git(*options, "read-tree", ours, timeout=TRANSFER_SECONDS)
         # git reads merge drivers, such as `union`, from these files. It needs no other on disk.
-        attributes = git(*options, "ls-files", "-z", "--", ":(glob)**/.gitattributes")
-        git(*options, "checkout-index", "-u", "-z", "--stdin", stdin=os.fsencode(attributes))
+        if attributes := git(*options, "ls-files", "-z", "--", ":(glob)**/.gitattributes"):
+            git(*options, "checkout-index", "-u", "-z", "--stdin", stdin=os.fsencode(attributes))
         merge = ("merge-recursive", *bases, "--", ours, theirs)
         done = git.attempt(*options, *merge, timeout=TRANSFER_SECONDS)
         if done.exit_code == 0:
@@ -175,8 +176,7 @@ def _empty_worktree(home: Checkout) -> Iterator[Git]:
         directory = f"{home.orchestration_dir}/merging"
         durable.remove_tree(directory)
         durable.make_directories(directory)
-        git_dir = home.git("rev-parse", "--absolute-git-dir")
-        places = {"GIT_DIR": git_dir, "GIT_WORK_TREE": directory, "GIT_INDEX_FILE": index}
+        places = {"GIT_DIR": home.git_dir, "GIT_WORK_TREE": directory, "GIT_INDEX_FILE": index}
         try:
             yield Git(directory, env=places)
         finally:

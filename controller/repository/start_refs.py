@@ -28,7 +28,7 @@ def kept(git: Git, node: str, session: str, sha: str) -> Iterator[None]:
 
 def remove(git: Git, node: str, session: str) -> None:
     """Delete the refs of a worker that has been cleaned up."""
-    for ref in git("for-each-ref", "--format=%(refname)", _prefix(node, session)).split():
+    for ref in git.refs_in(_prefix(node, session), "%(refname)"):
         git(*NO_HOOKS, "update-ref", "-d", ref)
 
 

@@ -6,6 +6,7 @@ itself does. A kill in between leaves edits that equal the landing, and a repeat
 
 import os
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 
 from controller.repository.merging import changed_paths
@@ -41,11 +42,12 @@ class TargetBranch:
                 f"{path_as_text(home.root)} is on no branch", "Name the target with --into BRANCH."
             )
         self.ref = ref
+        # Or git might read it as a revision, such as `main~1`.
+        self._is_valid = not name or home.git.ask("check-ref-format", ref) is not None
         self.name = ref.removeprefix("refs/heads/")
 
     def tip(self) -> str:
-        git = self._home.git
-        tip = git.commit(self.ref) if git.ask("check-ref-format", self.ref) is not None else None
+        tip = self._home.git.commit(self.ref) if self._is_valid else None
         if tip is None:
             raise USAGE(
                 f"{path_as_text(self._home.root)} has no branch {path_as_text(self.name)}",
@@ -108,15 +110,10 @@ class TargetBranch:
 
     def _checkout(self) -> Checkout | None:
         """Return the worktree that has the branch checked out. Refuse if git is busy there."""
-        home = self._home
-        listed = home.git("worktree", "list", "--porcelain").splitlines()
-        others = [line.removeprefix("worktree ") for line in listed if line.startswith("worktree ")]
-        # Ours comes first: git lists a wrong path for it if its git directory is elsewhere.
-        for root in dict.fromkeys([home.root, *others]):
-            if not os.path.exists(f"{root}/.git"):
+        for checkout in self._worktrees():
+            if not os.path.exists(f"{checkout.root}/.git"):
                 continue
-            checkout = Checkout(root, home.common_dir)
-            git_dir = checkout.git("rev-parse", "--absolute-git-dir")
+            git_dir = checkout.git_dir
             if any(_first_line(f"{git_dir}/{f}") in (self.ref, self.name) for f in _RETURNS_TO):
                 raise _unfinished(checkout, "rebase or bisect")
             if checkout.git.ask("symbolic-ref", "--quiet", "HEAD") == self.ref:
@@ -125,6 +122,14 @@ class TargetBranch:
                         raise _unfinished(checkout, operation)
                 return checkout if self._trusted else without_hooks(checkout)
         return None
+
+    def _worktrees(self) -> Iterator[Checkout]:
+        home = self._home
+        # Ours comes first: git lists a wrong path for it if its git directory is elsewhere.
+        yield home
+        for line in home.git("worktree", "list", "--porcelain").splitlines():
+            if line.startswith("worktree ") and line != f"worktree {home.root}":
+                yield Checkout(line.removeprefix("worktree "), home.common_dir)
 
 
 def _write_files(checkout: Checkout, old: str, new: str) -> None:

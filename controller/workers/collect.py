@@ -3,7 +3,6 @@
 from msgspec.structs import asdict
 
 from controller import config
-from controller.repository import Repository
 from controller.repository.fetching import Fetcher
 from controller.repository.merge_hint import merge_command
 from controller.workers.handle import WorkerHandle
@@ -31,6 +30,13 @@ class Collected(Work, kw_only=True):
 
 
 def collect(worker: WorkerHandle) -> Collected:
+    """Do `fetch`, and say how the user can merge the branch."""
+    done = fetch(worker)
+    done.merge_command = merge_command(worker.checkout(done), done.ref, done.base_sha)
+    return done
+
+
+def fetch(worker: WorkerHandle) -> Collected:
     """Fetch the worker's branch into the PM's repository, and point `collected_ref` at its tip."""
     # A running worker may amend its commit after we have read the tip and before we fetch it.
     for _ in range(_FETCH_TRIES):
@@ -51,15 +57,13 @@ def collect(worker: WorkerHandle) -> Collected:
             fetcher.fetch_contents([work.tip])
             work.warnings += fetcher.warnings()
             ref, changed = collected_ref(work), _move_collected_ref(checkout, work, work.tip)
-            merge = merge_command(checkout, ref, work.base_sha)
-            return Collected(**asdict(work), ref=ref, changed=changed, merge_command=merge)
+            return Collected(**asdict(work), ref=ref, changed=changed)
     raise TOOL_FAILED(f"{work.remote_branch} keeps being rewritten", "Try again.")
 
 
 def verify(worker: WorkerHandle, work: Work, commit: str, timeout_seconds: float) -> Verified:
     """Run the worker's verify commands on exactly `commit`, which its node must have."""
-    checkout = worker.checkout(work)
-    setup = Repository(checkout.root, checkout.common_dir).setup_command(config.entry(worker.node))
+    setup = worker.checkout(work).setup_command(config.entry(worker.node))
     request = Verify(worker.session, commit, timeout_seconds, setup)
     return worker.connection.call(request)
 
@@ -75,7 +79,7 @@ def collected_ref(work: Work) -> str:
 def _move_collected_ref(checkout: Checkout, work: Work, tip: str) -> bool:
     """Point the ref at `tip`, saving commits that only it reaches. Return whether it moved."""
     git, ref = checkout.git, collected_ref(work)
-    earlier = git.commit(ref)
+    earlier = git.ref(ref)
     if earlier == tip:
         return False
     # After a cleanup, this ref may be all that is left of an earlier worker on the same branch.

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from controller import repository
 from controller.link.connection import Connection
+from controller.repository import Repository
 from controller.state import ledger
 from node_agent.protocol.delivery import Inspect, Work
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import check_session
 from node_agent.protocol.repos import NO_REPOSITORY
-from node_agent.system.tools.git import Checkout
 
 
 class WorkerHandle:
@@ -26,6 +26,7 @@ class WorkerHandle:
         self.node = connection.endpoint.name
         self.session = session
         self.local_project = local_project
+        self._checkouts: dict[tuple[str, str], Repository] = {}
 
     def inspect(self) -> Work:
         """Ask the node what the worker's branch and worktree hold."""
@@ -40,8 +41,14 @@ class WorkerHandle:
             return ledger.entry_in(here.common_dir, self.node, self.session)
         return found[0] if found else None
 
-    def checkout(self, work: Work) -> Checkout:
+    def checkout(self, work: Work) -> Repository:
         """Return the PM's checkout to fetch `work` into. It must have the worker's base commit."""
+        key = work.remote_branch, work.base_sha
+        if key not in self._checkouts:
+            self._checkouts[key] = self._find_checkout(work)
+        return self._checkouts[key]
+
+    def _find_checkout(self, work: Work) -> Repository:
         entry = self.entry
         if entry and entry.remote_branch == work.remote_branch and not self.local_project:
             checkout = checkout_of(entry.common_dir)
@@ -57,10 +64,10 @@ class WorkerHandle:
         return checkout
 
 
-def checkout_of(common_dir: str) -> Checkout:
+def checkout_of(common_dir: str) -> Repository:
     """Return a checkout of this repository: the worktree that we are in, else its main one."""
     for place in (os.curdir, os.path.dirname(common_dir)):
         with suppress(OrcaError, OSError):
             if (found := repository.require(place)).common_dir == os.path.realpath(common_dir):
                 return found
-    return Checkout(common_dir, common_dir)
+    return Repository(common_dir, common_dir)

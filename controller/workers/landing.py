@@ -4,6 +4,7 @@ Nothing of the user's changes before the merged commit has passed. No journal is
 repeat learns from git whether the target has the work, and from the node how far the cleanup got.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -34,7 +35,7 @@ from node_agent.protocol.repos import rescue_ref
 from node_agent.system import failures
 from node_agent.system.store import locks
 from node_agent.system.store.text import path_as_text, printable, some_of
-from node_agent.system.tools.git import NO_HOOKS
+from node_agent.system.tools.git import NO_HOOKS, Checkout
 
 _MERGE_TRIES = 3
 _LOCK_SECONDS = 4 * VERIFY_SECONDS
@@ -47,7 +48,7 @@ def land(
     send: Callable[[str], object],
     unreviewed: Sequence[str] = (),
 ) -> Landing:
-    """Land the worker, or say in the reply's `problem` why not.
+    """Get the worker's commits into the target, or say in the reply's `problem` why not.
 
     `read_outcome` tells how its work has ended so far, and `send` gives its agent a message.
     `unreviewed` are the sandboxed workers that this same command has landed. The user has had no
@@ -57,7 +58,7 @@ def land(
     try:
         outcome = read_outcome()  # First, so that the tip of a finished worker is its last.
         try:
-            work = collect.collect(worker)
+            work = collect.fetch(worker)
         except OrcaError as error:
             if not NOTHING_TO_COLLECT.matches(error):
                 raise
@@ -70,11 +71,19 @@ def land(
             _Lander(worker, work, options, landing, send, unreviewed).run(outcome)
             with suppress(OrcaError):  # The work has landed, whether or not the journal says so.
                 worker.connection.call(NoteLanding(work.job_id, work.tip or "", landing.into or ""))
-        if not options.keep:
-            landing.cleanup = cleanup(worker, False, None)
     except (OrcaError, OSError) as error:
         landing.problem = as_problem(error)
     return landing
+
+
+def clean_up_after(worker: WorkerHandle, options: LandOptions, landing: Landing) -> None:
+    """Remove a worker that `land` has landed, and add the result to `landing`."""
+    if options.keep or landing.problem:
+        return
+    try:
+        landing.cleanup = cleanup(worker, False, None)
+    except (OrcaError, OSError) as error:
+        landing.problem = as_problem(error)
 
 
 def as_problem(error: Exception) -> LandingProblem:
@@ -102,7 +111,7 @@ class _Lander:
         self._landing = landing
         self._send = send
         self._unreviewed = unreviewed
-        self._checkout = worker.checkout(work)
+        self._checkout: Checkout = worker.checkout(work)
         trusted = not (work.sandboxed or unreviewed)
         self._target = TargetBranch(self._checkout, options.into, trusted=trusted)
         if unreviewed:
@@ -128,10 +137,11 @@ class _Lander:
             self._require_confined_checks()
             try:
                 for _ in range(_MERGE_TRIES):
-                    if self._land_on(self._target.tip()):
+                    if self._land_on(old):
                         return
+                    old = self._target.tip()
             finally:
-                if self._holds_tip(self._target.tip()):
+                if self._landing.state == "landed" or self._holds_tip(self._target.tip()):
                     self._forget_unfixed_tips()
                 else:
                     self._git(*NO_HOOKS, "update-ref", "-d", self._ref)
@@ -184,9 +194,9 @@ class _Lander:
         return rescue_ref(work.node, work.session, f"unfixed-{work.job_id[-8:]}", tip)
 
     def _forget_unfixed_tips(self) -> None:
-        deletions = self._git("for-each-ref", "--format=delete %(refname)", self._unfixed_ref("*"))
-        if deletions:
-            self._git(*NO_HOOKS, "update-ref", "--stdin", stdin=f"{deletions}\n".encode())
+        pattern = self._unfixed_ref("*")
+        for ref in self._git.refs_in(os.path.dirname(pattern), "%(refname)", pattern):
+            self._git(*NO_HOOKS, "update-ref", "-d", ref)
 
     def _land_on(self, old: str) -> bool:
         """Merge into `old`, verify, and move the target. Return False if it was no longer there."""
@@ -215,7 +225,7 @@ class _Lander:
             self._worker.connection.notify(f"{landing.into} has moved: merging again")
             return False
         landing.state, landing.commit = "landed", new
-        if missing := merge.count_left_out(self._landed_tips(old)):
+        if merge.foreign_bases and (missing := merge.count_left_out(self._landed_tips(old))):
             landing.warnings.append(
                 f"only the worker's own commits landed: {landing.into} still lacks {missing} of "
                 "the commits that it started from"

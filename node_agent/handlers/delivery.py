@@ -34,7 +34,8 @@ def inspect(request: Inspect, context: Context) -> Work:
     from node_agent.queue import spawn_lookup
 
     spawn_lookup.require_started(request.session, context.settings.name)
-    return work.inspect(*work.find_worker(request.session))
+    describe = work.as_recorded if request.record_only else work.inspect
+    return describe(*work.find_worker(request.session))
 
 
 def forget_unstarted(request: ForgetUnstarted, context: Context) -> None:

@@ -82,9 +82,12 @@ class Work(Struct, kw_only=True):
 
 
 class Inspect(Request[Work], tag="delivery.inspect"):
+    """Describe a worker's work. With `record_only`, leave out all that git would have to tell."""
+
     read_only = True
 
     session: str
+    record_only: bool = False
 
 
 class SendRefs(Request[None], tag="delivery.send_refs"):

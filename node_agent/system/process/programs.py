@@ -1,15 +1,24 @@
 """Finding and running other programs, always with a time limit."""
 
 import os
+import select
 import signal
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING, this_machine
 from node_agent.system.store import durable, host, paths
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+# About 24 days, which is all that poll() takes.
+_LONGEST_POLL_MS = 2**31 - 1
 
 
 class _Recorded(durable.Record):
@@ -111,7 +120,6 @@ def run(
 ) -> Finished:
     """Run a program to its end, with no terminal to ask questions on. A hang is TOOL_FAILED."""
     import subprocess
-    import threading
 
     # Files, not pipes: a daemon that the program leaves behind would hold a pipe open.
     source, out, err = (scratch_file(data) for data in (stdin, b"", b""))
@@ -127,14 +135,11 @@ def run(
             start_new_session=True,
             preexec_fn=before_exec,
         )
-        # `Popen.wait(timeout)` polls, which adds up to half again to every short command.
-        waiter = threading.Thread(target=child.wait, daemon=True)
-        waiter.start()
         try:
-            waiter.join(timeout)
+            _wait(child, timeout)
         finally:
             if hung := child.returncode is None:
-                _end_group(child.pid, waiter.join)
+                _end_group(child)
         if hung:
             raise TOOL_FAILED(f"{os.path.basename(argv[0])} did not finish within {timeout:g} s")
         stdout.seek(0)
@@ -142,12 +147,35 @@ def run(
         return Finished(child.returncode, stdout.read(), stderr.read())
 
 
-def _end_group(leader: int, wait: Callable[[float], None]) -> None:
+def _wait(child: "Popen[bytes]", seconds: float) -> None:
+    """Wait for a child. `Popen.wait(timeout)` polls, which adds half again to a short command."""
+    try:
+        ended = os.pidfd_open(child.pid)
+    except (AttributeError, OSError):  # It needs Linux 5.3.
+        _reaper(child).join(seconds)
+        return
+    try:
+        poller = select.poll()
+        poller.register(ended, select.POLLIN)
+        if poller.poll(min(max(seconds, 0) * 1000, _LONGEST_POLL_MS)):
+            child.wait()
+    finally:
+        os.close(ended)
+
+
+def _reaper(child: "Popen[bytes]") -> threading.Thread:
+    thread = threading.Thread(target=child.wait, daemon=True)
+    thread.start()
+    return thread
+
+
+def _end_group(child: "Popen[bytes]") -> None:
     # TERM first, so that git removes its lock files. One stuck in a driver is left behind.
+    reaper = _reaper(child)
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGTERM)
-        wait(0.5)
-        os.killpg(leader, signal.SIGKILL)
+        os.killpg(child.pid, signal.SIGTERM)
+        reaper.join(0.5)
+        os.killpg(child.pid, signal.SIGKILL)
 
 
 def scratch_file(data: bytes = b"") -> int:
@@ -159,7 +187,8 @@ def scratch_file(data: bytes = b"") -> int:
 
         fd, path = tempfile.mkstemp()
         os.unlink(path)
-    with open(fd, "wb", closefd=False) as file:
-        file.write(data)
-        file.seek(0)
+    if data:
+        with open(fd, "wb", closefd=False) as file:
+            file.write(data)
+            file.seek(0)
     return fd

@@ -15,10 +15,10 @@ class _LastAnswer(durable.Record):
 
 def guess(checkout: Checkout) -> str:
     """Return the likely default branch without using the network, so that a fetch can start."""
+    if last := _last_answer(checkout):
+        return last
     head = None
     with suppress(OrcaError):
-        if last := durable.read_record(_path(checkout), _LastAnswer):
-            return last.branch
         head = checkout.git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
     return head.removeprefix("refs/remotes/origin/") if head else "main"
 
@@ -36,9 +36,14 @@ def ask_origin(checkout: Checkout) -> str:
         *(ref for _, _, ref in listed if ref in usual[1:]),
     ]
     branch = refs[0].removeprefix("refs/heads/") if refs else guess(checkout)
-    if branch != guess(checkout):
+    if branch != _last_answer(checkout):
         durable.write_json(_path(checkout), _LastAnswer(branch), sync=False)
     return branch
+
+
+def _last_answer(checkout: Checkout) -> str | None:
+    last = durable.read_if_intact(_path(checkout), _LastAnswer)
+    return last.branch if last else None
 
 
 def _path(checkout: Checkout) -> str:

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import BinaryIO
 
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError, this_machine
@@ -13,6 +14,7 @@ from node_agent.system.process import programs
 from node_agent.system.process.programs import Finished
 from node_agent.system.store import durable, locks
 from node_agent.system.store.sandboxed_names import is_sandboxed
+from node_agent.system.tools import ref_files
 
 LOCAL_SECONDS = 60
 FETCH_SECONDS = 300
@@ -40,10 +42,10 @@ _UNATTENDED = {
     "GIT_OPTIONAL_LOCKS": "0",
     "LANGUAGE": "en",
 }
-# Workers run git outside our locks: a ref may be locked or just moved, or a worktree half made.
+# Workers run git outside our locks: a ref may be locked, moved or gone, or a worktree half made.
 _LOST_A_RACE = (
     rb"\.lock': File exists|but expected|reference already exists|incorrect old value"
-    rb"|worktrees/[^/]+/(?:commondir|HEAD)"
+    rb"|worktrees/[^/]+/(?:commondir|HEAD)|bad object refs/"
 )
 _USAGE_EXIT_CODE = 129
 _PAUSES = (0.02, 0.05, 0.1, 0.3, 0.6, 1.0)
@@ -62,7 +64,7 @@ class Git:
 
     `inherited` takes the place of our own environment, and `env` is set on top of that.
     A repository's config names programs for git to run, so in a sandboxed worker's directories
-    this refuses to run without `wrap`.
+    this refuses to run without `wrap`. With `common_dir`, some questions are answered from files.
     """
 
     def __init__(
@@ -72,7 +74,9 @@ class Git:
         env: Mapping[str, str] | None = None,
         inherited: Mapping[str, str] | None = None,
         wrap: Wrap | None = None,
+        common_dir: str | None = None,
     ) -> None:
+        self._common_dir = common_dir
         self.directory = directory
         self.wrap = wrap
         self._env = {
@@ -129,6 +133,19 @@ class Git:
     def commit(self, name: str) -> str | None:
         """Return the SHA of the commit that `name` stands for, if there is one."""
         return self.ask("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
+
+    def ref(self, name: str) -> str | None:
+        """Do as `commit` for the full name of a ref that is likely not to exist."""
+        return None if self._lacks(name) else self.commit(name)
+
+    def refs_in(self, directory: str, placeholders: str, pattern: str = "") -> list[str]:
+        """Describe each ref below `directory`, or those of them that match `pattern`."""
+        if self._lacks(directory):
+            return []
+        return self("for-each-ref", f"--format={placeholders}", pattern or directory).splitlines()
+
+    def _lacks(self, name: str) -> bool:
+        return self._common_dir is not None and ref_files.rule_out(self._common_dir, name)
 
     def config(self, blob: str | None = None) -> dict[str, str]:
         """Return the settings in force, or those in a blob such as `HEAD:.gitmodules`, if any."""
@@ -202,7 +219,12 @@ class Checkout:
         self.orchestration_dir = f"{common_dir}/orchestration"
         # With safe.bareRepository=explicit, git does not find a git directory from inside it.
         explicit = {"GIT_DIR": root, "GIT_WORK_TREE": root} if root == common_dir else None
-        self.git = Git(root, env=explicit)
+        self.git = Git(root, env=explicit, common_dir=common_dir)
+
+    @cached_property
+    def git_dir(self) -> str:
+        """This working tree's own git directory."""
+        return self.git("rev-parse", "--absolute-git-dir")
 
     def open_file(self, path: str) -> BinaryIO:
         """Open a file that git keeps or has written for this repository."""

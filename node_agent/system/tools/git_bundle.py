@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import Data
 from node_agent.protocol.repos import TRANSFER_SECONDS
 from node_agent.system.store import disk, durable
@@ -34,6 +35,8 @@ def scratch_path(checkout: Checkout) -> Iterator[str]:
 def known_commits(git: Git, shas: Iterable[str]) -> list[str]:
     """Return those of `shas` that are commits in this repository."""
     asked = "".join(f"{sha}\n" for sha in shas).encode()
+    if not asked:
+        return []
     answers = git("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=asked)
     return [line.split()[0] for line in answers.splitlines() if line.endswith(" commit")]
 
@@ -47,9 +50,13 @@ def recent_tips(git: Git) -> list[str]:
 def create(git: Git, path: str, refs: list[str], they_have: Iterable[str]) -> bool:
     """Write a git bundle of what `refs` add to `they_have`. Return False if they add nothing."""
     revisions = [*refs, *(f"^{sha}" for sha in known_commits(git, they_have))]
-    if not git("rev-list", "--max-count=1", *revisions, "--"):
+    try:
+        git("bundle", "create", path, *revisions, "--", timeout=TRANSFER_SECONDS)
+    except OrcaError:
+        # git refuses to write an empty bundle, with the exit code of any other failure.
+        if git("rev-list", "--max-count=1", *revisions, "--"):
+            raise
         return False
-    git("bundle", "create", path, *revisions, "--", timeout=TRANSFER_SECONDS)
     return True
 
 
@@ -69,9 +76,9 @@ def is_whole(git: Git, sha: str) -> bool:
     """Return whether the repository has this commit, with all its files and history."""
     # Without --missing, a partial clone would ask origin for the commit, and then for each file.
     listing = ("rev-list", "--missing=allow-promisor")
+    walk = (*listing, "--objects", "--quiet", sha, "--not", "--all")
+    if git.attempt(*walk, timeout=TRANSFER_SECONDS).exit_code:
+        return False
     # With that flag, git 2.56, unlike 2.39, passes over a missing starting point in silence.
     # A tag of a tree or of a file shows only with --objects, which is slow for a commit.
-    if not any(git.attempt(*listing, "--no-walk", *more, sha).text for more in ([], ["--objects"])):
-        return False
-    walk = (*listing, "--objects", "--quiet", sha, "--not", "--all")
-    return git.attempt(*walk, timeout=TRANSFER_SECONDS).exit_code == 0
+    return any(git.attempt(*listing, "--no-walk", *more, sha).text for more in ([], ["--objects"]))

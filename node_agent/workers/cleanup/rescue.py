@@ -41,7 +41,7 @@ def rescue(job: Job, record: WorkerRecord, request: Rescue, context: Context) ->
         earlier.outcome.state = "already_cleaned"
         return earlier.outcome.as_reply()
     said = Worker(job).report
-    pull_request = request.pull_request or work.pull_request(record)
+    pull_request = request.pull_request or _pull_request(job, record, said, request)
     outcome = StoredOutcome(
         node=context.settings.name,
         session=record.session,
@@ -89,6 +89,15 @@ def failed(record: WorkerRecord, error: Exception) -> OrcaError:
 def note_kept(outcome: StoredOutcome, worktree: Worktree, kept: list[str]) -> None:
     outcome.kept_directory = cleanups.kept_directory(worktree) if kept else None
     outcome.kept_count, outcome.kept = len(kept), [path_as_text(p) for p in kept[: work.LISTED]]
+
+
+def _pull_request(
+    job: Job, record: WorkerRecord, said: report.Report, request: Rescue
+) -> PullRequest:
+    """Ask GitHub, unless the worker has finished and the PM has already merged all its commits."""
+    if request.merged_into and (said.is_terminal or not state.judge(job).is_live):
+        return PullRequest("unknown")
+    return work.pull_request(record)
 
 
 def _permission(job: Job, said: report.Report, pull_request: PullRequest, request: Rescue) -> str:
@@ -227,6 +236,6 @@ def _pushed(worktree: Worktree) -> list[str]:
     """Ask origin for the branch's tip, because our tracking ref outlives a deletion there."""
     git = worktree.clone.git
     with suppress(OrcaError):
-        if worktree.repository.git.commit(f"refs/remotes/origin/{worktree.branch}"):
+        if worktree.repository.git.ref(f"refs/remotes/origin/{worktree.branch}"):
             return git("ls-remote", "origin", worktree.ref, timeout=_ORIGIN_SECONDS).split()[:1]
     return []

@@ -46,7 +46,7 @@ def take(worktree: Worktree, when: float) -> WorkSnapshot:
     tips = commits(worktree)
     if not os.path.isdir(worktree.git_dir):
         return WorkSnapshot(tips)
-    if _is_broken_ref(worktree):
+    if all(tip.kind != "branch" for tip in tips) and _is_broken_ref(worktree):
         raise TOOL_FAILED(f"{worktree.common_dir}/{worktree.ref} is damaged")
     head = worktree.git().commit("HEAD") or worktree.base_sha
     committed = worktree.git()("rev-parse", f"{head}^{{tree}}")
@@ -76,7 +76,8 @@ def commits(worktree: Worktree) -> list[Tip]:
     tips = [Tip("branch", tip, f"the commits of {worktree.branch}")] if tip else []
     if os.path.isdir(worktree.git_dir):
         git = worktree.git()
-        for sha in git_bundle.known_commits(git, dict.fromkeys(_off_the_branch(git))):
+        others = [name for name in dict.fromkeys(_off_the_branch(git)) if name != tip]
+        for sha in git_bundle.known_commits(git, others):
             if sha != tip:
                 tips.append(Tip("head", sha, "commits made off the worker's branch"))
         for name in _AUTOSTASHES:
@@ -178,8 +179,9 @@ def _add_files(git: Git) -> str:
     files = [path for path in files if not _is_unreadable(git, path)]
     lenient = ("-c", "core.safecrlf=false")
     git(*lenient, "add", "--update", timeout=TRANSFER_SECONDS)
-    adding = ("update-index", "--add", "--replace", "-z", "--stdin")
-    git(*lenient, *adding, stdin=_listed(files), timeout=TRANSFER_SECONDS)
+    if files:
+        adding = ("update-index", "--add", "--replace", "-z", "--stdin")
+        git(*lenient, *adding, stdin=_listed(files), timeout=TRANSFER_SECONDS)
     return git("write-tree")
 
 

@@ -34,9 +34,10 @@ def find_worker(session: str) -> tuple[Job, WorkerRecord]:
     )
 
 
-def inspect(job: Job, record: WorkerRecord) -> Work:
+def as_recorded(job: Job, record: WorkerRecord) -> Work:
+    """Return what is known of the work without asking git."""
     worktree = record.worktree
-    work = Work(
+    return Work(
         node=record.node,
         session=record.session,
         job_id=job.id,
@@ -49,6 +50,10 @@ def inspect(job: Job, record: WorkerRecord) -> Work:
         verify_cmds=record.verify_cmds,
         sandboxed=worktree.sandboxed,
     )
+
+
+def inspect(job: Job, record: WorkerRecord) -> Work:
+    worktree, work = record.worktree, as_recorded(job, record)
     # After a cleanup, a branch of this name is another worker's.
     if cleanups.is_done(worktree) or not os.path.isdir(worktree.common_dir):
         return work
@@ -59,8 +64,10 @@ def inspect(job: Job, record: WorkerRecord) -> Work:
         work.git_problem = f"{error.message}. {error.hint}" if error.hint else error.message
     if work.tip:
         start = fork_point(worktree, work.tip)
-        work.commits_ahead = count_commits(worktree, start, work.tip)
         work.commits = _commits(worktree, start, work.tip)
+        work.commits_ahead = len(work.commits)
+        if work.commits_ahead == LISTED:
+            work.commits_ahead = count_commits(worktree, start, work.tip)
         work.committed_copies = copied_files.committed(worktree, start, work.tip)
         width = ("--stat=100", f"--stat-count={LISTED}", "--no-color", "--no-ext-diff")
         work.diffstat = path_as_text(
@@ -87,16 +94,20 @@ def fork_point(worktree: Worktree, tip: str) -> str:
     starts = [worktree.base_sha]
     # `land --fix` has the worker rebase onto commits that origin may not have. If the target
     # already holds the whole branch, it says nothing of where the branch began.
-    target = git.commit(landing_refs.target_ref(worktree))
+    target = git.ref(landing_refs.target_ref(worktree))
     if target and git.ask("merge-base", "--is-ancestor", tip, target) is None:
         starts.append(target)
 
     def shared_with(*others: str) -> str:
         return git.ask("merge-base", tip, *starts, *others) or worktree.base_sha
 
-    if git.commit(upstream) is None:
+    try:
+        shared = shared_with(upstream)
+    except OrcaError:
+        if git.commit(upstream):
+            raise
         return shared_with()
-    if (shared := shared_with(upstream)) != tip:
+    if shared != tip:
         return shared
     moves = worktree.repository.git.reflog(worktree.ref, "%gs")
     if not any(entry.startswith("commit") for entry in moves):
