@@ -26,11 +26,13 @@ def preload(area: str) -> None:
 def call(request: Request[Any], context: Context) -> Any:
     """Carry out a request, and return its reply."""
     op = str(request.__struct_config__.tag)
-    if op.partition(".")[0] not in _AREAS_WITHOUT_JOBS:
-        from node_agent.handlers import login_node
+    _, handler = find(op)
+    if op.partition(".")[0] in _AREAS_WITHOUT_JOBS:
+        return handler(request, context)
+    from node_agent.handlers import login_node
 
-        login_node.prepare(context)
-    return find(op)[1](request, context)
+    with login_node.duties(context):
+        return handler(request, context)
 
 
 @cache

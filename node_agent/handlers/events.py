@@ -20,6 +20,7 @@ from node_agent.protocol.events import (
     timestamp,
 )
 from node_agent.protocol.frames import Event
+from node_agent.queue import process
 from node_agent.system.context import Context
 
 # Polling, since inotify does not see a write from another NFS client.
@@ -43,6 +44,7 @@ def read(request: ReadEvents, context: Context) -> None:
         if not request.follow:
             return
         context.peer.receive(_POLL_SECONDS)
+        process.keep_up_with_slurm()
 
 
 def note_landing(request: NoteLanding, context: Context) -> None:

@@ -1,8 +1,9 @@
-"""Making a login node see its cluster's jobs, before any request that concerns jobs."""
+"""What a login node does around each request that concerns jobs, since nothing stays to do it."""
 
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from node_agent.protocol.errors import OrcaError
 from node_agent.queue import process
@@ -13,16 +14,22 @@ from node_agent.system.store import cluster
 _USUAL_CONFIGS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
 
 
-def prepare(context: Context) -> None:
-    """Join the cluster if this host is new to it, and catch up with Slurm. Elsewhere do nothing."""
+@contextmanager
+def duties(context: Context) -> Iterator[None]:
+    """Join the cluster, catch up with Slurm, and record the events. Elsewhere do nothing."""
     if cluster.name() is None and _uses_slurm(context):
         _join(context)
-    if name := cluster.name():
-        from node_agent.jobs import builds
+    if (name := cluster.name()) is None or cluster.is_in_job():
+        yield
+        return
+    from node_agent.events import on_cluster
+    from node_agent.jobs import builds
 
-        with suppress(OSError):  # `status` and `stop` must work on a full disk.
-            builds.keep_for_cluster(name)
+    with suppress(OSError):  # `status` and `stop` must work on a full disk.
+        builds.keep_for_cluster(name)
+    with on_cluster.changes_recorded():
         process.keep_up_with_slurm()
+        yield
 
 
 def _uses_slurm(context: Context) -> bool:

@@ -10,7 +10,7 @@ from node_agent.protocol.jobs import LAUNCH_UNCERTAIN
 from node_agent.protocol.slurm import SLURM_REFUSED
 from node_agent.queue import batches, launches, store
 from node_agent.queue.batches import Batch
-from node_agent.queue.slurm import gates
+from node_agent.queue.slurm import gates, watchers
 from node_agent.queue.slurm_jobs import PENDING, SPENT, STARTED, WAITING, SlurmJob
 from node_agent.system import config
 from node_agent.system.store import build, cluster, durable
@@ -106,7 +106,8 @@ def _reserve(batch_id: str, limit: int, array_size: int) -> tuple[SlurmJob, Batc
 
 def _submit(batch: Batch, job: SlurmJob, *, was_tried: bool) -> None:
     try:
-        accepted = sbatch.submit(site.read().slurm, _order(batch, job), was_tried=was_tried)
+        order = _order(batch, job)
+        accepted = sbatch.submit(site.read().slurm, order, was_tried=was_tried)
     except OrcaError as error:
         if not LAUNCH_UNCERTAIN.matches(error):
             with store.changing(batch.id) as current:
@@ -117,6 +118,7 @@ def _submit(batch: Batch, job: SlurmJob, *, was_tried: bool) -> None:
             stored.id, stored.may_have_twin = accepted
             stored.changed_at = time.time()
         current.slurm_refusal = None
+    watchers.submit(batch, order, accepted.slurm_id)
 
 
 def _order(batch: Batch, job: SlurmJob) -> sbatch.Order:

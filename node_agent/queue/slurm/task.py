@@ -1,6 +1,7 @@
 """What Slurm runs on a compute node: claim one point, run it as a job, and pass the news on."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from node_agent.jobs import allocation, commands, launch, ports, records, registry, retention
@@ -22,7 +23,11 @@ _GATE_SECONDS = listing.SECONDS_BETWEEN_LOOKS + 15
 _GATE_POLL_SECONDS = 2
 
 
-def run(batch_id: str, name: str) -> int:
+# Records, as events, the present state of a job and of some batches.
+Recorder = Callable[[Job | None, list[str]], None]
+
+
+def run(batch_id: str, name: str, record: Recorder) -> int:
     """Run our point of the Slurm job `name`, if it is still wanted. Return the job's exit code."""
     here = attending.this_allocation(name, handing_over.output_directory(batch_id))
     attendant = attending.Attendant()
@@ -35,11 +40,11 @@ def run(batch_id: str, name: str) -> int:
     job = task.start() if task.may_start() else None
     exit_code = 0
     if job:
-        attendant.attend(job)
+        attendant.attend(job, lambda: record(job, [batch_id]))
         task.conclude(job)
         result = job.try_read(records.EXIT, records.ExitRecord)
         exit_code = 1 if result is None or result.exit_code is None else result.exit_code
-    task.tell_slurm()
+    record(job, task.tell_slurm())
     state_dir = cluster.required_state_dir()
     with suppress(OrcaError, OSError), cluster.locked(f"{state_dir}/archive.lock", 0):
         retention.archive_old_jobs(state_dir)
@@ -125,13 +130,17 @@ class _Task:
         batch = store.require(self._batch_id)
         endings.record_ended_jobs(batch, batch.running.keys() & {self._point})
 
-    def tell_slurm(self) -> None:
-        """Submit any retry, and hold or release our dependants before Slurm sees us end."""
+    def tell_slurm(self) -> list[str]:
+        """Submit any retry, and hold or release our dependants before Slurm sees us end.
+
+        Return the ids of the batches that this concerns.
+        """
         batch = store.require(self._batch_id)
         ours = {batch.session, batch.name_of(self._point)}
         others = store.readable(store.open_ids_of_cluster())
         dependants = [one.id for one in others if not ours.isdisjoint(one.after + one.after_any)]
         advancing.tell_slurm([batch.id, *dependants], is_in_job=True)
+        return [batch.id, *dependants]
 
     def _new_job_id(self) -> str:
         return registry.new_id(store.require(self._batch_id).name_of(self._point))
