@@ -5,7 +5,7 @@ from functools import partial
 
 from textual.screen import Screen
 
-from controller import JobStatus, OrcaError
+from controller import JobStatus, OrcaError, WorkerStatus
 from controller.tables import detail
 from controller.tables import jobs as words
 from controller.tables.layout import GREEN, RED, Page
@@ -34,7 +34,7 @@ class Commands:
         """Ask the user. Whatever happens to the list meanwhile, the action is for this `job`."""
 
         def draw(page: Page) -> None:
-            page.wrapped([], action.explain(job))
+            page.wrapped([], action.explain(_with_latest_screen(job, node)))
 
         def go_on(reply: str | bool | None) -> None:
             if reply:
@@ -84,6 +84,15 @@ class Commands:
         del self.busy[key]
         node.refresh()
         self.report(job, action.verb, outcome)
+
+
+def _with_latest_screen(job: JobStatus, node: NodeFeed) -> JobStatus:
+    """Return later news of the job only while that is of the very same question."""
+    if isinstance(job, WorkerStatus) and job.question_id and node.view:
+        workers = (later for later in node.view.jobs if isinstance(later, WorkerStatus))
+        asked = job.job_id, job.question_id
+        return next((later for later in workers if (later.job_id, later.question_id) == asked), job)
+    return job
 
 
 def failure(job: JobStatus, error: OrcaError) -> Outcome:

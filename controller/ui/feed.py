@@ -17,9 +17,10 @@ from node_agent.protocol.review import WorkerUsage
 FINISHED_ON_EACH_NODE = 50
 
 # Progress, latest lines, load and GPUs have no events.
-_POLL_SECONDS = 15
+POLL_SECONDS = 15
 # The least pause between two calls to a node, in which a burst of events becomes one.
 _COALESCE_SECONDS = 0.25
+_SETTLE_SECONDS = 1
 # ssh gives up on a silent connection only after 45 s.
 _SILENCE_SECONDS = 10
 _SILENCE_HINT = "The dashboard goes on waiting. To find the cause, run: orca-ctl doctor"
@@ -40,6 +41,7 @@ class NodeFeed:
         self._fleet = fleet
         self._on_change = on_change
         self._is_due = asyncio.Event()
+        self._second_look: asyncio.TimerHandle | None = None
         self._seen_at: float | None = None
         self._quotas_asked: dict[tuple[str | None, ...], float] = {}
         self._quota_task: asyncio.Task[None] | None = None
@@ -52,6 +54,13 @@ class NodeFeed:
 
     def refresh(self) -> None:
         self._is_due.set()
+
+    def refresh_twice(self) -> None:
+        """Refresh now and again shortly: an agent reports its dialog before it has drawn it."""
+        self.refresh()
+        if self._second_look:
+            self._second_look.cancel()
+        self._second_look = asyncio.get_running_loop().call_later(_SETTLE_SECONDS, self.refresh)
 
     def close(self) -> None:
         for task in filter(None, (self._task, self._quota_task)):
@@ -142,7 +151,7 @@ class Feed:
             await self._read_config()
             while True:
                 # With no node yet, reading the config is all there is to do.
-                await asyncio.sleep(_POLL_SECONDS if self.nodes else 2)
+                await asyncio.sleep(POLL_SECONDS if self.nodes else 2)
                 await self._read_config()
                 for node in self.nodes.values():
                     # The event stream retries a dead node, and servers ban those who try too much.
@@ -191,7 +200,10 @@ class Feed:
         elif event.kind == "node_up":
             self._without_events.discard(event.node)
         if node := self.nodes.get(event.node):
-            node.refresh()
+            if event.session:
+                node.refresh_twice()
+            else:
+                node.refresh()
             self._on_event(event)
 
 

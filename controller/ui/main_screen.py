@@ -14,7 +14,7 @@ from controller import Fleet, FleetEvent, FleetStatus, JobStatus, OrcaError
 from controller.tables.layout import DIM, Page
 from controller.ui import actions, commands, keys, nodes, rows
 from controller.ui.detail_pane import VIEWS, DetailPane
-from controller.ui.dialogs import Prompt, Reference
+from controller.ui.dialogs import Dialog, Prompt, Reference
 from controller.ui.feed import Feed, NodeFeed
 from controller.ui.metrics import Plot
 from controller.ui.page_view import Panel
@@ -240,8 +240,8 @@ class MainScreen(Screen[None]):
         self._show_rows()
         self._is_starting &= not feeds or any(node.view is None for node in feeds)
         self._announce()
-        if isinstance(self.app.screen, Reference):
-            self.app.screen.page.on_resize()
+        if isinstance(self.app.screen, Dialog):
+            self.app.screen.page.redraw()
 
     def _draw_nodes(self) -> None:
         feeds, most_lines = list(self.feed.nodes.values()), max(self.size.height // 8, 1)

@@ -35,8 +35,11 @@ class PageView(ScrollView, can_focus=True):
     def draw_with(self, draw: Draw) -> None:
         """Draw now, and again whenever the width changes."""
         self._draw = draw
-        if self.page_size.width:
-            draw(page := Page(self.page_size.width))
+        self.redraw()
+
+    def redraw(self) -> None:
+        if self._draw and self.page_size.width:
+            self._draw(page := Page(self.page_size.width))
             self.show(page.lines)
 
     def show(self, lines: Sequence[Sequence[Cell]]) -> None:
@@ -46,8 +49,7 @@ class PageView(ScrollView, can_focus=True):
             self.refresh()
 
     def on_resize(self) -> None:
-        if self._draw:
-            self.draw_with(self._draw)
+        self.redraw()
 
     def render_line(self, y: int) -> Strip:
         at = y + self.scroll_offset.y
