@@ -11,7 +11,7 @@ from node_agent.protocol.options import from_arguments
 from node_agent.protocol.repos import ROOT_NOT_GIT, Repo, origin_key, remote_branch
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system import tasks
-from node_agent.system.config import policy
+from node_agent.system.process import harness
 from node_agent.system.tools import default_branch
 from node_agent.system.tools.git import Git, find_checkout
 from node_agent.workers.admission import receipts
@@ -30,7 +30,7 @@ def spawn(
     options = from_arguments(SpawnOptions, given)
     if not options.backend:
         raise USAGE("Missing option '--worker-backend'.", "See `orca-node spawn --help`.")
-    options.backend = policy.backend_named(options.backend)
+    options.backend = harness.canonical(options.backend)
     options.branch = options.branch or session
     options.prompt = tasks.given(given["prompt"], prompt_file)
     presented = None if receipt is None else receipt_file.read(receipt)

@@ -4,13 +4,13 @@ import os
 import time
 
 from node_agent.events import notify_process, notifying, places
-from node_agent.protocol.backends import DEFAULT_BACKEND, SPECS
+from node_agent.protocol.backends import DEFAULT_BACKEND, SPECS, BackendSpec
 from node_agent.protocol.dispatch import NO_SHA
 from node_agent.protocol.doctor import Clock, Clone, Examine, Finding, SendTest
 from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING, OrcaError
 from node_agent.protocol.repos import Repo
 from node_agent.system import config
-from node_agent.system.config import policy
+from node_agent.system.config import added_backends, policy
 from node_agent.system.context import Context
 from node_agent.system.process import login, programs
 from node_agent.system.store import host, paths
@@ -124,12 +124,18 @@ def _check_agents(checkup: Checkup, env: dict[str, str], context: Context) -> No
     for name, provider in providers:
         if os.stat(provider.path).st_mode & 0o077:
             checkup.warn("provider", f"others may read {name}'s key", f"chmod 600 {provider.path}")
+    added, mistakes = added_backends.read(context.settings)
+    for mistake in mistakes:
+        checkup.warn("backends", mistake.message, mistake.hint)
     before = len(checkup.findings)
-    for name, backend in SPECS.items():
+    for name, backend in (SPECS | added).items():
         if program := programs.find_any(backend.programs, env["PATH"]):
-            keyed = [key for key, _ in providers if has_key(key, name, context.settings)]
+            keyed = [key for key, _ in providers if has_key(key, backend, context.settings)]
             with checkup.checking(name, backend.install_hint, matters=False):
-                _check_agent(checkup, name, program, keyed, env, context)
+                _check_agent(checkup, backend, program, keyed, env, context)
+        elif name in added:
+            missing = login.not_found(backend.programs[0], context.settings.name)
+            checkup.warn(name, missing, backend.install_hint)
     if len(checkup.findings) == before:
         fix = DEFAULT_BACKEND.install_hint
         checkup.warn("agents", "none is installed: it can run only jobs and custom workers", fix)
@@ -137,13 +143,13 @@ def _check_agents(checkup: Checkup, env: dict[str, str], context: Context) -> No
 
 def _check_agent(
     checkup: Checkup,
-    name: str,
+    backend: BackendSpec,
     program: str,
     providers: list[str],
     env: dict[str, str],
     context: Context,
 ) -> None:
-    own_login = SPECS[name].login
+    name, own_login = backend.name, backend.login
     if own_login is None:
         checkup.ok(name, f"at {program}; its login cannot be checked")
         return
@@ -158,7 +164,11 @@ def _check_agent(
     if name in versions.MINIMUM and versions.is_too_old(name, found):
         raise TOOL_FAILED(versions.shortfall(name, program, found), "Update it there.")
     keys = f"; providers: {', '.join(providers)}" if providers else ""
-    is_logged_in = ask(*own_login.check).exit_code == 0  # What it prints may name the account.
+    if own_login.check:
+        is_logged_in = ask(*own_login.check).exit_code == 0  # What it prints may name the account.
+    else:
+        files = map(os.path.expanduser, backend.login_paths)
+        is_logged_in = backend.has_key_in(env) or any(map(os.path.isfile, files))
     uses_keychain = own_login.without_keychain is not None
     is_locked_here = uses_keychain and keychain.is_locked_here()
     if is_logged_in and is_locked_here:  # So its login is not in the keychain.

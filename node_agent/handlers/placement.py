@@ -2,7 +2,7 @@
 
 from node_agent.protocol.dispatch import provider_of
 from node_agent.protocol.placement import AskOffer, Offer
-from node_agent.system.config import policy
+from node_agent.system.config import added_backends
 from node_agent.system.context import Context
 from node_agent.system.process import resources
 from node_agent.system.tools import gpus
@@ -11,14 +11,21 @@ from node_agent.workers.agents.providers import has_key
 
 
 def offer(request: AskOffer, context: Context) -> Offer:
-    backend, named = policy.backend_named(request.probe.backend or ""), request.probe.api_provider
+    backend, named = request.probe.backend or "", request.probe.api_provider
+    spec = added_backends.all_specs(context.settings).get(backend)
     report = probe.probe(request.probe, context)
     asked = [room for room in report.providers if room.provider == provider_of(backend, named)]
     report.gaps = [gap for gap in report.gaps if all(gap != room.refusal for room in asked)]
-    keyed = [room for room in report.providers if has_key(room.provider, backend, context.settings)]
+    settings = context.settings
+    if spec is None:  # The report says why, and another node's config may add it.
+        usable = []
+    elif named:
+        usable = asked
+    else:
+        usable = [one for one in report.providers if has_key(one.provider, spec, settings)] or asked
     return Offer(
         report=report,
-        providers=asked if named else keyed or asked,
+        providers=usable,
         unfinished=sum(brief.holds_slot for brief in repeats.briefs(request.sessions, context)),
         load=resources.load()[0],
         has_gpus=gpus.find_program() is not None,

@@ -1,4 +1,4 @@
-"""Every backend that a worker can run. One without hooks needs nothing but its entry here."""
+"""The built-in backends. One without hooks needs nothing but its entry here."""
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -9,10 +9,12 @@ from msgspec import Struct
 from node_agent.protocol.agents import BACKEND_MISSING, CLAUDE_MISSING
 from node_agent.protocol.errors import OrcaError
 
+# What the name of a backend that a node's config adds must match.
+NAME = r"[a-z][a-z0-9_-]{0,39}"
 _DIALOG = r"enter (to )?(confirm|continue|select)|esc (to )?(cancel|close|exit|back)|y/n\W*\Z"
 
 
-class LoginCheck(Struct, frozen=True):
+class LoginCheck(Struct, frozen=True, forbid_unknown_fields=True):
     """How `doctor` checks an agent's own login."""
 
     # Arguments with which the program exits 0 only if it is logged in. With none, `doctor` looks

@@ -31,7 +31,8 @@ class SpawnOptions(QueueOptions, kw_only=True):
         str,
         Option(
             "--worker-backend NAME",
-            f"The agent to run, if not the configured one: {', '.join(SPECS)}.",
+            f"The agent to run, if not the configured one: {', '.join(SPECS)}, or one that the"
+            " node's config adds.",
         ),
     ] = ""
     start_from: Annotated[

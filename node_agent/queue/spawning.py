@@ -7,7 +7,7 @@ from msgspec import structs
 from node_agent.jobs import registry
 from node_agent.protocol import spawn_points
 from node_agent.protocol.dispatch import LEASES_TAKEN, QueueSpawn, Spawn, provider_of
-from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.quota import QUOTA_CODES
 from node_agent.protocol.repos import remote_branch
 from node_agent.protocol.spawn_options import check_spawn
@@ -15,7 +15,7 @@ from node_agent.protocol.spawn_points import Point
 from node_agent.queue import batches, dependencies, spawn_starts, spawns, store, submitting
 from node_agent.queue.batches import Batch
 from node_agent.queue.entries import Entry
-from node_agent.system.config import policy
+from node_agent.system.config import added_backends
 from node_agent.system.context import Context
 from node_agent.system.tools.git import NO_HOOKS, Checkout
 from node_agent.workers import listing, repeats
@@ -142,8 +142,7 @@ def _authorise_each_backend(
         backend = point.backend(spawn.options)
         if backend in authorised:
             continue
-        if policy.backend_named(backend) != backend:
-            raise USAGE(f"{backend!r} is not a backend's own name")
+        added_backends.spec_of(backend, context.settings)
         try:
             limits.quota.check(provider_of(backend, spawn.options.api_provider))
         except OrcaError as error:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from node_agent.protocol.backends import DEFAULT_BACKEND, SPECS
+from node_agent.protocol.backends import DEFAULT_BACKEND
 from node_agent.protocol.dispatch import (
     LeaseHolder,
     LeaseList,
@@ -17,6 +17,7 @@ from node_agent.protocol.dispatch import (
 from node_agent.protocol.errors import OrcaError, from_os_error
 from node_agent.protocol.repos import GIT_UNAVAILABLE, Repo
 from node_agent.system import config
+from node_agent.system.config import added_backends
 from node_agent.system.context import Context
 from node_agent.system.process import harness, login, programs
 from node_agent.system.store import build, durable, host, paths
@@ -71,7 +72,7 @@ def list_leases(context: Context) -> LeaseList:
     files = [LeaseFiles(common_dir, context.settings.tmux) for common_dir in clones_in_use]
     holders = leases.holders(workers, files)
     in_use = {w.record.provider: w.record.backend for w in workers if w.record}
-    return LeaseList(holders, _rooms(holders, in_use, _installed_backends(), context))
+    return LeaseList(holders, _rooms(holders, in_use, _installed_backends(context), context))
 
 
 def _find_tools(report: ProbeReport, context: Context) -> None:
@@ -98,22 +99,23 @@ def _find_backends(
     report: ProbeReport, backend: str | None, context: Context, thorough: bool
 ) -> None:
     shell_init = context.settings.shell_init
-    report.backends = _installed_backends()
+    report.backends = _installed_backends(context)
     if thorough:
-        report.backends = _installed_backends(login.environment(shell_init)["PATH"])
-    if backend is None or backend not in report.backends or report.backends[backend]:
+        report.backends = _installed_backends(context, login.environment(shell_init)["PATH"])
+    if backend is None or report.backends.get(backend):
         return
-    names = harness.EXECUTABLES[backend]
+    spec = added_backends.spec_of(backend, context.settings)
+    if not (names := spec.programs):
+        return
     report.backends[backend] = login.find_program(names, shell_init)
     if report.backends[backend] is None:
         hint = "Install it there, where your login shell or the node's shell_init finds it."
-        raise SPECS[backend].missing(login.not_found(names[0], report.node), hint)
+        raise spec.missing(login.not_found(names[0], report.node), hint)
 
 
-def _installed_backends(path: str | None = None) -> dict[str, str | None]:
-    return {
-        backend: programs.find_any(names, path) for backend, names in harness.EXECUTABLES.items()
-    }
+def _installed_backends(context: Context, path: str | None = None) -> dict[str, str | None]:
+    specs = added_backends.all_specs(context.settings).values()
+    return {spec.name: programs.find_any(spec.programs, path) for spec in specs if spec.programs}
 
 
 def _look_at_clone(report: ProbeReport, repo: Repo, context: Context) -> list[LeaseFiles]:

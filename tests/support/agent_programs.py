@@ -15,6 +15,8 @@ CODEX = "@openai/codex", "0.177.3"
 OLDEST_CODEX = "@openai/codex", "0.153.4"
 OPENCODE = "opencode-ai", "1.19.5"
 GEMINI = "@google/gemini-cli", "0.72.0"
+# Its latest versions need Node 22.
+QWEN = "@qwen-code/qwen-code", "0.15.10"
 QODER = "@qodercn-ai/qoderclicn", "1.1.52"
 
 _INSTALL_SECONDS = 600
@@ -43,6 +45,11 @@ def opencode() -> Path:
 def gemini() -> Path:
     """It is a script, and needs `node_directory()`."""
     return _installed(*GEMINI, "--ignore-scripts") / "node_modules/.bin/gemini"
+
+
+def qwen() -> Path:
+    """It is a script, and needs `node_directory()`."""
+    return _installed(*QWEN, "--ignore-scripts") / "node_modules/.bin/qwen"
 
 
 def qoder() -> Path:

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 
-from node_agent.protocol.backends import SPECS, BackendSpec
+from node_agent.protocol.backends import NAME, SPECS, BackendSpec
 from node_agent.protocol.config import POLICY_SCHEMA, Policy, RemoteDispatch
 from node_agent.protocol.dispatch import POLICY_DENIED
 from node_agent.protocol.errors import BAD_CONFIG, USAGE
@@ -12,6 +13,7 @@ from node_agent.protocol.receipts import RECEIPTS_DISABLED, TTL_EXCEEDS_POLICY
 from node_agent.protocol.sandbox import SANDBOX_REQUIRED, SandboxLevel
 from node_agent.system.config import user_json
 from node_agent.system.process import harness
+from node_agent.system.store import paths
 
 FILE = "harness-backend-policy.json"
 
@@ -29,10 +31,20 @@ def _spawnable_by(spec: BackendSpec) -> list[str]:
 
 
 def backend_named(name: str) -> str:
+    """Return the usual spelling of a backend's name, on the PM.
+
+    A node's config may add any name, so one passes unless the PM's policy rules it out.
+    """
     backend = harness.canonical(name)
-    if backend not in harness.BACKENDS:
-        raise USAGE(f"there is no backend {name!r}", f"Use one of {', '.join(harness.BACKENDS)}.")
-    return backend
+    if backend in SPECS:
+        return backend
+    hint = f"Use one of {', '.join(SPECS)}."
+    if re.fullmatch(NAME, backend):
+        rules = Rules(paths.config_dir(), "the PM")
+        if any(rules.allows(host, backend) for host in harness.HOSTS):
+            return backend
+        hint += f' If a node\'s config adds it, list it under "hosts" in {rules.path}.'
+    raise USAGE(f"there is no backend {name!r}", hint)
 
 
 class Rules:
@@ -41,7 +53,8 @@ class Rules:
     def __init__(self, config_dir: str, owner: str) -> None:
         self.path = f"{config_dir}/{FILE}"
         self.owner = owner
-        self._policy = user_json.read(self.path, Policy) or built_in()
+        written = user_json.read(self.path, Policy)
+        self._is_built_in, self._policy = written is None, written or built_in()
         if self._policy.schema != POLICY_SCHEMA:
             raise BAD_CONFIG(
                 f"{self.path}: schema: {self._policy.schema!r} is not known",
@@ -89,11 +102,16 @@ class Rules:
             for backend in backends
         ]
 
+    def allows(self, host: str, backend: str) -> bool:
+        allowed = self.allowed_by(host)
+        # The built-in policy cannot name what a node's config adds, so "everything" includes it.
+        return backend in allowed or (self._is_built_in and set(SPECS) <= set(allowed))
+
     def check(self, chain: Sequence[str], backend: str) -> None:
         """Refuse unless every harness of the chain may dispatch `backend`."""
         for host in chain:
-            allowed = self.allowed_by(host)
-            if backend not in allowed:
+            if not self.allows(host, backend):
+                allowed = self.allowed_by(host)
                 raise POLICY_DENIED(
                     f"the policy of {self.owner} lets {host} dispatch "
                     f"{', '.join(allowed) or 'nothing'}, not {backend} "

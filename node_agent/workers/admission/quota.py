@@ -20,7 +20,6 @@ from node_agent.protocol.quota import (
     UNREADABLE_SUMMARY,
 )
 from node_agent.system.config import user_json
-from node_agent.system.process import harness
 
 _REFRESH = "Run the tool that writes the summary on the node, or turn quota_aware_routing off."
 
@@ -112,8 +111,8 @@ class Quota:
 
 def _needs_no_lane(provider: str) -> bool:
     """Return whether this is a backend's own login, except Claude Code's, which needs a lane."""
-    backends = (name for name in harness.BACKENDS if name != "claude-code")
-    return any(provider == dispatch.provider_of(name, None) for name in backends)
+    is_a_login = provider.startswith(dispatch.provider_of("", None))
+    return is_a_login and provider != dispatch.provider_of("claude-code", None)
 
 
 def epoch(iso: str) -> float:

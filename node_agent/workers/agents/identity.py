@@ -3,9 +3,11 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 
 from msgspec import Struct
 
+from node_agent.protocol.backends import SPECS, BackendSpec
 from node_agent.protocol.dispatch import COMMAND_REFUSED
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import harness
@@ -33,11 +35,12 @@ class UnwrappedCommand(Struct):
     unset: list[str] = []
 
 
-def check(backend: str, command: str | None) -> None:
+def check(backend: str, command: str | None, specs: Mapping[str, BackendSpec] = SPECS) -> None:
+    """Refuse a command that starts another backend than it says. `specs` are all of the node's."""
     if command is None:
         return
     if backend == harness.CUSTOM:
-        started = _started_by_custom(command)
+        started = _started_by_custom(command, specs)
         if started:
             raise COMMAND_REFUSED(
                 f"the command starts {started}, so it is not `custom`",
@@ -45,9 +48,10 @@ def check(backend: str, command: str | None) -> None:
             )
         return
     argv = parse(command).argv
-    if harness.of_process(argv[0], argv) != backend:
+    is_added_program = backend not in SPECS and os.path.basename(argv[0]) in specs[backend].programs
+    if not is_added_program and harness.of_process(argv[0], argv) != backend:
         raise COMMAND_REFUSED(
-            f"the command starts {argv[0]!r}, and {backend} is {harness.EXECUTABLES[backend][0]!r}",
+            f"the command starts {argv[0]!r}, and {backend} is {specs[backend].programs[0]!r}",
             "Start that program, or use --worker-backend custom.",
         )
 
@@ -63,7 +67,7 @@ def parse(line: str) -> UnwrappedCommand:
         line = inner
 
 
-def _started_by_custom(line: str) -> str | None:
+def _started_by_custom(line: str, specs: Mapping[str, BackendSpec]) -> str | None:
     """The backend that one of the line's commands starts. A script can hide one; see the docs."""
     for part in _commands(line):
         command = UnwrappedCommand([], [], 0)
@@ -72,10 +76,12 @@ def _started_by_custom(line: str) -> str | None:
         except OrcaError:
             continue
         if inner is not None:
-            started = _started_by_custom(inner)
+            started = _started_by_custom(inner, specs)
         else:
-            started = harness.of_process(command.argv[0], command.argv)
-        if started in harness.EXECUTABLES:
+            program = os.path.basename(command.argv[0])
+            named = (name for name, spec in specs.items() if program in spec.programs)
+            started = harness.of_process(command.argv[0], command.argv) or next(named, None)
+        if started in specs:
             return started
     return None
 

@@ -47,7 +47,7 @@ class Keyboard:
         self._job = job
         self._terminal = runners.terminal_of(job)
         self._plan = read_plan(job)
-        self.backend = backends.of(self._plan.options)
+        self.backend = backends.for_plan(self._plan)
         self._uses_editor = self.backend.spec.input_by == "editor"
 
     @contextmanager

@@ -3,9 +3,10 @@
 import os
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct, convert, structs, to_builtins
 
 from node_agent.jobs.registry import Job
+from node_agent.protocol.backends import SPECS, BackendSpec
 from node_agent.protocol.errors import STATE_UNREADABLE
 from node_agent.protocol.options import chosen, declared, from_arguments
 from node_agent.protocol.spawn_options import SpawnOptions
@@ -87,15 +88,32 @@ class AgentPlan(durable.Record):
     conversation: str | None = None
     # Every other stored option that is not at its default, by name.
     more_options: dict[str, Any] = {}
+    # A backend from the node's config, which may be edited while the worker runs.
+    added_backend: dict[str, Any] | None = None
 
     @classmethod
     def of(
-        cls, options: SpawnOptions, workspace: Workspace, conversation: str | None
+        cls,
+        options: SpawnOptions,
+        workspace: Workspace,
+        conversation: str | None,
+        backend: BackendSpec | None = None,
     ) -> "AgentPlan":
         stored = {field.name for field in declared(type(options)) if field.option.stored}
         rest = {name: value for name, value in chosen(options).items() if name in stored}
         spec = {name: rest.pop(name) for name in StoredSpec.__struct_fields__ if name in rest}
-        return cls(StoredSpec(**spec), workspace, conversation, rest)
+        added = to_builtins(backend) if backend and backend.name not in SPECS else None
+        return cls(StoredSpec(**spec), workspace, conversation, rest, added)
+
+    @property
+    def backend(self) -> BackendSpec:
+        name = self.spec.backend
+        if self.added_backend is None:
+            # One that only a later release has built in can still be typed into.
+            return SPECS.get(name) or BackendSpec(name=name)
+        fields = BackendSpec.__struct_fields__
+        known = {key: value for key, value in self.added_backend.items() if key in fields}
+        return convert(known | {"login": None}, BackendSpec)
 
     @property
     def options(self) -> SpawnOptions:

@@ -1,5 +1,6 @@
 """The node's providers, and which of them a backend can use."""
 
+from node_agent.protocol.backends import BackendSpec
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.spawn_options import SpawnOptions
@@ -15,14 +16,14 @@ def provider_names(settings: NodeSettings) -> list[str]:
     return [n.removesuffix(_SUFFIX) for n in names if n.endswith(_SUFFIX) and n[0] != "."]
 
 
-def has_key(provider: str, backend_name: str, settings: NodeSettings) -> bool:
-    backend = backends.named(backend_name)
+def has_key(provider: str, spec: BackendSpec, settings: NodeSettings) -> bool:
+    backend = backends.for_spec(spec)
     # Only of these do we know what a key looks like. Any other gets one only when it is named.
     if not backend.spec.key_variables:
         return False
     try:
         backend.check(
-            SpawnOptions(branch="", backend=backend_name),
+            SpawnOptions(branch="", backend=spec.name),
             [],
             secrets.load_provider(provider, settings),
         )

@@ -12,6 +12,7 @@ from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.jobs import check_variables
 from node_agent.protocol.options import check_declared_limits
 from node_agent.protocol.spawn_options import SpawnOptions
+from node_agent.system.config import added_backends
 from node_agent.system.context import Context
 from node_agent.system.process import login, programs
 from node_agent.system.store import durable
@@ -36,7 +37,7 @@ def check(spec: SpawnOptions, task: str, context: Context) -> None:
     if len(task.encode()) > MAX_TEXT_BYTES:
         raise too_long("task")
     check_declared_limits(spec)
-    backend = backends.of(spec)
+    backend = backends.for_spawn(spec, context.settings)
     check_variables(spec.remote_env)
     _refuse_keys("--remote-env", list(spec.remote_env), backend.spec)
     names, given = backend.spec.programs, list[str]()
@@ -109,7 +110,7 @@ def prepare(
 
     `hidden` are secrets to keep out of its output, besides the keys in its environment.
     """
-    backend = backends.of(spec)
+    backend = backends.for_spawn(spec, context.settings)
     earlier = _earlier_task(workspace) if previous else ""
     # A resume that was undone, and is now repeated, has added its prompt to the file already.
     is_listed = f"\n\n{earlier}".endswith(f"\n\n{task}")
@@ -125,7 +126,8 @@ def prepare(
     if backend.spec.task_from in ("keyboard", "stdin"):
         durable.write_file(job.path(PROMPT_FILE), prompt.encode(), sync=False)
     secrets.store(job, secrets.Secrets(_provider(spec, context), spec.remote_env, [*hidden]))
-    durable.write_json(job.path(PLAN_FILE), AgentPlan.of(spec, workspace, conversation))
+    configured = added_backends.spec_of(spec.backend, context.settings)
+    durable.write_json(job.path(PLAN_FILE), AgentPlan.of(spec, workspace, conversation, configured))
     with state.change(job) as known:
         known.task_offered = backend.spec.task_from != "keyboard"
         known.task_delivered = backend.spec.task_from == "files"
@@ -150,7 +152,7 @@ def _conversation_of(previous: Job, spec: SpawnOptions) -> str | None:
             return None
         if not known.task_delivered:
             return plan.conversation
-        if backends.of(spec).can_resume(known.transcript or ""):
+        if backends.for_spec(plan.backend).can_resume(known.transcript or ""):
             return known.conversation
     return None
 

@@ -15,7 +15,6 @@ from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.system.process import programs
 from node_agent.system.store import durable
 from node_agent.workers.agents import (
-    backends,
     command_forms,
     identity,
     observe,
@@ -81,7 +80,9 @@ class _AgentWatcher:
         if keys is None:
             raise STATE_UNREADABLE("the worker's keys are gone", "Spawn it again.")
         env = self._env = self._environment(login_env, keys)
-        keys.hidden = self._keys = secrets.longest_first([*secrets.keys_in(env), *keys.hidden])
+        own = [text for name, text in env.items() if self._backend.spec.has_key_in({name: text})]
+        keys.hidden = secrets.longest_first([*secrets.keys_in(env), *own, *keys.hidden])
+        self._keys = keys.hidden
         secrets.store(job, keys)
         store_fingerprints(job, keys.hidden)
         if sandbox_id := self._plan.workspace.sandbox_id:
@@ -100,7 +101,7 @@ class _AgentWatcher:
             script = f"{job.private_dir}/command"
             durable.write_file(script, (command or "").encode(), sync=False)
             return ["bash", script]
-        if backends.named(backend.spec.name).reports_activity:  # A one-shot run has hooks too.
+        if self._plan.backend.driver:  # A one-shot run has hooks too.
             self._hook_server = HookServer(job, self._callbacks.on_question)
             scripts.install(job, self._hook_server.directory, env, in_sandbox=bool(self._sandbox))
         forms = command_forms.of(self._plan.options)
@@ -118,10 +119,10 @@ class _AgentWatcher:
 
     def _environment(self, login_env: dict[str, str], keys: secrets.Secrets) -> dict[str, str]:
         spec, workspace = self._plan.options, self._plan.workspace
-        env = login_env | keys.remote_env
+        env, backend = login_env | keys.remote_env, self._backend.spec
         if keys.provider:
-            kept = {name: text for name, text in env.items() if not secrets.chooses_provider(name)}
-            env = kept | keys.provider.env
+            rivals = {*filter(secrets.chooses_provider, env), *filter(backend.is_providers, env)}
+            env = {name: env[name] for name in env if name not in rivals} | keys.provider.env
         told = {
             "WORKER_SESSION_CONTEXT": workspace.context_dir,
             "ORCA_TASK_FILE": workspace.task_file,

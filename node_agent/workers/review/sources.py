@@ -39,7 +39,7 @@ def transcripts_of(jobs: list[Job]) -> list[TranscriptFile]:
 
 
 def history_of(job: Job) -> HistoryFormat | None:
-    return backends.of(read_plan(job).options).history() if job.has(PLAN_FILE) else None
+    return backends.for_plan(read_plan(job)).history() if job.has(PLAN_FILE) else None
 
 
 def why_none(job: Job) -> str:

@@ -35,6 +35,9 @@ class Confinement(durable.Record, kw_only=True):
     # Variables that are passed in although they look like secrets.
     variables: list[str] = []
     gpus: bool = False
+    # Of the backends that the node's config adds: their `login_paths` and `state_variable`.
+    added_login_paths: list[str] = []
+    added_state_variables: list[str] = []
 
     @property
     def temp_dir(self) -> str:
@@ -92,7 +95,8 @@ def retire(job_id: str) -> None:
         directory, home = directory_of(job_id), confined.home_dir
         for name in set(durable.list_directory(directory)) - {_FILE, os.path.basename(home)}:
             remove_what_we_can(f"{directory}/{name}", lambda _path, _reason: None)
-        for path in (path for spec in SPECS.values() for path in spec.login_paths):
+        built_in = (path for spec in SPECS.values() for path in spec.login_paths)
+        for path in (*built_in, *confined.added_login_paths):
             with suppress(OSError):
                 beneath.remove_file(home, f"{home}/{path.removeprefix('~/')}")
 

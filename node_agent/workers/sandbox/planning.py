@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable
 
-from node_agent.protocol.backends import SPECS
 from node_agent.protocol.config import SandboxSettings
 from node_agent.protocol.errors import BAD_CONFIG
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config
+from node_agent.system.config import added_backends
 from node_agent.system.store import durable, paths
 from node_agent.system.tools.git import Checkout
 from node_agent.workers.sandbox import levels
@@ -63,6 +63,7 @@ class Planner:
                 durable.make_directories(path)
         configured = [name for one in self._configs for name in one.sandbox_variables]
         shown = set(map(os.path.realpath, self._readable))
+        added = added_backends.read(self._settings)[0].values()
         return Confinement(
             job_id=job_id,
             level=self.support.level,
@@ -78,6 +79,8 @@ class Planner:
             ],
             variables=sorted({*configured, *variables}),
             gpus=any(one.sandbox_gpus for one in self._configs),
+            added_login_paths=[path for spec in added for path in spec.login_paths],
+            added_state_variables=[spec.state_variable for spec in added if spec.state_variable],
         )
 
     def _paths(self, key: str) -> list[str]:
@@ -107,7 +110,8 @@ def _always_hidden(settings: NodeSettings) -> list[str]:
     """Return the keys of the account, its agents' own files, and our config and records."""
     home = paths.home()
     configs = [config.node_config_dir(settings), paths.config_dir()]
-    agents = [os.path.expanduser(path) for spec in SPECS.values() for path in spec.writable_paths]
+    backends = added_backends.all_specs(settings).values()
+    agents = [os.path.expanduser(path) for spec in backends for path in spec.writable_paths]
     # People keep such files in a repository of dotfiles, and link to them.
     linked = [
         f"{directory}/{name}"

@@ -28,6 +28,7 @@ def wrap(
     among `variables`. `tree` is writable in place of the worker's own. `offline` also cuts the
     network, where the level can.
     """
+    built_in = [spec.state_variable for spec in SPECS.values() if spec.state_variable]
     options = {
         "bubblewrap": [confined.bubblewrap] if confined.level == "bubblewrap" else [],
         "landlock": [str(confined.landlock_abi)],
@@ -37,7 +38,7 @@ def wrap(
         "write": [tree or confined.tree, confined.temp_dir, *confined.writable, *writable],
         "read": [*confined.readable, *readable],
         "hide": [*confined.hidden, *hidden],
-        "hide-named": [spec.state_variable for spec in SPECS.values() if spec.state_variable],
+        "hide-named": [*built_in, *confined.added_state_variables],
         "keep": [*confined.variables, *variables],
         "gpus": ["yes"] if confined.gpus else [],
         "offline": ["yes"] if offline else [],

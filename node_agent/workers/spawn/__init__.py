@@ -13,9 +13,9 @@ from contextlib import suppress
 from node_agent.jobs import launch
 from node_agent.jobs.registry import Job
 from node_agent.protocol.dispatch import Spawn, Spawned
-from node_agent.protocol.errors import USAGE, OrcaError
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.spawn_options import check_spawn
-from node_agent.system.config import policy
+from node_agent.system.config import added_backends
 from node_agent.system.context import Context
 from node_agent.workers import orca_app, record, repeats
 from node_agent.workers.admission import leases
@@ -35,11 +35,10 @@ Gate = Callable[[], None]
 
 def spawn(request: Spawn, context: Context, gate: Gate = lambda: None) -> Spawned:
     """Take all three steps now, or return the worker that the same spawn started before."""
-    if policy.backend_named(request.options.backend) != request.options.backend:
-        raise USAGE(f"{request.options.backend!r} is not a backend's own name")
     check_spawn(request.session, request.options)
     if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
         return repeats.describe(earlier, context)
+    added_backends.spec_of(request.options.backend, context.settings)
     source = CloneSource(request, context)
     return admit_and_start(authorise(request, source, context), source, context, gate)
 

@@ -42,6 +42,7 @@ class Admission:
         self.previous: Worker | None = None
         # The policy may have changed since the spawn was authorised.
         authority.rules(settings).check(authorised.harness_chain, options.backend)
+        self._is_one_shot = backends.for_spawn(options, settings).is_one_shot
         self._sandbox = confining.check(request, clone, settings)
         self.provider = dispatch.provider_of(options.backend, options.api_provider)
         self.limits = leases.LeaseLimits(settings)
@@ -118,7 +119,7 @@ class Admission:
             backend=self.options.backend,
             provider=self.provider,
             model=self.options.model,
-            one_shot=backends.of(self.options).is_one_shot,
+            one_shot=self._is_one_shot,
             branch=request.options.branch,
             worktree=worktree,
             verify_cmds=self.options.verify_cmds,

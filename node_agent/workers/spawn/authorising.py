@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 from node_agent.protocol.dispatch import Spawn
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions
+from node_agent.system.config import added_backends
 from node_agent.system.context import Context
 from node_agent.workers import listing
 from node_agent.workers.admission import authority
@@ -51,10 +52,12 @@ def authorise(request: Spawn, source: CloneSource, context: Context) -> Authoris
 
 def check_agent(options: SpawnOptions, context: Context) -> str:
     """Refuse an agent that could not start as asked, and return its task."""
-    identity.check(options.backend, command_forms.plain(options))
+    backend = backends.for_spawn(options, context.settings)
+    if command := command_forms.plain(options):
+        identity.check(options.backend, command, added_backends.all_specs(context.settings))
     task = command_forms.task(options, options.prompt)
     start.check(options, task, context)
-    if options.fix_rounds and backends.of(options).is_one_shot:
+    if options.fix_rounds and backend.is_one_shot:
         raise USAGE(
             "--fix-rounds needs an agent that reads messages, and a one-shot run reads none",
             "Use --retries N, which restarts it in its worktree with the failure.",

@@ -10,7 +10,7 @@ from msgspec import Struct
 from node_agent.jobs.registry import Job
 from node_agent.jobs.runners.base import Terminal
 from node_agent.protocol.backends import BackendSpec
-from node_agent.protocol.errors import USAGE
+from node_agent.protocol.errors import BAD_CONFIG, USAGE
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.workers.agents import screens, transcript
 from node_agent.workers.agents.history.format import HistoryFormat
@@ -83,6 +83,11 @@ class Backend:
             raise USAGE(f"the {name} backend runs a command, and none was given", "Add --command.")
         if spec.model and self.spec.model_option is None:
             raise USAGE(f"--model cannot be passed to {name}", "Choose it in its own settings.")
+        if provider and self.spec.key_variables and not self.spec.has_key_in(provider.env):
+            raise BAD_CONFIG(
+                f"{provider.path} has no key for {name}",
+                f"Set one of these in its env: {', '.join(self.spec.key_variables)}.",
+            )
 
     def arguments(self, start: Start) -> list[str]:
         """Write any files that the program needs, and return the arguments to add."""

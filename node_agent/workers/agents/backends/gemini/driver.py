@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
 from node_agent.jobs.runners.base import Terminal
-from node_agent.protocol.errors import BAD_CONFIG
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.workers.agents import failures, screens, transcript
 from node_agent.workers.agents.backends.base import (
@@ -58,11 +57,7 @@ class Driver(Backend):
         )
         if spec.model:
             refuse_options(given, ["-m", "--model"], "and so does the spawn", "Give it once.")
-        if provider and not self.spec.has_key_in(provider.env):
-            raise BAD_CONFIG(
-                f"{provider.path} has no key for Gemini CLI",
-                "Set env.GEMINI_API_KEY there: any text, if the server needs no key.",
-            )
+        super().check(spec, given, provider)
 
     def arguments(self, start: Start) -> list[str]:
         options = start.plan.options

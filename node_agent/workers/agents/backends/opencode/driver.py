@@ -4,13 +4,15 @@ import json
 import os
 import re
 import shlex
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
 from node_agent.jobs.runners.base import Terminal
-from node_agent.protocol.errors import BAD_CONFIG, USAGE
+from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.system.store import durable
 from node_agent.workers.agents import instructions, transcript
@@ -66,11 +68,7 @@ class Driver(Backend):
         # OpenCode's settings read {file:PATH} as that file's text.
         if re.search("[{}]", spec.model or ""):
             raise USAGE(f"{spec.model!r} is not a model's name", "`opencode models` lists them.")
-        if provider and not self.spec.has_key_in(provider.env):
-            raise BAD_CONFIG(
-                f"{provider.path} has no key for OpenCode",
-                f"Set one of these in its env: {', '.join(self.spec.key_variables)}.",
-            )
+        super().check(spec, given, provider)
         if spec.model and "/" not in spec.model and not provider:
             raise USAGE(
                 f"OpenCode would ignore --model {spec.model}, which names no provider",
@@ -94,6 +92,22 @@ class Driver(Backend):
         if start.plan.conversation:
             added.append(f"--session={start.plan.conversation}")
         return added
+
+    def sandbox_copy(self, path: str, data: bytes, *, own_login: bool) -> bytes | None:
+        # A refresh token works once, so using a copy would log every other session out.
+        secrets = "refresh" if path.endswith("/auth.json") else None if own_login else "apiKey"
+        if secrets is None or not path.endswith((".json", ".jsonc")):
+            return data
+        return re.sub(rf'("{secrets}"\s*:\s*)"(?:\\.|[^"\\])*"'.encode(), rb'\1""', data)
+
+    def login_variables(self, env: Mapping[str, str]) -> list[str]:
+        """Return the variables that the user's settings read, as `{env:NAME}`."""
+        directory = f"{env.get('XDG_CONFIG_HOME') or env['HOME'] + '/.config'}/opencode"
+        texts = [env.get("OPENCODE_CONFIG_CONTENT", "")]
+        for name in ("config.json", "opencode.json", "opencode.jsonc"):
+            with suppress(OSError):
+                texts.append(Path(directory, name).read_text(errors="replace"))
+        return re.findall(r"\{env:(\w+)\}", "".join(texts))
 
     def catch_up(self, job: Job, state: State) -> None:
         """Notice the end of a turn, and an answered dialog."""
