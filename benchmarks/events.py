@@ -1,8 +1,12 @@
-"""Events: how soon they arrive, what an idle follower costs, and ten times the usual journal."""
+"""Events: how soon they arrive, what an idle follower costs, and ten times the usual journal.
+
+Delivery is timed from the write that lets a job exit. Memory is the larger of the two ends' peaks.
+"""
 
 import statistics
 import subprocess
 import time
+from contextlib import contextmanager
 
 import psutil
 
@@ -18,9 +22,9 @@ IDLE_NODES = 20
 
 
 def run(bench):
-    _delivery(bench)
-    _long_journal(bench)
-    _idling(bench)
+    with _idling(bench):
+        _delivery(bench)
+        _long_journal(bench)
 
 
 def _delivery(bench):
@@ -29,10 +33,10 @@ def _delivery(bench):
     node.run("mkfifo", "go")
     told = node.home / "told"
     with bench.pm.client(node.name) as client, Fleet([node.name]).events("now", follow=True) as new:
-        for number in range(3 if bench.quick else 21):
+        for number in range(3 if bench.quick else 11):
             client.launch(f"job{number}", "read < go")
             next(event for event in new if event.kind == "started")
-            time.sleep(0.5 + number / 100)  # So that the ends fall at every point of a poll.
+            time.sleep(0.3 + number / 50)  # So that the ends fall at every point of a poll.
             (node.home / "go").write_text("\n")
             began = time.time()
             next(event for event in new if event.kind == "done")
@@ -41,9 +45,9 @@ def _delivery(bench):
             notified.append(told.stat().st_mtime - began)
             told.unlink()
     bench.pm.ctl("config", "set", "-n", node.name, "notify_command", "null")
-    bench.figure("from a job's end to a follower, median", statistics.median(followed), "s")
-    bench.figure("from a job's end to a follower, slowest", max(followed), "s", at_most=1)
-    bench.figure("from a job's end to notify_command, median", statistics.median(notified), "s")
+    bench.figure("From a job's end to a follower, median", statistics.median(followed), "s")
+    bench.figure("From a job's end to a follower, slowest", max(followed), "s", at_most=1)
+    bench.figure("From a job's end to notify_command, median", statistics.median(notified), "s")
 
 
 def _long_journal(bench):
@@ -55,16 +59,15 @@ def _long_journal(bench):
     for size in (usual, 10 * usual):
         _append(journal, range(written, size))
         written = size
-        reading[size] = bench.measure(rounds=7, ours=lambda: pm.ctl("events", "-n", "local"))[
+        reading[size] = bench.measure(rounds=5, ours=lambda: pm.ctl("events", "-n", "local"))[
             "ours"
         ]
         memory[size] = _peak_memory(pm, "orca-ctl", "events", "-n", "local", "--json")
         appending[size] = bench.measure(ours=lambda: _append(journal, [0]))["ours"]
-    what = f"{10 * usual:,} events against {usual:,}"
-    bench.ratio(f"reading {what}", reading[10 * usual], reading[usual], at_most=LINEAR)
-    bench.ratio(f"appending to {what}", appending[10 * usual], appending[usual], at_most=LINEAR)
-    for size, peak in memory.items():
-        bench.figure(f"peak memory of reading {size:,} events, at either end", peak, "MiB")
+    large, what = 10 * usual, f"a journal of {10 * usual:,} events, against {usual:,}"
+    bench.ratio(f"`events` on {what}", reading[large], reading[usual], at_most=LINEAR)
+    bench.memory_ratio(f"Its peak memory on {what}", memory[large], memory[usual], at_most=LINEAR)
+    bench.ratio(f"Appending to {what}", appending[large], appending[usual], at_most=LINEAR)
 
 
 def _append(journal, numbers):
@@ -81,7 +84,7 @@ def _append(journal, numbers):
 
 
 def _peak_memory(pm, *argv):
-    """The most MiB that the command, or the node's process under it, is seen to hold."""
+    """The most bytes that the command, or the node's process under it, is seen to hold."""
     process = pm.start(*argv, stdout=subprocess.DEVNULL)
     top, peak = psutil.Process(process.pid), 0
     while process.poll() is None:
@@ -90,11 +93,13 @@ def _peak_memory(pm, *argv):
         except psutil.Error:
             continue
         time.sleep(0.002)
-    return peak / (1 << 20)
+    return peak
 
 
+@contextmanager
 def _idling(bench):
-    count, seconds = (2, 2) if bench.quick else (IDLE_NODES, 60)
+    """Follow other nodes, on which nothing happens, for as long as the block lasts."""
+    count = 2 if bench.quick else IDLE_NODES
     nodes = [bench.sandbox.add_node(f"idle{number}") for number in range(count)]
     for number in range(10):
         bench.pm.ctl("launch", f"long{number}", "-n", nodes[0].name, "--", "sleep 3600")
@@ -104,14 +109,16 @@ def _idling(bench):
     while len(greeted) < count:
         _, _, name, _, kind, *_ = follower.stdout.readline().decode().split()
         greeted |= {name} if kind == "node_up" else set()
-    time.sleep(3)
+    time.sleep(2)
     watched = {
-        f"a follower of {count} idle nodes, on the PM": psutil.Process(follower.pid),
-        "its process on a node with ten running jobs": _server_of(bench, nodes[0]),
-        "its process on a node with none": _server_of(bench, nodes[1]),
+        f"A follower of {count} idle nodes, on the PM": psutil.Process(follower.pid),
+        "Its process on a node with ten running jobs": _server_of(bench, nodes[0]),
+        "Its process on a node with none": _server_of(bench, nodes[1]),
     }
     before = {what: sum(process.cpu_times()[:2]) for what, process in watched.items()}
-    time.sleep(seconds)
+    began = time.monotonic()
+    yield
+    seconds = time.monotonic() - began
     for what, process in watched.items():
         percent = 100 * (sum(process.cpu_times()[:2]) - before[what]) / seconds
         bench.figure(what, percent, "% CPU", at_most=1.5)

@@ -4,6 +4,7 @@ import os
 from functools import cache
 from typing import TYPE_CHECKING
 
+from node_agent.jobs import queue_link, records
 from node_agent.jobs.registry import Job
 from node_agent.jobs.supervisor import supervising
 from node_agent.jobs.supervisor.watcher import Watcher
@@ -21,12 +22,21 @@ def supervise(spec_path: str) -> None:
         from node_agent.workers import status
 
         status.start_due_check(job)
-    # Imported only now, so that a long job's supervisor stays small.
-    from node_agent.events import recording
+    if not _is_recorded_by_the_queue(job):
+        # Imported only now, so that a long job's supervisor stays small.
+        from node_agent.events import recording
 
-    recording.record_job(job, recording.PATIENT_SECONDS)
+        recording.record_job(job, recording.PATIENT_SECONDS)
     # A stop waits for our exit, and there is nothing left to flush.
     os._exit(0)
+
+
+def _is_recorded_by_the_queue(job: Job) -> bool:
+    """The queue's process has the code loaded, which would add a tenth to a short job's cost."""
+    record = job.try_read(records.JOB, records.JobRecord)
+    if record is None or record.kind == "worker" or job.is_on_cluster:
+        return False
+    return bool(queue_link.batch_id_in(record.operation_id)) and queue_link.has_process()
 
 
 def _watcher_for(job: Job) -> Watcher:

@@ -102,7 +102,7 @@ class _Search:
             return
         self._down.discard(event.node)
         self.has_answer = True
-        if event.kind in _WORTH_A_LOOK:
+        if event.notable or event.kind in _WORTH_A_LOOK:
             named = self._due.setdefault(event.node, [])
             named += [event.job_id] if event.notable and event.job_id else []
 
@@ -141,11 +141,11 @@ class _Search:
         ]
 
 
-def _is_for_the_pm(job: JobStatus, has_just_ended: bool) -> bool:
+def _is_for_the_pm(job: JobStatus, is_notable: bool) -> bool:
     if attention.group_of(job) in ("needs_you", "to_review"):
         return True
     is_settled = job.superseded or attention.group_of(job) == "to_clean_up"
-    return has_just_ended and kind_of(job) == "done" and not is_settled
+    return is_notable and kind_of(job) in ("done", "stopped") and not is_settled
 
 
 def _mark(job: JobStatus) -> str:

@@ -43,7 +43,10 @@ def event_for(row: JobStatus, previous: Line | None) -> StoredEvent:
     if row.needs_you:
         event.needs_you = StoredNeed(row.needs_you.reason, event.message)
     was_told = kind_before in _FINISHED and occasion_before == occasion_of(row)
-    is_finish = kind in _FINISHED and not was_told
+    is_cancelled_by_another = row.slurm is not None and row.slurm.ended_by == "cancellation"
+    # A sweep counts as stopped even if only one of its points was.
+    is_news_of_a_stop = kind == "stopped" and (row.sweep is not None or is_cancelled_by_another)
+    is_finish = is_news_of_a_stop or (kind in _FINISHED and not was_told)
     event.notable = is_finish or (row.needs_you is not None and kind != "dismissed")
     return event
 

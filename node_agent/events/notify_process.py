@@ -8,6 +8,7 @@ from node_agent.events import places
 from node_agent.events.journal import Journal
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
+from node_agent.system import config
 from node_agent.system.process.ownership import TAG
 from node_agent.system.store import build, durable, skill_roots
 
@@ -43,8 +44,8 @@ def settings_for(journal: Journal) -> NodeSettings:
 
 
 def command_in(settings: NodeSettings) -> str | None:
-    from node_agent.system import config
-
+    if not config.mentions(settings, b'"notify_command"'):
+        return None
     return (config.node_config(settings).notify_command or "").strip() or None
 
 

@@ -12,6 +12,7 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol import attention
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.queue import QueueInfo
+from node_agent.protocol.slurm import SlurmInfo
 from node_agent.protocol.workers import WorkerStatus
 
 if TYPE_CHECKING:
@@ -124,8 +125,9 @@ def _look_in_queue(batch_id: str, point: int | None) -> JobStatus | None:
     entry = entries.Entry(batch, point)
     # Once an attempt has begun, its job has the row, unless there never was one.
     has_row = entry.is_open or point in batch.errors or entry.state == batches.STOPPED
-    return (
-        settled(Describer("", with_positions=False).row(entry))
-        if has_row and not entry.job()
-        else None
-    )
+    if not has_row or entry.job():
+        return None
+    row = Describer("", with_positions=False).row(entry)
+    if batch.is_on_cluster and entry.state == batches.STOPPED and point in batch.errors:
+        row.slurm = SlurmInfo(ended_by="cancellation")  # Our own `stop` leaves no error.
+    return settled(row)

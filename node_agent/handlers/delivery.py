@@ -93,7 +93,8 @@ def rescue(request: Rescue, context: Context) -> Cleanup:
 
     with _only_cleanup(request) as (job, record):
         rescued = rescuing.rescue(job, record, request, context)
-    _record_event(job)
+    if not request.dry_run:
+        _record_event(job)
     return rescued
 
 

@@ -35,6 +35,14 @@ def pipe_path() -> str:
     return f"{directory()}/wake"
 
 
+def has_process() -> bool:
+    try:
+        os.close(os.open(pipe_path(), os.O_WRONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
+
+
 def wake(changed_batch_id: str = "") -> bool:
     """Make the queue's process look again. Return False if there is no such process."""
     try:

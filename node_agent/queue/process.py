@@ -27,11 +27,7 @@ def revive() -> None:
 def _is_running() -> bool:
     from node_agent.jobs import queue_link
 
-    try:
-        os.close(os.open(queue_link.pipe_path(), os.O_WRONLY | os.O_NONBLOCK))
-    except OSError:
-        return False
-    return True
+    return queue_link.has_process()
 
 
 def announce_change(batch_id: str) -> None:

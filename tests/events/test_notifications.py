@@ -102,6 +102,16 @@ def test_a_sweep_sends_its_first_failure_and_one_summary(local):
     assert [one["session"] for one in waited] == ["sw"]
 
 
+def test_a_sweep_with_a_stopped_point_still_sends_its_summary(local):
+    pm, told = local, local.write("told", "")
+    pm.ctl("config", "set", "-n", "local", "notify_command", "printenv ORCA_EVENT_SUMMARY >> told")
+    pm.ctl("launch", "sw", "--each", "seconds=0,600", "--", "sleep {seconds}")
+    await_written(pm, "sw-1", "started", "done")
+    pm.ctl("stop", "sw-2")
+
+    assert wait_until(told.read_text) == "sw on local: stopped: 2 points: 1 succeeded, 1 stopped\n"
+
+
 def test_a_stuck_or_failing_command_delays_no_job_and_shows_in_doctor(local):
     pm = local
 

@@ -6,6 +6,11 @@ from tests.support import repositories
 from tests.support.workers import IDLE, Site
 
 
+def is_supervisors_cache(path):
+    """A worker's supervisor writes these into its git directory, at moments of its own."""
+    return path.name in ("orca-changed-files.json", "orca-commits-ahead.json")
+
+
 class Worker:
     """An idle worker, whose work the test does for it."""
 

@@ -20,6 +20,7 @@ from node_agent.system.process import programs
 from node_agent.system.process.sweep import Swept
 from node_agent.system.store import disk, host
 from node_agent.workers.repos import cleanups
+from tests.repos.conftest import is_supervisors_cache
 from tests.support import gh
 
 CONTEXT = Context(NodeSettings("local"), SimpleNamespace(note=print))
@@ -95,7 +96,8 @@ def test_a_dry_run_shows_the_plan_and_changes_nothing(worker):
     repositories = (worker.site.root / ".git", worker.site.project / ".git", worker.path)
 
     def files():
-        return {p: p.read_bytes() for root in repositories for p in root.rglob("*") if p.is_file()}
+        found = (path for root in repositories for path in root.rglob("*") if path.is_file())
+        return {path: path.read_bytes() for path in found if not is_supervisors_cache(path)}
 
     before = files()
     shown = worker.pm.ctl("cleanup", "fix", "--dry-run").stdout

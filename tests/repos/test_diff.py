@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from controller import OrcaError
-from tests.repos.conftest import Worker
+from tests.repos.conftest import Worker, is_supervisors_cache
 from tests.support.waiting import wait_until
 from tests.support.workers import Site
 
@@ -16,7 +16,8 @@ HOSTILE = "\x1b]52;c;AAAA\x07 \x9b2J a\rb \u202eevil\n"
 
 def fingerprint(*directories):
     files = (path for top in directories for path in top.rglob("*") if path.is_file())
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+    kept = (path for path in files if not is_supervisors_cache(path))
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in kept}
 
 
 def on_a_terminal(pm, *arguments):
@@ -56,8 +57,7 @@ def test_a_diff_has_all_the_work_and_changes_nothing(worker):
     found = client.diff("fix")
 
     after = fingerprint(worker.path, git_dir)
-    assert {path: after[path] for path in before} == before
-    assert {path.name for path in after.keys() - before.keys()} <= {"orca-changed-files.json"}
+    assert after == before
     assert [(file.path, file.added) for file in found.files] == [
         (".gitignore", 1),
         ("committed.py", 2),

@@ -33,6 +33,7 @@ def test_every_end_is_notified_once_even_if_the_job_could_not_write_it(sandbox, 
     sent = map(json.loads, told.read_text().splitlines())
     assert sorted((event["node"], event["session"], event["kind"]) for event in sent) == [
         ("hpc", "bad", "failed"),
+        ("hpc", "cancelled", "stopped"),
         ("hpc", "good", "done"),
         ("hpc", "held", "needs_you"),
         ("hpc", "killed", "failed"),

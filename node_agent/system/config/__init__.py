@@ -23,9 +23,14 @@ def node_config(settings: NodeSettings) -> NodeConfig:
 
 def uses_slurm(settings: NodeSettings) -> bool:
     """Return whether the node's runner is Slurm. On other nodes this is cheap, and never raises."""
+    return mentions(settings, b'"slurm"') and node_config(settings).runner == "slurm"
+
+
+def mentions(settings: NodeSettings, word: bytes) -> bool:
+    """Return whether the node's config holds `word`, which is far cheaper than parsing it."""
     try:
         with open(node_config_file(settings), "rb") as file:
             text = file.read(1 << 22).replace(b"\0", b"")  # It may be UTF-16.
     except OSError:
         return False
-    return b'"slurm"' in text and node_config(settings).runner == "slurm"
+    return word in text
