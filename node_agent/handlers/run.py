@@ -16,7 +16,7 @@ def run(request: Run, context: Context) -> Ran:
         workdir = workplaces.path_in(place, request.workdir, context)
         variables = {ports.VARIABLE: str(place.port)} if place.port else None
         if worktree := workplaces.sandboxed_tree(place):
-            command = worktree.command(command)
+            command = worktree.command(command, workdir)
     return oneoff.run(
         command,
         workdir,

@@ -33,6 +33,8 @@ def test_it_has_the_clones_identity_hooks_refs_and_copied_files(hire, pm, projec
         "hello\nTOKEN=1minev1"
     )
     assert (worker.path / "hooked").exists()
+    moved = pm.ctl("run", "--in", "fix", "--workdir", ".orca-worker", "--", "pwd", "-P")
+    assert moved.stdout == f"{worker.path}/.orca-worker\n"
     assert worker.git("remote", "-v") == local.git(root, "remote", "-v")
     assert worker.git("rev-parse", "origin/HEAD", "origin/main") == "\n".join(
         [worker.on_pm("rev-parse", "HEAD")] * 2

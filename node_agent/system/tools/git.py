@@ -107,8 +107,10 @@ class Git:
     def attempt(self, *args: str, timeout: float = LOCAL_SECONDS, stdin: bytes = b"") -> Finished:
         """Run git, whatever its exit code. What it says on stderr holds no credentials."""
         argv = self.command_line(*args)
+        # Our own directory may be a worker's, from which the wrapper must load nothing.
+        start = "/" if is_sandboxed(self.directory) else None
         for pause in (*_PAUSES, None):
-            done = programs.run(argv, timeout=timeout, env=self._env, stdin=stdin)
+            done = programs.run(argv, timeout=timeout, env=self._env, stdin=stdin, cwd=start)
             if not (done.exit_code and pause and re.search(_LOST_A_RACE, done.stderr)):
                 break
             time.sleep(pause * (0.5 + os.urandom(1)[0] / 256))

@@ -35,7 +35,14 @@ class ConfinedRepository(Checkout):
 
 
 def wrap(
-    job_id: str, tree: str, git_dir: str, records_dir: str, argv: list[str], *, offline: bool
+    job_id: str,
+    tree: str,
+    git_dir: str,
+    records_dir: str,
+    argv: list[str],
+    *,
+    offline: bool,
+    workdir: str | None,
 ) -> list[str]:
     """Confine `argv` as the worker of that job is confined, but to this tree and git directory."""
     # Indexes, diffs and bundles pass through here. The agent itself cannot write it.
@@ -45,7 +52,9 @@ def wrap(
     # A cleanup moves the tree away before it has finished with the git directory.
     first, *others = [path for path in (tree, git_dir, scratch) if os.path.isdir(path)] or [tree]
     confined = confinement.require(job_id)
-    return wrapping.wrap(confined, argv, tree=first, writable=others, offline=offline)
+    return wrapping.wrap(
+        confined, argv, tree=first, workdir=workdir, writable=others, offline=offline
+    )
 
 
 def command(inner: Command, wrap: Wrap) -> Command:

@@ -75,14 +75,14 @@ class Worktree(msgspec.Struct, omit_defaults=True):
         """The repository to which the worker commits. `importing` gets commits out of it."""
         return self.repository_at(self.git_dir) if self.sandboxed else self.clone
 
-    def wrap(self, *, offline: bool = True) -> Wrap | None:
+    def wrap(self, *, offline: bool = True, workdir: str | None = None) -> Wrap | None:
         """Return what puts a command line into the worker's sandbox, if it has one."""
         if not self.sandboxed:
             return None
         from node_agent.workers.repos import confined
 
         places = (self.path, self.git_dir, self.records_dir)
-        return partial(confined.wrap, self.job_id, *places, offline=offline)
+        return partial(confined.wrap, self.job_id, *places, offline=offline, workdir=workdir)
 
     def contains(self, path: str) -> bool:
         """Return whether `path`, with its links followed, is in the tree or its git directory."""
@@ -111,9 +111,9 @@ class Worktree(msgspec.Struct, omit_defaults=True):
         git = Git(git_dir, env={"GIT_DIR": git_dir, "GIT_WORK_TREE": git_dir}, wrap=self.wrap())
         return confined.ConfinedRepository(git_dir, git, self.path, self.records_dir)
 
-    def command(self, command: Command) -> Command:
+    def command(self, command: Command, workdir: str | None = None) -> Command:
         """Return what `oneoff.run` needs to run `command` with the worker's rights and no more."""
-        if (wrap := self.wrap(offline=False)) is None:
+        if (wrap := self.wrap(offline=False, workdir=workdir)) is None:
             return command
         from node_agent.workers.repos import confined
 
