@@ -81,9 +81,8 @@ def is_in_a_summary(job: Job, status: JobStatus) -> bool:
     origin = entries.origin_of(job)
     if origin is None or registry.session_of(origin[0]) == job.session:
         return False
-    return kinds.named(job.record.kind).is_summarised and not (
-        status.leftovers or status.state == "unknown"
-    )
+    is_damaged = status.state == "unknown" and not (status.slurm and status.slurm.is_unreachable)
+    return kinds.named(job.record.kind).is_summarised and not (status.leftovers or is_damaged)
 
 
 def _unreadable(batch_ids: list[str], describer: Describer) -> Iterator[JobStatus]:

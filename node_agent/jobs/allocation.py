@@ -61,8 +61,8 @@ def amended(
     job: Job, result: records.ExitRecord, detail: records.DetailRecord
 ) -> tuple[records.ExitRecord, records.DetailRecord]:
     """Correct what a supervisor saw, which was only a signal, by Slurm's reason for sending it."""
-    if detail.stopped_after_seconds or detail.out_of_memory:
-        detail.ended_by = "out_of_memory" if detail.out_of_memory else "time_limit"
+    if detail.out_of_memory:
+        detail.ended_by = "out_of_memory"
         return result, detail
     was_stopped = result.state == "stopped"
     cause = cause_of_end(job, was_stopped=was_stopped)
@@ -74,9 +74,9 @@ def amended(
     return corrected, records.DetailRecord(program_exit_code=own_code, ended_by=cause)
 
 
-def add_to(status: JobStatus, job: Job) -> None:
+def add_to(status: JobStatus, job: Job, *, is_unreachable: bool) -> None:
     """Add to a job's status where Slurm ran it, and why Slurm ended it."""
-    status.slurm = SlurmInfo()
+    status.slurm = SlurmInfo(is_unreachable=is_unreachable)
     if found := job.try_read(records.ALLOCATION, records.AllocationRecord):
         status.slurm.job_id, status.slurm.node = found.shown_id, found.node
     if status.state in ("running", "unknown", "succeeded"):
@@ -89,7 +89,7 @@ def add_to(status: JobStatus, job: Job) -> None:
         cause = late if late == "out_of_memory" else None
     if cause:
         status.slurm.ended_by = cause
-        status.note = (status.time_limit_reached and status.note) or _NOTES[cause]
+        status.note = _NOTES[cause]
         status.time_limit_reached = cause == "time_limit"
     elif status.state == "orphaned":
         status.note = "its Slurm job ended with no supervisor to record how"

@@ -58,7 +58,7 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
     if job.is_on_cluster:
         from node_agent.jobs import allocation
 
-        allocation.add_to(status, job)
+        allocation.add_to(status, job, is_unreachable=verdict.is_slurm_unreachable)
     _add_latest(status, verdict.latest)
     return status
 

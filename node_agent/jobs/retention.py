@@ -44,7 +44,7 @@ def remove(job: Job, *, dry_run: bool) -> list[str]:
 
     Return the paths.
     """
-    own_log = registry.default_log_path(job)
+    own_log = _default_log_of(job)
     files = (
         [own_log, exports.status_path(own_log)] if not _was_written_since_end(job, own_log) else []
     )
@@ -62,6 +62,14 @@ def remove(job: Job, *, dry_run: bool) -> list[str]:
         with suppress(OSError):
             disk.remove_directory(f"{registry.archive_dir(job.state_dir)}/{job.session}")
     return shown
+
+
+def _default_log_of(job: Job) -> str:
+    """Return the log that we chose for the job. After a requeue, that is the earlier run's."""
+    usual = registry.default_log_path(job)
+    record = job.try_read(records.JOB, records.JobRecord) if job.is_on_cluster else None
+    is_ours = record and os.path.dirname(record.log_path) == os.path.dirname(usual)
+    return record.log_path if record and is_ours else usual
 
 
 def _was_written_since_end(job: Job, log_path: str) -> bool:

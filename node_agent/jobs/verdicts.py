@@ -21,6 +21,7 @@ class Verdict(Struct):
     abandoned: bool = False
     left_processes: bool = False
     latest: Latest | None = None
+    is_slurm_unreachable: bool = False
 
     @property
     def is_live(self) -> bool:

@@ -46,6 +46,8 @@ class SlurmInfo(Struct, kw_only=True):
     # Why it is pending, in Slurm's own word: `Resources`, `Priority`, `PartitionTimeLimit`, ...
     reason: str | None = None
     ended_by: Cause | None = None
+    # The state is `unknown` only because Slurm does not answer. `wait` goes on meanwhile.
+    is_unreachable: bool = False
 
 
 def parse_memory(text: str) -> int:
@@ -65,8 +67,10 @@ def check_sbatch_arguments(arguments: list[str]) -> None:
                 f"{argument[:80]!r} is not an option of sbatch",
                 "Write it like --sbatch=--partition=gpu, and repeat --sbatch for each.",
             )
+        flag = flag_of(argument)
         for flags, hint in _RESERVED.items():
-            if (flag := flag_of(argument)) in flags:
+            # sbatch also takes the start of a long option.
+            if flag in flags or (len(flag) > 4 and any(one.startswith(flag) for one in flags)):
                 raise USAGE(f"sbatch cannot be given {flag}", hint)
 
 

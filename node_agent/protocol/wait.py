@@ -74,7 +74,7 @@ def ending_of(job: JobStatus, until: Until) -> Ending | None:
     if problem is None or problem.reason in attention.WARNINGS:
         return outcome
     if problem.reason == "unknown":
-        return "unknown"
+        return None if job.slurm and job.slurm.is_unreachable else "unknown"
     if outcome == "idle":
         return "idle" if until == "idle" else "needs_input"
     return "failed" if outcome == "done" else outcome or "needs_input"

@@ -168,6 +168,14 @@ def drop_from_status(batch_id: str) -> None:
         durable.remove_file(_mark("ended", batch_id))
 
 
+def revoke(batch_id: str) -> Batch:
+    """Undo a batch's commit point, and return it as it was. `remove` clears the rest away."""
+    with lock(on_cluster=is_on_cluster(batch_id)):
+        batch = require(batch_id)
+        durable.remove_file(f"{directory_of(batch_id)}/batch.json")
+    return batch
+
+
 def remove(batch_id: str) -> None:
     """Remove an ended batch, or what a killed submission left of one. Hold the lock."""
     directory = directory_of(batch_id)

@@ -16,7 +16,12 @@ def test_stop_and_the_time_limit_give_the_whole_grace_period(sandbox, pm):
         jobs.launch_trainer("long", 4, sbatch="--time=1")
         jobs.launch_trainer("short", 4, time_limit="3s")
         jobs.launch_trainer("stopped", 4)
-        jobs.await_runs("long", "stopped")
+        two_steps = "srun python3 trainer.py step 4 | tee out; srun echo too-late >> ran"
+        jobs.launch("steps", two_steps, sbatch="--nodes=2")
+        jobs.await_runs("long", "stopped", "step", "step")
+        assert jobs.client.stop("steps").state == "stopped"
+        assert (jobs.home / "step.saved").exists() and "too-late" not in jobs.ran()
+        assert (jobs.home / "step.terms").read_text() == "TERM\n" * 2
         stopped = jobs.client.stop("stopped", grace_seconds=30)
         assert (stopped.state, stopped.program_exit_code) == ("stopped", 0)
         assert (stopped.was_running, stopped.sigkilled_pgids) == (True, [])
@@ -81,18 +86,13 @@ def test_the_ways_that_slurm_ends_a_job_are_told_apart(sandbox):
 
         cluster.run("scancel", 2)
         cluster.run("sbatch", "-p", "urgent", "-w", "c1", "-o", "/dev/null", "--wrap", "true")
-        assert jobs.wait("cancelled", "hog") == {"cancelled": "stopped", "hog": "crashed"}
+        assert jobs.wait("cancelled") == {"cancelled": "stopped"}
+        jobs.await_status("hog", lambda job: job.state == "failed")
         assert (jobs.home / "cancelled.terms").read_text() == "TERM\n"
         assert (jobs.home / "cancelled.saved").exists()
 
-        # The node dies: nothing on it gets to write a record.
-        doomed = cluster.processes_on("c2")
-        for act in (psutil.Process.suspend, None, psutil.Process.kill):
-            if act is None:
-                cluster.run("scontrol", "update", "NodeName=c2", "State=DOWN", "Reason=test")
-            for process in doomed if act else []:
-                with suppress(psutil.NoSuchProcess):
-                    act(process)
+        down = ("update", "NodeName=c2", "State=DOWN", "Reason=test")
+        kill_unnoticed(cluster.processes_on("c2"), lambda: cluster.run("scontrol", *down))
         ended = {
             name: jobs.await_status(name, lambda job: job.state in ("failed", "stopped"))
             for name in ("hog", "cancelled", "stranded", "preempted")
@@ -131,3 +131,30 @@ def test_while_the_controller_is_down_nothing_is_taken_for_ended(sandbox):
         jobs.await_idle_cluster()
         wait_until(lambda: jobs.status("goes-on").state == "succeeded")
         assert "unwanted" not in jobs.ran()
+
+
+def test_a_job_that_left_no_record_is_asked_of_sacct_once_squeue_has_forgotten_it(sandbox):
+    """sacct is a stand-in, since the cluster keeps no accounts."""
+    with on_cluster(sandbox) as jobs:
+        for name in ("accounted", "lost"):
+            jobs.launch_trainer(name, sbatch="--nodelist=c1")
+        jobs.await_runs("accounted", "lost")
+        name = jobs.cluster.run("squeue", "-h", "-j", 1, "-o", "%j")
+        kill_unnoticed(jobs.cluster.processes_on("c1"))
+        jobs.await_idle_cluster()
+        jobs.cluster.wrap("squeue", "true")
+        jobs.cluster.wrap("sacct", f"echo '1|OUT_OF_MEMORY|{name}'; echo '2|TIMEOUT|a-reused-id'")
+        accounted, lost = jobs.fresh_status("accounted"), jobs.status("lost")
+        assert (accounted.state, accounted.slurm.ended_by) == ("failed", "out_of_memory")
+        assert (lost.state, lost.slurm.ended_by, lost.exit_code) == ("orphaned", None, None)
+
+
+def kill_unnoticed(processes, meanwhile=lambda: None):
+    """Freeze the processes before killing them, so that none sees another die and records it."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.suspend()
+    meanwhile()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()

@@ -45,7 +45,7 @@ def test_a_thousand_points_take_few_calls_and_only_ours_are_cancelled(sandbox):
         assert list(cluster.jobs().values()).count("PENDING") == 1000
         assert jobs.client.stop("sw").cancelled == 999
         assert [id for id, state in cluster.jobs().items() if state == "PENDING"] == [bystander]
-        assert len(cluster.calls("scancel")) == 4
+        assert len(cluster.calls("scancel")) == 1 + 3
         assert jobs.status("sw").sweep.stopped == 1000
 
 
@@ -95,3 +95,17 @@ def test_failures_hold_what_follows_even_after_slurm_has_forgotten_them(sandbox,
         jobs.node.write("fixed", "")
         pm.ctl("retry", "make", "sw", "-n", "hpc")
         assert set(jobs.wait("early", "late", "sw").values()) == {"done"}
+
+
+def test_stopping_a_sweep_lets_its_running_points_save(sandbox):
+    with on_cluster(sandbox, KillWait=1) as jobs:
+        jobs.launch("sw", "python3 trainer.py p{n} 3", each={"n": range(4)}, cpus=4)
+        jobs.launch("report", after="sw")
+        jobs.await_runs("p0", "p1")
+        stopped = jobs.client.stop("sw")
+        assert (stopped.state, stopped.cancelled) == ("stopped", 2)
+        assert sorted(path.name for path in jobs.home.glob("*.saved")) == ["p0.saved", "p1.saved"]
+        assert jobs.wait("report") == {"report": "blocked"}
+        jobs.client.stop("report")
+        jobs.await_idle_cluster()
+        assert len(jobs.ran()) == 2

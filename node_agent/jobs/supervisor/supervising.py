@@ -58,7 +58,9 @@ def supervise(spec_path: str, watcher_for: Callable[[Job], Watcher]) -> None:
             with suppress(OSError):
                 durable.remove_file(job.path(records.SUPERVISOR))
         return
-    supervisor.run(started, watcher, spec.command, spec.time_limit_seconds)
+    # On a cluster, our parent keeps the time, since it can also reach srun's tasks.
+    time_limit = None if job.is_on_cluster else spec.time_limit_seconds
+    supervisor.run(started, watcher, spec.command, time_limit)
 
 
 def _register(job: Job, record: records.SupervisorRecord) -> bool:

@@ -61,6 +61,8 @@ def adjust(batch: Batch) -> None:
         with store.changing(batch.id) as current:
             if changed := current.slurm_job_named(job.name):
                 changed.gate, changed.changed_at = gate, time.time()
+            if not current.unsent_points():
+                current.slurm_refusal = None
 
 
 def _slurm_ids_of(found: Entry | Batch) -> set[str | None]:

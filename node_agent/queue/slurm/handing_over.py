@@ -4,7 +4,7 @@ import re
 import time
 from contextlib import AbstractContextManager
 
-from node_agent.jobs.runners.slurm import arrays, resources, sbatch, site
+from node_agent.jobs.runners.slurm import resources, sbatch, site
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import LAUNCH_UNCERTAIN
 from node_agent.protocol.slurm import SLURM_REFUSED
@@ -68,10 +68,10 @@ def withdraw(batch: Batch) -> None:
     for job in batch.slurm_jobs:
         unwanted = _unwanted(batch, job) if job.id else []
         if unwanted and len(unwanted) < len(job.points(WAITING)):
-            tasks = arrays.format_tasks(point - job.first_point for point in unwanted)
-            sbatch.cancel(site.read().slurm, job.name, [f"{job.id}_[{tasks}]"], only_pending=True)
+            tasks = [point - job.first_point for point in unwanted]
+            sbatch.cancel(site.read().slurm, job.name, f"{job.id}", tasks)
         elif unwanted or (job.id and job.may_have_twin and _is_spent(job)):
-            sbatch.cancel(site.read().slurm, job.name, [], only_pending=True)
+            sbatch.cancel_all(site.read().slurm, job.name, only_pending=True)
         with store.changing(batch.id) as current:
             if stored := current.slurm_job_named(job.name):
                 stored.mark((p for p in unwanted if stored.state_of(p) in WAITING), SPENT)

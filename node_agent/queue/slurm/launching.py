@@ -7,10 +7,11 @@ from node_agent.jobs.runners.slurm import sbatch, site
 from node_agent.protocol.errors import USAGE, OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import LAUNCH_UNCERTAIN, LaunchOptions
-from node_agent.protocol.slurm import flag_of
+from node_agent.protocol.slurm import check_sbatch_arguments, flag_of
 from node_agent.queue import store
 from node_agent.queue.batches import Batch
 from node_agent.queue.slurm import advancing, handing_over
+from node_agent.system import config
 
 
 def prepare(options: LaunchOptions, settings: NodeSettings) -> None:
@@ -23,6 +24,7 @@ def prepare(options: LaunchOptions, settings: NodeSettings) -> None:
     has_dependency = not {"--dependency", "-d"}.isdisjoint(map(flag_of, options.sbatch))
     if has_dependency and (options.after or options.after_any):
         raise USAGE("--after takes the place of sbatch's --dependency", "Give one or the other.")
+    check_sbatch_arguments(config.node_config(settings).slurm.sbatch)
     site.join(settings, with_current_limits=bool(options.each))
 
 
@@ -31,28 +33,33 @@ def submit(batch_id: str) -> Batch:
 
     Its tasks wait for the lock, so none has run by then.
     """
-    with handing_over.slurm_lock(batch_id):
-        try:
-            if handing_over.is_due(batch := store.require(batch_id)):
-                handing_over.hand_over(batch)
-        except OrcaError as error:
-            if LAUNCH_UNCERTAIN.matches(error):
-                with store.changing(batch_id) as batch:
-                    batch.slurm_failed_at = time.time()
-            else:
-                _take_back(batch_id)
-            raise
+    taken_back = None
+    try:
+        with handing_over.slurm_lock(batch_id):
+            batch = store.require(batch_id)
+            # This launch may repeat one that had succeeded.
+            is_new = not (batch.started_at or any(job.id for job in batch.slurm_jobs))
+            try:
+                if handing_over.is_due(batch):
+                    handing_over.hand_over(batch)
+            except OrcaError as error:
+                if is_new and not LAUNCH_UNCERTAIN.matches(error):
+                    taken_back = store.revoke(batch_id)
+                else:
+                    with store.changing(batch_id) as batch:
+                        batch.slurm_failed_at = time.time()
+                raise
+    finally:
+        if taken_back:  # Only now, since NFS cannot remove the file of a lock that is held.
+            _clear_away(taken_back)
     # It may have taken the name of failed work, and so release what comes after that.
     advancing.tell_slurm(store.open_ids_of_cluster(), is_patient=True)
     return store.require(batch_id)
 
 
-def _take_back(batch_id: str) -> None:
-    with store.lock(on_cluster=True):
-        batch = store.require(batch_id)
-        if batch.started_at:  # This launch repeats one that had succeeded.
-            return
-        store.remove(batch_id)
-    with suppress(OrcaError):  # One that stays finds nothing to claim.
+def _clear_away(batch: Batch) -> None:
+    with suppress(OrcaError):  # A task that stays finds nothing to claim.
         for job in batch.slurm_jobs:
-            sbatch.cancel(site.read().slurm, job.name, [], only_pending=False)
+            sbatch.cancel_all(site.read().slurm, job.name, only_pending=False)
+    with suppress(OrcaError, OSError), store.lock(on_cluster=True):
+        store.remove(batch.id)

@@ -41,8 +41,8 @@ def describe(status: JobStatus, batch: Batch, point: int | None) -> None:
     if status.queue.reason == TURN.reason:
         was_requeued = point is not None and any(job.state_of(point) == REQUEUED for job in jobs)
         status.queue.reason = _in_words(status.slurm, bool(reasons), was_requeued)
-    if why := doubt(batch):
-        status.state, status.note = "unknown", why
+    if not status.queue.is_held and (why := doubt(batch)):
+        status.state, status.note, status.slurm.is_unreachable = "unknown", why, True
 
 
 def awaits_first_look(batch: Batch) -> bool:

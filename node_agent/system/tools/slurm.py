@@ -10,7 +10,13 @@ from node_agent.system.process.programs import Finished
 # Some sites allow their controller 100 s for one answer.
 _SECONDS = 110
 _NO_CONNECTION = "Unable to contact slurm controller"
-_NO_ANSWER = ("Socket timed out", "Zero Bytes were transmitted", "Unexpected missing socket")
+_NO_ANSWER = (
+    "Socket timed out",
+    "Zero Bytes were transmitted",
+    "Unexpected missing socket",
+    # What `scontrol update` and `scontrol release` say if the controller is down.
+    "Unexpected message received",
+)
 
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH")
 # These describe one host, and a job runs on another.

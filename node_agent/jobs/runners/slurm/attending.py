@@ -11,7 +11,7 @@ from contextlib import suppress
 from node_agent.jobs import handshake, job_processes, records, signalling
 from node_agent.jobs.registry import Job
 from node_agent.jobs.runners import local_stop
-from node_agent.jobs.runners.slurm import judging, resources, sbatch
+from node_agent.jobs.runners.slurm import judging, resources, sbatch, steps
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS
 from node_agent.system.process import login, processes
@@ -66,7 +66,7 @@ class Attendant:
 
     def __init__(self) -> None:
         self._terminated_at: float | None = None
-        self._is_time_short = False
+        self._deadline = float("inf")
         self._served: records.StopRequest | None = None
         self._stops: list[threading.Thread] = []
         signal.signal(signal.SIGTERM, self._on_signal)
@@ -76,9 +76,12 @@ class Attendant:
 
     def attend(self, job: Job, on_start: Callable[[], object] = lambda: None) -> None:
         """Run the supervisor on the job's spec.json, and return when nothing of the job is left."""
+        spec = job.try_read(records.SPEC, records.Spec)
         supervisor = _start_supervisor(job)
         while not handshake.start_is_reported(job) and supervisor.is_alive():
             supervisor.join(_STARTING_SECONDS)
+        if spec and spec.time_limit_seconds:
+            self._deadline = min(self._deadline, time.monotonic() + spec.time_limit_seconds)
         if main := job_processes.of(job).main:
             on_start()
         while supervisor.is_alive():
@@ -95,7 +98,7 @@ class Attendant:
 
     def _on_signal(self, number: int, _frame: object) -> None:
         if number == resources.TIME_WARNING:
-            self._is_time_short = True
+            self._deadline = 0
         else:
             self._terminated_at = self._terminated_at or time.monotonic()
 
@@ -111,13 +114,13 @@ class Attendant:
             self._stops[-1].start()
 
     def _own_request(self, job: Job) -> records.StopRequest | None:
-        """Return the stop that a signal to this process calls for, if nobody has begun one."""
-        term = self._terminated_at
-        is_due = self._is_time_short or (term and time.monotonic() - term > _TERM_SECONDS)
+        """Return the stop that the time limit or a TERM calls for, if nobody has begun one."""
+        term, is_out_of_time = self._terminated_at, time.monotonic() >= self._deadline
+        is_due = is_out_of_time or (term and time.monotonic() - term > _TERM_SECONDS)
         if not is_due or job.has(records.STOP):
             return None
         request = records.StopRequest(requested_at=time.time(), grace_seconds=DEFAULT_GRACE_SECONDS)
-        if self._is_time_short:
+        if is_out_of_time:
             request.is_for_time_limit = True
             with suppress(OSError):
                 durable.write_json(job.path(records.STOP_REQUEST), request, exclusive=True)
@@ -139,6 +142,7 @@ def _start_supervisor(job: Job) -> threading.Thread:
 
 def _stop(job: Job, request: records.StopRequest) -> None:
     number = signal.Signals[f"SIG{request.signal}"]
+    steps.begin_stop(job, request.grace_seconds, number)
     swept = local_stop.end_job(job, request.grace_seconds, number)
     report = records.StopReport(
         requested_at=request.requested_at,

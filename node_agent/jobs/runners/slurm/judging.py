@@ -59,7 +59,7 @@ def record_lost_end(job: Job, likely_cause: Cause | None) -> None:
 def _judge_unended(job: Job) -> Verdict:
     ours, known = allocation_of(job), listing.read()
     if known.error and known.asked_at > job.record.started_at:
-        return Verdict("unknown", note=known.error)
+        return Verdict("unknown", note=known.error, is_slurm_unreachable=True)
     rows = known.rows_of(ours.name, ours.task)
     row = next((row for row in rows if row.slurm_id == ours.slurm_id), None)
     if row is None or not (row.has_ended or row.restarts > ours.restarts):

@@ -68,10 +68,22 @@ def submit(slurm: Slurm, order: Order, *, was_tried: bool) -> Accepted:
         ) from None
 
 
-def cancel(slurm: Slurm, name: str, ids: list[str], *, only_pending: bool) -> None:
-    """Cancel the jobs of this name, or only `ids` among them. The name guards a reused id."""
-    states = ["--state=PENDING"] * only_pending
-    done = slurm.run("scancel", ["--me", f"--name={name}", *states, *ids])
+def cancel_all(slurm: Slurm, name: str, *, only_pending: bool) -> None:
+    """Cancel the jobs of this name, with all their tasks."""
+    _scancel(slurm, ["--me", f"--name={name}", *["--state=PENDING"] * only_pending])
+
+
+def cancel(slurm: Slurm, name: str, slurm_id: str, tasks: list[int] | None) -> None:
+    """Cancel a job, or some tasks of an array, unless its id has passed to a job of another name.
+
+    scancel's own `--name` cannot check that: with any filter, it cancels a whole pending array.
+    """
+    if slurm_id in _find_all(slurm, name, "all"):
+        _scancel(slurm, [f"{slurm_id}_[{arrays.format_tasks(tasks)}]" if tasks else slurm_id])
+
+
+def _scancel(slurm: Slurm, arguments: list[str]) -> None:
+    done = slurm.run("scancel", arguments)
     if done.exit_code and not re.search("Invalid job id|already", done.stderr_text):
         raise TOOL_FAILED(f"scancel failed: {done.stderr_text}", "Try it on the login node.")
 
@@ -112,8 +124,12 @@ def _send(slurm: Slurm, order: Order) -> str:
 
 
 def _find(slurm: Slurm, name: str, states: str = "all") -> str | None:
+    return next(iter(_find_all(slurm, name, states)), None)
+
+
+def _find_all(slurm: Slurm, name: str, states: str) -> list[str]:
     filters = ["--me", "--all", f"--states={states}", f"--name={name}"]
-    arguments = [*filters, "--noheader", "--format=%F %T"]
-    rows = [line.split() for line in slurm.ask("squeue", arguments).splitlines()]
+    listed = slurm.ask("squeue", [*filters, "--noheader", "--format=%F %T"])
+    rows = [line.split() for line in listed.splitlines()]
     # A refusal can leave a record as FAILED.
-    return next((row[0] for row in rows if len(row) == 2 and row[1] != "FAILED"), None)
+    return [row[0] for row in rows if len(row) == 2 and row[1] != "FAILED"]

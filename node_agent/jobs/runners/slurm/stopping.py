@@ -55,7 +55,8 @@ def _cancel(job: Job, has_ended: Callable[[], bool]) -> None:
         return has_ended() or not judging.judge(job).is_live
 
     ours = judging.allocation_of(job)
-    sbatch.cancel(site.read().slurm, ours.name, [ours.shown_id], only_pending=False)
+    tasks = None if ours.task is None else [ours.task]
+    sbatch.cancel(site.read().slurm, ours.name, ours.slurm_id, tasks)
     if not _wait(is_over, _CANCEL_SECONDS):
         raise SURVIVORS(
             f"{job.session} is cancelled as Slurm job {ours.shown_id}, but has not ended"
