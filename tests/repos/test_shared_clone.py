@@ -71,6 +71,20 @@ def test_commits_that_it_fetched_from_origin_are_not_its_own_but_it_cannot_claim
     assert worker.client.collect("fix").commits_ahead == 2
 
 
+def test_a_queued_worker_that_starts_from_its_result_is_sandboxed_too(local, project):
+    site = Site(local, local, project)
+    commit = "touch $$-$RANDOM && git add -A && git commit -qm Work"
+    site.spawn("first", "--sandbox", "--enqueue", command=commit)
+    site.spawn("next", "--after", "first", "--from", "first", command=f"touch ~/escaped; {commit}")
+
+    local.ctl("wait", "first", "next", "--timeout", 120)
+
+    collected = local.ctl_json("collect", "next", cwd=project)
+    assert (collected["sandboxed"], collected["commits_ahead"]) == (True, 1)
+    assert collected["base_sha"] == local.ctl_json("collect", "first", cwd=project)["tip"]
+    assert not (local.home / "escaped").exists()
+
+
 def test_cleanup_rescues_all_that_lived_only_in_its_repository(hire):
     worker = hire(sandbox=True)
     wanted = {worker.commit({"on-branch": "x"})}

@@ -125,8 +125,15 @@ def test_links_and_alternates_lead_us_nowhere(hire, pm):
     assert not (secret.parent / "modules").exists()
 
 
-def test_a_commit_that_hides_a_git_directory_does_not_reach_the_clone(hire, pm):
+def test_a_commit_can_neither_hide_from_diff_nor_carry_a_git_directory(hire, pm):
     worker = hire(sandbox=True)
+    worker.commit({"work": "a back door", ".gitattributes": "* -diff"})
+    assert "a back door" not in worker.git("diff", "HEAD~")
+    found = worker.client.diff("fix")
+    assert ("+a back door" in found.text, found.warnings) == (True, [])
+    worker.write({"draft": "x"})
+    assert "worker's own repository" in worker.client.diff("fix").warnings[0]
+
     inner = worker.git("rev-parse", "HEAD^{tree}")
     tree = worker.git("mktree", input=f"040000 tree {inner}\t.git\n".encode())
     worker.git("update-ref", "HEAD", worker.git("commit-tree", "-p", "HEAD", "-m", "x", tree))

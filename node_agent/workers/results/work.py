@@ -143,7 +143,8 @@ def pull_request(record: WorkerRecord) -> PullRequest:
     worktree = record.worktree
     git = worktree.clone.git
     try:
-        tip = importing.tip(worktree)
+        importing.update_branch(worktree)  # `status` asks this, and must not wait for long.
+        tip = git.commit(worktree.ref)
         own = git("rev-list", f"{fork_point(worktree, tip)}..{tip}").split() if tip else []
     except OrcaError as error:
         return PullRequest("unknown", problem=error.message)

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
-from node_agent.protocol.errors import NOT_FOUND, USAGE
+from node_agent.protocol.errors import NOT_FOUND, USAGE, OrcaError
 from node_agent.protocol.repos import TRANSFER_SECONDS
 from node_agent.protocol.review import MAX_DIFF_FILES, Diff, FileChange, ReadDiff
 from node_agent.system.store.text import path_as_text
@@ -41,13 +42,30 @@ def read(worktree: Worktree, request: ReadDiff, hide_keys: Callable[[str], str])
             "What was landed or collected is in your own repository: see `git log --all`.",
         )
     if not (os.path.isdir(worktree.path) and os.path.isdir(worktree.git_dir)):
-        clone = worktree.clone
-        diff = _compare(clone, clone.git, [work.fork_point(worktree, tip), tip], request)
+        diff = _of_commits(worktree, tip, request)
         diff.warnings.append(f"{worktree.path} is gone, so only commits are shown")
+    elif worktree.sandboxed and _has_committed_all(worktree):
+        diff = _of_commits(worktree, tip, request)  # No setting of the worker's can falsify this.
     else:
         diff = _of_files(worktree, tip, request)
+        if worktree.sandboxed:
+            diff.warnings.append(
+                "not all is committed, so this diff comes from the worker's own repository. "
+                f"`orca-ctl collect {request.session}` fetches exactly what would land"
+            )
     diff.text = hide_keys(diff.text)
     return diff
+
+
+def _has_committed_all(worktree: Worktree) -> bool:
+    with suppress(OrcaError):
+        return not (work.uncommitted(worktree) or work.stray_head(worktree))
+    return False
+
+
+def _of_commits(worktree: Worktree, tip: str, request: ReadDiff) -> Diff:
+    clone = worktree.clone
+    return _compare(clone, clone.git, [work.fork_point(worktree, tip), tip], request)
 
 
 def _of_files(worktree: Worktree, tip: str, request: ReadDiff) -> Diff:
