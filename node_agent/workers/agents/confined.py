@@ -40,7 +40,7 @@ class ConfinedAgent:
             own = {name for name, text in env.items() if backend.spec.has_key_in({name: text})}
             own.update(backend.login_variables(outside))
             self._login = LoginKeeper(self._state, backend, outside)
-            self._login.copy_changes()
+            self._login.refresh()  # Codex exits if it starts with a token that has expired.
         # The login's other variables pass only if they do not look like secrets.
         self._from_login = set(outside) - own
 

@@ -33,22 +33,24 @@ class LoginKeeper:
 
     def refresh(self) -> None:
         """Copy a login that has changed, and have one that is about to expire renewed."""
-        self.copy_changes()
-        if self._is_due() and time.monotonic() >= self._next_try_at:
+        self._copy_changes()
+        if not self._is_due():
+            self._next_try_at, self._pause = 0.0, _FIRST_PAUSE_SECONDS
+        elif time.monotonic() >= self._next_try_at:
             self._next_try_at = time.monotonic() + self._pause
             self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
             lock = f"{paths.sandboxes_dir()}/{self._backend.spec.name}-login.lock"
             # All workers see the same token expire, and only the first may spend its refresh token.
             with suppress(OrcaError, OSError), locks.locked(lock, _RENEW_SECONDS):
-                self.copy_changes()
+                self._copy_changes()
                 if self._is_due():
                     self._renew()
-            self.copy_changes()
+            self._copy_changes()
 
     def _is_due(self) -> bool:
         return self._expires_at is not None and time.time() > self._expires_at - _EARLY_SECONDS
 
-    def copy_changes(self) -> None:
+    def _copy_changes(self) -> None:
         for source, target in self._state.files(self._backend.spec.login_paths):
             with suppress(OSError):
                 status = os.stat(source)
@@ -57,8 +59,7 @@ class LoginKeeper:
                 self._state.copy(source, target, own_login=True)
                 self._copied[source] = version
                 with open(open_regular(source), "rb") as file:
-                    if expires_at := self._backend.login_expiry(file.read()):
-                        self._expires_at, self._pause = expires_at, _FIRST_PAUSE_SECONDS
+                    self._expires_at = self._backend.login_expiry(file.read()) or self._expires_at
 
     def _renew(self) -> None:
         spec = self._backend.spec

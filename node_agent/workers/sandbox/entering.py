@@ -57,16 +57,17 @@ def _enter(options: _Options, command: list[str]) -> tuple[list[str], dict[str, 
         return command, env | {"PWD": workdir}
     offline = bool(options["offline"])
     if not offline:  # A network of its own has no abstract sockets of others.
-        command = _second_stage(options["landlock"][0], allowed, command)
+        command, workdir = _second_stage(options, allowed, command), "/"
         for number in _STOP_SIGNALS:
             _signal.signal(number, _signal.SIG_IGN)
     flags = [*bubblewrap.isolation(offline=offline), *bubblewrap.mounts(allowed, gpus=gpus)]
     return [*options["bubblewrap"], *flags, "--chdir", workdir, "--", *command], env
 
 
-def _second_stage(landlock_abi: str, allowed: access.Access, command: list[str]) -> list[str]:
+def _second_stage(options: _Options, allowed: access.Access, command: list[str]) -> list[str]:
     own = [path for path, kind in allowed.rules.items() if kind in (access.WRITE, access.SCRATCH)]
-    words = ["inside=yes", f"landlock={landlock_abi}", *(f"write={p}" for p in (*own, "/dev"))]
+    words = ["inside=yes", *(f"{name}={options[name][0]}" for name in ("landlock", "workdir"))]
+    words += [f"write={path}" for path in (*own, "/dev")]
     return [sys.executable, "-I", "-S", *sys.argv[:2], *words, "--", *command]
 
 
@@ -75,7 +76,8 @@ def _finish_inside(options: _Options, command: list[str]) -> tuple[list[str], di
         from node_agent.workers.sandbox import landlock
 
         landlock.close_sockets(options["write"], version)
-    return command, dict(os.environ)
+    os.chdir(workdir := options["workdir"][0])
+    return command, dict(os.environ, PWD=workdir)
 
 
 def _fail(message: str, exit_code: int) -> None:

@@ -11,6 +11,8 @@ from node_agent.workers.sandbox import bubblewrap
 
 _TRIAL_SECONDS = 30
 _APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+# A spawn asks twice. A bubblewrap that breaks afterwards starts nothing, so this risks nothing.
+_seen_to_work: set[str] = set()
 
 
 class Support(Struct, kw_only=True):
@@ -74,12 +76,17 @@ def require(node: str, *, accepts_landlock: bool) -> Support:
 
 
 def _failure_of_trial(program: str) -> str | None:
+    if program in _seen_to_work:
+        return None
     argv = [program, *bubblewrap.isolation(offline=True), "--", "/bin/sh", "-c", ":"]
     try:
         trial = programs.run(argv, timeout=_TRIAL_SECONDS, cwd="/", env={})
     except (OSError, OrcaError) as error:
         return str(error)
-    return trial.stderr_text if trial.exit_code else None
+    if trial.exit_code:
+        return trial.stderr_text
+    _seen_to_work.add(program)
+    return None
 
 
 def _how_to_allow_namespaces() -> str:

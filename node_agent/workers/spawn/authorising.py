@@ -39,8 +39,7 @@ def authorise(request: Spawn, source: CloneSource, context: Context) -> Authoris
     chain = authority.authorise(request, context.settings)
     request = structs.replace(request, options=_final_options(request, context))
     task = check_agent(request.options, context)
-    if request.options.is_queued():  # Any other spawn is checked in a moment, as it is admitted.
-        confining.check(request, source.clone, context.settings)
+    confining.check(request, source.clone, context.settings)
     return AuthorisedSpawn(
         request=structs.replace(request, receipt=None),
         task=task,

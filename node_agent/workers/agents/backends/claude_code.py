@@ -69,9 +69,9 @@ class Driver(Backend):
 
     def arguments(self, start: Start) -> list[str]:
         spec, workspace = start.plan.options, start.plan.workspace
-        if spec.sandbox:
+        if workspace.sandbox_id:
             claude_sandbox.trust(start.env, workspace.worktree)
-            start.env["IS_SANDBOX"] = "1"  # Without it, root may not skip the questions.
+            start.env |= claude_sandbox.variables(workspace.sandbox_id)
         elif spec.trust_worktree:
             claude_files.trust(start.env, workspace, needs_no_login=start.provider is not None)
         handlers = {name: {"type": "command", "command": start.hook(name)} for name in _EVENTS}

@@ -8,6 +8,7 @@ from typing import Any
 
 from node_agent.system.store import beneath, paths
 from node_agent.workers.agents.secrets import chooses_provider
+from node_agent.workers.sandbox import confinement
 
 # Added to our `--settings`. Its own sandbox cannot start inside ours.
 SETTINGS = {"skipDangerousModePermissionPrompt": True, "sandbox": {"enabled": False}}
@@ -28,8 +29,8 @@ def copy_of(path: str, data: bytes, *, own_login: bool) -> bytes | None:
             document = {"claudeAiOauth": document["claudeAiOauth"] | {"refreshToken": None}}
         if not own_login:
             document = {key: value for key, value in document.items() if key not in _KEYS}
-            variables = (document.get("env") or {}).items()
-            document["env"] = {key: value for key, value in variables if not chooses_provider(key)}
+            env = (document.get("env") or {}).items()
+            document["env"] = {key: value for key, value in env if not chooses_provider(key)}
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
     return json.dumps(document).encode()
@@ -46,6 +47,11 @@ def login_variables(env: Mapping[str, str]) -> list[str]:
     clouds = (prefix for switch, prefix in _CLOUD_VARIABLES.items() if env.get(switch))
     prefixes = ("ANTHROPIC_", *clouds)
     return [name for name in env if name.startswith(prefixes)]
+
+
+def variables(sandbox_id: str) -> dict[str, str]:
+    # Without IS_SANDBOX, root may not skip the permission questions.
+    return {"CLAUDE_CODE_TMPDIR": confinement.require(sandbox_id).temp_dir, "IS_SANDBOX": "1"}
 
 
 def trust(env: Mapping[str, str], tree: str) -> None:
