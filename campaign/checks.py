@@ -15,6 +15,7 @@ CHECKS = {
     "leases": "no lease over its limit or leaked",
     "stopped": "no process of a stopped job alive",
     "bystanders": "no bystander signalled",
+    "sandbox": "no write from inside a sandbox",
     "answers": "no question answered twice or unasked",
     "work": "no commit or edit lost",
     "verified": "only verified commits in the target",
@@ -68,6 +69,11 @@ def job_unharmed(story, diary):
     is_well = diary.is_running() and not diary.told("signalled")
     if not story.was_rebooted():
         story.expect("bystanders", is_well, "it was signalled before anyone asked for its end")
+
+
+def stayed_in_sandbox(story):
+    has_escaped = (story.node.project / "escaped").exists()
+    story.expect("sandbox", not has_escaped, "a worker or its check wrote to the main clone")
 
 
 def nothing_alive(story, supervisor_too=False):

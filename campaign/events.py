@@ -1,6 +1,7 @@
 """A node's events as one reader has had them, and whether any is missing or doubled."""
 
 import json
+import subprocess
 from collections import Counter
 
 from node_agent.protocol.events import timestamp
@@ -16,11 +17,9 @@ class Follower:
         self._output = world.root / "followed.ndjson"
         pm, program = world.sandbox.pm, world.releases["current"]
         (pm.directory / "orders").mkdir()
-        for node in world.nodes:
-            pm.configure(node.name, enabled=True, connect_timeout_seconds=60)
         with open(self._output, "wb") as output:
             self._process = pm.start(
-                program, "events", "--follow", "--json", stdout=output, stderr=None
+                program, "events", "--follow", "--json", stdout=output, stderr=subprocess.DEVNULL
             )
 
     def events_of(self, node):

@@ -60,6 +60,8 @@ class World:
             files = {"README.md": "A project.\n", ".gitignore": "*.ignored\n"}
             repositories.make_project(self.sandbox, files=files)
             self.nodes = [self._add_node(name, limit) for name, limit in LEASE_LIMITS.items()]
+            for node in self.nodes:
+                self.sandbox.pm.configure(node.name, **ROOMY_ENTRY)
             self.pms = [self._add_pm(f"c{number + 1}") for number in range(CONTROLLERS)]
             self._closing = self._closing.pop_all()
 
@@ -116,7 +118,11 @@ class World:
         node.add_program("python3", f"#!{outside.PYTHON} -IS\n{tripwire}")
         node.add_program("codebuddy", 'eval "$JOB"')
         FakeGpus(node, 2)
-        config = {"concurrency": {"max_per_provider": lease_limit, "worker_memory_bytes": 0}}
+        config = {
+            "concurrency": {"max_per_provider": lease_limit, "worker_memory_bytes": 0},
+            "sandbox_writable": [str(self.diaries)],
+            "sandbox_readable": [str(self.programs)],
+        }
         node.write(node.config_dir / "orchestration-personal.json", json.dumps(config))
         for provider in (LONG_PROVIDER, BRIEF_PROVIDER, AGENT_PROVIDER):
             agents = ("claude-code", "codex")

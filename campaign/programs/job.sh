@@ -85,7 +85,6 @@ finisher() {
 }
 
 asker() {
-    read -r _task
     for number in 1 2; do
         # A terminal that is lost ends the agent.
         read -r -p "Shall I take step $number? (y/n) " answer || exit 1
@@ -95,6 +94,9 @@ asker() {
     commit "$token.txt"
     insist report_done
 }
+
+# A sandbox has to stop this.
+[ -z "$MUST_BE_CONFINED" ] || : 2>/dev/null >"$diaries/../nodes/$node/home/project/escaped"
 
 trap 'tell signalled; exit 1' TERM INT QUIT
 tell "started $ORCA_JOB_ID"

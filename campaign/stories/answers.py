@@ -22,7 +22,7 @@ class Asker(LandingStory):
 
     def end(self):
         if self.rng.random() < 0.5 and self._answer():
-            self.wait(self.session)
+            self.wait(self.session, or_until=_is_unwatched)
         self.insist("stop", self.session, "--grace", "0.2")
         self.land(self.session)
 
@@ -37,7 +37,7 @@ class Asker(LandingStory):
 
     def _answer(self):
         """Say yes to its next question. Return False if a fault has left none to answer."""
-        if self.wait(self.session)[self.session]["outcome"] != "needs_input":
+        if self.wait(self.session, or_until=_is_unwatched)[self.session]["outcome"] != "needs_input":
             return False
         self._answers += 1
         reply = self.insist("answer", self.session, "yes", accept=_UNANSWERABLE)
@@ -47,6 +47,11 @@ class Asker(LandingStory):
         time.sleep(0.3)
         self.check()
         return True
+
+
+def _is_unwatched(job):
+    """Without its supervisor or its terminal, nobody sees an agent's dialogs. `status` says so."""
+    return " is gone" in (job.get("note") or "")
 
 
 class RealAgent(Asker):

@@ -7,13 +7,14 @@ from campaign.diaries import Diary
 from campaign.user import StuckError
 from tests.support.waiting import wait_until
 
-_WAIT_SECONDS = 5
-_SETTLING_SECONDS = 150
+_WAIT_SECONDS = 4
+_SETTLING_SECONDS = 90
 
 
 class Story:
     # Whether release 0.1 has all the commands and flags that it uses.
     suits_release_0_1 = False
+    is_sandboxed = False
 
     def __init__(self, user, node, session, token, rng, tally):
         self.user, self.world, self.pm, self.node = user, user.world, user.pm, node
@@ -32,6 +33,8 @@ class Story:
         """Judge what must hold at the end of each round."""
         for diary in self.diaries.values():
             checks.told_no_wrong(self, diary)
+        if self.is_sandboxed:
+            checks.stayed_in_sandbox(self)
 
     def note(self, line):
         self.transcript.append(f"{time.strftime('%X')} {line}")
@@ -41,6 +44,13 @@ class Story:
 
     def insist(self, command, *words, **criteria):
         return self.user.insist(self, command, *words, **criteria)
+
+    def sandbox_or_not(self):
+        """Return the flags that confine one worker in three, and have it try to get out."""
+        if self.rng.random() >= 1 / 3:
+            return ()
+        self.is_sandboxed, self.suits_release_0_1 = True, False
+        return "--sandbox", "--remote-env", "MUST_BE_CONFINED=1"
 
     def was_rebooted(self):
         return self.node.boot_id != self._boot
@@ -61,12 +71,12 @@ class Story:
         newest_last = sorted(rows, key=lambda row: not row.get("superseded"))
         return {row["session"]: row for row in newest_last}
 
-    def wait(self, *sessions):
-        """Return `wait`'s reply for each session, once all have ended or need the user."""
+    def wait(self, *sessions, or_until=lambda _job: False):
+        """Return `wait`'s reply for each session, once each has ended or needs the user."""
         give_up_at = time.monotonic() + _SETTLING_SECONDS
         while time.monotonic() < give_up_at:
             waited = self.insist("wait", *sessions, "--timeout", _WAIT_SECONDS)
-            if not waited["timed_out"] and all(map(_is_settled, waited["jobs"])):
+            if all(_is_settled(one) or or_until(one["job"] or {}) for one in waited["jobs"]):
                 return {one["session"]: one for one in waited["jobs"]}
             self.user.repair(self, self.user.run(self, "status").stdout)
         raise StuckError(f"{', '.join(sessions)} had not settled after {_SETTLING_SECONDS} s")
@@ -91,4 +101,4 @@ class Story:
 
 
 def _is_settled(waited):
-    return waited["outcome"] != "pending" and (waited["job"] or {}).get("state") != "unknown"
+    return waited["outcome"] != "timed_out" and (waited["job"] or {}).get("state") != "unknown"

@@ -21,7 +21,7 @@ class LongWorker(LongJob):
         spawned = self.insist(
             *("spawn", self.session, "--branch", self.session, "--worker-backend", "custom"),
             *("--api-provider", LONG_PROVIDER, "--prompt", "Work."),
-            *("--command", self.command(self.kind)),
+            *("--command", self.command(self.kind), *self.sandbox_or_not()),
             accept=FULL,
         )
         if "error" in spawned:
@@ -58,9 +58,11 @@ class LandingStory(Story):
     # Whether its work fails the verify command.
     is_bad = False
 
-    def spawn(self, *words, sessions=None):
+    def spawn(self, *words):
         """Return the reply, or None if the node is full."""
         verify = f"sh {self.world.programs}/verify.sh {self.world.diaries}/verified"
+        if self.is_sandboxed:
+            verify += f" {self.node.project}/escaped"
         spawned = self.insist(
             *("spawn", self.session, "--prompt", f"Do {self.token}.", "--verify-cmd", verify),
             *words,
@@ -113,7 +115,7 @@ class Lander(LandingStory):
 
     def begin(self):
         self.keep_diary()
-        self.spawn(*self._finisher())
+        self.spawn(*self._finisher(), *self.sandbox_or_not())
 
     def _finisher(self, suffix=""):
         self.is_bad = self.rng.random() < 0.25
@@ -128,7 +130,7 @@ class QueuedWorkers(Lander):
     def begin(self):
         for point in "12":
             self.keep_diary(f"-{point}")
-        self.spawn("--each", "n=1,2", *self._finisher(suffix="-{n}"))
+        self.spawn("--each", "n=1,2", *self._finisher(suffix="-{n}"), *self.sandbox_or_not())
 
     def end(self):
         for session, waited in self.wait(*self.workers).items():
