@@ -6,8 +6,8 @@ import threading
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
-from campaign import corruption, moments, processes
-from campaign.moments import OUTPUT
+from campaign import corruption, moments, processes, slurm
+from campaign.moments import OUTPUT, SBATCH
 from campaign.world import CURRENT_RELEASES, OLD_RELEASE
 from tests.support.relay import DOWN, UP
 
@@ -24,9 +24,11 @@ def choose(story, command, due):
     free = {place for place, size in moments.sizes(command).items() if size}
     possible = [kind for kind in KINDS if KINDS[kind].fits(story)]
     chosen = []
-    for _ in range(min(rng.choice(_FAULTS_A_TRY), len(free) - 1)):
+    for _ in range(rng.choice(_FAULTS_A_TRY)):
         kinds = [kind for kind in possible if free & set(KINDS[kind].places)]
         weights = [KINDS[kind].weight for kind in kinds]
+        if not any(weights):
+            break
         wanted = [kind for kind in due if kind in kinds and not chosen]
         kind = wanted[0] if wanted else rng.choices(kinds, weights)[0]
         place = rng.choice([place for place in KINDS[kind].places if place in free])
@@ -57,7 +59,7 @@ class Fault:
 
     @contextmanager
     def armed(self):
-        if self._place == OUTPUT:
+        if self._place in (OUTPUT, SBATCH):
             moment = nullcontext(KINDS[self.kind].action(self, None))
         elif self._place in (UP, DOWN):
             moment = self._link.at_byte(self._place, self._count, self._strike)
@@ -71,6 +73,8 @@ class Fault:
 
     def command_has_ended(self, result):
         self._command_ended.set()
+        if self._place == SBATCH:
+            self.fired = self._world.cluster.has_lost_a_reply()
         if self._place == OUTPUT:
             self.fired = result.returncode in _UNPRINTED
             # With no news, `events` prints nothing.
@@ -153,6 +157,19 @@ class Fault:
             self._detail = "(a closed pipe)"
         self._aftermath.callback(os.close, self.stdout)
 
+    def _lose_sbatch_reply(self, _pid):
+        self._world.cluster.lose_next_reply()
+
+    def _restart_slurm(self, _pid):
+        self._world.cluster.restart_controller(self._rng.uniform(0, 1))
+        return True
+
+    def _cancel_from_outside(self, _pid):
+        return self._world.cluster.cancel_one(self._story.session, self._rng)
+
+    def _kill_task(self, pid):
+        return slurm.kill_task(self._node, pid)
+
     def _upgrade(self, _pid):
         """The user installs the next build, or comes back from release 0.1."""
         if not self._pm.is_downgraded:
@@ -185,6 +202,14 @@ def _runs_todays_code(story):
     return story.user.release_for(story) != OLD_RELEASE
 
 
+def _is_on_slurm(story):
+    return story.node.is_login_node
+
+
+def _is_on_tmux(story):
+    return not story.node.is_login_node
+
+
 _BYTES = (UP, DOWN)
 _NODE_STEPS = ("server", "server", "supervisor", "queue", "checker")
 KINDS = {
@@ -195,13 +220,19 @@ KINDS = {
     # Release 0.1 forgets an operation's id before it prints the answer.
     "answer unprintable": Kind(3, Fault._break_output, (OUTPUT,), _runs_todays_code),
     "server killed": Kind(20, Fault._kill, (*_NODE_STEPS, "server")),
-    "supervisor killed": Kind(10, Fault._kill, ("server", "supervisor", "supervisor")),
-    "queue killed": Kind(10, Fault._kill, ("queue", "queue", "queue", "server")),
-    "checker killed": Kind(10, Fault._kill, ("checker",)),
-    "tmux server killed": Kind(5, Fault._kill, _NODE_STEPS),
+    "supervisor killed": Kind(10, Fault._kill, ("server", "supervisor", "supervisor"), _is_on_tmux),
+    "queue killed": Kind(10, Fault._kill, ("queue", "queue", "queue", "server"), _is_on_tmux),
+    "checker killed": Kind(10, Fault._kill, ("checker",), _is_on_tmux),
+    "tmux server killed": Kind(5, Fault._kill, _NODE_STEPS, _is_on_tmux),
     "node rebooted": Kind(1.5, Fault._reboot, _NODE_STEPS),
     "disk filled": Kind(12, Fault._fill_disk, (*_NODE_STEPS, "controller")),
     "state file corrupted": Kind(10, Fault._corrupt, (*_NODE_STEPS, "controller")),
     "upgraded": Kind(0.5, Fault._upgrade, ("server",)),
     "downgraded to 0.1": Kind(0.7, Fault._downgrade, ("server",)),
+    "sbatch's reply lost": Kind(20, Fault._lose_sbatch_reply, (SBATCH,), _is_on_slurm),
+    "slurmctld restarted": Kind(4, Fault._restart_slurm, ("server", "supervisor"), _is_on_slurm),
+    "cancelled from outside": Kind(
+        5, Fault._cancel_from_outside, ("server", "supervisor"), _is_on_slurm
+    ),
+    "Slurm task killed": Kind(5, Fault._kill_task, ("supervisor",), _is_on_slurm),
 }

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 
 from tests.support.relay import DOWN, UP, Relay
 
-OUTPUT = "output"
+# A fault at one of these is set up before the command starts.
+OUTPUT, SBATCH = "output", "sbatch"
 
 # About how many side effects each process has during a command, and how many bytes go each way.
 _PLACES = ("server", "controller", "supervisor", "queue", "checker", UP, DOWN)
@@ -40,7 +41,8 @@ _AREAS = {
 
 def sizes(command):
     """Return how many moments each place has during the command."""
-    return {**dict(zip(_PLACES, _SIZES[command], strict=True)), OUTPUT: 1}
+    submits = command in ("launch", "retry")
+    return {**dict(zip(_PLACES, _SIZES[command], strict=True)), OUTPUT: 1, SBATCH: int(submits)}
 
 
 def target(place, command, session):

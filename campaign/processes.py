@@ -8,6 +8,7 @@ import psutil
 _ROLES = {
     "serve": "server",
     "supervise": "supervisor",
+    "slurm-task": "supervisor",
     "advance": "queue",
     "check": "checker",
 }
@@ -44,13 +45,17 @@ def kill(machine, pid):
 
 
 def kill_all(machine):
-    """End all its processes as a power cut would: none sees another one die."""
-    frozen = {}
-    while fresh := [pid for pid, _ in command_lines(machine) if pid not in frozen]:
+    """End all its processes as a power cut would: none sees another one die.
+
+    Slurm's jobs share a login node's home, but run elsewhere.
+    """
+    seen, frozen = set(), {}
+    while fresh := {pid for pid, _ in command_lines(machine)} - seen:
+        seen |= fresh
         for pid in fresh:
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
-                if _is_at_home(pid, machine):
+                if _is_at_home(pid, machine) and b"SLURMD_NODENAME=" not in _read(pid, "environ"):
                     process.suspend()
                     frozen[pid] = process
     # Children first, since the kernel wakes a stopped process whose terminal has gone.

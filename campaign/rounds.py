@@ -88,7 +88,7 @@ class _Game:
         kind = rng.choices(list(stories.WEIGHTS), list(stories.WEIGHTS.values()))[0]
         session = f"{user.pm.name}s{number % _NAMES}{index}"
         token = f"{kind.__name__}-{number}-{user.pm.name}-{index}"
-        node = rng.choice(self._world.nodes)
+        node = rng.choice([n for n in self._world.nodes if kind.suits_slurm or not n.is_login_node])
         return kind(user, node, session, token, random.Random(rng.random()), self._tally)
 
     def _bystanders(self, node, rng):

@@ -53,7 +53,8 @@ class User:
         raise StuckError(f"{command} still fails after {tries} tries with no fault aimed at it")
 
     def release_for(self, story):
-        return OLD_RELEASE if self.pm.is_downgraded and story.suits_release_0_1 else self.pm.release
+        is_possible = story.suits_release_0_1 and not story.node.is_login_node
+        return OLD_RELEASE if self.pm.is_downgraded and is_possible else self.pm.release
 
     def run(self, story, command, *words, release=None, stdout=subprocess.PIPE):
         """Give a command once. Its output is checked, and kept in the story's transcript."""

@@ -1,4 +1,4 @@
-"""Three nodes and several controllers in one sandbox, running copies of the product's sources."""
+"""Three nodes, a Slurm cluster and several controllers, running copies of the product's sources."""
 
 import json
 import os
@@ -12,13 +12,15 @@ from pathlib import Path
 
 from campaign import disks, processes
 from campaign.moments import Link
+from campaign.slurm import UnreliableCluster
 from tests.support import agent_workers, outside, release_0_1, repositories
 from tests.support.machines import ROOMY_ENTRY, Pm
 from tests.support.model_server import ModelServer
 from tests.support.nvidia_smi import FakeGpus
 from tests.support.sandbox import Sandbox
 
-LEASE_LIMITS = {"n1": 1, "n2": 2, "n3": 2}
+LOGIN_NODE = "hpc"
+LEASE_LIMITS = {"n1": 1, "n2": 2, "n3": 2, LOGIN_NODE: 1}
 CONTROLLERS = 4
 # Two builds of today's code, which differ by one file, and release 0.1.
 CURRENT_RELEASES = ("current", "next")
@@ -59,6 +61,7 @@ class World:
             self.releases[OLD_RELEASE] = self._add_old_release()
             files = {"README.md": "A project.\n", ".gitignore": "*.ignored\n"}
             repositories.make_project(self.sandbox, files=files)
+            self.cluster = UnreliableCluster(self.sandbox.add_cluster())
             self.nodes = [self._add_node(name, limit) for name, limit in LEASE_LIMITS.items()]
             for node in self.nodes:
                 self.sandbox.pm.configure(node.name, **ROOMY_ENTRY)
@@ -113,13 +116,16 @@ class World:
 
     def _add_node(self, name, lease_limit):
         disk = self._add_disk(self.root / "nodes" / name, _NODE_MEGABYTES, lambda: node)
-        node = self.sandbox.add_node(name, installed=False, configured=False)
+        add = self.sandbox.add_login_node if name == LOGIN_NODE else self.sandbox.add_node
+        node = add(name, installed=False, configured=False)
+        node.is_login_node = name == LOGIN_NODE
         tripwire = (self.programs / "tripwire.py").read_text()
         node.add_program("python3", f"#!{outside.PYTHON} -IS\n{tripwire}")
         node.add_program("codebuddy", 'eval "$JOB"')
         FakeGpus(node, 2)
         config = {
             "concurrency": {"max_per_provider": lease_limit, "worker_memory_bytes": 0},
+            "runner": "slurm" if node.is_login_node else "tmux",
             "sandbox_writable": [str(self.diaries)],
             "sandbox_readable": [str(self.programs)],
         }

@@ -19,7 +19,7 @@ linger() { exec -a "$token" sleep 3600; }
 # hold WHAT NAME...: use one of these, as a GPU or a lease is used. Its lock dies with the process.
 hold() {
     for name in "${@:2}"; do
-        exec 9>>"$diaries/$node-$1-$name.lock"
+        exec 9>>"$diaries/${SLURMD_NODENAME:-$node}-$1-$name.lock"
         if flock -n 9; then
             tell "held $1"
             sleep 0.3 9>&-

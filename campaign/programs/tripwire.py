@@ -17,6 +17,7 @@ _EFFECTS = {
     *("subprocess.Popen", "os.posix_spawn", "os.fork", "os.kill", "os.killpg"),
     "tripwire.print",
 }
+_PLACES = {"supervise": "supervisor", "slurm-task": "supervisor", "check": "checker"}
 
 
 def install(machine_directory, fits):
@@ -97,7 +98,7 @@ def _fits_on_a_node(target):
     role, (place, _, session) = sys.argv[1], target.partition("-")
     if role == "serve":
         return f"node_agent.handlers.{target}" in sys.modules
-    if (role, place) in (("supervise", "supervisor"), ("check", "checker")):
+    if _PLACES.get(role) == place:
         return f"/{session}-" in f"/{sys.argv[2]}"
     return role == target
 

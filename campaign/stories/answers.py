@@ -37,7 +37,10 @@ class Asker(LandingStory):
 
     def _answer(self):
         """Say yes to its next question. Return False if a fault has left none to answer."""
-        if self.wait(self.session, or_until=_is_unwatched)[self.session]["outcome"] != "needs_input":
+        if (
+            self.wait(self.session, or_until=_is_unwatched)[self.session]["outcome"]
+            != "needs_input"
+        ):
             return False
         self._answers += 1
         reply = self.insist("answer", self.session, "yes", accept=_UNANSWERABLE)

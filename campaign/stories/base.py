@@ -14,6 +14,7 @@ _SETTLING_SECONDS = 90
 class Story:
     # Whether release 0.1 has all the commands and flags that it uses.
     suits_release_0_1 = False
+    suits_slurm = False
     is_sandboxed = False
 
     def __init__(self, user, node, session, token, rng, tally):
@@ -81,20 +82,22 @@ class Story:
             self.user.repair(self, self.user.run(self, "status").stdout)
         raise StuckError(f"{', '.join(sessions)} had not settled after {_SETTLING_SECONDS} s")
 
-    def await_word(self, diary, word, job_id):
+    def await_word(self, diary, word):
         """Wait until the job tells `word`. Return False if a fault ends it first."""
-        began = time.monotonic()
+        looked = time.monotonic()
 
         def has_ended():
-            if time.monotonic() - began < 1 or diary.is_running():
+            nonlocal looked
+            if time.monotonic() - looked < 2 or diary.is_running():
                 return False
+            looked = time.monotonic()
             shown = self.user.run(self, "status", self.session)
             self.user.repair(self, shown.stdout)
             jobs = shown.json.get("jobs", []) if shown.returncode == 0 else []
-            return any(job["job_id"] == job_id and job["state"] != "running" for job in jobs)
+            return jobs and jobs[0]["state"] not in ("queued", "running")
 
         try:
-            wait_until(lambda: diary.told(word) or has_ended(), f"{diary.token} to be {word}")
+            wait_until(lambda: diary.told(word) or has_ended(), word, _SETTLING_SECONDS)
         except AssertionError as error:
             raise StuckError(error) from None
         return bool(diary.told(word))

@@ -15,8 +15,8 @@ class LongJob(Story):
     def begin(self):
         self.diary = self.keep_diary()
         options = ["--tty"] * (self.rng.random() < 0.3)
-        launched = self.insist("launch", self.session, *options, "--", self.command(self.kind))
-        self._started(launched["job"])
+        self.insist("launch", self.session, *options, "--", self.command(self.kind))
+        self._started()
 
     def end(self):
         self._stop()
@@ -29,12 +29,12 @@ class LongJob(Story):
         if self.is_stopped:
             checks.nothing_alive(self, supervisor_too=True)
 
-    def _started(self, job):
+    def _started(self):
         self.is_open = True
         # A supervisor that is killed just before it starts the job leaves it orphaned.
-        if self.await_word(self.diary, "started", job["job_id"]) and self.kind != "brief":
+        if self.await_word(self.diary, "started") and self.kind != "brief":
             self.is_wanted_alive = True
-            self.await_word(self.diary, "ready", job["job_id"])
+            self.await_word(self.diary, "ready")
 
     def _ask_to_end(self):
         if self.is_wanted_alive:
@@ -54,6 +54,7 @@ class LongJob(Story):
 class BriefJob(LongJob):
     """It has ended before its launch can be repeated, so only the operation's id recognises it."""
 
+    suits_slurm = True
     kind = "brief"
 
 
@@ -67,4 +68,4 @@ class GpuJob(BriefJob):
         if "error" in launched:
             checks.started_at_most(self, self.diary, 0)
         else:
-            self._started(launched["job"])
+            self._started()

@@ -7,6 +7,8 @@ from campaign.stories.base import Story
 class Reader(Story):
     """It goes on from the cursor at which this PM last left the node's journal."""
 
+    suits_slurm = True
+
     def begin(self):
         had = self.pm.events.setdefault(self.node.name, [])
         ended = list(self.node.ended_stories)

@@ -7,8 +7,9 @@ _POINTS = ("1", "2", "3")
 
 
 class Sweep(Story):
-    """Three points that share the node's two GPUs, and a dependant. Some fail at the first try."""
+    """Three points that share the node's GPUs, and a dependant. Some fail at the first try."""
 
+    suits_slurm = True
     is_stopped = False
 
     def begin(self):

@@ -28,7 +28,7 @@ class LongWorker(LongJob):
             checks.started_at_most(self, self.diary, 0)
             return
         self.workers = [self.session]
-        self._started(spawned)
+        self._started()
         self.node.long_workers.append(self.diary)
         checks.within_lease_limit(self)
         if self.diary.told("ready"):
