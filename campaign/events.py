@@ -2,12 +2,11 @@
 
 import json
 import subprocess
-from collections import Counter
 
 from node_agent.protocol.events import timestamp
 
 _ENDINGS = {"done", "verified", "failed", "stopped", "needs_you", "cleaned_up"}
-_ONCE_A_JOB = {"started", "stopped", "cleaned_up"}
+_NEVER_TWICE_RUNNING = {"started", "stopped", "cleaned_up"}
 
 
 class Follower:
@@ -29,12 +28,15 @@ class Follower:
 
 
 def none_doubled(story, events):
-    counts = Counter(
-        (event["job_id"], event["kind"], event["kind"] in _ONCE_A_JOB or event["time"])
-        for event in _after_last_gap(events)
-        if event["job_id"]
-    )
-    doubled = [key[:2] for key, count in counts.items() if count > 1]
+    """No event comes again, and no job starts or stops twice running. A sweep may be retried."""
+    seen, last_kinds, doubled = set(), {}, []
+    for event in (event for event in _after_last_gap(events) if event["job_id"]):
+        job_id, kind = event["job_id"], event["kind"]
+        is_repeated = kind in _NEVER_TWICE_RUNNING and last_kinds.get(job_id) == kind
+        if is_repeated or (job_id, kind, event["time"]) in seen:
+            doubled.append((job_id, kind))
+        seen.add((job_id, kind, event["time"]))
+        last_kinds[job_id] = kind
     story.expect("events", not doubled, f"these events came twice: {doubled}")
 
 

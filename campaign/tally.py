@@ -32,7 +32,6 @@ class Tally:
                 self.violations.append((check, problem, story))
 
     def unfired(self):
-        """The kinds that even the shortest campaign should have had, and has not."""
         return [name for name, kind in KINDS.items() if kind.weight and not self.fired[name]]
 
     def failures(self):
