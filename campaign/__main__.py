@@ -1,4 +1,4 @@
-"""Injects faults into three nodes, a cluster and four controllers. Exits 1 if a promise was broken."""
+"""Injects faults into nodes, a cluster and controllers. Exits 1 if a promise was broken."""
 
 import argparse
 import os
