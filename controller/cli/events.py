@@ -57,13 +57,18 @@ def events(cli: Cli, since: str | None, follow: bool, to_run: str | None) -> int
                     _show(cli, event, node_width)
                 if to_run and event.notable and event.needs_you:
                     _run(to_run, event)
-        finally:
-            on_nodes = ["-n", cli.node] if cli.node else []
-            cli.suggest("events", *on_nodes, "--since", stream.cursor)
+        except KeyboardInterrupt:
+            _suggest_resuming(cli, stream.cursor)
+            raise
+    _suggest_resuming(cli, stream.cursor)
     if len(stream.errors) == len(nodes):
         output.failure(error := stream.errors[nodes[0]])
         return error.exit_code
     return 0
+
+
+def _suggest_resuming(cli: Cli, cursor: str) -> None:
+    cli.suggest("events", *(["-n", cli.node] if cli.node else []), "--since", cursor)
 
 
 def _show(cli: Cli, event: FleetEvent, node_width: int) -> None:

@@ -99,11 +99,12 @@ def _examine(checkup: Checkup, connection: Connection, entry: NodeEntry, test_no
     else:
         checkup.ok("clock", f"within {int(abs(skew)) + 1} s of the PM's")
     with checkup.checking("node", "Run it again with -v."):
-        # First, so that the rest reports on notifications as they are after the test.
         tested = connection.call(SendTest()) if test_notify else []
         sandbox = convert(config.defaults(), SandboxSettings, from_attributes=True)
         examined = connection.call(Examine(_clones(entry), sandbox))
-        checkup.findings += [*examined, *tested]
+        # The test has the latest word on notifications.
+        checkup.findings += [one for one in examined if not (tested and one.check == "notify")]
+        checkup.findings += tested
 
 
 def _examine_without_build(

@@ -38,6 +38,8 @@ def event_for(row: JobStatus, previous: Line | None) -> StoredEvent:
         kind = "working"
     event = _event(row, kind, _dated(_moment(row, kind, kind_before)))
     event.message = _message(row, kind)
+    if kind == kind_before and "leftovers" in before and not row.leftovers:
+        event.message = "nothing is left running"
     event.exit_code = row.exit_code
     event.question_id = row.question_id if isinstance(row, WorkerStatus) else None
     if row.needs_you:

@@ -14,9 +14,10 @@ from functools import partial
 from node_agent.events import places, recording, rows
 from node_agent.events.rows import Subject
 from node_agent.events.watching import Files, JobWatch
-from node_agent.jobs import archive_index, records, registry, restore, undone
+from node_agent.jobs import archive_index, queue_link, records, registry, restore, state, undone
 from node_agent.jobs.compat import exports
 from node_agent.jobs.compat.foreign import ForeignJobs
+from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import JobStatus
@@ -46,8 +47,13 @@ class Comparer:
 
     def tick(self) -> None:
         """Do what is due: watch the running jobs often, and compare all the rest seldom."""
-        if time.monotonic() < self._watch_at:
-            return
+        if time.monotonic() >= self._watch_at:
+            # Whatever is wrong with the jobs' records, the journal itself can still be read.
+            with suppress(OrcaError, OSError):
+                self._watch()
+            self._watch_at = time.monotonic() + _WATCH_SECONDS
+
+    def _watch(self) -> None:
         if self._others.have_changed() or time.monotonic() >= self._compare_at:
             self.compare_everything()
         if self._job_lists.have_changed():
@@ -58,21 +64,21 @@ class Comparer:
             watch.tick_from_outside()
             if has_ended:
                 del self._watches[watch.job.id]
-        self._watch_at = time.monotonic() + _WATCH_SECONDS
 
     def compare_everything(self) -> None:
+        self._compare_at = time.monotonic() + _COMPARE_SECONDS
         restore.if_state_was_deleted()
         marks: dict[str, str] = {}
         for journal in places.everywhere():
             marks |= journal.marks()
-        jobs = [*registry.current(), *archive_index.read().open_jobs()]
+        jobs = [*registry.current(), *filter(_may_change, archive_index.read().open_jobs())]
+        jobs.sort(key=lambda job: registry.stamp_of(job.id))
         self._known_ids |= {job.id for job in jobs if job.has(records.EXIT)}
-        subjects = map(rows.of_job, sorted(jobs, key=lambda job: registry.stamp_of(job.id)))
-        if not all([_record_if_changed(subject, marks) for subject in subjects]):  # noqa: C419
+        unclear = [job for job in jobs if not _record_if_changed(rows.of_job(job), marks)]
+        if any(state.judge(job).abandoned for job in unclear):
             self._recover()
         for subject in self._without_jobs({job.id for job in jobs}):
             _record_if_changed(subject, marks)
-        self._compare_at = time.monotonic() + _COMPARE_SECONDS
 
     def _watch_new_jobs(self) -> None:
         # Not `registry.current`: a launch makes the directory before the record.
@@ -89,12 +95,20 @@ class Comparer:
         own = places.everywhere()[0]
         for launch in undone.everything():
             yield Subject(own, launch.job_id, partial(launch.describe, ""))
-        for listed in ForeignJobs(self._settings).newest(None, _FOREIGN_JOBS, our_ids):
-            yield Subject(own, listed.job_id, partial(self._look_at_foreign, listed))
+        foreign = ForeignJobs(self._settings)
+        for listed in foreign.newest(None, _FOREIGN_JOBS, our_ids):
+            yield Subject(own, listed.job_id, partial(_look_at_foreign, foreign, listed))
 
-    def _look_at_foreign(self, listed: exports.RemoteFleetRecord) -> JobStatus | None:
-        row = ForeignJobs(self._settings).describe(listed)
-        return None if row.state == "unknown" else rows.settled(row)
+
+def _look_at_foreign(foreign: ForeignJobs, listed: exports.RemoteFleetRecord) -> JobStatus | None:
+    row = foreign.describe(listed)
+    return None if row.state == "unknown" else rows.settled(row)
+
+
+def _may_change(archived: Job) -> bool:
+    """Leave out the queue's jobs, of which there may be thousands. It has recorded their ends."""
+    record = archived.try_read(records.JOB, records.JobRecord)
+    return not (record and record.kind == "job" and queue_link.batch_id_in(record.operation_id))
 
 
 def record_dismissals(shown: list[JobStatus]) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system.store.text import printable
 from node_agent.workers.agents import secrets
@@ -20,7 +21,10 @@ def one_line(text: str, worker: Job | None = None, keys: Iterable[str] = ()) -> 
     if worker:
         from node_agent.workers.agents.key_mask import KeyMask
 
-        text = KeyMask.for_jobs([worker], NodeSettings()).hide(text)
+        try:
+            text = KeyMask.for_jobs([worker], NodeSettings()).hide(text)
+        except OrcaError:
+            return "(its text is left out, because the record of its keys cannot be read)"
     likely = [*secrets.keys_in_text(text), *re.findall(_CREDENTIAL, text)]
     line = " ".join(secrets.hide(secrets.longest_first([*keys, *likely]), text).split())
     return line if len(line) <= MAX_CHARACTERS else f"{line[: MAX_CHARACTERS - 1]}…"

@@ -43,6 +43,13 @@ class Deliveries(durable.Record, kw_only=True):
     failure: str | None = None
     given_up: int = 0
 
+    def note_try(self, failure: str | None) -> None:
+        self.failure, now = failure, timestamp(time.time())
+        if failure:
+            self.failed_at = now
+        else:
+            self.sent_at, self.failed_at, self.given_up = now, None, 0
+
 
 def run(directory: str, lock_fd: int) -> None:
     """Send until nothing is left. `lock_fd` holds the lock that keeps a second process away."""
@@ -85,15 +92,19 @@ def pending(journal: Journal) -> Iterator[tuple[Line, Position]]:
 
 
 def send_test(command: str, settings: NodeSettings) -> None:
-    """Run the command once on a made-up event. Raise if it fails, or else clear past failures."""
+    """Run the command once on a made-up event. Store how that went, and raise if it failed."""
     now, message = timestamp(time.time()), "notify_command works"
     event = FleetEvent(time=now, node=settings.name, kind="test", message=message, notable=True)
-    _run_command(command, event, settings)
+    failure = _try_command(command, event, settings)
     for journal in places.everywhere():
+        # A sender that holds the lock is about to store a later result.
         with suppress(OrcaError, OSError), journal.locked(_SENDING_LOCK, 0):
             done = read_deliveries(journal)
-            _store(journal, Deliveries(epoch=done.epoch, number=done.number, sent_at=now))
+            done.note_try(failure)
+            _store(journal, done)
         resume(journal)
+    if failure:
+        raise TOOL_FAILED(f"the test failed: {failure}")
 
 
 def _send_pending(journal: Journal) -> None:
@@ -114,15 +125,25 @@ def _send_with_retries(journal: Journal, line: Line) -> Deliveries:
             settings = notify_process.settings_for(journal)
             if (command := notify_process.command_in(settings)) is None:
                 return done
-            _run_command(command, line.event.as_reply(settings.name), settings)
-            return Deliveries(sent_at=timestamp(time.time()))
-        except (OrcaError, OSError) as error:
-            done.failed_at, done.failure = timestamp(time.time()), failures.explain(error).message
+            done.note_try(_try_command(command, line.event.as_reply(settings.name), settings))
+        except OrcaError as error:  # The config cannot be read.
+            done.note_try(error.message)
+        if done.failure is None:
+            return done
         if pause:
             _store(journal, done)
             time.sleep(pause)
     done.given_up += 1
     return done
+
+
+def _try_command(command: str, event: FleetEvent, settings: NodeSettings) -> str | None:
+    """Return why the command failed, or None if it succeeded."""
+    try:
+        _run_command(command, event, settings)
+    except (OrcaError, OSError) as error:
+        return masking.one_line(failures.explain(error).message)
+    return None
 
 
 def _run_command(command: str, event: FleetEvent, settings: NodeSettings) -> None:

@@ -6,15 +6,16 @@ raises, because no job may fail for the sake of its events.
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from node_agent.events import changes, masking, notify_process, rows
-from node_agent.events.journal import Writer
+from node_agent.events.journal import Journal, Writer
 from node_agent.events.lines import Line, StoredEvent
 from node_agent.events.rows import Subject
 from node_agent.jobs import registry
 from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.events import timestamp
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.marks import mark_of
@@ -65,17 +66,13 @@ def record_landing(job: Job, tip: str, branch: str) -> None:
         job_id=job.id,
         message=masking.one_line(f"in {branch}"),
     )
-    try:
-        with journal.writing(BRIEF_SECONDS) as writer:
-            if (previous := writer.latest(key)) is None or previous.mark != tip:
-                writer.add(Line(key=key, mark=tip, event=event))
-    except Exception as error:
-        failures.explain(error)
-        journal.note_loss()
+    with suppress(OrcaError, OSError), _writing(journal, BRIEF_SECONDS) as writer:
+        if (previous := writer.latest(key)) is None or previous.mark != tip:
+            writer.add(Line(key=key, mark=tip, event=event))
 
 
 def record(subject: Subject, lock_seconds: float = BRIEF_SECONDS) -> bool:
-    is_due = False
+    """Record a subject's state. Return False if that has to be tried again later."""
     try:
         for _ in range(_TRIES):
             # The mark is read before the job, and checked again under the lock. So a process that
@@ -84,14 +81,22 @@ def record(subject: Subject, lock_seconds: float = BRIEF_SECONDS) -> bool:
             row = subject.look()
             if row is None or (previous and previous.mark == mark_of(row)):
                 return row is not None
-            is_due = True
             if _append(subject, row, previous, lock_seconds):
                 return True
     except Exception as error:
         failures.explain(error)  # Leaves a report, if the error was not foreseen.
-        if is_due:
-            subject.journal.note_loss()
     return False
+
+
+@contextmanager
+def _writing(journal: Journal, lock_seconds: float) -> Iterator[Writer]:
+    """Like `Journal.writing`, for an event whose loss must be reported as a gap."""
+    try:
+        with journal.writing(lock_seconds) as writer:
+            yield writer
+    except (OrcaError, OSError):
+        journal.note_loss()
+        raise
 
 
 def _append(subject: Subject, row: JobStatus, previous: Line | None, lock_seconds: float) -> bool:
@@ -106,7 +111,7 @@ def _append(subject: Subject, row: JobStatus, previous: Line | None, lock_second
     is_news = previous is not None or event.time > timestamp(time.time() - _NEWS_SECONDS)
     may_send = event.notable and is_news and notify_process.is_wanted(subject.journal)
     line = Line(key=subject.id, mark=mark_of(row), is_open=changes.is_open(row))
-    with subject.journal.writing(lock_seconds) as writer:
+    with _writing(subject.journal, lock_seconds) as writer:
         if _identity(writer.latest(subject.id)) != _identity(previous):
             return False
         if not previous and _is_forgotten(row, event, writer):

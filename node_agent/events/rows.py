@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +11,7 @@ from node_agent.events.journal import Journal
 from node_agent.jobs import describe, dismissals, queue_link, records, registry, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol import attention
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.queue import QueueInfo
 from node_agent.protocol.slurm import SlurmInfo
@@ -61,18 +63,25 @@ def settled(row: JobStatus | None) -> JobStatus | None:
 
 def complete(row: JobStatus, subject: Subject) -> None:
     """Add what only an event needs, and so is not read at every look."""
-    job, has_problem = subject.job, attention.problem_of(row) is not None
-    if job and has_problem and row.state != "running":
-        row.superseded = any(_takes_over(later, job) for later in registry.named(job.session))
-    if job and subject.batch_id:
+    if subject.job:
+        with suppress(OrcaError):  # Another job's damaged record must not cost this one its event.
+            _add_relatives(row, subject.job, is_queued=subject.batch_id is not None)
+    attention.assess(row)
+
+
+def _add_relatives(row: JobStatus, job: Job, *, is_queued: bool) -> None:
+    """Add the job's sweep, and whether a later job or attempt has taken its place."""
+    has_problem = attention.problem_of(row) is not None
+    if is_queued:
         from node_agent.queue import entries, progress
 
         if entry := entries.of_job(job):
+            row.queue = QueueInfo(sweep=entry.batch.session if entry.batch.is_sweep else None)
             if has_problem:
                 progress.catch_up(entry.batch)
-                row.superseded |= entry.operation_id != job.record.operation_id
-            row.queue = QueueInfo(sweep=entry.batch.session if entry.batch.is_sweep else None)
-    attention.assess(row)
+                row.superseded = entry.operation_id != job.record.operation_id
+    if has_problem and row.state != "running":
+        row.superseded |= any(_takes_over(later, job) for later in registry.named(job.session))
 
 
 def _takes_over(other: Job, job: Job) -> bool:

@@ -120,6 +120,8 @@ def test_a_stuck_or_failing_command_delays_no_job_and_shows_in_doctor(local):
         return [(f["status"], f["message"]) for f in node["findings"] if f["check"] == "notify"]
 
     assert "is not set" in findings("--test-notify", code=3)[0][1]
+    pm.ctl("config", "set", "-n", "local", "notify_command", "exit 9")
+    assert findings("--test-notify", code=3) == [("problem", "the test failed: exit code 9")]
     command = "touch began; until [ -e go ]; do sleep 0.1; done; test -e fixed && cat >> told ||"
     command += " { echo 'no such hook https://example.invalid/hooks/hunter2' >&2; exit 7; }"
     pm.ctl("config", "set", "-n", "local", "notify_command", command)
@@ -130,7 +132,7 @@ def test_a_stuck_or_failing_command_delays_no_job_and_shows_in_doctor(local):
     wait_until(lambda: "done" in kinds(written(pm), "two"))
     pm.write("go", "")
 
-    (message,) = wait_until(lambda: [text for status, text in findings() if status == "warning"])
+    (message,) = wait_until(lambda: [text for _, text in findings() if "exit code 7" in text])
     assert message.endswith("exit code 7: no such hook https://example.invalid[hidden]")
     pm.write("fixed", "")
     told = pm.home / "told"

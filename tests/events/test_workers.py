@@ -42,6 +42,24 @@ def test_from_a_question_to_a_landing(pm, node, client, project):
     assert (node.home / "told").read_text().split() == ["needs_you", "verified", "verified"]
 
 
+def test_questions_that_last_only_a_moment_are_all_recorded(local, project):
+    """A stand-in for the agent fires the real hook, several times in one tick of the supervisor."""
+    fire = 'echo "$1" | "$(ls ~/.local/state/orca/hosts/*/jobs/fix-*/bin/*hook*)"'
+    ask = {"hook_event_name": "PermissionRequest", "session_id": "one", "tool_name": "Bash"}
+    go_on = json.dumps({"hook_event_name": "UserPromptSubmit", "session_id": "one"})
+    asks = [json.dumps(ask | {"tool_input": {"command": f"make {n}"}}) for n in range(4)]
+    steps = [f"fire '{one}'; fire '{go_on}'" for one in asks]
+    head = ['case "$*" in *--help*|*--version*) exit;; esac', f"fire() {{ {fire}; }}"]
+    local.add_program("claude", "\n".join([*head, *steps, "exec sleep 600"]))
+    Site(local, local, project).spawn("fix", "--prompt", "go", backend="claude-code", command=None)
+
+    def questions():
+        return [event["message"] for event in written(local) if event["kind"] == "needs_you"]
+
+    wait_until(lambda: "Allow Bash: make 3" in questions())
+    assert questions() == [f"Allow Bash: make {n}" for n in range(4)]
+
+
 def test_a_report_stays_text_and_a_check_is_recorded_after_the_supervisor_has_gone(local, project):
     pm, site = local, Site(local, local, project)
     secret, hostile = "sk-only-this-worker-knows", "$(touch ~/ran) `touch ~/ran` '\"; touch ~/ran"

@@ -20,6 +20,7 @@ from node_agent.workers.sandbox import confinement
 # An event holds a whole prompt or a tool's whole input, escaped as JSON.
 MAX_REQUEST_BYTES = 64 << 20
 _READ_SECONDS = 30
+_PASS_ON_SECONDS = 2
 _AFTER_FAILED_ACCEPT_SECONDS = 1
 
 
@@ -38,6 +39,9 @@ class HookServer:
         """Start listening. Requests wait until `serve`."""
         self._job = job
         self._on_question = on_question
+        # Clear from a question's hook until `on_question` has returned.
+        self._question_is_passed_on = threading.Event()
+        self._question_is_passed_on.set()
         self.directory = directory_of(job)
         durable.make_directories(self.directory)
         self._listener = socket.socket(socket.AF_UNIX)
@@ -74,17 +78,26 @@ class HookServer:
                     request = stream.read(MAX_REQUEST_BYTES + 1)
                 if len(request) <= MAX_REQUEST_BYTES and (reply := self._reply_to(request)):
                     connection.sendall(reply)
+                is_asking = (
+                    request.startswith(hook.EVENT)
+                    and state.read(self._job).activity == "needs_input"
+                )
+                if is_asking:
+                    self._question_is_passed_on.clear()
             finally:
                 # Closing would not end the reply if the supervisor has forked meanwhile.
                 connection.shutdown(socket.SHUT_WR)
-            # After the reply, so that the agent never waits for this.
-            if request.startswith(hook.EVENT) and state.read(self._job).activity == "needs_input":
+            if is_asking:  # After the reply, so that the dialog does not wait for this.
                 self._on_question()
+                self._question_is_passed_on.set()
 
     def _reply_to(self, request: bytes) -> bytes:
         header, _, body = request.partition(b"\n")
         kind, _, argument = header.partition(b" ")
         if kind == hook.EVENT:
+            # Or this event could end a question that nobody has seen yet.
+            if not self._question_is_passed_on.wait(_PASS_ON_SECONDS):
+                self._question_is_passed_on.set()
             hook_events.record(self._job, body, int(argument))
         elif kind == hook.WRITTEN:
             pending_message.mark_written(self._job)
