@@ -76,9 +76,19 @@ def _collect_garbage_from_now_on() -> None:
     gc.enable()
 
 
-if __name__ == "__main__":
-    sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    from node_agent import packed_code
+def _run_from(site: str) -> None:
+    sys.path.insert(0, site)
+    try:
+        from node_agent import packed_code
 
-    packed_code.use(sys.path[0])
-    main(sys.argv[1], sys.argv[2:])
+        packed_code.use(site)
+        main(sys.argv[1], sys.argv[2:])
+    except ImportError:
+        if os.path.exists(f"{site}/../manifest"):
+            raise
+        # Another build's `gc` took this one before we could hold it. The PM installs it again.
+        sys.exit("this build of orca-node has been removed")
+
+
+if __name__ == "__main__":
+    _run_from(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))

@@ -2,7 +2,8 @@
 
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import NO_SUCH_SESSION
-from node_agent.queue import progress
+from node_agent.protocol.names import session_in
+from node_agent.queue import entries, progress, store
 from node_agent.queue.batches import Batch
 from node_agent.queue.describing import Describer
 
@@ -14,7 +15,9 @@ def explain_missing_job(name: str) -> OrcaError | None:
             f"{name} is a sweep ({found.counts()}), and has no job of its own",
             f"Name one of its points, such as {found.name_of(0)}.",
         )
-    if found is None or found.job():
+    if found is None:
+        return _unreadable_batch(name)
+    if found.job():
         return None
     row = Describer("").row(found)
     if not found.is_open:
@@ -25,3 +28,13 @@ def explain_missing_job(name: str) -> OrcaError | None:
         f"Try again once `orca-ctl status {name}` shows it running, or take it out of the queue"
         f" with `orca-ctl stop {name}`.",
     )
+
+
+def _unreadable_batch(name: str) -> OrcaError | None:
+    """Return the error of a damaged batch, or a later release's, that may have this name."""
+    try:
+        for batch_id in entries.possible_batch_ids(session_in(name)):
+            store.read(batch_id)
+    except OrcaError as error:
+        return error
+    return None

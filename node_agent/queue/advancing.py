@@ -58,6 +58,8 @@ class _Advancer:
         self._starts = starts
         # Only a guide to what is worth doing: each change reads its batch again, under the lock.
         self._batches: dict[str, Batch] = {}
+        # Damaged, or a later release's. `status` says so, and the user may repair them.
+        self._unreadable_ids: set[str] = set()
         self._gpu_readings = GpuReadings()
         self._reasons: dict[str, str] = {}
         self._longest_pause = _IDLE_SECONDS
@@ -87,6 +89,8 @@ class _Advancer:
                 self._successor = latest if latest and latest.directory != build.DIRECTORY else None
             if self._has_failed:
                 changed = None
+            elif changed is not None:
+                changed |= self._unreadable_ids
 
     @contextmanager
     def _surviving(self) -> Iterator[None]:
@@ -116,8 +120,10 @@ class _Advancer:
                 self._batches.clear()
             for batch_id in store.open_ids_of_host() if changed is None else changed:
                 self._batches.pop(batch_id, None)
-                with suppress(OrcaError):  # It is damaged, or a later release's. `status` says so.
+                self._unreadable_ids.add(batch_id)
+                with suppress(OrcaError):
                     self._load(batch_id)
+                    self._unreadable_ids.remove(batch_id)
             if changed is None and not (self._batches or self._starts or self._successor):
                 # Under the lock, so that the next submission finds no process and starts one.
                 self._inbox.close()

@@ -78,15 +78,21 @@ def find(name: str) -> Entry | Batch | None:
 
 
 def named(session: str) -> Iterator[Entry | Batch]:
-    """Yield every entry and sweep of this name. `a-b-1` may be a point of `a-b`, or of `a`."""
-    prefix = session
+    """Yield every entry and sweep of this name."""
+    for batch in store.readable(possible_batch_ids(session)):
+        if batch.is_sweep and batch.session == session:
+            yield batch
+        elif (point := batch.point_named(session)) is not None:
+            yield Entry(batch, point)
+
+
+def possible_batch_ids(session: str) -> list[str]:
+    """List the batches that may have this name. `a-b-1` may be a point of `a-b`, or of `a`."""
+    found, prefix = [], session
     while prefix:
-        for batch in store.readable(store.ids_named(prefix)):
-            if batch.is_sweep and prefix == session:
-                yield batch
-            elif (point := batch.point_named(session)) is not None:
-                yield Entry(batch, point)
+        found += store.ids_named(prefix)
         prefix = prefix.rpartition("-")[0]
+    return found
 
 
 def all_names() -> list[str]:

@@ -139,7 +139,9 @@ def test_gc_keeps_what_an_entry_needs_and_a_damaged_batch_stops_no_other(queue, 
     queue.add("spare", each={"n": ["1"]})
     queue.add("broken", after="base")
     assert queue.wait("waiter", "spare") == {"waiter": "blocked", "spare": "done"}
-    next(queue.directory.glob("batches/broken/*/batch.json")).write_text("{")
+    damaged = next(queue.directory.glob("batches/broken/*/batch.json"))
+    whole = damaged.read_text()
+    damaged.write_text("{")
 
     pm.ctl("gc", "-n", "local", "--execute", "--older-than", "0")
     states = {job.session: job.state for job in queue.client.status().jobs}
@@ -147,5 +149,16 @@ def test_gc_keeps_what_an_entry_needs_and_a_damaged_batch_stops_no_other(queue, 
     assert "batch.json cannot be read" in queue.status("broken").note
     with pytest.raises(OrcaError, match=r"waiter has not started.*comes after base"):
         queue.client.logs("waiter")
+    for asking in (queue.wait, queue.client.stop, queue.client.retry):
+        with pytest.raises(OrcaError, match=r"batch\.json cannot be read"):
+            asking("broken")
+    queue.kill_process()
     queue.add("later")
     assert queue.wait("later") == {"later": "done"}
+
+    # `holder` keeps alive the process that could not read it.
+    queue.set_max_jobs(0)
+    queue.add("holder", after="waiter", priority=1, command="sleep 600")
+    damaged.write_text(whole)
+    queue.add("base", "true")
+    assert queue.wait("broken") == {"broken": "done"}
