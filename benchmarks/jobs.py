@@ -40,11 +40,18 @@ def _registry(bench):
     counts = {"few": 10, "many": 500 if bench.quick else 10_000}
     for name, count in counts.items():
         add_finished_jobs(bench, bench.sandbox.add_node(name), count)
-    times = bench.measure(
-        **{name: lambda name=name: bench.pm.ctl_json("status", "-n", name) for name in counts}
-    )
+    statuses = {name: lambda name=name: bench.pm.ctl_json("status", "-n", name) for name in counts}
+    times = bench.measure(**statuses)
     what = f"`status` with {counts['many']:,} finished jobs, against 10"
     bench.ratio(what, times["many"], times["few"], at_most=1.2)
+
+    def start_jobs():
+        for node in bench.sandbox.nodes[-2:]:
+            _run_to_its_end(bench, node, "last")
+
+    # Then `status` has to find out what has been archived.
+    times = bench.measure(rounds=3, warm_up=0, prepare=start_jobs, **statuses)
+    bench.ratio("The same, just after a launch", times["many"], times["few"])
 
 
 def add_finished_jobs(bench, node, count):

@@ -1,7 +1,6 @@
 """Making a commit of the user's uncommitted files, without touching their files, index or HEAD."""
 
 import os
-import shutil
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
@@ -22,6 +21,8 @@ def snapshot(here: Checkout, head: str, without: Collection[str]) -> tuple[str, 
 
     It is `head` itself if nothing is uncommitted. Untracked paths in `without` are left out.
     """
+    import shutil  # It is slow to load, and only --dirty needs it.
+
     if conflicts := here.git("diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]:
         raise USAGE(
             f"--dirty would hand over unresolved conflicts ({some_of(conflicts)})",

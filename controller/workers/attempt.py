@@ -1,6 +1,5 @@
 """One try of a spawn. It takes one channel and two calls: the preflight, then the spawn."""
 
-import hashlib
 import os
 import time
 from collections.abc import Callable
@@ -21,7 +20,7 @@ from controller.state.operation_ids import has_expired, repeating
 from controller.workers import reservation, script_workers, start_point
 from controller.workers.order import Authority, Order, check_node
 from controller.workers.settling import WorkerListing
-from node_agent.protocol import dispatch, identity
+from node_agent.protocol import digests, dispatch, identity
 from node_agent.protocol.config import SandboxSettings
 from node_agent.protocol.dispatch import (
     Preflight,
@@ -207,11 +206,7 @@ class Attempt:
 
     def _new_entry(self) -> LedgerEntry:
         order = self.order
-        digest = (
-            hashlib.sha256(order.options.prompt.encode()).hexdigest()
-            if order.options.prompt
-            else None
-        )
+        digest = digests.sha256(order.options.prompt.encode()) if order.options.prompt else None
         return LedgerEntry(
             node=self.name,
             session=order.session,

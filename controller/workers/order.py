@@ -1,6 +1,5 @@
 """What the PM asks for, and the gates that need no node."""
 
-import hashlib
 import os
 import time
 
@@ -65,7 +64,7 @@ class Authority:
             session=order.session,
             issued_at_epoch=now,
             expires_at_epoch=now + (order.options.receipt_ttl_seconds or usual),
-            nonce=hashlib.sha256(os.urandom(32)).hexdigest(),
+            nonce=os.urandom(32).hex(),
         )
         return msgspec.json.encode(receipt)
 

@@ -1,6 +1,5 @@
 """A spawn that goes into a node's queue. However many workers it has, it takes two calls."""
 
-import hashlib
 import time
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from fnmatch import fnmatchcase
@@ -17,7 +16,7 @@ from controller.workers import reservation, settling, task_files
 from controller.workers.attempt import Attempt, raise_gaps
 from controller.workers.order import Authority, Order, check_node
 from controller.workers.settling import WorkerListing
-from node_agent.protocol import identity, spawn_points
+from node_agent.protocol import digests, identity, spawn_points
 from node_agent.protocol.dispatch import PreflightReply, ProbeReport, QueueSpawn, Spawned
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.repos import Repo, remote_branch
@@ -137,7 +136,7 @@ class QueuedAttempt(Attempt):
 
     def _entry_of(self, point: Point) -> LedgerEntry:
         options = point.options(self.order.options, self.tasks)
-        digest = hashlib.sha256(options.prompt.encode()).hexdigest() if options.prompt else None
+        digest = digests.sha256(options.prompt.encode()) if options.prompt else None
         return structs.replace(
             self._new_entry(),
             session=point.name(self.order.session),

@@ -21,6 +21,7 @@ from node_agent.protocol.delivery import (
     Work,
 )
 from node_agent.protocol.errors import BAD_REQUEST
+from node_agent.queue import entries
 from node_agent.system.context import Context
 from node_agent.system.store import locks
 from node_agent.system.tools import git_bundle
@@ -31,9 +32,10 @@ from node_agent.workers.results import work
 
 
 def inspect(request: Inspect, context: Context) -> Work:
-    from node_agent.queue import spawn_lookup
+    if entries.find(request.session):
+        from node_agent.queue import spawn_lookup
 
-    spawn_lookup.require_started(request.session, context.settings.name)
+        spawn_lookup.require_started(request.session, context.settings.name)
     describe = work.as_recorded if request.record_only else work.inspect
     return describe(*work.find_worker(request.session))
 

@@ -16,6 +16,8 @@ from node_agent.system.store import cluster, durable
 
 # Some file systems keep times to the second.
 _CLOCK_STEP_NS = 2 * 10**9
+# Its name, and its `.`.
+_OWN_LINKS = 2
 _WORKER_RECORD = "worker.json"
 
 
@@ -79,8 +81,13 @@ def _add_new_jobs(index: _Index, archive: str, changed_ns: int) -> None:
     for session in durable.list_directory(archive):
         directory = f"{archive}/{session}"
         with suppress(OSError):
-            index.job_count += len(os.listdir(directory))
-            if os.stat(directory).st_mtime_ns >= since_ns:
+            found = os.stat(directory)
+            # Most file systems count a directory's subdirectories, which saves listing each one.
+            is_counted = found.st_nlink > _OWN_LINKS
+            index.job_count += (
+                found.st_nlink - _OWN_LINKS if is_counted else len(os.listdir(directory))
+            )
+            if found.st_mtime_ns >= since_ns:
                 open_ids.update(_possibly_open(directory))
     index.open_ids = sorted(open_ids)
 

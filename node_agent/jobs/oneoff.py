@@ -14,7 +14,6 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from node_agent.jobs import records, registry
 from node_agent.jobs.capture import Capture
 from node_agent.protocol.errors import CHILD_KILLED, NOT_FOUND, OrcaError
 from node_agent.protocol.frames import Data
@@ -165,6 +164,8 @@ def _record_for_job(known: Ownership) -> None:
     """Record a setup command's processes, because macOS hides the tag of Apple's own programs."""
     if known.tag is None or known.tag.startswith(RUN_TAG_PREFIX):
         return
+    from node_agent.jobs import records, registry
+
     job = registry.Job(f"{registry.jobs_dir()}/{known.tag}")
     with suppress(OSError, OrcaError):
         earlier = job.try_read(records.SETUP, records.SetupRecord)

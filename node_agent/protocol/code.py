@@ -1,11 +1,11 @@
 """Sending a snapshot of a directory for `launch --code`. The node stores each content once."""
 
-import hashlib
 import math
 from typing import ClassVar, Literal
 
 from msgspec import Struct, msgpack
 
+from node_agent.protocol import digests
 from node_agent.protocol.errors import Code, Exit
 from node_agent.protocol.frames import Request
 
@@ -37,7 +37,7 @@ class CodeSnapshot(Struct):
     diff: bytes = b""
 
     def id(self) -> str:
-        return hashlib.sha256(msgpack.encode(self)).hexdigest()[:32]
+        return digests.sha256(msgpack.encode(self))[:32]
 
 
 class Missing(Request[list[str]], tag="code.missing"):

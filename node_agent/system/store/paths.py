@@ -5,7 +5,8 @@ import sys
 
 
 def home() -> str:
-    return os.path.expanduser("~")
+    # The same as expanduser's answer, which took a quarter of the queue's time.
+    return os.environ.get("HOME", "").rstrip("/") or os.path.expanduser("~")
 
 
 def config_dir() -> str:

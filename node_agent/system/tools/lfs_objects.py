@@ -1,6 +1,5 @@
 """Carrying Git LFS objects from a node to the PM. Neither side needs git-lfs for this."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -74,16 +73,19 @@ class LfsReceiver(LfsStore):
     """Takes in the frames of another store. An object appears only once its hash is checked."""
 
     def __init__(self, repository: Checkout) -> None:
+        import hashlib  # Most repositories have no such objects, and OpenSSL is slow to load.
+
         super().__init__(repository)
         # Beside the objects, which `lfs.storage` may put on another disk. git-lfs sweeps it.
         self._partial = f"{os.path.dirname(self._directory)}/tmp/orca-{os.urandom(8).hex()}"
         self._fd: int | None = None
-        self._digest = hashlib.sha256()
+        self._new_digest = hashlib.sha256
+        self._digest = self._new_digest()
 
     def take(self, frame: Data) -> None:
         if self._fd is None:
             durable.make_directories(os.path.dirname(self._partial), 0o777)
-            self._fd, self._digest = disk.create(self._partial, 0o666), hashlib.sha256()
+            self._fd, self._digest = disk.create(self._partial, 0o666), self._new_digest()
         if frame.data:
             disk.write(self._fd, frame.data)
             self._digest.update(frame.data)

@@ -1,6 +1,5 @@
 """A commit's submodules, and the bare repositories in which we keep their commits."""
 
-import hashlib
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -8,6 +7,7 @@ from contextlib import AbstractContextManager, suppress
 
 from msgspec import Struct
 
+from node_agent.protocol import digests
 from node_agent.protocol.repos import TRANSFER_SECONDS
 from node_agent.system.store import durable, locks
 from node_agent.system.tools.git import NO_HOOKS, REACH_SECONDS, Checkout, Git
@@ -78,7 +78,7 @@ class SubmoduleStore:
     def __init__(
         self, checkout: Checkout, names: list[str], make_git: Callable[..., Git] = Git
     ) -> None:
-        digest = hashlib.sha256(os.fsencode("\n".join(names))).hexdigest()[:16]
+        digest = digests.sha256(os.fsencode("\n".join(names)))[:16]
         self.directory = f"{checkout.orchestration_dir}/submodules/{digest}.git"
         # Like git, we do not let a URL in .gitmodules name a directory or an unusual transport.
         self.git = make_git(

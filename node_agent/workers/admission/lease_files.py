@@ -3,7 +3,6 @@
 Our own workers are counted from their jobs, so a file that outlives its job leaks nothing.
 """
 
-import hashlib
 import os
 import re
 import time
@@ -11,6 +10,7 @@ from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 
 from node_agent.jobs import records, registry
+from node_agent.protocol import digests
 from node_agent.protocol.dispatch import LeaseHolder
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.process import processes
@@ -46,7 +46,7 @@ class Lease(durable.Record, kw_only=True):
 def key(name: str, flags: int = re.UNICODE) -> str:
     """Return the file name for a provider or a session. Letters of any script are kept."""
     plain = re.sub(r"[^\w.-]", "-", name, flags=flags)[:40]
-    return f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:20]}"
+    return f"{plain}-{digests.sha256(name.encode())[:20]}"
 
 
 def spellings(provider: str) -> set[str]:

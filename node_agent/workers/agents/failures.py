@@ -1,6 +1,5 @@
 """A turn that ended on an error: whether waiting can cure it, and for how long to wait."""
 
-import random
 import re
 import time
 
@@ -42,6 +41,8 @@ def record(job: Job, state: State, kind: str, message: str) -> None:
 
 
 def retry_time(stalls: int, reset: float | None, now: float) -> float:
+    import random  # Every spawn loads this module, and few workers get here.
+
     backoff = min(_FIRST_WAIT_SECONDS << min(stalls, 10), _LONGEST_WAIT_SECONDS)
     jittered = now + backoff * random.uniform(0.5, 1)
     if reset is None:

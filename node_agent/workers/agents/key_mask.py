@@ -4,7 +4,6 @@ A worker's keys are kept only while it lives, but what it printed stays. So each
 fingerprint, by which it can be recognised and from which it cannot be read.
 """
 
-import hashlib
 import os
 import re
 from contextlib import suppress
@@ -89,5 +88,7 @@ def _provider_keys(job: Job, settings: NodeSettings) -> list[str]:
 
 
 def _digest(salt: str, text: str) -> str:
+    import hashlib  # It loads OpenSSL, which a worker with no keys can do without.
+
     data = (salt + text).encode(errors="replace")
     return hashlib.blake2s(data, digest_size=_DIGEST_BYTES).hexdigest()

@@ -7,7 +7,6 @@ tree's own files, so from the first filter on, a sandboxed worker's tree is no l
 
 import os
 import shlex
-import shutil
 from contextlib import suppress
 
 from node_agent.protocol.repos import TRANSFER_SECONDS
@@ -160,6 +159,8 @@ class Population:
         source = git_lfs.objects_directory(origin.git, origin.common_dir)
         own = git_lfs.LfsStore(git, f"{self._git_dir}/{tree.git_subdirectory}", tree.sha)
         # Through a hard link, a sandboxed worker could change the object for everybody.
+        import shutil  # It loads three compression libraries, and most trees have no LFS.
+
         supply = shutil.copyfile if self._wrap else disk.link
         for oid in {*own.missing().values()}:
             durable.make_directories(os.path.dirname(own.path(oid)), 0o777)

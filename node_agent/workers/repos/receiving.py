@@ -1,8 +1,8 @@
 """Taking in what the PM sends: bundles of git objects, and Git LFS objects."""
 
-import hashlib
 import os
 
+from node_agent.protocol import digests
 from node_agent.protocol.errors import BAD_REQUEST, TIMED_OUT, TOOL_FAILED
 from node_agent.protocol.frames import Data
 from node_agent.protocol.link import SILENCE_SECONDS
@@ -17,7 +17,7 @@ from node_agent.workers.repos import mirror
 
 def receive_file(path: str, size: int, context: Context, mode: int = 0o600) -> str:
     """Write the next `size` bytes of Data frames to a new file, and return their SHA-256."""
-    digest = hashlib.sha256()
+    digest = digests.new_sha256(size)
     fd = disk.create(path, mode)
     try:
         while size > 0:

@@ -1,9 +1,8 @@
 """A spawn's first step: all that needs the controller, and the checks that waiting cannot pass."""
 
-import hashlib
-
 from msgspec import Struct, structs
 
+from node_agent.protocol import digests
 from node_agent.protocol.dispatch import Spawn
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions
@@ -44,7 +43,7 @@ def authorise(request: Spawn, source: CloneSource, context: Context) -> Authoris
         request=structs.replace(request, receipt=None),
         task=task,
         harness_chain=chain,
-        receipt_sha256=hashlib.sha256(request.receipt).hexdigest() if request.receipt else None,
+        receipt_sha256=digests.sha256(request.receipt) if request.receipt else None,
         warnings=warnings,
     )
 
