@@ -110,7 +110,8 @@ _SPECS = (
             "claude auth login",
             without_keychain="run `claude setup-token` and put CLAUDE_CODE_OAUTH_TOKEN in a "
             "provider's settings file",
-            renew=("auth", "status"),
+            # `auth status` often does not renew. This does, and starts no hook or server.
+            renew=("mcp", "get", "orca-fleet-no-such-server"),
         ),
         key_variables=(
             "ANTHROPIC_AUTH_TOKEN",

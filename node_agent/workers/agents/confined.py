@@ -32,7 +32,7 @@ class ConfinedAgent:
         self._env = env
         self._installation = _installation(backend, env)
         _keep_loader_out_of_the_tree(env)
-        outside = {name: text for name, text in env.items() if name not in keys.remote_env}
+        outside = dict(env)
         self._state.make(env, own_login=keys.provider is None)
         if keys.provider:
             own = set(keys.provider.env)
@@ -42,7 +42,7 @@ class ConfinedAgent:
             self._login = LoginKeeper(self._state, backend, outside)
             self._login.refresh()  # Codex exits if it starts with a token that has expired.
         # The login's other variables pass only if they do not look like secrets.
-        self._from_login = set(outside) - own
+        self._from_login = set(outside) - own - set(keys.remote_env)
 
     def wrap(self, argv: list[str]) -> list[str]:
         """Return `argv` confined, with the files that have been written for the agent so far."""

@@ -24,7 +24,7 @@ class PrivateState:
         self._backend = backend
         self._spec = backend.spec
         self._moved = env.get(self._spec.state_variable or "")
-        # The directories of settings that the agent reads where they are.
+        # The settings that the agent can also read where they are.
         self.shared: list[str] = []
 
     @property
@@ -49,8 +49,8 @@ class PrivateState:
             if os.path.isdir(source):
                 self.shared.append(source)
                 beneath.make_link(self._home, target, source)
-            else:
-                self.copy(source, target, own_login=own_login)
+            elif self.copy(source, target, own_login=own_login):
+                self.shared.append(source)  # Other settings may name it, as they do a script.
         for source, target in self.files(spec.login_paths):
             if own_login:
                 self.copy(source, target, own_login=True)
@@ -65,14 +65,16 @@ class PrivateState:
             for name in glob.iglob(os.path.basename(pattern), root_dir=outside):
                 yield f"{outside}/{name}", f"{inside}/{name}"
 
-    def copy(self, source: str, target: str, *, own_login: bool) -> None:
+    def copy(self, source: str, target: str, *, own_login: bool) -> bool:
+        """Copy what the backend lets a sandbox have of a file. Return whether that is all of it."""
         try:
             with open(open_regular(source), "rb") as file:
                 data, mode = file.read(), os.fstat(file.fileno()).st_mode & 0o700
         except OSError:
-            return  # The agent could not use it outside either.
+            return False  # The agent could not use it outside either.
         if (kept := self._backend.sandbox_copy(target, data, own_login=own_login)) is not None:
             beneath.write_file(self._home, target, kept, mode=mode | 0o600)
+        return kept == data
 
     def _outside(self, path: str) -> str:
         if self._moved:

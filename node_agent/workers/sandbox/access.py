@@ -30,7 +30,9 @@ class Access:
         return self.rules[path]
 
     def deny(self, path: str, kind: str = HIDE) -> None:
-        if (real := os.path.realpath(path)) != "/":
+        real = os.path.realpath(path)
+        # People link a file such as ~/.bash_history to /dev/null, which must stay usable.
+        if real != "/" and not real.startswith("/dev/"):
             self.rules[real] = kind
 
     def allow(self, path: str, kind: str) -> None:

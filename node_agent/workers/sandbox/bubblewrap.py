@@ -72,7 +72,7 @@ def _rebuild_home(access: Access) -> None:
     for entry in entries:
         if entry.is_symlink():
             access.links[entry.path] = os.readlink(entry.path)
-        elif entry.is_dir() or entry.is_file():
+        elif os.path.isdir(entry.path) or entry.is_file():  # Not a socket, nor a broken mount.
             access.rules.setdefault(entry.path, READ)
     access.rules[access.home] = HIDE
 

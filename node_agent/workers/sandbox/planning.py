@@ -48,7 +48,8 @@ class Planner:
         self._configs = both = (of_pm, config.node_config(settings))
         accepts_landlock = any(one.sandbox_landlock for one in both)
         self.support = levels.require(settings.name, accepts_landlock=accepts_landlock)
-        self._hidden = self._paths("sandbox_hidden") + _always_hidden(settings)
+        self._always_hidden = _always_hidden(settings)
+        self._hidden = self._paths("sandbox_hidden") + self._always_hidden
         self._readable = self._paths("sandbox_readable")
         self._writable = self._paths("sandbox_writable")
         for path in self._writable:
@@ -95,9 +96,9 @@ class Planner:
     def _check_writable(self, path: str) -> None:
         """Refuse a path through which the worker could leave the sandbox, or harm another."""
         real, root = os.path.realpath(path), self._clone.root
-        ours = [paths.install_dir(), paths.cache_dir(), *_always_hidden(self._settings)]
+        ours = [paths.install_dir(), paths.cache_dir(), *self._always_hidden]
         closed = [*ours, root, self._clone.common_dir, f"{root}.worktrees"]
-        for other in (paths.home(), "/tmp", "/run", *closed):
+        for other in (paths.home(), "/tmp", "/run", *self._hidden, *closed):
             resolved = os.path.realpath(other)
             if holds(real, resolved) or (other in closed and holds(resolved, real)):
                 raise BAD_CONFIG(
