@@ -14,7 +14,7 @@ import traceback
 from importlib import import_module
 
 import benchmarks
-from benchmarks import installed
+from benchmarks import installed, page
 from benchmarks.harness import HEADER, Bench
 from tests.support.sandbox import Sandbox
 
@@ -23,7 +23,9 @@ def main() -> int:
     known = _areas()
     parser = argparse.ArgumentParser(prog="scripts/bench.sh", description=__doc__)
     parser.add_argument("areas", nargs="*", metavar="AREA", help=", ".join(known))
-    parser.add_argument("--quick", action="store_true", help="a small trial, with no verdict")
+    use = parser.add_mutually_exclusive_group()
+    use.add_argument("--quick", action="store_true", help="a small trial, with no verdict")
+    use.add_argument("--write", action="store_true", help="put the tables in docs/performance.md")
     arguments = parser.parse_args()
     if unknown := set(arguments.areas) - set(known):
         parser.error(f"there is no benchmark {', '.join(unknown)}; choose from {', '.join(known)}")
@@ -33,10 +35,14 @@ def main() -> int:
         program = installed.orca_ctl(directory)
         for area in arguments.areas or known:
             try:
-                missed += _run(area, known[area], program, arguments.quick)
+                bench = _run(area, known[area], program, arguments.quick)
             except Exception:  # The other areas are still worth their minutes.
                 traceback.print_exc()
                 broken.append(area)
+                continue
+            missed += bench.missed
+            if arguments.write:
+                page.write_table(area, bench.rows)
     if arguments.quick:
         missed = []
     for title, names in (("Missed", missed), ("Broken", broken)):
@@ -60,7 +66,7 @@ def _run(area, run, program, quick):
         bench = Bench(sandbox, quick)
         run(bench)
     print(f"\n{area} took {time.monotonic() - began:.0f} s", file=sys.stderr)
-    return bench.missed
+    return bench
 
 
 sys.exit(main())

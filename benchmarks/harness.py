@@ -30,6 +30,7 @@ class Bench:
         self.sandbox = sandbox
         self.pm = sandbox.pm
         self.quick = quick
+        self.rows = []
         self.missed = []
 
     @cached_property
@@ -83,7 +84,8 @@ class Bench:
         if not is_met:
             self.missed.append(f"{what}: {shown}, for a target of {target}")
         cells = (what, *sides, shown if is_met else f"**{shown}**", target)
-        print("|" + "".join(f" {cell} |" if cell else " |" for cell in cells), flush=True)
+        self.rows.append("|" + "".join(f" {cell} |" if cell else " |" for cell in cells))
+        print(self.rows[-1], flush=True)
 
 
 def _as_time(seconds):

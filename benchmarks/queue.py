@@ -104,14 +104,15 @@ def _status_of_a_long_queue(bench):
 
 def _ten_times_the_entries(bench):
     """All the entries would take minutes to run, so the pace of the first few stands for them."""
-    first = 2 if bench.quick else 16
+    first = 2 if bench.quick else 20
     for kind, submit, usual in (("points", _as_a_sweep, 1000), ("entries", _one_by_one, 30)):
         usual = 5 if bench.quick else usual
         small, large = (_costs(bench, kind, submit, count, first) for count in (usual, 10 * usual))
         what = f"Submitting {10 * usual:,} {kind}, against {usual:,}"
         bench.ratio(what, large.submitting, small.submitting, at_most=LINEAR)
         bench.ratio("Their `status`", large.status, small.status, at_most=LINEAR)
-        bench.ratio(f"Running the first {first}", large.running, small.running, at_most=LINEAR / 10)
+        what = f"The time for each of the first {first} to run"
+        bench.ratio(what, large.running, small.running, at_most=LINEAR / 10)
         bench.memory_ratio("The queue's peak memory", large.memory, small.memory, at_most=LINEAR)
 
 
@@ -134,12 +135,12 @@ def _costs(bench, kind, submit, count, first):
             submitting = _seconds(submit, client, count)
             status = bench.measure(rounds=5, status=client.status)["status"]
         began, at_first = time.perf_counter(), done.stat().st_size
-        while done.stat().st_size < at_first + first:
+        while (ran := done.stat().st_size - at_first) < min(first, count - at_first):
             assert time.perf_counter() - began < _SECONDS
             time.sleep(0.01)
-        running = time.perf_counter() - began
+        running = (time.perf_counter() - began) / max(ran, 1)
         memory = max(map(resources.peak_bytes, resources.processes(bench, node, "advance")))
-    bench.pm.ctl("stop", "-n", node.name, "last", "entry*")
+    bench.pm.ctl("stop", "-n", node.name, "last", "entry*", code=None)  # Some are just ending.
     return _Costs(submitting, status, running, memory)
 
 
