@@ -49,6 +49,7 @@ def settle(connection: Connection) -> None:
 def write_dispatched(entry: LedgerEntry, spawned: "Spawned") -> None:
     """Record that the entry's worker has started. The caller locks the ledger."""
     entry.state, entry.spawn_id = "dispatched", spawned.spawn_id
+    entry.queued |= spawned.state == "queued"  # A cluster queues every spawn.
     entry.job_id = None if entry.queued else spawned.job_id
     entry.remote = Remote(spawned.root, spawned.metadata_file, spawned.status_file)
     entry.receipt.sha256 = spawned.receipt_sha256

@@ -31,8 +31,7 @@ def call(request: Request[Any], context: Context) -> Any:
         return handler(request, context)
     from node_agent.handlers import login_node
 
-    with login_node.duties(context):
-        return handler(request, context)
+    return login_node.call(handler, request, context)
 
 
 @cache

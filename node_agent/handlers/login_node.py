@@ -2,26 +2,33 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.frames import Request
 from node_agent.queue import process
 from node_agent.system import config
 from node_agent.system.context import Context
 from node_agent.system.store import cluster
 
+_FOR_A_WORKERS_NODE = {
+    "agents.attach",
+    "agents.send",
+    "answers.answer",
+    "delivery.verify",
+    "logs.screen",
+}
 _USUAL_CONFIGS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
 
 
-@contextmanager
-def duties(context: Context) -> Iterator[None]:
-    """Join the cluster, catch up with Slurm, and record the events. Elsewhere do nothing."""
+def call(handler: Callable[[Any, Context], Any], request: Request[Any], context: Context) -> Any:
+    """Call the handler. On a login node, first catch up with Slurm, and then record the events."""
     if cluster.name() is None and _uses_slurm(context):
         _join(context)
     if (name := cluster.name()) is None or cluster.is_in_job():
-        yield
-        return
+        return handler(request, context)
     from node_agent.events import on_cluster
     from node_agent.jobs import builds
 
@@ -29,7 +36,12 @@ def duties(context: Context) -> Iterator[None]:
         builds.keep_for_cluster(name)
     with on_cluster.changes_recorded():
         process.keep_up_with_slurm()
-        yield
+        if request.__struct_config__.tag in _FOR_A_WORKERS_NODE:
+            from node_agent.handlers import compute_node
+
+            if job := compute_node.worker_for(request):
+                return compute_node.call(request, job, context)
+        return handler(request, context)
 
 
 def _uses_slurm(context: Context) -> bool:

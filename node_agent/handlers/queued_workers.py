@@ -15,7 +15,9 @@ def enqueue(request: QueueSpawn, context: Context) -> Spawned:
 def find_repeat(request: Preflight, context: Context) -> Spawned | None:
     from node_agent.queue import spawning
 
-    batch = spawning.find_repeat(request.session, request.spawn_id, request.operation_id)
+    batch = spawning.find_repeat(
+        request.session, request.spawn_id, request.operation_id, resume=request.resume
+    )
     return _reply(batch, True, context) if batch else None
 
 

@@ -15,6 +15,7 @@ from node_agent.protocol.dispatch import (
     WorkerBrief,
 )
 from node_agent.protocol.receipts import ReceiptList, Receipts
+from node_agent.system import config
 from node_agent.system.context import Context
 from node_agent.workers import listing, repeats
 from node_agent.workers import probe as readings
@@ -32,6 +33,9 @@ def preflight(request: Preflight, context: Context) -> PreflightReply:
         return PreflightReply(earlier=queued)
     if earlier := repeats.find(request.session, request.spawn_id, request.operation_id):
         return PreflightReply(earlier=repeats.describe(earlier, context))
+    on_cluster = config.uses_slurm(context.settings)
+    if on_cluster and (queued := queued_workers.find_repeat(request, context)):
+        return PreflightReply(earlier=queued)
     holder = listing.named(request.session)
     # The same spawn may have been admitted this very moment.
     is_same = holder and holder.record and holder.record.spawn_id == request.spawn_id
@@ -47,7 +51,8 @@ def preflight(request: Preflight, context: Context) -> PreflightReply:
 
 
 def spawn(request: Spawn, context: Context) -> Spawned:
-    if request.options.is_queued():  # From `orca-node spawn`.
+    # The first is from `orca-node spawn`.
+    if request.options.is_queued() or config.uses_slurm(context.settings):
         return queued_workers.enqueue(QueueSpawn(spawn=request), context)
     return spawning.spawn(request, context, lambda: queued_workers.admit_direct(request, context))
 

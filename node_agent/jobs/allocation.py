@@ -4,6 +4,7 @@ Slurm's own answer is gone minutes later. But before it signals a job, it writes
 job's output file, and that stays.
 """
 
+import os
 import re
 import time
 from contextlib import suppress
@@ -14,6 +15,8 @@ from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.slurm import Cause, SlurmInfo
 
 _READ_BYTES = 1 << 16
+# NFS may show a file's time as it was a minute ago.
+_SILENCE_SECONDS = 120
 # The first that matches counts, since most of these lines also say CANCELLED.
 _SIGNS: dict[Cause, str] = {
     "out_of_memory": r"oom[-_]kill|[Ee]xceeded (\w+ )?memory limit",
@@ -48,6 +51,20 @@ def cause_of_end(job: Job, *, was_stopped: bool) -> Cause | None:
     found = job.try_read(records.ALLOCATION, records.AllocationRecord)
     output = (found and read_output(found.output_path, found.output_offset)) or ""
     return next((cause for cause, sign in _SIGNS.items() if re.search(sign, output)), None)
+
+
+def show_it_is_held(job: Job) -> None:
+    """Tell other hosts that the allocation of an ended job is still in use."""
+    with suppress(OSError):
+        os.utime(job.path(records.ALLOCATION))
+
+
+def is_given_up(job: Job) -> bool:
+    """Return whether the job has ended, and its allocation has shown no life for some time."""
+    with suppress(OSError):
+        last = max(os.stat(job.path(name)).st_mtime for name in (records.EXIT, records.ALLOCATION))
+        return time.time() - last > _SILENCE_SECONDS
+    return False
 
 
 def exit_record(cause: Cause, exit_code: int | None) -> records.ExitRecord:

@@ -66,13 +66,14 @@ def launch(
     steps: Steps,
     settings: NodeSettings,
     undo_steps: Callable[[Job], None],
+    runner: LocalRunner | None = None,
 ) -> tuple[Job, bool]:
     """Start a job. Return it, and whether an earlier try had already started it.
 
     `undo_steps` takes back what `admit` and `prepare` did for any job, ours or an abandoned one.
     """
     check_session(session, new=True)
-    runner = runners.for_launch()
+    runner = runner or runners.for_launch()
     program = runner.require_program(settings)
     while True:
         with ExitStack() as launching:
@@ -82,12 +83,12 @@ def launch(
                 if earlier is None:
                     _require_free_name(session)
                     retention.archive_old_jobs()
-                    job = Job(f"{registry.jobs_dir()}/{registry.new_id(session)}")
-                    launching.enter_context(locks.locked(job.path(records.LAUNCH_LOCK), 10))
-                    with undo.on_failure(job, undo_steps):
-                        admitted = steps.admit(job)
-                        ports.assign(job, admitted.env)
-                        reserve(job, admitted, operation_id, fingerprint, program)
+                    with runner.new_job(session) as job:
+                        launching.enter_context(locks.locked(job.path(records.LAUNCH_LOCK), 10))
+                        with undo.on_failure(job, undo_steps):
+                            admitted = steps.admit(job)
+                            ports.assign(job, admitted.env)
+                            reserve(job, admitted, operation_id, fingerprint, program)
             if earlier is None:
                 with undo.on_failure(job, undo_steps):
                     steps.prepare(job)

@@ -1,10 +1,13 @@
 """Starting a queued worker, with no controller connected."""
 
+from collections.abc import Sequence
+
 from msgspec import structs
 
 from node_agent.jobs import launch, lookup, stop
 from node_agent.jobs.registry import Job
-from node_agent.protocol.dispatch import Spawn, provider_of
+from node_agent.jobs.runners.base import LocalRunner
+from node_agent.protocol.dispatch import LeaseHolder, Spawn, provider_of
 from node_agent.protocol.errors import NOT_FOUND, Exit, OrcaError
 from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS
 from node_agent.protocol.queue import CANNOT_RETRY
@@ -23,12 +26,20 @@ from node_agent.workers.spawn.authorising import AuthorisedSpawn, check_agent
 from node_agent.workers.spawn.source import CloneSource
 
 
-def require_room(entry: Entry) -> gates.Demand:
+def require_room(entry: Entry, pending: Sequence[LeaseHolder] = ()) -> gates.Demand:
     """Raise if a gate would refuse the entry now. Return what it would take."""
+    demand = demand_of(entry)
+    # An earlier attempt that still lives is stopped to make room for this one.
+    others = [worker for worker in listing.live() if worker.job.session != entry.session]
+    gates.require_room(demand, others, entry.batch.settings, pending)
+    return demand
+
+
+def demand_of(entry: Entry) -> gates.Demand:
     stored, request = spawns.read(entry.batch.id), spawns.of_entry(entry)
     settings = entry.batch.settings
     usual_budget = leases.LeaseLimits(settings).concurrency.worker_memory_bytes
-    demand = gates.Demand(
+    return gates.Demand(
         backend=request.options.backend,
         provider=provider_of(request.options.backend, request.options.api_provider),
         memory_bytes=memory.budget(request, usual_budget),
@@ -37,26 +48,22 @@ def require_room(entry: Entry) -> gates.Demand:
         limits=request.limits,
         max_workers=request.max_workers,
     )
-    # An earlier attempt that still lives is stopped to make room for this one.
-    others = [worker for worker in listing.live() if worker.job.session != entry.session]
-    gates.require_room(demand, others, settings)
-    return demand
 
 
-def start(entry: Entry) -> Job:
+def start(entry: Entry, runner: LocalRunner | None = None) -> Job:
     """Start the entry's current attempt. A later one resumes the worker of the one before."""
     # Before any check that could fail now, although a killed predecessor has started it.
     if (job := entry.job()) and launch.has_started(job):
         return job
     try:
-        return _start(entry)
+        return _start(entry, runner)
     except OrcaError as error:
         if any(code.matches(error) for code in QUOTA_CODES):
             error.exit_code = Exit.FULL  # So that the entry waits, and uses up no attempt.
         raise
 
 
-def _start(entry: Entry) -> Job:
+def _start(entry: Entry, runner: LocalRunner | None) -> Job:
     stored, request = spawns.read(entry.batch.id), spawns.of_entry(entry)
     context = Context(entry.batch.settings, NoPeer())
     source, warnings = CloneSource(request, context), stored.warnings
@@ -65,6 +72,8 @@ def _start(entry: Entry) -> Job:
         task = _after_failure(earlier)
         stop.stop(earlier.job, DEFAULT_GRACE_SECONDS)
         request = structs.replace(request, options=structs.replace(request.options, resume=True))
+    elif request.options.resume:
+        pass  # It has its worktree. Only a cluster queues a resume.
     elif stored.copies_files and not request.copied_files:
         raise CANNOT_RETRY("the files that were to be copied are no longer kept; spawn it again")
     elif stored.from_worker:
@@ -83,7 +92,7 @@ def _start(entry: Entry) -> Job:
     def gate() -> None:
         gates.require_fewer(listing.live(), request.max_workers, context.settings.name)
 
-    started = admit_and_start(authorised, source, context, gate)
+    started = admit_and_start(authorised, source, context, gate, runner)
     return lookup.require_ours(started.job_id, context.settings)
 
 

@@ -8,6 +8,7 @@ from node_agent.jobs import registry
 from node_agent.protocol import spawn_points
 from node_agent.protocol.dispatch import LEASES_TAKEN, QueueSpawn, Spawn, provider_of
 from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.jobs import LaunchOptions
 from node_agent.protocol.quota import QUOTA_CODES
 from node_agent.protocol.repos import remote_branch
 from node_agent.protocol.spawn_options import check_spawn
@@ -15,9 +16,10 @@ from node_agent.protocol.spawn_points import Point
 from node_agent.queue import batches, dependencies, spawn_starts, spawns, store, submitting
 from node_agent.queue.batches import Batch
 from node_agent.queue.entries import Entry
+from node_agent.system import config
 from node_agent.system.config import added_backends
 from node_agent.system.context import Context
-from node_agent.system.tools.git import NO_HOOKS, Checkout
+from node_agent.system.tools.git import NO_HOOKS, Checkout, Git
 from node_agent.workers import listing, repeats
 from node_agent.workers.admission import leases, memory
 from node_agent.workers.listing import Worker
@@ -28,18 +30,44 @@ from node_agent.workers.spawn.source import CloneSource
 
 def enqueue(request: QueueSpawn, context: Context) -> tuple[Batch, bool]:
     """Queue a spawn. Return its batch, and whether an earlier try had already queued it."""
+    batch, repeated = _store(request, context)
+    if batch.is_on_cluster:
+        from node_agent.queue.slurm import launching
+
+        stored = spawns.read(batch.id)
+        try:
+            batch = launching.submit(batch.id)
+        except OrcaError:
+            if store.read(batch.id) is None:  # Slurm refused it.
+                Git(stored.root)(*NO_HOOKS, "update-ref", "-d", stored.base_ref)
+            raise
+    return batch, repeated
+
+
+def _store(request: QueueSpawn, context: Context) -> tuple[Batch, bool]:
     spawn = request.spawn
     check_spawn(spawn.session, spawn.options)
     points = spawn_points.points(spawn.options, list(request.tasks))
     spawn_points.check(spawn.session, spawn.options, points)
-    if earlier := find_repeat(spawn.session, spawn.spawn_id, spawn.operation_id):
+    resume = spawn.options.resume  # Only a cluster queues one.
+    if earlier := find_repeat(spawn.session, spawn.spawn_id, spawn.operation_id, resume=resume):
         return earlier, True
+    if on_cluster := config.uses_slurm(context.settings):
+        from node_agent.queue.slurm import launching
+
+        launching.prepare(LaunchOptions(), context.settings)
+        spawn.active_session_cap = None  # It is about one machine.
     source = CloneSource(spawn, context)
-    _refuse_taken_names(spawn, points, source.clone, context)
+    if not resume:
+        _refuse_taken_names(spawn, points, source.clone, context)
+    elif listing.named(spawn.session) is None:
+        raise repeats.nothing_to_resume(spawn.session, context.settings.name)
     authorised = _authorise_each_backend(request, points, source, context)
     first = next(iter(authorised.values()))
     # The node's own config may have asked for a sandbox.
     spawn.options = structs.replace(spawn.options, sandbox=first.request.options.sandbox)
+    if resume:
+        spawn.options = first.request.options
     stored = spawns.StoredSpawn(
         spawn=spawn,
         tasks=request.tasks,
@@ -60,10 +88,12 @@ def enqueue(request: QueueSpawn, context: Context) -> tuple[Batch, bool]:
         options=spawn.options,
         template=spawns.template_of(stored),
         secrets=spawns.secrets_of(spawn),
+        is_on_cluster=on_cluster,
         labels=[point.label for point in points] if request.tasks else (),
     )
     git = source.clone.git
-    git.keep(stored.base_ref, spawn.repo.start_sha)
+    if not resume:
+        git.keep(stored.base_ref, spawn.repo.start_sha)
     try:
         batch, repeated = submitting.submit(submission, context.settings)
     except OrcaError:
@@ -74,10 +104,12 @@ def enqueue(request: QueueSpawn, context: Context) -> tuple[Batch, bool]:
     return batch, repeated
 
 
-def find_repeat(session: str, spawn_id: str, operation_id: str) -> Batch | None:
+def find_repeat(session: str, spawn_id: str, operation_id: str, *, resume: bool) -> Batch | None:
     """Return the batch of the same spawn, for as long as any of its workers waits or is there."""
     if batch := submitting.find_repeat(session, operation_id, spawn_id):
         return batch
+    if resume:  # The same words resume a worker again, each time after it has ended.
+        return None
     for batch in store.readable(store.ids_named(session)[:1]):
         if batch.fingerprint == spawn_id:
             prefix = batch.operation_id(0).rsplit(".", 2)[0]

@@ -23,7 +23,7 @@ from node_agent.system.process import harness, login, programs
 from node_agent.system.store import build, durable, host, paths
 from node_agent.system.tools import versions
 from node_agent.workers import listing
-from node_agent.workers.admission import authority, capacity, leases
+from node_agent.workers.admission import capacity, leases
 from node_agent.workers.admission.lease_files import LeaseFiles
 from node_agent.workers.listing import Worker
 from node_agent.workers.repos import base, clones
@@ -83,7 +83,6 @@ def _find_tools(report: ProbeReport, context: Context) -> None:
     else:
         report.add(GIT_UNAVAILABLE(f"git was not found on {report.node}", "Install it there."))
     with _noting_refusal(report):
-        authority.require_own_machine(context.settings)
         if report.runner == "slurm":
             from node_agent.system.tools.slurm import Slurm
 

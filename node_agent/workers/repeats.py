@@ -1,6 +1,6 @@
 """Recognising a spawn that has been made before, which is answered with its first worker."""
 
-from node_agent.protocol.dispatch import SESSION_TAKEN, Spawned, WorkerBrief
+from node_agent.protocol.dispatch import NOTHING_TO_RESUME, SESSION_TAKEN, Spawned, WorkerBrief
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.context import Context
 from node_agent.system.store import locks
@@ -66,6 +66,12 @@ def briefs(sessions: list[str], context: Context) -> list[WorkerBrief]:
         )
         for worker in filter(None, map(listing.named, dict.fromkeys(sessions)))
     ]
+
+
+def nothing_to_resume(session: str, node: str) -> OrcaError:
+    return NOTHING_TO_RESUME(
+        f"{node} has no worker {session}, or it was cleaned up", "Spawn it without --resume."
+    )
 
 
 def name_taken(worker: Worker, node: str) -> OrcaError:

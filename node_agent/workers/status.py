@@ -5,12 +5,13 @@ import os
 from msgspec.structs import asdict
 
 from node_agent.jobs import describe as job_description
-from node_agent.jobs import records, state
+from node_agent.jobs import job_processes, records, state
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import AgentActivity
 from node_agent.protocol.jobs import JobStatus
 from node_agent.protocol.status import Status
 from node_agent.protocol.workers import WorkerStatus
+from node_agent.system.store import cluster
 from node_agent.workers import record, report
 from node_agent.workers.agents.history import progress
 from node_agent.workers.listing import Worker
@@ -69,7 +70,9 @@ def start_due_check(job: Job) -> None:
 
 def keep_checking(job: Job, status: WorkerStatus) -> None:
     """Start the process for a worker that is `checking`, unless it runs. A reboot ends it."""
-    if status.checking:
+    # A cluster's worker is checked in its allocation.
+    is_here = not job.is_on_cluster or (cluster.is_in_job() and job_processes.supervisor_pin(job))
+    if status.checking and is_here:
         from node_agent.workers.results import check_process
 
         check_process.start(job)

@@ -14,6 +14,3 @@ def test_provision_suggests_slurm_and_then_needs_no_tmux(sandbox, pm, project):
     assert (done["runner"], done["suggested_runner"]) == ("slurm", None)
     assert "jobs go to Slurm" in pm.ctl("status", "-n", "hpc").stdout
     assert "NO_SUCH_SESSION" in pm.ctl("stop", "-n", "hpc", "nobody", code=None).stderr
-
-    words = ("spawn", "-n", "hpc", "fix", "--worker-backend", "custom", "--command", "true")
-    assert "hands its work to Slurm" in pm.ctl(*words, cwd=project, code=3).stderr

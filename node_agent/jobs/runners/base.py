@@ -3,8 +3,11 @@
 import os
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from node_agent.jobs import registry
 from node_agent.jobs.registry import Job
 from node_agent.jobs.verdicts import Verdict
 from node_agent.protocol.frames import NodeSettings
@@ -37,6 +40,11 @@ class Runner(ABC):
 
 class LocalRunner(Runner):
     """A runner that starts a job at once, on this host. Others start theirs from the queue."""
+
+    @contextmanager
+    def new_job(self, session: str) -> Iterator[Job]:
+        """Yield a new job, which the block admits and records."""
+        yield Job(f"{registry.jobs_dir()}/{registry.new_id(session)}")
 
     @abstractmethod
     def require_program(self, settings: NodeSettings) -> str:

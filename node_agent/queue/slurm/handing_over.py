@@ -33,7 +33,7 @@ def is_due(batch: Batch) -> bool:
     """Return whether `hand_over` has anything to do."""
     if any(job.id is None for job in batch.slurm_jobs):
         return True
-    unsent, held = len(batch.unsent_points()), _tasks_in_slurm(batch)
+    unsent, held = len(_points_to_send(batch)), _tasks_in_slurm(batch)
     limit = batch.most_slurm_tasks
     # Topping up only when half have ended keeps the arrays large, and the calls few.
     return unsent > 0 and (limit is None or unsent + held <= limit or held <= limit // 2)
@@ -82,9 +82,11 @@ def withdraw(batch: Batch) -> None:
 def _reserve(batch_id: str, limit: int, array_size: int) -> tuple[SlurmJob, Batch] | None:
     """Write down the next Slurm job, if one is needed and fits within `limit` tasks in all."""
     gate = gates.gate_of(store.require(batch_id))
+    ready = set(_points_to_send(store.require(batch_id)))
     with store.changing(batch_id) as batch:
         batch.most_slurm_tasks = limit
-        unsent = batch.unsent_points()[: max(limit - _tasks_in_slurm(batch), 0)]
+        room = max(limit - _tasks_in_slurm(batch), 0)
+        unsent = [point for point in batch.unsent_points() if point in ready][:room]
         if not unsent:
             return None
         points = [point for point in unsent if point < unsent[0] + max(array_size, 1)]
@@ -122,17 +124,32 @@ def _submit(batch: Batch, job: SlurmJob, *, was_tried: bool) -> None:
 
 
 def _order(batch: Batch, job: SlurmJob) -> sbatch.Order:
-    options = launches.options_of(store.read_template(batch.id))
-    defaults = config.node_config(batch.settings).slurm
     durable.make_directories(output_directory(batch.id))
     return sbatch.Order(
         name=job.name,
         directory=output_directory(batch.id),
         argv=[*build.entry_argv("slurm-task"), batch.id, job.name],
-        arguments=resources.arguments(options, batch.priority, defaults)
-        + gates.arguments(job.gate),
+        arguments=_resources(batch) + gates.arguments(job.gate),
         tasks=[point - job.first_point for point in job.points(WAITING)] if job.is_array else None,
     )
+
+
+def _points_to_send(batch: Batch) -> list[int]:
+    if batch.kind != "worker":
+        return batch.unsent_points()
+    from node_agent.queue.slurm import worker_room
+
+    return worker_room.share_of(batch).points
+
+
+def _resources(batch: Batch) -> list[str]:
+    defaults = config.node_config(batch.settings).slurm
+    if batch.kind == "worker":
+        from node_agent.queue.slurm import worker_room
+
+        return worker_room.sbatch_arguments(batch, defaults)
+    options = launches.options_of(store.read_template(batch.id))
+    return resources.arguments(options, batch.priority, defaults)
 
 
 def _tasks_in_slurm(batch: Batch) -> int:

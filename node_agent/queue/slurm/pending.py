@@ -41,6 +41,10 @@ def describe(status: JobStatus, batch: Batch, point: int | None) -> None:
     if status.queue.reason == TURN.reason:
         was_requeued = point is not None and any(job.state_of(point) == REQUEUED for job in jobs)
         status.queue.reason = _in_words(status.slurm, bool(reasons), was_requeued)
+        if batch.kind == "worker" and not reasons:
+            from node_agent.queue.slurm import worker_room
+
+            status.queue.reason = worker_room.share_of(batch).obstacle or status.queue.reason
     if not status.queue.is_held and (why := doubt(batch)):
         status.state, status.note, status.slurm.is_unreachable = "unknown", why, True
 

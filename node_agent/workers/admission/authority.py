@@ -1,6 +1,6 @@
 """Who asks for a spawn, and whether this node's own policy lets them."""
 
-from node_agent.protocol.dispatch import NO_AUTHORITY, NODE_DISABLED, Spawn
+from node_agent.protocol.dispatch import NO_AUTHORITY, Spawn
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config
@@ -13,17 +13,8 @@ def rules(settings: NodeSettings) -> Rules:
     return Rules(config.node_config_dir(settings), settings.name)
 
 
-def require_own_machine(settings: NodeSettings) -> None:
-    if config.uses_slurm(settings):
-        raise NODE_DISABLED(
-            f"{settings.name} hands its work to Slurm, where workers cannot run",
-            "Spawn on another node: an agent must not work on a cluster's login node.",
-        )
-
-
 def authorise(request: Spawn, settings: NodeSettings) -> list[str]:
     """Check the policy against the harnesses in the receipt, or else above us, and return them."""
-    require_own_machine(settings)
     ours = rules(settings)
     backend, branch = request.options.backend, request.options.branch
     if request.receipt is None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from node_agent.protocol.config import Thresholds
-from node_agent.protocol.dispatch import MAX_WORKERS, ProbeReport
+from node_agent.protocol.dispatch import MAX_WORKERS, LeaseHolder, ProbeReport
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config
 from node_agent.workers.admission import capacity, leases, memory
@@ -26,13 +26,22 @@ class Demand(Struct, kw_only=True):
     max_workers: int | None
 
 
-def require_room(demand: Demand, workers: Sequence[Worker], settings: NodeSettings) -> None:
-    """Raise unless the demand fits beside the live `workers`. The cheap checks come first."""
+def require_room(
+    demand: Demand,
+    workers: Sequence[Worker],
+    settings: NodeSettings,
+    pending: Sequence[LeaseHolder] = (),
+) -> None:
+    """Raise unless the demand fits beside the live `workers`, and those `pending` in Slurm.
+
+    The cheap checks come first.
+    """
     node, allowed = settings.name, leases.LeaseLimits(settings)
     files = LeaseFiles(demand.common_dir, settings.tmux)
-    allowed.require_room(leases.holders(workers, [files]), demand.provider, demand.backend)
+    holders = [*leases.holders(workers, [files]), *pending]
+    allowed.require_room(holders, demand.provider, demand.backend)
     allowed.quota.check(demand.provider)
-    require_fewer(workers, demand.max_workers, node)
+    require_fewer(workers, demand.max_workers, node, len(pending))
     if config.uses_slurm(settings):  # This machine's readings say nothing of the cluster.
         return
     memory.require_room(demand.memory_bytes, workers, node)
@@ -43,8 +52,10 @@ def require_room(demand: Demand, workers: Sequence[Worker], settings: NodeSettin
             raise report.gaps[0].as_error()
 
 
-def require_fewer(workers: Sequence[Worker], max_workers: int | None, node: str) -> None:
-    at_work = sum(worker.holds_slot for worker in workers)
+def require_fewer(
+    workers: Sequence[Worker], max_workers: int | None, node: str, pending: int = 0
+) -> None:
+    at_work = pending + sum(worker.holds_slot for worker in workers)
     if max_workers is not None and at_work >= max_workers:
         raise MAX_WORKERS(
             f"unfinished workers on {node}: {at_work}; max_workers is {max_workers}",

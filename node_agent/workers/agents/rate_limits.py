@@ -6,7 +6,7 @@ import time
 from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import OrcaError
-from node_agent.system.store import durable, host, locks
+from node_agent.system.store import cluster, durable, locks
 from node_agent.workers.agents import failures, state
 from node_agent.workers.agents.backends.base import Backend
 from node_agent.workers.agents.keyboard import Keyboard, wait_for
@@ -68,7 +68,7 @@ def _choose_to_retry(job: Job, backend: Backend) -> bool:
 
 def take_turn(provider: str) -> bool:
     """Let one worker of `provider` go at a time, so that they do not all hit the limit again."""
-    path = f"{host.state_dir()}/rate-limits.json"
+    path = f"{cluster.shared_dir()}/rate-limits.json"
     with locks.locked(f"{path}.lock", 5):
         try:
             last = durable.read_record(path, _LastAsked) or _LastAsked()

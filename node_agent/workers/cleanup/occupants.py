@@ -78,7 +78,9 @@ def _bystanders(worktree: Worktree, session: str) -> list[Process]:
         return []
     ours = {os.getpid()}
     for job in registry.named(session):
-        members = job_processes.of(job).look(snapshot)
+        # A compute node's pids mean nothing here. If we see its processes at all, the tag tells.
+        known = ownership.Ownership(job.id) if job.is_on_cluster else job_processes.of(job)
+        members = known.look(snapshot)
         ours |= {process.pid for process in members.owned}
         # Only a dry run still finds the node's own check, which a cleanup ends first.
         checker = ownership.Ownership(check_process.tag_of(job))

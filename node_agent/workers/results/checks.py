@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from node_agent.jobs import records
+from node_agent.jobs import allocation, records
 from node_agent.jobs.registry import Job
 from node_agent.protocol.config import Thresholds
 from node_agent.protocol.frames import NodeSettings
@@ -94,6 +94,8 @@ def _step(
     job: Job, checks: Checks, result: verifications.VerificationRecord | None, status: WorkerStatus
 ) -> Step | None:
     if status.state == "stopped" or status.cleaned_up or job.has(records.STOP):
+        return None
+    if job.is_on_cluster and allocation.is_given_up(job):  # No check can run any more.
         return None
     if checks.open_round:
         return "fix"

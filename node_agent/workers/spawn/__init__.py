@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from node_agent.jobs import launch
 from node_agent.jobs.registry import Job
+from node_agent.jobs.runners.base import LocalRunner
 from node_agent.protocol.dispatch import Spawn, Spawned
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.spawn_options import check_spawn
@@ -44,14 +45,24 @@ def spawn(request: Spawn, context: Context, gate: Gate = lambda: None) -> Spawne
 
 
 def admit_and_start(
-    authorised: AuthorisedSpawn, source: CloneSource, context: Context, gate: Gate = lambda: None
+    authorised: AuthorisedSpawn,
+    source: CloneSource,
+    context: Context,
+    gate: Gate = lambda: None,
+    runner: LocalRunner | None = None,
 ) -> Spawned:
     """Take the second and third steps. A refusal leaves nothing behind, so it can be retried."""
     request = authorised.request
     steps = _Steps(authorised, source, context, gate)
     try:
         job, repeated = launch.launch(
-            request.session, request.operation_id, request.spawn_id, steps, context.settings, undo
+            request.session,
+            request.operation_id,
+            request.spawn_id,
+            steps,
+            context.settings,
+            undo,
+            runner,
         )
     except AlreadySpawnedError as made:
         job, repeated = made.job, True

@@ -94,10 +94,7 @@ class Admission:
     def _resumed_worktree(self) -> worktrees.Worktree:
         session, branch = self.request.session, self.request.options.branch
         if self.previous is None:
-            raise dispatch.NOTHING_TO_RESUME(
-                f"{self.node} has no worker {session}, or it was cleaned up",
-                "Spawn it without --resume.",
-            )
+            raise repeats.nothing_to_resume(session, self.node)
         before = record.require(self.previous.job)
         if (before.branch, before.worktree.common_dir) != (branch, self.clone.common_dir):
             raise dispatch.NOTHING_TO_RESUME(

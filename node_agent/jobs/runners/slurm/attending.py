@@ -74,10 +74,23 @@ class Attendant:
         for number in (signal.SIGUSR1, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
 
-    def attend(self, job: Job, on_start: Callable[[], object] = lambda: None) -> None:
-        """Run the supervisor on the job's spec.json, and return when nothing of the job is left."""
+    @property
+    def must_leave(self) -> bool:
+        """Whether Slurm is ending the allocation, or its time is up."""
+        return self._terminated_at is not None or time.monotonic() >= self._deadline
+
+    def attend(
+        self,
+        job: Job,
+        on_start: Callable[[], object] = lambda: None,
+        supervisor: threading.Thread | None = None,
+    ) -> None:
+        """Run the supervisor on the job's spec.json, and return when nothing of the job is left.
+
+        If the supervisor runs already, pass a thread that lives as long as it does.
+        """
         spec = job.try_read(records.SPEC, records.Spec)
-        supervisor = _start_supervisor(job)
+        supervisor = supervisor or _start_supervisor(job)
         while not handshake.start_is_reported(job) and supervisor.is_alive():
             supervisor.join(_STARTING_SECONDS)
         if spec and spec.time_limit_seconds:

@@ -22,7 +22,6 @@ def own_time_limit(seconds: float | None) -> float | None:
 
 def arguments(options: LaunchOptions, priority: int, defaults: SlurmSettings) -> list[str]:
     """Return the arguments in rising order of precedence, since sbatch takes the last of each."""
-    settings = {"partition": defaults.partition, "account": defaults.account, "qos": defaults.qos}
     chosen = {
         "gres": options.gpus and f"gpu:{options.gpus}",
         "cpus-per-task": options.cpus,
@@ -30,15 +29,26 @@ def arguments(options: LaunchOptions, priority: int, defaults: SlurmSettings) ->
         "nice": -priority,
     }
     return [
-        *(f"--{flag}={value}" for flag, value in settings.items() if value),
-        *defaults.sbatch,
+        *of_defaults(defaults),
         *(f"--{flag}={value}" for flag, value in chosen.items() if value),
-        *_time_arguments(options.time_limit_seconds()),
+        *time_arguments(options.time_limit_seconds()),
         *options.sbatch,
     ]
 
 
-def _time_arguments(seconds: float | None) -> list[str]:
+def of_defaults(defaults: SlurmSettings) -> list[str]:
+    named = {"partition": defaults.partition, "account": defaults.account, "qos": defaults.qos}
+    return [*(f"--{flag}={value}" for flag, value in named.items() if value), *defaults.sbatch]
+
+
+def for_worker(memory_bytes: int, defaults: SlurmSettings) -> list[str]:
+    """Ask for a worker's memory budget, unless the node's settings say how much to ask for."""
+    is_set = any(argument.startswith("--mem") for argument in defaults.sbatch)
+    memory = [f"--mem={math.ceil(memory_bytes / (1 << 20))}M"] if memory_bytes else []
+    return of_defaults(defaults) + ([] if is_set else memory)
+
+
+def time_arguments(seconds: float | None) -> list[str]:
     if own := own_time_limit(seconds):
         return [f"--time={math.ceil((_START_SECONDS + own + _WARNING_SECONDS) / 60)}"]
     warning = f"--signal=B:{TIME_WARNING.name.removeprefix('SIG')}@{_WARNING_SECONDS:g}"

@@ -22,6 +22,10 @@ class SlurmRunner(Runner):
         return stopping.stop(job, grace, signal_number)
 
     def terminal(self, job: Job) -> Terminal:
+        if job.record.kind == "worker":
+            from node_agent.jobs.runners.tmux.terminal import TmuxTerminal
+
+            return TmuxTerminal(job)  # Its keys and screen can be reached only on its compute node.
         raise NO_TERMINAL(
             f"{job.session} is a batch job of Slurm, and has no terminal",
             f"Follow its output with: orca-ctl logs {job.session} --follow",

@@ -6,6 +6,7 @@ from contextlib import suppress
 from node_agent.jobs import handshake, records, registry
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
+from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import (
     SESSION_IN_USE,
 )
@@ -28,6 +29,15 @@ def start_supervisor(job: Job, tmux: Tmux) -> bool:
         if not TOOL_FAILED.matches(error):
             raise
     return _await_report(job, _open_session(job, tmux.fallback()))
+
+
+def start_in_own_server(job: Job, settings: NodeSettings, socket_name: str) -> bool:
+    """Like `start_supervisor`, in a new server that reads no config and serves no other job."""
+    return _await_report(job, _open_session(job, Tmux(settings.tmux).fallback(socket_name)))
+
+
+def end_own_server(settings: NodeSettings, socket_name: str) -> None:
+    Tmux(settings.tmux).fallback(socket_name).run(["kill-server"])
 
 
 def _await_report(job: Job, pid: int) -> bool:

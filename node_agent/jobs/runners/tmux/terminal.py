@@ -2,7 +2,7 @@
 
 import os
 
-from node_agent.jobs import records
+from node_agent.jobs import job_processes, records
 from node_agent.jobs.runners.base import Terminal
 from node_agent.protocol.jobs import NO_TERMINAL
 from node_agent.system.process import processes
@@ -42,11 +42,12 @@ class TmuxTerminal(Terminal):
     def _pane(self, *, for_input: bool = False) -> tuple[Tmux, str]:
         job = self._job
         found = job.read(records.SUPERVISOR, records.SupervisorRecord)
-        if found and found.pin and processes.is_alive(found.pin):
+        pin = job_processes.supervisor_pin(job)
+        if found and pin and processes.is_alive(pin):
             tmux = Tmux(job.record.runner_program, found.tmux_socket)
             # A new server numbers its panes from 0 again.
             for pane in tmux.panes():
-                if pane.pid == found.pin.pid and not pane.is_dead:
+                if pane.pid == pin.pid and not pane.is_dead:
                     if for_input:
                         tmux.ready_for_input(pane)
                     return tmux, pane.pane_id
