@@ -14,9 +14,9 @@ def news(job: JobStatus) -> list[str]:
     if info.attempt > 1:
         parts.append(f"attempt {info.attempt}")
     if info.reason and not info.is_held:  # A held entry's reason is shown as what it needs.
-        parts.append(
-            f"#{info.position} in the queue, {info.reason}" if info.position else info.reason
-        )
+        # Slurm's order includes other users, so a position among our own would mislead.
+        place = f"#{info.position} in the queue, " if info.position and not job.slurm else ""
+        parts.append(place + info.reason)
     return parts
 
 

@@ -94,7 +94,9 @@ def _stop_leftovers(request: Stop, signal_number: int, but: str) -> Swept:
 
 
 def _stopped(job: JobStatus, was_running: bool, swept: Swept, context: Context) -> Stopped:
-    released_gpus = job.gpus and not job.slurm and (was_running or swept.ended)
+    # Those of a Slurm job are on another host, and go back to Slurm.
+    own_gpus = [] if job.slurm else job.gpus
+    released_gpus = own_gpus and (was_running or swept.ended)
     return Stopped(
         node=job.node,
         session=job.session,
@@ -107,6 +109,6 @@ def _stopped(job: JobStatus, was_running: bool, swept: Swept, context: Context) 
         sigkilled_pgids=swept.sigkilled_pgids,
         survivors=swept.survivors,
         spared=swept.spared,
-        gpus=job.gpus,
-        gpus_free=gpus.came_free(job.gpus, context.settings) if released_gpus else None,
+        gpus=own_gpus,
+        gpus_free=gpus.came_free(own_gpus, context.settings) if released_gpus else None,
     )

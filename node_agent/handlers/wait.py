@@ -1,5 +1,7 @@
 """The node's side of `wait`. It polls, which costs only a few small reads each time."""
 
+import time
+
 from node_agent.handlers import listing, queue_following
 from node_agent.handlers.status import job_status
 from node_agent.jobs import lookup, records, state, undone
@@ -16,6 +18,7 @@ from node_agent.queue import entries, process
 from node_agent.queue.batches import Batch
 from node_agent.queue.entries import Entry
 from node_agent.system.context import Context
+from node_agent.system.store import cluster
 
 # Polling, since inotify sees neither a process die nor a write from another NFS client.
 _POLL_SECONDS = 0.25
@@ -36,6 +39,7 @@ def await_change(request: AwaitChange, context: Context) -> list[Change]:
         if name not in queued
     }
     while True:
+        began = time.monotonic()
         foreign = ForeignJobs(context.settings)
         changes = _changes_in_queue(queued, request, foreign, context) if queued else []
         for name in followed:
@@ -50,8 +54,13 @@ def await_change(request: AwaitChange, context: Context) -> list[Change]:
                     changes.append(Change(name, status, mark))
         if changes:
             return changes
-        context.peer.receive(_POLL_SECONDS)
+        context.peer.receive(_pause_after(time.monotonic() - began))
         process.keep_up_with_slurm()
+
+
+def _pause_after(look_seconds: float) -> float:
+    """Return how long to sleep. A large sweep must not keep a cluster's file server busy."""
+    return min(max(_POLL_SECONDS, 10 * look_seconds), 10) if cluster.name() else _POLL_SECONDS
 
 
 def _changes_in_queue(

@@ -1,6 +1,7 @@
 """What `status` says of entries that have no job, and of sweeps."""
 
 import time
+from collections import Counter
 from contextlib import suppress
 from functools import cached_property
 
@@ -131,18 +132,16 @@ class Describer:
             return pending.wait_of(batch)
         return UnmetDependency(self._reasons.get(batch.id, "waiting for its turn"))
 
-    def _position(self, batch: Batch, point: int) -> int | None:
-        if batch.is_on_cluster:  # Slurm has an order of its own, which includes other users.
-            return None
+    def _position(self, batch: Batch, point: int) -> int:
         ahead = self._entries_ahead.get(batch.id, 0) if self._with_positions else 0
         return ahead + batch.states.count(batches.QUEUED, 0, point) + 1
 
     @cached_property
     def _entries_ahead(self) -> dict[str, int]:
-        ahead, total = {}, 0
+        ahead, totals = {}, Counter[bool]()
         for batch in store.open_batches():
-            ahead[batch.id] = total
-            total += 0 if batch.is_on_cluster else batch.states.count(batches.QUEUED)
+            ahead[batch.id] = totals[batch.is_on_cluster]
+            totals[batch.is_on_cluster] += batch.states.count(batches.QUEUED)
         return ahead
 
     @cached_property

@@ -65,6 +65,26 @@ def test_a_requeue_keeps_the_log_and_uses_no_retry(sandbox, pm):
         assert (first.state, first.slurm.ended_by) == ("stopped", "requeue")
 
 
+def test_a_job_whose_node_died_runs_again_with_nobody_connected(sandbox):
+    auth = f"socket={sandbox.root}/slurm/munge.socket,cred_expire=10"
+    with on_cluster(sandbox, AuthInfo=auth) as jobs:
+        cluster = jobs.cluster
+        jobs.launch_trainer("train")
+        jobs.await_runs("train")
+        node = jobs.status("train").slurm.node
+        down = ("update", f"NodeName={node}", "State=DOWN", "Reason=test")
+        kill_unnoticed(cluster.processes_on(node), lambda: cluster.run("scontrol", *down))
+        jobs.release("train")
+
+        # Meanwhile, a job that cannot even start our code says why.
+        cluster.wrap("sbatch", 'sed "s,^exec [^ ]*,exec /no/python," | "$real" "$@"')
+        jobs.launch("broken")
+        jobs.await_runs("train", "train")
+        assert jobs.wait("train") == {"train": "done"}
+        assert jobs.client.status("train").jobs[1].slurm.ended_by == "node_failure"
+        assert "/no/python" in jobs.await_status("broken", lambda job: job.needs_you).note
+
+
 def test_the_ways_that_slurm_ends_a_job_are_told_apart(sandbox):
     settings = {
         "PreemptType": "preempt/partition_prio",

@@ -17,6 +17,7 @@ def test_a_launch_becomes_a_batch_job_that_keeps_secrets_from_slurm(sandbox, pm)
             'echo "$SLURM_CPUS_PER_TASK $CUDA_VISIBLE_DEVICES ${TOKEN#s} ${LOGIN_KEY#k}"; exit 3',
         ).stdout
         assert "train queued on hpc" in said and "pending in Slurm" in said
+        (jobs.state / "site.json").unlink()  # It is only a cache.
         pending = jobs.status("train")
         assert (pending.state, pending.slurm.job_id) == ("queued", "1")
         assert pending.slurm.reason in ("JobHeldUser", "JobHeldAdmin")
@@ -76,7 +77,14 @@ def test_a_job_runs_once_whatever_becomes_of_sbatchs_reply(sandbox):
         jobs.release("twice")
         assert set(jobs.wait("lost", "garbled", "twice").values()) == {"done"}
 
-        jobs.cluster.wrap("sbatch")
+        # The node's own process dies, once before sbatch has acted and once after.
+        for name, script in (("before", "kill -9 $PPID"), ("after", '"$real" "$@"; kill -9 $PPID')):
+            jobs.cluster.wrap("sbatch", script)
+            with pytest.raises(OrcaError, match="REPLY_LOST"):
+                jobs.launch(name)
+            jobs.cluster.wrap("sbatch")
+            assert jobs.wait(name) == {name: "done"}
+
         with jobs.cluster.frozen_controller():
             with pytest.raises(OrcaError, match="LAUNCH_UNCERTAIN"):
                 jobs.launch("frozen")
@@ -84,4 +92,4 @@ def test_a_job_runs_once_whatever_becomes_of_sbatchs_reply(sandbox):
         assert jobs.client.launch("frozen", "echo frozen >> ran").repeated
         assert jobs.wait("frozen") == {"frozen": "done"}
         jobs.await_idle_cluster()
-        assert sorted(jobs.ran()) == ["frozen", "garbled", "lost", "twice"]
+        assert sorted(jobs.ran()) == ["after", "before", "frozen", "garbled", "lost", "twice"]

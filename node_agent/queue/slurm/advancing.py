@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from node_agent.jobs import records, registry
-from node_agent.jobs.runners.slurm import listing
+from node_agent.jobs.runners.slurm import listing, site
 from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING, OrcaError
 from node_agent.protocol.jobs import LAUNCH_UNCERTAIN
 from node_agent.protocol.slurm import SLURM_REFUSED, SLURM_UNREACHABLE
@@ -32,12 +32,23 @@ def keep_up(*, wants_reasons: bool = False, is_in_job: bool = False) -> None:
     batch_ids = store.open_ids_of_cluster()
     if not (batch_ids or any(job.has(records.ALLOCATION) for job in registry.unfinished())):
         return
+    if not is_in_job:
+        _find_slurm_again_if_lost(batch_ids)
     is_early = wants_reasons and any(map(pending.awaits_first_look, store.readable(batch_ids)))
     max_age = _SOONEST_LOOK_SECONDS if is_early else listing.SECONDS_BETWEEN_LOOKS
     with suppress(OrcaError, OSError):  # On a full disk, the jobs' own records still tell much.
         listing.refresh(endings.pending_tasks, max_age)
     record_endings(batch_ids)
     tell_slurm(batch_ids, is_patient=True, is_in_job=is_in_job)
+
+
+def _find_slurm_again_if_lost(batch_ids: list[str]) -> None:
+    """Log in afresh if the last look failed, since an upgrade may have moved Slurm's programs."""
+    known, batch = listing.read(), next(store.readable(batch_ids), None)
+    is_due = known.error and not known.is_within(listing.SECONDS_BETWEEN_LOOKS)
+    if batch and (is_due or not site.is_on_record()):
+        with suppress(OrcaError, OSError):
+            site.join(batch.settings)
 
 
 def record_endings(batch_ids: list[str]) -> None:

@@ -30,7 +30,11 @@ _ENDED = (
 )
 _COLUMNS = ("ArrayJobID", "ArrayTaskID", "State", "Reason", "RestartCnt", "WorkDir", "Name")
 _SEPARATOR = "|~|"
-_LOCK_SECONDS = 240
+_SQUEUE = ("--me", "--noheader", "--all", "--states=all", "-O")
+_SACCT = ("--noheader", "--parsable2", "--allocations", "--format=JobID,State,JobName")
+# A command waits for the answer, and must still reply in time.
+_ANSWER_SECONDS = 40
+_LOCK_SECONDS = 90
 
 
 class Row(Struct, array_like=True):
@@ -64,6 +68,9 @@ class Listing(durable.Record, dict=True):
     # Why there was no answer. Then there are no rows.
     error: str | None = None
     by_name: dict[str, list[Row]] = {}
+
+    def is_within(self, seconds: float) -> bool:
+        return abs(time.time() - self.answered_at) < seconds
 
     def rows_of(self, name: str, task: int | None) -> list[Row]:
         """Return what is known of a task, or with None of a job. A lost reply can make it two."""
@@ -101,14 +108,10 @@ def refresh(
     pending: Callable[[], Iterable[Expected]] = tuple, max_age: float = SECONDS_BETWEEN_LOOKS
 ) -> None:
     """Ask Slurm, unless somebody has within `max_age`. `pending` gives what has no job yet."""
-
-    def is_recent() -> bool:
-        return abs(time.time() - read().answered_at) < max_age
-
-    if is_recent():
+    if read().is_within(max_age):
         return
     with cluster.locked(f"{_path()}.lock", _LOCK_SECONDS):
-        if is_recent():
+        if read().is_within(max_age):
             return
         expected, listing = [*pending(), *_running()], Listing(asked_at=time.time())
         try:
@@ -130,7 +133,7 @@ def _ask(expected: list[Expected]) -> dict[str, list[Row]]:
 
     slurm = site.read().slurm
     columns = ",".join(f"{column}:{_SEPARATOR}" for column in _COLUMNS)
-    text = slurm.ask("squeue", ["--me", "--noheader", "--all", "--states=all", "-O", columns])
+    text = slurm.ask("squeue", [*_SQUEUE, columns], _ANSWER_SECONDS)
     # A user can rename a job. Its id alone is no proof, since ids are used again.
     names = {(one.slurm_id, one.directory): one.name for one in expected}
     by_name: dict[str, list[Row]] = {}
@@ -150,15 +153,14 @@ def _ask(expected: list[Expected]) -> dict[str, list[Row]]:
     if missing:
         ids = ",".join(sorted({one.slurm_id for one in missing}))
         with suppress(OrcaError):  # Many sites keep no accounts.
-            accounted = _parse_accounts(slurm.ask("sacct", [*_SACCT, f"--jobs={ids}"], timeout=20))
+            accounted = _parse_accounts(
+                slurm.ask("sacct", [*_SACCT, f"--jobs={ids}"], _ANSWER_SECONDS)
+            )
     for one in missing:
         state = accounted.get((one.name, one.slurm_id, one.task), FORGOTTEN)
         tasks = "" if one.task is None else str(one.task)
         by_name.setdefault(one.name, []).append(Row(one.slurm_id, tasks, state))
     return by_name
-
-
-_SACCT = ("--noheader", "--parsable2", "--allocations", "--format=JobID,State,JobName")
 
 
 def _parse_accounts(text: str) -> dict[tuple[str, str, int | None], str]:

@@ -1,5 +1,6 @@
 """What a login node has learnt of its cluster, kept so that others need no login shell to ask."""
 
+import os
 import re
 
 from node_agent.protocol.errors import STATE_UNREADABLE
@@ -44,10 +45,14 @@ def join(settings: NodeSettings, *, with_current_limits: bool = False) -> Site:
     return site
 
 
+def is_on_record() -> bool:
+    return os.path.exists(_path())
+
+
 def read() -> Site:
     if site := durable.read_if_intact(_path(), Site):
         return site
-    raise STATE_UNREADABLE(f"{_path()} is missing or damaged", "The next launch writes it again.")
+    raise STATE_UNREADABLE(f"{_path()} is missing or damaged", "Remove it. It is only a cache.")
 
 
 def _number(pattern: str, text: str, default: int) -> int:
