@@ -44,7 +44,7 @@ def test_the_tools_keep_their_names_and_arguments_and_say_what_they_may_do(conne
         assert "$ref" not in str(tool.input_schema)
         assert tool.description
     looks = {name[5:] for name, tool in tools.items() if tool.annotations.read_only_hint}
-    reviews = {"diff", "transcript", "usage"}
+    reviews = {"diff", "transcript", "usage", "events"}
     assert looks == {"nodes", "status", "wait", "logs", "read", "ls", "grep", *reviews}
     destroys = {name[5:] for name, tool in tools.items() if tool.annotations.destructive_hint}
     assert destroys >= {"run", "stop", "patch", "rollback", "cleanup", "push", "pull"}
