@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 
 from node_agent.events import notifying, on_cluster, places, recording
 from node_agent.jobs.registry import Job
@@ -15,7 +16,8 @@ def run(batch_id: str, name: str) -> None:
         exit_code = _run(batch_id, name)
     except Exception as error:
         # This goes to Slurm's output file, which `status` quotes for a job that did not start.
-        print(failures.explain(error).message, file=sys.stderr, flush=True)
+        with suppress(OSError):  # That file may be on the disk that is full.
+            print(failures.explain(error).message, file=sys.stderr, flush=True)
         exit_code = 1
     os._exit(exit_code)
 

@@ -67,8 +67,8 @@ class Story:
 
     def status(self, *sessions):
         """Return the newest row of each session, once the user has repaired what they name."""
-        self.user.repair(self, self.user.run(self, "status", *sessions).stdout)
-        rows = self.insist("status", *sessions, accept=["NO_SUCH_SESSION"]).get("jobs", [])
+        shown = self.insist("status", *sessions, accept=["NO_SUCH_SESSION"], until=_knows_all)
+        rows = shown.get("jobs", [])
         newest_last = sorted(rows, key=lambda row: not row.get("superseded"))
         return {row["session"]: row for row in newest_last}
 
@@ -101,6 +101,10 @@ class Story:
         except AssertionError as error:
             raise StuckError(error) from None
         return bool(diary.told(word))
+
+
+def _knows_all(status):
+    return all(row["state"] != "unknown" for row in status["jobs"])
 
 
 def _is_settled(waited):

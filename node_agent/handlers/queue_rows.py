@@ -33,7 +33,8 @@ def of_several(
 ) -> list[JobStatus]:
     """Do as `of_name` does for all that `patterns` cover. A name's latest job comes first."""
     latest = {status.session: status for status in reversed(listed)}
-    rows = []
+    related = [name for name in store.sessions() if _may_have_covered_entry(name, patterns)]
+    rows = [row for name in related for row in _unreadable(store.ids_named(name), describer)]
     for found in covered_by(patterns):
         status = latest.get(found.session)
         is_older = status and registry.stamp_of(found.id) < registry.stamp_of(status.job_id)
@@ -55,6 +56,12 @@ def covered_by(patterns: Patterns) -> list[Entry | Batch]:
             progress.catch_up(batch)
             by_name |= {n: one for n, one in found.items() if not _is_open(by_name.get(n))}
     return list(by_name.values())
+
+
+def _may_have_covered_entry(session: str, patterns: Patterns) -> bool:
+    """Tell by its name alone, as one must for a damaged batch."""
+    words = patterns.names | patterns.globs
+    return patterns.cover(session) or any(word.startswith(f"{session}-") for word in words)
 
 
 def _is_attempt_of(entry: Entry, job: Job) -> bool:
