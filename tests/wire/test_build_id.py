@@ -9,7 +9,7 @@ import pytest
 from controller.archive import sources
 from tests.support.waiting import wait_until
 
-build_id = sources.build_id.__wrapped__
+build_id = sources._checkout_build_id
 
 
 @pytest.fixture
