@@ -2,9 +2,11 @@
 
 import os
 import time
+from contextlib import suppress
 
 from node_agent.events import notify_process, notifying, places
 from node_agent.protocol.backends import DEFAULT_BACKEND, SPECS, BackendSpec
+from node_agent.protocol.config import suggest_slurm
 from node_agent.protocol.dispatch import NO_SHA
 from node_agent.protocol.doctor import Clock, Clone, Examine, Finding, SendTest
 from node_agent.protocol.errors import TOOL_FAILED, TOOL_MISSING, OrcaError
@@ -31,7 +33,14 @@ def clock(request: Clock, context: Context) -> float:
 def examine(request: Examine, context: Context) -> list[Finding]:
     checkup, settings = Checkup(), context.settings
     checkup.python()
-    if checkup.program("tmux", [settings.tmux or "tmux", "-V"]):
+    uses_slurm = False
+    with suppress(OrcaError):  # The check of the config says why.
+        uses_slurm = config.uses_slurm(settings)
+    if uses_slurm:
+        from node_agent.handlers import slurm_checkup
+
+        slurm_checkup.examine(checkup, settings)
+    elif checkup.program("tmux", [settings.tmux or "tmux", "-V"]):
         with checkup.checking("tmux", "Try `tmux ls` there."):
             Tmux(settings.tmux).panes()
     if checkup.program("git", ["git", "--version"], matters=bool(request.clones)):
@@ -43,7 +52,19 @@ def examine(request: Examine, context: Context) -> list[Finding]:
         policy.Rules(config.node_config_dir(settings), settings.name)
         checking_up.check(checkup, request.sandbox_settings, settings)
     with checkup.checking("shell", "Make a login shell, and `shell_init`, run without asking."):
-        _check_agents(checkup, _check_login(checkup, context), context)
+        env = _check_login(checkup, context)
+        if not uses_slurm and programs.find("sbatch", env["PATH"]):
+            checkup.ok("runner", f"tmux, though {suggest_slurm(settings.name)}")
+        _check_agents(checkup, env, context)
+    if not uses_slurm:
+        _check_machine(checkup, context)
+    with checkup.checking("notify", "Correct notify_command.", matters=False):
+        _check_notifications(checkup, context)
+    return checkup.findings
+
+
+def _check_machine(checkup: Checkup, context: Context) -> None:
+    """Check what matters only where jobs run on the node itself."""
     with checkup.checking("logout", "See KillUserProcesses in `man logind.conf`.", matters=False):
         _check_logout(checkup)
     if gpus.find_program():
@@ -53,9 +74,6 @@ def examine(request: Examine, context: Context) -> list[Finding]:
         if orca_app.is_installed():
             orca_app.require_running()
             checkup.ok("ORCA app", "it is running")
-    with checkup.checking("notify", "Correct notify_command.", matters=False):
-        _check_notifications(checkup, context)
-    return checkup.findings
 
 
 def send_test(request: SendTest, context: Context) -> list[Finding]:

@@ -113,3 +113,29 @@ def test_workers_wait_for_a_lease_outside_slurm_and_are_checked_inside(sandbox, 
         ctl("cleanup", "rests")
         jobs.await_idle_cluster()
     site.assert_workers(0)
+
+
+def test_a_worker_that_fails_to_start_or_is_cancelled_leaves_nothing_held(sandbox, pm, project):
+    with on_cluster(sandbox, KillWait=5) as jobs:
+        cluster, site = jobs.cluster, Site(pm, jobs.node, project)
+        site.configure_project(setup_command="test -e ~/ready || { echo no luck; exit 1; }")
+        site.spawn("fix", command="echo edit > file; touch ~/up; exec sleep 600")
+        assert "no luck" in pm.ctl("wait", "fix", code=2).stdout
+        assert site.lease_files() == []
+
+        jobs.node.write("ready", "")
+        pm.ctl("retry", "fix")
+        wait_until((jobs.home / "up").exists)
+        cluster.run("scancel", jobs.status("fix").slurm.job_id)
+        jobs.await_idle_cluster()
+        ended = jobs.status("fix")
+        assert (ended.state, ended.slurm.ended_by) == ("stopped", "cancellation")
+        assert not any(map(cluster.processes_on, ("c1", "c2")))
+        assert "no terminal" in pm.ctl("attach", "fix", "--json", code=1).stdout
+
+        site.configure_node(slurm={"sbatch": ["--begin=now+1hour"]})
+        site.spawn("pending")
+        pm.ctl("stop", "pending")
+        pm.ctl("cleanup", "fix", "pending", cwd=project)
+        jobs.await_idle_cluster()
+    site.assert_workers(0)

@@ -122,8 +122,9 @@ class _Launcher:
     def _fits(self, machine: Machine) -> bool:
         if machine.runner == "slurm":  # Only sbatch knows what the cluster has.
             return True
-        if self._options.get("sbatch"):
-            why = NO_CANDIDATE(f"{machine.node} does not use Slurm", "Leave --sbatch out.")
+        if any(self._options.get(name) for name in ("sbatch", "cpus", "memory")):
+            hint = "Leave out --cpus, --memory and --sbatch, or add a cluster."
+            why = NO_CANDIDATE(f"{machine.node} does not use Slurm", hint)
             self._placer.pass_over(machine.node, why)
             return False
         if _free_gpus(machine) >= self._gpus:
