@@ -148,7 +148,8 @@ def test_gc_keeps_what_an_entry_needs_and_a_damaged_batch_stops_no_other(queue, 
     assert states == {"base": "failed", "waiter": "queued", "broken": "unknown"}
     assert "batch.json cannot be read" in queue.status("broken").note
     for glob in ("bro*", "broken-*"):
-        assert "batch.json cannot be read" in pm.ctl_json("status", glob)["jobs"][0]["note"]
+        (row,) = pm.ctl_json("status", glob, code=None)["jobs"]
+        assert "batch.json cannot be read" in row["note"]
     with pytest.raises(OrcaError, match=r"waiter has not started.*comes after base"):
         queue.client.logs("waiter")
     for asking in (queue.wait, queue.client.stop, queue.client.retry):
