@@ -15,7 +15,7 @@ from tests.support.sandbox import Sandbox
 from tests.support.terminal import Terminal
 from tests.support.waiting import wait_until
 
-COLUMNS, LINES = 150, 27
+COLUMNS, LINES = 160, 27
 POINT = """\
 import math, os, random, time
 rate = float(os.environ["lr"])

@@ -1,5 +1,6 @@
 """`orca-ctl ui`."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -32,6 +33,7 @@ def ui(cli: Cli) -> int:
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # Textual would obey an empty one.
     dashboard = Dashboard(fleet, _attach)
+    gc.freeze()  # Or the collector would hold up a key now and then, to look through Textual.
     dashboard.run()
     return dashboard.return_code or 0
 

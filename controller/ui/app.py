@@ -40,6 +40,8 @@ class Dashboard(App[None], inherit_bindings=False):
         # Otherwise the terminal would be left in raw mode.
         stop = partial(self.exit, return_code=128 + signal.SIGTERM)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop)
+        # After `fg`, Textual would draw only what has changed on a screen that is now blank.
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
 
     async def action_quit(self) -> None:
         """Quit, but ask first if that would cut an action short. Ctrl-C then counts as yes."""

@@ -43,7 +43,8 @@ class Commands:
                 text = reply if isinstance(reply, str) else ""
                 self._screen.run_worker(self._perform(action, job, node, text))
 
-        title = f"{action.verb.capitalize()} {job.session} on {job.node}"
+        verb = "Send to" if action.verb == "send" else action.verb.capitalize()
+        title = f"{verb} {job.session} on {job.node}"
         if action.placeholder:
             draft = self._drafts.get((key_of(job), action.verb), "")
             await self._screen.app.push_screen(
@@ -55,9 +56,10 @@ class Commands:
     async def decline(self, action: Action, job: JobStatus) -> None:
         """Say that the action does not apply to this job."""
         state = self.busy.get(key_of(job)) or words.state(job)[0]
-        text = f"{action.key}: {action.help}.\nThat does not apply to {job.session} ({state})."
+        purpose = action.help[0].lower() + action.help[1:]
+        text = f"Cannot {action.verb} {job.session}: {state}.\nThis key is to {purpose}."
         if action.placeholder:
-            notice = Notice(f"Cannot {action.verb}", lambda page: page.wrapped([], text))
+            notice = Notice(action.verb.capitalize(), lambda page: page.wrapped([], text))
             await self._screen.app.push_screen(notice)
         else:
             self._screen.notify(as_toast(text), severity="warning", markup=False)

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.geometry import Size
 from textual.style import Style
 
-from controller import Fleet, JobStatus, Node, OrcaError, WorkerStatus
+from controller import Exit, Fleet, JobStatus, Node, OrcaError, WorkerStatus
 from controller.tables.detail import Fact
 from controller.tables.layout import Page
 from controller.ui import views
@@ -32,6 +32,9 @@ _REST_PER_SECOND_OF_WORK = 10
 
 
 class DetailPane(PageView):
+    # After a click on a tab, the arrow keys should still select rows.
+    FOCUS_ON_CLICK = False
+
     def __init__(self, fleet: Fleet) -> None:
         super().__init__()
         self.tab = 0
@@ -120,7 +123,7 @@ class DetailPane(PageView):
                 await self._read(view)
                 self._redraw()
             rest = max(view.poll_seconds, (time.monotonic() - began) * _REST_PER_SECOND_OF_WORK)
-            may_change = view.job.state == "running" or view.error
+            may_change = view.job.state == "running" or _may_pass(view.error)
             with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(
                     self._has_news.wait(), min(rest, 120) if may_change else None
@@ -160,6 +163,10 @@ def _tab_bar(names: list[str], shown: int) -> Content:
         for at, name in enumerate(names)
     )
     return Content("").join(tabs)
+
+
+def _may_pass(error: OrcaError | None) -> bool:
+    return error is not None and error.exit_code != Exit.REFUSED
 
 
 def _stage(job: JobStatus) -> tuple[object, ...]:

@@ -7,8 +7,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
 from textual.screen import ModalScreen
-from textual.widgets import Footer, TextArea
+from textual.widgets import TextArea
 
+from controller.ui.key_bar import KeyBar
 from controller.ui.page_view import Draw, PageView
 from controller.ui.styles import as_title
 
@@ -31,7 +32,7 @@ class Dialog(ModalScreen[R]):
             box.border_title = as_title(self._heading)
             yield self.page
             yield from self.compose_fields()
-            yield Footer(compact=True)
+            yield KeyBar()
 
     def compose_fields(self) -> ComposeResult:
         return ()

@@ -1,6 +1,7 @@
 """Keeps each node's status fresh. Events say when to ask, and a slow poll brings the rest."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -26,6 +27,7 @@ _SILENCE_SECONDS = 10
 _SILENCE_HINT = "The dashboard goes on waiting. To find the cause, run: orca-ctl doctor"
 # The node reads whole transcripts for it.
 _QUOTA_SECONDS = 120
+_NEW_WORKER_QUOTA_SECONDS = 5
 
 
 class NodeFeed:
@@ -43,7 +45,7 @@ class NodeFeed:
         self._is_due = asyncio.Event()
         self._second_look: asyncio.TimerHandle | None = None
         self._seen_at: float | None = None
-        self._quotas_asked: dict[tuple[str | None, ...], float] = {}
+        self._quotas_asked_at = -math.inf
         self._quota_task: asyncio.Task[None] | None = None
         self._task = asyncio.create_task(self._follow())
 
@@ -115,15 +117,22 @@ class NodeFeed:
         workers = [job for job in self.view.jobs if isinstance(job, WorkerStatus) and job.activity]
         workers.sort(key=lambda job: (job.activity == "working", job.activity_since or 0))
         latest = {(job.backend, job.provider): job.job_id for job in workers}
-        now = time.monotonic()
-        if any(now >= self._quotas_asked.get(account, now) for account in latest):
-            self._quotas_asked = dict.fromkeys(latest, now + _QUOTA_SECONDS)
+        # An agent hears of its quota only with its first answer, so look again soon for a new one.
+        is_new = any((job.elapsed_seconds or 0) < _QUOTA_SECONDS for job in workers)
+        pause = _NEW_WORKER_QUOTA_SECONDS if is_new else _QUOTA_SECONDS
+        if latest and time.monotonic() >= self._quotas_asked_at + pause:
+            self._quotas_asked_at = time.monotonic()
             self._quota_task = asyncio.create_task(self._ask_for_quotas(list(latest.values())))
 
     async def _ask_for_quotas(self, job_ids: list[str]) -> None:
         with suppress(OrcaError):  # The status says what is wrong with the node.
             used = await in_thread(lambda: self.client.usage(job_ids))
-            self.quotas = [worker for worker in used.workers if worker.quota_windows]
+            # A new worker that has heard nothing yet leaves its account's last figures standing.
+            known = {worker.backend: worker for worker in self.quotas}
+            self.quotas = [
+                worker if worker.quota_windows else known.get(worker.backend, worker)
+                for worker in used.workers
+            ]
             self._on_change()
 
 

@@ -8,7 +8,7 @@ from controller.ui.detail_pane import VIEWS
 
 
 def _key(keys: str, action: str, label: str = "", help: str = "", shown_as: str = "") -> Binding:
-    """Return a binding, which is in the footer if it has a label.
+    """Return a binding, which is in the key bar if it has a label.
 
     With priority, a key takes effect before the next one is looked at, however fast they come.
     """

@@ -8,7 +8,7 @@ from textual.binding import Binding
 from textual.containers import Container, Horizontal, Vertical
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
-from textual.widgets import Footer, Input, Label
+from textual.widgets import Input, Label
 
 from controller import Fleet, FleetEvent, FleetStatus, JobStatus, OrcaError
 from controller.tables.layout import DIM, Page
@@ -16,6 +16,7 @@ from controller.ui import actions, commands, keys, nodes, rows
 from controller.ui.detail_pane import VIEWS, DetailPane
 from controller.ui.dialogs import Dialog, Prompt, Reference
 from controller.ui.feed import Feed, NodeFeed
+from controller.ui.key_bar import KeyBar
 from controller.ui.metrics import Plot
 from controller.ui.page_view import Panel
 from controller.ui.session_list import SessionList
@@ -53,13 +54,11 @@ class MainScreen(Screen[None]):
         self._advice = Panel(id="advice")
         self._filter = _FilterField(compact=True, select_on_focus=False)
         self._filter.cursor_blink = False
-        self._footer = Footer(compact=True)
+        self._filter_line = Horizontal(Label("Filter: "), self._filter, id="filter")
         self._found = FleetStatus([])
         self._rows: list[rows.Row] = []
         self._news: list[FleetEvent] = []
         self._is_redraw_due = False
-        self._is_starting = True
-        self._offered: list[bool | None] = []
 
     def compose(self) -> ComposeResult:
         yield self._headline
@@ -69,10 +68,8 @@ class MainScreen(Screen[None]):
                 yield self._advice
                 yield self.sessions
             yield self.detail
-        with Horizontal(id="filter"):
-            yield Label("Filter: ")
-            yield self._filter
-        yield self._footer
+        yield self._filter_line
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self.run_worker(self.feed.run())
@@ -83,10 +80,7 @@ class MainScreen(Screen[None]):
         self._draw_nodes()
 
     def on_screen_suspend(self) -> None:
-        self._footer.visible = False  # Its keys do not work while a dialog is open.
-
-    def on_screen_resume(self) -> None:
-        self._footer.visible = True
+        self.query_one(KeyBar).refresh()
 
     @property
     def job(self) -> JobStatus | None:
@@ -111,7 +105,7 @@ class MainScreen(Screen[None]):
         return bool(job) or action not in ("zoom", "choose_metric")
 
     async def action_act(self, verb: str) -> None:
-        self.sessions.has_been_moved = True
+        self.sessions.is_following_top = False
         if self.job and self.node:
             await self.commands.begin(_ACTIONS[verb], self.job, self.node)
 
@@ -124,7 +118,7 @@ class MainScreen(Screen[None]):
         job, node = self.job, self.node
         if job is None or node is None:
             return
-        key = rows.key_of(job)
+        key, self.sessions.is_following_top = rows.key_of(job), False
         try:
             argv = await in_thread(lambda: node.client.attach_command(key[1]))
         except OrcaError as error:
@@ -144,8 +138,10 @@ class MainScreen(Screen[None]):
         if job and node:
             sweep = (job.queue and job.queue.sweep) or job.session
             node.open_sweeps ^= {sweep}
-            while self.sessions.selected and self.sessions.selected.is_point:
-                self.sessions.action_move(-1)
+            for row in self.sessions.rows:
+                if row.job.sweep and (row.job.node, row.job.session) == (job.node, sweep):
+                    self.sessions.move_to(row)
+                    break
             node.refresh()
             self._redraw()
 
@@ -175,13 +171,13 @@ class MainScreen(Screen[None]):
 
     def action_filter(self) -> None:
         self.remove_class("-zoomed")
-        self.add_class("-filtered")
+        self._filter_line.display = True
         self.set_focus(self._filter)
 
     def action_back(self) -> None:
         if self.focused is not self.detail:
             self._filter.clear()
-            self.remove_class("-filtered")
+            self._filter_line.display = False
         self.remove_class("-zoomed")
         self.set_focus(self.sessions)
 
@@ -198,18 +194,14 @@ class MainScreen(Screen[None]):
         self._show_rows()
 
     def on_input_submitted(self) -> None:
-        self.set_class(bool(self._filter.value.strip()), "-filtered")
+        self._filter_line.display = bool(self._filter.value.strip())
         self.set_focus(self.sessions)
 
     def on_session_list_changed(self) -> None:
         job, view = self.job, self.node and self.node.view
         outcome = self.commands.outcomes.get(rows.key_of(job)) if job else None
         self.detail.show_job(job, outcome, view.error if view else None)
-        offered = [self.check_action("act", (verb,)) for verb in _ACTIONS]
-        offered += [self.check_action(action, ()) for action in ("attach", "toggle_points")]
-        if offered != self._offered:  # The footer is slow to rebuild.
-            self._offered = offered
-            self.refresh_bindings()
+        self.refresh_bindings()
 
     def _poll_selected_node(self) -> None:
         if self.job and self.node and self.job.state == "running":
@@ -238,7 +230,8 @@ class MainScreen(Screen[None]):
         self._headline.draw_with(lambda page: nodes.add_headline(page, self._rows, self._found))
         self._draw_nodes()
         self._show_rows()
-        self._is_starting &= not feeds or any(node.view is None for node in feeds)
+        if feeds and all(node.view for node in feeds):
+            self.sessions.is_following_top = False
         self._announce()
         if isinstance(self.app.screen, Dialog):
             self.app.screen.page.redraw()
@@ -250,8 +243,7 @@ class MainScreen(Screen[None]):
     def _show_rows(self) -> None:
         wanted = self._filter.value
         shown = rows.matching(self._rows, wanted)
-        select_top = self._is_starting and not self.sessions.has_been_moved
-        self.sessions.show(shown, self.commands.busy, select_top=select_top)
+        self.sessions.show(shown, self.commands.busy)
         self.set_class(not shown, "-empty")
         if not shown:
             self._advice.draw_with(lambda page: nodes.add_advice(page, self.feed, wanted))

@@ -54,7 +54,7 @@ class PageView(ScrollView, can_focus=True):
     def render_line(self, y: int) -> Strip:
         at = y + self.scroll_offset.y
         cells = self.lines[at] if at < len(self.lines) else []
-        return as_strip(cells, self.rich_style, self.size.width)
+        return as_strip(cells, self.size.width)
 
 
 class Panel(PageView, can_focus=False):

@@ -48,8 +48,10 @@ class SessionList(ScrollView, can_focus=True):
         super().__init__()
         self.rows: list[Row] = []
         self.selected: Row | None = None
-        # Until then, the selection may follow the top row as the nodes answer.
-        self.has_been_moved = False
+        # While the nodes give their first answers, and the user has not chosen a row.
+        self.is_following_top = True
+        # It outlasts a filter that matches nothing.
+        self._last_selected: Row | None = None
         self._lines: list[Row | str] = []
         self._line_of: dict[Key, int] = {}
         self._counts: Counter[str] = Counter()
@@ -57,9 +59,9 @@ class SessionList(ScrollView, can_focus=True):
         self._widths = (0, 0, 0, 0)
         self._drawn: dict[int, list[Cell]] = {}
 
-    def show(self, rows: list[Row], busy: Mapping[Key, str], *, select_top: bool = False) -> None:
+    def show(self, rows: list[Row], busy: Mapping[Key, str]) -> None:
         """Replace the rows. `busy` says what is being done to some of them."""
-        before = self.selected
+        before, select_top = self._last_selected, self.is_following_top
         place, was_in_sight = self._place(), self._is_selection_in_sight()
         self.rows, self._busy = rows, busy
         self._counts = Counter(row.section for row in rows if not row.is_point)
@@ -76,10 +78,13 @@ class SessionList(ScrollView, can_focus=True):
             chosen = rows[0 if select_top else min(place, len(rows) - 1)]
         self._select(chosen, reveal=was_in_sight or select_top)
 
+    def move_to(self, row: Row) -> None:
+        self.is_following_top = False
+        self._select(row)
+
     def action_move(self, by: int) -> None:
-        self.has_been_moved = True
         if self.rows:
-            self._select(self.rows[max(0, min(self._place() + by, len(self.rows) - 1))])
+            self.move_to(self.rows[max(0, min(self._place() + by, len(self.rows) - 1))])
 
     def action_move_pages(self, by: int) -> None:
         self.action_move(by * max(self.size.height - 1, 1))
@@ -88,18 +93,17 @@ class SessionList(ScrollView, can_focus=True):
         offset = event.get_content_offset(self)
         at = offset.y + self.scroll_offset.y if offset is not None else len(self._lines)
         if at < len(self._lines) and isinstance(row := self._lines[at], Row):
-            self.has_been_moved = True
-            self._select(row)
+            self.move_to(row)
 
     def on_resize(self) -> None:
         self._reveal_selection()
 
     def render_line(self, y: int) -> Strip:
         self._drawn[y] = cells = self._cells(y + self.scroll_offset.y)
-        return as_strip(cells, self.rich_style, self.size.width)
+        return as_strip(cells, self.size.width)
 
     def _select(self, row: Row | None, *, reveal: bool = True) -> None:
-        self.selected = row
+        self.selected, self._last_selected = row, row or self._last_selected
         if reveal:
             self._reveal_selection()
         top = self.scroll_offset.y

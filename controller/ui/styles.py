@@ -12,7 +12,7 @@ from rich.style import Style
 from textual.content import Content
 from textual.strip import Strip
 
-from controller.tables.layout import Cell, Page
+from controller.tables.layout import PLAIN, Cell, Page
 
 REVERSE, MAGENTA, BLUE = "7", "35", "34"
 
@@ -29,16 +29,16 @@ _NAMES = {
 }
 
 
-def as_strip(cells: Sequence[Cell], base: Style, width: int) -> Strip:
+def as_strip(cells: Sequence[Cell], width: int) -> Strip:
     """Return one line of a page, padded to `width`."""
-    segments = [Segment(text, base + _style(codes)) for text, codes in cells if text]
-    return Strip(segments).adjust_cell_length(width, base)
+    segments = [Segment(text, _style(codes)) for text, codes in cells if text]
+    return Strip(segments).adjust_cell_length(width, _style(PLAIN))
 
 
 def as_title(text: str) -> Content:
     """Return `text` as one line for a border."""
     page = Page(200)
-    page.line((text, ""))
+    page.line((text, PLAIN))
     return Content(page.lines[0][0][0])
 
 
@@ -46,7 +46,7 @@ def as_toast(text: str, most_lines: int = 5) -> str:
     """Return the start of `text`, for `notify` with `markup=False`."""
     page = Page(240)
     for line in text.splitlines()[:most_lines]:
-        page.line((line, ""))
+        page.line((line, PLAIN))
     return "\n".join(line[0][0] for line in page.lines)
 
 

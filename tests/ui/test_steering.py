@@ -81,7 +81,7 @@ def test_a_failure_is_read_and_retried_and_jobs_are_attached_to_and_stopped(pm, 
 
     # It has no question, and these words must not be taken for keys: r, and y to confirm.
     terminal.type("atry")
-    terminal.shows("does not apply to train")
+    terminal.shows("Cannot answer train")
     terminal.press("Enter")
     assert len(client.status("train").jobs) == 1
 
@@ -119,3 +119,16 @@ def test_a_failure_is_read_and_retried_and_jobs_are_attached_to_and_stopped(pm, 
     terminal.type("gdy")
     terminal.shows(r"(?s)Finished.*> +other", without="Needs you")
     assert client.status("train").jobs[0].state == "running"
+
+
+def test_a_node_shows_the_quota_that_its_agent_was_told_of(local, local_client, project):
+    Site(local, local, project)
+    with ModelServer() as model:
+        agent_workers.equip(local, model, "codex")
+        model.headers = {"x-codex-primary-used-percent": 42, "x-codex-primary-window-minutes": 300}
+        model.script("Look", Say("I have looked."))
+        terminal = Terminal(local, "orca-ctl", "ui")
+        terminal.shows("no work yet")
+        worker = Worker(local, local, local_client, project, "codex", "look")
+        worker.spawn("--prompt", "Look", "--trust-worktree")
+        terminal.shows(r"local load .* codex quota 42% of 5h")
