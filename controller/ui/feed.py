@@ -129,10 +129,8 @@ class NodeFeed:
             used = await in_thread(lambda: self.client.usage(job_ids))
             # A new worker that has heard nothing yet leaves its account's last figures standing.
             known = {worker.backend: worker for worker in self.quotas}
-            self.quotas = [
-                worker if worker.quota_windows else known.get(worker.backend, worker)
-                for worker in used.workers
-            ]
+            latest = (w if w.quota_windows else known.get(w.backend) for w in used.workers)
+            self.quotas = list(filter(None, latest))
             self._on_change()
 
 
