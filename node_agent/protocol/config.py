@@ -111,6 +111,8 @@ class SlurmSettings(Struct):
     qos: str | None = None
     # More arguments for every submission. Those of `launch --sbatch` follow them, and so win.
     sbatch: list[str] = []
+    # Between TERM and SIGKILL at a job's time limit. Slurm warns at most 65,535 s ahead.
+    grace_seconds: Annotated[int, Meta(ge=0, le=43_200)] = 10
 
 
 def suggest_slurm(node: str) -> str:

@@ -48,3 +48,10 @@ def test_the_tasks_of_an_array_are_read_and_written_as_slurm_does():
     assert arrays.format_tasks([9, 0, 1, 2, 4, 10]) == "0-2,4,9-10"
     assert arrays.parse_tasks("0-2,4,9-15:3%2") == [0, 1, 2, 4, 9, 12, 15]
     assert arrays.parse_tasks("N/A") == []
+
+
+def test_a_long_grace_period_is_added_to_a_limit_that_it_would_eat_up():
+    defaults = SlurmSettings(grace_seconds=300)
+    assert resources.arguments(LaunchOptions(time_limit="10m"), 0, defaults) == ["--time=16"]
+    long = resources.arguments(LaunchOptions(time_limit="1h"), 0, defaults)
+    assert long == ["--signal=B:USR2@305", "--time=60"]

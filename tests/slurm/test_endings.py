@@ -13,8 +13,9 @@ from tests.support.waiting import wait_until
 def test_stop_and_the_time_limit_give_the_whole_grace_period(sandbox, pm):
     """Meanwhile, three waiters share one look at squeue in 30 s."""
     with on_cluster(sandbox, KillWait=1) as jobs:
+        pm.ctl("config", "set", "-n", "hpc", "slurm.grace_seconds", "15")
         jobs.launch_trainer("long", 4, sbatch="--time=1")
-        jobs.launch_trainer("short", 4, time_limit="3s")
+        jobs.launch_trainer("short", 12, time_limit="5s")
         jobs.launch_trainer("stopped", 4)
         two_steps = "srun python3 trainer.py step 4 | tee out; srun echo too-late >> ran"
         jobs.launch("steps", two_steps, sbatch="--nodes=2")

@@ -18,6 +18,7 @@ def test_the_runner_is_kept_on_the_node_where_release_0_1_still_reads_the_file(p
         "account": "0123",
         "qos": None,
         "sbatch": ["--exclude=c1,c2", "--comment=two words"],
+        "grace_seconds": 10,
     }
 
     release_0_1.add_to(pm)

@@ -8,7 +8,7 @@ from node_agent.protocol.slurm import SlurmInfo
 from node_agent.queue import batches
 from node_agent.queue.batches import Batch
 from node_agent.queue.dependencies import UnmetDependency
-from node_agent.queue.slurm_jobs import REQUEUED, SPENT, WAITING, SlurmJob
+from node_agent.queue.slurm_jobs import OPEN, REQUEUED, SPENT, WAITING, SlurmJob
 
 # Slurm has usually tried to schedule a job this long after its submission.
 _SCHEDULING_SECONDS = 4
@@ -52,10 +52,14 @@ def describe(status: JobStatus, batch: Batch, point: int | None) -> None:
 def awaits_first_look(batch: Batch) -> bool:
     """Return whether the batch has a job that squeue was not yet, or too soon, asked about."""
     known = listing.read()
-    return not known.error and any(
-        known.asked_at < job.changed_at + _SCHEDULING_SECONDS
-        and any(not _reason(known, job, point) for point in job.points(WAITING)[-1:])
-        for job in batch.slurm_jobs
+    return (
+        not known.error
+        and any(
+            job.gate == OPEN  # Otherwise we know the reason ourselves.
+            and known.asked_at < job.changed_at + _SCHEDULING_SECONDS
+            and any(not _reason(known, job, point) for point in job.points(WAITING)[-1:])
+            for job in batch.slurm_jobs
+        )
     )
 
 

@@ -8,13 +8,13 @@ from node_agent.jobs import allocation, commands, launch, ports, records, regist
 from node_agent.jobs.registry import Job
 from node_agent.jobs.runners.slurm import attending, judging, listing, resources
 from node_agent.protocol.errors import LOCK_BUSY, Exit, OrcaError
-from node_agent.protocol.jobs import Launch
+from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, Launch
 from node_agent.queue import batches, entries, launches, store
 from node_agent.queue.batches import Batch, Ending
 from node_agent.queue.entries import Entry
 from node_agent.queue.slurm import advancing, endings, gates, handing_over
 from node_agent.queue.slurm_jobs import HELD, OPEN, REQUEUED, SPENT, STARTED, WAITING
-from node_agent.system import failures
+from node_agent.system import config, failures
 from node_agent.system.context import Context, NoPeer
 from node_agent.system.store import cluster, durable
 
@@ -54,6 +54,7 @@ def run(batch_id: str, name: str, record: Recorder) -> int:
 
 def _run_command(task: "_Task", attendant: attending.Attendant, record: Recorder) -> Job | None:
     if job := task.start():
+        attendant.grace_at_time_limit = task.grace_at_time_limit
         attendant.attend(job, lambda: record(job, [task.batch_id]))
     return job
 
@@ -101,6 +102,7 @@ class _Task:
         self.batch_id = batch_id
         self.point = point
         self.here = here
+        self.grace_at_time_limit = DEFAULT_GRACE_SECONDS
 
     def end_earlier_run(self) -> None:
         """After a requeue, record the end of our last run, if it was cut off before it could."""
@@ -228,7 +230,9 @@ class _Task:
         hidden = {"CUDA_VISIBLE_DEVICES": ""} if request.options.gpus == 0 else {}
         admitted.env = attending.variables() | hidden | request.options.env
         admitted.gpus = attending.gpus()
-        admitted.time_limit_seconds = resources.own_time_limit(admitted.time_limit_seconds)
+        grace = config.node_config(entry.batch.settings).slurm.grace_seconds
+        admitted.time_limit_seconds = resources.own_time_limit(admitted.time_limit_seconds, grace)
+        self.grace_at_time_limit = grace
         if is_requeued and (interrupted := next(entries.attempts_of(entry), None)):
             admitted.log_path, admitted.append_log = interrupted.record.log_path, True
         durable.write_json(job.path(records.ALLOCATION), self.here)

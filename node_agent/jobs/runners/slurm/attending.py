@@ -65,6 +65,7 @@ class Attendant:
     """Create it before the job is claimed: from then on, Slurm's signals must not end us."""
 
     def __init__(self) -> None:
+        self.grace_at_time_limit = DEFAULT_GRACE_SECONDS
         self._terminated_at: float | None = None
         self._deadline = float("inf")
         self._served: records.StopRequest | None = None
@@ -134,7 +135,7 @@ class Attendant:
             return None
         request = records.StopRequest(requested_at=time.time(), grace_seconds=DEFAULT_GRACE_SECONDS)
         if is_out_of_time:
-            request.is_for_time_limit = True
+            request.is_for_time_limit, request.grace_seconds = True, self.grace_at_time_limit
             with suppress(OSError):
                 durable.write_json(job.path(records.STOP_REQUEST), request, exclusive=True)
         return request

@@ -9,15 +9,19 @@ from node_agent.protocol.slurm import parse_memory
 
 # What Slurm sends ahead of its time limit, so that the grace period does not hang on KillWait.
 TIME_WARNING = signal.SIGUSR2
-_WARNING_SECONDS = DEFAULT_GRACE_SECONDS + 5
+# For passing the warning on, and for recording the end.
+_SPARE_SECONDS = 5
 # Slurm counts in minutes, and may warn a minute early. That is too coarse for a limit this short.
 _LONGEST_OWN_LIMIT = 240
 _START_SECONDS = 20
 
 
-def own_time_limit(seconds: float | None) -> float | None:
-    """Return the time limit if the supervisor keeps it, or None if that is left to Slurm."""
-    return seconds if seconds and seconds <= _LONGEST_OWN_LIMIT else None
+def own_time_limit(seconds: float | None, grace: float = DEFAULT_GRACE_SECONDS) -> float | None:
+    """Return the time limit if we keep it ourselves, or None if that is left to Slurm.
+
+    Slurm's limit includes the grace period, which must not eat up most of it.
+    """
+    return seconds if seconds and seconds <= max(_LONGEST_OWN_LIMIT, 2 * grace) else None
 
 
 def arguments(options: LaunchOptions, priority: int, defaults: SlurmSettings) -> list[str]:
@@ -31,7 +35,7 @@ def arguments(options: LaunchOptions, priority: int, defaults: SlurmSettings) ->
     return [
         *of_defaults(defaults),
         *(f"--{flag}={value}" for flag, value in chosen.items() if value),
-        *time_arguments(options.time_limit_seconds()),
+        *time_arguments(options.time_limit_seconds(), defaults.grace_seconds),
         *options.sbatch,
     ]
 
@@ -48,9 +52,10 @@ def for_worker(memory_bytes: int, defaults: SlurmSettings) -> list[str]:
     return of_defaults(defaults) + ([] if is_set else memory)
 
 
-def time_arguments(seconds: float | None) -> list[str]:
-    if own := own_time_limit(seconds):
-        return [f"--time={math.ceil((_START_SECONDS + own + _WARNING_SECONDS) / 60)}"]
-    warning = f"--signal=B:{TIME_WARNING.name.removeprefix('SIG')}@{_WARNING_SECONDS:g}"
+def time_arguments(seconds: float | None, grace: float = DEFAULT_GRACE_SECONDS) -> list[str]:
+    ahead = grace + _SPARE_SECONDS
+    if own := own_time_limit(seconds, grace):
+        return [f"--time={math.ceil((_START_SECONDS + own + ahead) / 60)}"]
+    warning = f"--signal=B:{TIME_WARNING.name.removeprefix('SIG')}@{ahead:g}"
     # No time is added, or a job that asks for its partition's maximum would never start.
     return [warning, f"--time={math.ceil(seconds / 60)}"] if seconds else [warning]
