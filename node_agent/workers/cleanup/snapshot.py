@@ -94,13 +94,13 @@ def _of_own_repository(worktree: Worktree) -> Iterator[Tip]:
     """Yield what a linked worktree would leave in the clone: other branches, tags and stashes."""
     git, listing = worktree.git(), ("for-each-ref", "--format=%(objectname) %(refname)")
     own = {*git(*listing).split("\n")} - {*worktree.clone.git(*listing).split("\n"), ""}
-    # A fetch brings origin's tags, which need no rescue.
-    fetched = {*git(*listing, f"--merged={worktree.base_sha}", "refs/tags").split("\n")}
-    for line in sorted(own - fetched):
-        sha, _, ref = line.partition(" ")
+    # All in one call, since a fetch may have brought thousands of tags.
+    peel = "".join(f"{line.replace(' ', '^{commit} ', 1)}\n" for line in sorted(own))
+    peeled = git("cat-file", "--batch-check=%(objectname) %(rest)", stdin=os.fsencode(peel))
+    for commit, ref in re.findall(r"(?m)^(\w+) (refs/(?!remotes/).+)$", peeled):
         if ref == "refs/stash":
             yield from (Tip("stash", entry, "a stash") for entry in git.reflog(ref, "%H"))
-        elif not ref.startswith("refs/remotes/") and (commit := git.commit(sha)):
+        else:
             yield Tip("ref", commit, f"the commits of {printable(path_as_text(ref))}")
     heads = re.findall(r"(?m)^HEAD (\w+)$", git("worktree", "list", "--porcelain"))[1:]
     for sha in git_bundle.known_commits(git, heads):
