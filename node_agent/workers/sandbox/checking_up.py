@@ -1,5 +1,7 @@
 """What `doctor` says of a node's sandbox."""
 
+import sys
+
 from node_agent.protocol.config import SandboxSettings
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config
@@ -13,6 +15,9 @@ def check(checkup: Checkup, of_pm: SandboxSettings, settings: NodeSettings) -> N
     rules = Rules(config.node_config_dir(settings), settings.name)
     both = (of_pm, config.node_config(settings))
     is_wanted = rules.requires_sandbox or any(one.sandbox for one in both)
+    if sys.platform != "linux" and not is_wanted:
+        checkup.ok("sandbox", "none, since that needs Linux")
+        return
     with checkup.checking("sandbox", "", matters=is_wanted):
         accepts_landlock = any(one.sandbox_landlock for one in both)
         support = levels.require(settings.name, accepts_landlock=accepts_landlock)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from node_agent.protocol.backends import SPECS
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.protocol.sandbox import SandboxLevel
-from node_agent.system.store import beneath, durable, paths
+from node_agent.system.store import beneath, disk, durable, paths
 from node_agent.system.store.removing import remove_what_we_can
 
 _FILE = "confinement.json"
@@ -61,9 +61,12 @@ def hooks_dir(sandbox_id: str, job_id: str) -> str:
 
 def write(confined: Confinement) -> None:
     """Store the record, and make the worker's own directories."""
-    durable.write_json(f"{directory_of(confined.job_id)}/{_FILE}", confined)
-    durable.make_directories(confined.temp_dir)
-    durable.make_directories(confined.home_dir)
+    directory = directory_of(confined.job_id)
+    durable.make_directories(directory)
+    for own in (confined.temp_dir, confined.home_dir):
+        with suppress(FileExistsError):
+            disk.make_directory(own)  # Writing the record syncs these too.
+    durable.write_json(f"{directory}/{_FILE}", confined)
 
 
 def read(job_id: str) -> Confinement | None:
@@ -103,9 +106,7 @@ def retire(job_id: str) -> None:
 
 def remove(job_id: str) -> None:
     """Remove the record and the worker's own directories, transcripts included. Safe to repeat."""
-    if read(job_id):
-        directory = directory_of(job_id)
-        # The record goes last, so that a removal that was cut short can be repeated.
-        for name in sorted(durable.list_directory(directory), key=lambda name: name == _FILE):
-            remove_what_we_can(f"{directory}/{name}", lambda _path, _reason: None)
+    directory = directory_of(job_id)
+    # Only the end of the id names the directory, so it may be another job's.
+    if read(job_id) or not os.path.exists(f"{directory}/{_FILE}"):
         remove_what_we_can(directory, lambda _path, _reason: None)
