@@ -169,7 +169,7 @@ def _remove_branch(worktree: Worktree, tip: str, outcome: StoredOutcome) -> None
             return
         git.attempt("config", "--local", "--remove-section", f"branch.{worktree.branch}")
         # Or the next worker on a branch of this name could seem to have pushed.
-        if git.commit(pushed := f"refs/remotes/origin/{worktree.branch}") == tip:
+        if git.ref(pushed := f"refs/remotes/origin/{worktree.branch}") == tip:
             git(*NO_HOOKS, "update-ref", "-d", pushed)
         git(*NO_HOOKS, "update-ref", "-d", worktree.ref, tip)
 

@@ -226,6 +226,8 @@ def _only_here(worktree: Worktree, tips: list[Tip], elsewhere: list[str]) -> lis
     safe = git_bundle.known_commits(git, [*candidates, *_pushed(worktree)])
     found = []
     for tip in tips:
+        if tip.sha in safe:
+            continue
         if git("rev-list", "--max-count=1", tip.sha, "--not", *safe, timeout=TRANSFER_SECONDS):
             found.append(tip)
             safe.append(tip.sha)

@@ -10,8 +10,8 @@ def target_ref(worktree: Worktree) -> str:
 
 
 def keep(worktree: Worktree, target: str, merge: str) -> None:
-    for name, sha in (("target", target), ("merge", merge)):
-        worktree.clone.git(*NO_HOOKS, "update-ref", worktree.pin(name), sha)
+    updates = f"update {target_ref(worktree)} {target}\nupdate {worktree.pin('merge')} {merge}\n"
+    worktree.clone.git(*NO_HOOKS, "update-ref", "--stdin", stdin=updates.encode())
 
 
 def remove(worktree: Worktree) -> None:

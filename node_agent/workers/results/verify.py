@@ -130,13 +130,15 @@ class _Run:
         """Return None if HEAD or a tracked file differs from the commit, or if git cannot tell."""
         with suppress(OrcaError, OSError):
             git = self._worktree.git()
+            if git.commit("HEAD") != self._commit:  # As for every merge. The rest can take long.
+                return None
             shown = ("--porcelain", "-z", "--untracked-files=normal", "--ignore-submodules=none")
             changes = [line for line in git("status", *shown).split("\0") if line]
             entries = git("ls-files", "-z", "-v", "--recurse-submodules").split("\0")[:-1]
             # Any letter but H marks a file that is left out, or whose edits git does not look for.
             is_whole = all(entry.startswith("H") for entry in entries)
             is_edited = any(not line.startswith("??") for line in changes)
-            if is_whole and not is_edited and git.commit("HEAD") == self._commit:
+            if is_whole and not is_edited:
                 paths = (f"{self._worktree.path}/{entry[2:]}" for entry in entries)
                 latest = max((os.lstat(path).st_ctime_ns for path in paths), default=0)
                 return _Files(latest, has_untracked=bool(changes))
