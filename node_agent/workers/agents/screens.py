@@ -17,6 +17,13 @@ def rows(screen: str) -> list[str]:
     return [line.rstrip() for line in lines]
 
 
+def unframed(screen: str) -> str:
+    """Take the frames off an unknown agent's dialogs, and draw a dot as the usual cursor."""
+    screen = re.sub(r"(?m)^ *╭─+╮$", RULE, screen)
+    screen = re.sub(r"(?m)^ *(?:│(.*?) *│|╰─+╯)$", r"\1", screen)
+    return re.sub(r"(?m)^( *)● (?=\d+\. )", r"\1> ", screen)
+
+
 def sections(screen: str) -> list[list[str]]:
     """The lines that say something, top to bottom, parted where a rule crosses the screen."""
     found: list[list[str]] = [[]]

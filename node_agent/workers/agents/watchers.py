@@ -19,7 +19,6 @@ from node_agent.workers.agents import (
     identity,
     observe,
     rate_limits,
-    screens,
     scripts,
     secrets,
     state,
@@ -197,7 +196,7 @@ class _AgentWatcher:
         # The editor's key can be pressed until it works, but a paste that comes too early is lost.
         can_retry = self._backend.spec.input_by == "editor"
         is_still = (terminal.idle_seconds() or 0) > observe.READY_SECONDS
-        return (can_retry or is_still) and screens.is_drawn(terminal.screen())
+        return (can_retry or is_still) and self._backend.takes_task(terminal, self._plan)
 
     def _read_help(self, line: str) -> str:
         """Return what the program prints when `line`, which passes on arguments, gets --help."""

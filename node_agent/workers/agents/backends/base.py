@@ -134,7 +134,11 @@ class Backend:
 
     def screen(self, terminal: Terminal) -> str:
         """Return the agent's screen, in the layout that `screens` and `menus` read."""
-        return terminal.screen()
+        return terminal.screen() if self.spec.driver else screens.unframed(terminal.screen())
+
+    def takes_task(self, terminal: Terminal, plan: AgentPlan) -> bool:
+        """Return whether the agent has started far enough for its task to be typed."""
+        return screens.is_drawn(terminal.screen())
 
     def shows_dialog(self, screen: str) -> bool:
         if self.spec.dialog is None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from node_agent.system.store import beneath
 from node_agent.workers.agents.backends.base import Conversation
+from node_agent.workers.agents.backends.gemini import history
 from node_agent.workers.agents.history import lines
 from node_agent.workers.agents.plan import AgentPlan
 
@@ -37,6 +38,7 @@ def _latest(directory: str, since: float, wanted_id: str | None = None) -> Conve
             if modified > since:
                 first_line, _ = next(lines.forwards(path))
                 found = str((lines.decode(first_line or b"") or {})["sessionId"])
-                if wanted_id in (None, found):
+                # A resume also leaves an empty file with that id.
+                if wanted_id is None or (found == wanted_id and history.has_reply(path)):
                     return Conversation(found, path)
     return None

@@ -109,6 +109,14 @@ class Driver(Backend):
     ) -> Conversation | None:
         return chats.find(env[home.USERS_DIRECTORY], plan, started_at)
 
+    def takes_task(self, terminal: Terminal, plan: AgentPlan) -> bool:
+        shown = self.screen(terminal)
+        if not screen.has_input_box(shown):
+            return False
+        # It takes a message before it has loaded the conversation, and then sends that alone.
+        is_still = (terminal.idle_seconds() or 0) > _STILL_SECONDS
+        return not plan.conversation or screen.has_resumed(shown) or is_still
+
     def can_resume(self, transcript: str) -> bool:
         return history.has_reply(transcript)
 

@@ -31,10 +31,24 @@ def redrawn(screen: str) -> str:
     return "\n".join(lines).strip("\n")
 
 
+def has_input_box(redrawn_screen: str) -> bool:
+    return redrawn_screen.endswith(screens.RULE)
+
+
 def is_busy(redrawn_screen: str) -> bool:
     """Return whether the line above the input box says that a turn is under way."""
-    above = [line for section in screens.sections(redrawn_screen)[:-2] for line in section]
-    return any("(esc to cancel" in line for line in above[-_STATUS_LINES:])
+    return any("(esc to cancel" in line for line in _above_box(redrawn_screen)[-_STATUS_LINES:])
+
+
+def has_resumed(redrawn_screen: str) -> bool:
+    """Return whether an earlier conversation is on the screen, and is no longer being loaded."""
+    above = _above_box(redrawn_screen)
+    is_loading = any("Resuming session..." in line for line in above[-_STATUS_LINES:])
+    return not is_loading and any(line.startswith(("✦ ", " > ")) for line in above)
+
+
+def _above_box(redrawn_screen: str) -> list[str]:
+    return [line for section in screens.sections(redrawn_screen)[:-2] for line in section]
 
 
 def _dialog_frame(rows: list[str]) -> range | None:
