@@ -23,6 +23,7 @@ from controller.workers.settling import WorkerListing
 from node_agent.protocol import digests, dispatch, identity
 from node_agent.protocol.config import SandboxSettings
 from node_agent.protocol.dispatch import (
+    Gap,
     Preflight,
     PreflightReply,
     Probe,
@@ -67,28 +68,42 @@ class Attempt:
         guess = probe.likely_repo(self.project, self.node)
         fetched = self._start_fetch(guess)
         unsettled = (entry.session for entry in ledger.entries(self.name) if entry.is_unsettled)
-        sessions = [self.order.session, *unsettled]
+        sessions = [*self._sessions(), *unsettled]
         asked_at = time.time()
         preflight = self._preflight(guess, sessions)
         if preflight.earlier:
-            self.entry.pm_harness = authority.chain[0] if authority else ""
-            reservation.confirm(self.earlier or self.entry, preflight.earlier)
+            self._confirm_earlier(preflight.earlier)
             return preflight.earlier
         assert preflight.report is not None
         report = probe.with_clock_checked(preflight.report)
         authority = authority or self._pass_own_gates()
-        self.entry.pm_harness = authority.chain[0]
-        listing = WorkerListing(preflight.workers, sessions, asked_at)
-        busy = [*preflight.busy, *script_workers.unfinished(self.connection)]
-        with reservation.reserved(self.entry, self.node.max_workers, listing, busy):
+        with self._reserved(WorkerListing(preflight.workers, sessions, asked_at), preflight):
             repo = fetched()
-            raise_gaps(report, repo)
+            _raise_gaps(self._refusing_gaps(report), report, repo)
             spawned = self._submit(repo, authority, preflight, report)
             try:
-                reservation.confirm(self.entry, spawned)
+                self._confirm(spawned)
             except (OSError, OrcaError) as error:
                 self.connection.notify(f"warning: the ledger still says pending: {error}")
         return spawned
+
+    def _sessions(self) -> list[str]:
+        return [self.order.session]
+
+    def _refusing_gaps(self, report: ProbeReport) -> list[Gap]:
+        return report.gaps
+
+    def _reserved(
+        self, listing: WorkerListing, preflight: PreflightReply
+    ) -> AbstractContextManager[object]:
+        busy = [*preflight.busy, *script_workers.unfinished(self.connection)]
+        return reservation.reserved(self.entry, self.node.max_workers, listing, busy)
+
+    def _confirm(self, spawned: Spawned) -> None:
+        reservation.confirm(self.entry, spawned)
+
+    def _confirm_earlier(self, spawned: Spawned) -> None:
+        reservation.confirm(self.earlier or self.entry, spawned)
 
     def _identify(self) -> str:
         return identity.spawn_id(self.project.key, self.order.session, self.order.given)
@@ -117,6 +132,7 @@ class Attempt:
 
     def _pass_own_gates(self) -> Authority:
         authority = Authority(self.order)
+        self.entry.pm_harness = authority.chain[0]
         check_node(self.name, self.node, self.order.options.backend)
         reservation.refuse_name_used_elsewhere(self.entry)
         return authority
@@ -225,8 +241,7 @@ class Attempt:
         )
 
 
-def raise_gaps(report: ProbeReport, repo: Repo) -> None:
-    gaps = report.gaps
+def _raise_gaps(gaps: list[Gap], report: ProbeReport, repo: Repo) -> None:
     if report.base_branch != repo.base_branch:  # The node was asked to fetch the wrong branch.
         gaps = [gap for gap in gaps if gap.code != GIT_FETCH_FAILED.name]
     if gaps:

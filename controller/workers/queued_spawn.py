@@ -1,6 +1,5 @@
 """A spawn that goes into a node's queue. However many workers it has, it takes two calls."""
 
-import time
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from fnmatch import fnmatchcase
 
@@ -8,17 +7,16 @@ from msgspec import structs
 
 from controller import repository
 from controller.link.connection import Connection
-from controller.nodes import probe
 from controller.repository import start_refs
 from controller.state import ledger
 from controller.state.ledger import LedgerEntry, PromptNote
 from controller.workers import reservation, settling, task_files
-from controller.workers.attempt import Attempt, raise_gaps
+from controller.workers.attempt import Attempt
 from controller.workers.order import Authority, Order, check_node
 from controller.workers.settling import WorkerListing
 from node_agent.protocol import digests, identity, spawn_points
-from node_agent.protocol.dispatch import PreflightReply, ProbeReport, QueueSpawn, Spawned
-from node_agent.protocol.errors import Exit, OrcaError
+from node_agent.protocol.dispatch import Gap, PreflightReply, ProbeReport, QueueSpawn, Spawned
+from node_agent.protocol.errors import Exit
 from node_agent.protocol.repos import Repo, remote_branch
 from node_agent.protocol.spawn_points import Point
 from node_agent.protocol.trees import PmCheckout
@@ -39,32 +37,22 @@ class QueuedAttempt(Attempt):
         self.from_worker = self._worker_to_start_from()
         self._authorities: dict[str, Authority] = {}
 
-    def run(self) -> Spawned:
-        if not self.earlier:
-            self._pass_own_gates()
-        guess = probe.likely_repo(self.project, self.node)
-        fetched = self._start_fetch(guess)
-        unsettled = (entry for entry in ledger.entries(self.name) if entry.is_unsettled)
-        sessions = [entry.session for entry in (*self.entries, *unsettled)]
-        asked_at = time.time()
-        preflight = self._preflight(guess, sessions)
-        if preflight.earlier:
-            settling.settle(self.connection)
-            return preflight.earlier
-        assert preflight.report is not None
-        report = probe.with_clock_checked(preflight.report)
-        report.gaps = [gap for gap in report.gaps if gap.exit_code != Exit.FULL]
-        authority = self._pass_own_gates()
-        listing = WorkerListing(preflight.workers, sessions, asked_at)
-        with reservation.reserved_together(self.entries, listing):
-            repo = fetched()
-            raise_gaps(report, repo)
-            spawned = self._submit(repo, authority, preflight, report)
-            try:
-                reservation.confirm_together(self.entries, spawned)
-            except (OSError, OrcaError) as error:
-                self.connection.notify(f"warning: the ledger still says pending: {error}")
-        return spawned
+    def _sessions(self) -> list[str]:
+        return [entry.session for entry in self.entries]
+
+    def _refusing_gaps(self, report: ProbeReport) -> list[Gap]:
+        return [gap for gap in report.gaps if gap.exit_code != Exit.FULL]
+
+    def _reserved(
+        self, listing: WorkerListing, preflight: PreflightReply
+    ) -> AbstractContextManager[object]:
+        return reservation.reserved_together(self.entries, listing)
+
+    def _confirm(self, spawned: Spawned) -> None:
+        reservation.confirm_together(self.entries, spawned)
+
+    def _confirm_earlier(self, spawned: Spawned) -> None:
+        settling.settle(self.connection)
 
     def _identify(self) -> str:
         """Return the spawn's id, which covers the tasks' texts and not where they were."""
