@@ -83,9 +83,12 @@ class Writer:
             durable.write_file(path, self._data, sync=False)
         whole = self._data.rfind(b"\n") + 1
         self._torn_at = whole if whole < len(self._data) else None
-        self.last_number, damaged_lines = _last_number(self._data, whole)
-        self.last_number += damaged_lines  # A reader may have seen them while they were whole.
-        if was_damaged or damaged_lines or self._torn_at:
+        self.last_number, has_damaged_end = _last_number(self._data, whole)
+        if has_damaged_end or self._torn_at:
+            # Readers may have seen any number of events that are gone, and would pass over new
+            # ones with their numbers. No journal holds more events than it has bytes.
+            self.last_number += MAX_BYTES
+        if was_damaged or has_damaged_end or self._torn_at:
             self.add_gap("an event was cut short or damaged")
 
     def latest(self, key: str) -> Line | None:
@@ -132,14 +135,14 @@ def _content(path: str) -> bytes:
     return b""
 
 
-def _last_number(data: bytes, end: int) -> tuple[int, int]:
-    """Return the number of the last event before `end`, and how many damaged lines follow it."""
-    damaged = 0
+def _last_number(data: bytes, end: int) -> tuple[int, bool]:
+    """Return the number of the last event before `end`, and whether a damaged line follows it."""
+    damaged = False
     while start := data.rfind(b"\n", 0, end - 1) + 1:
         line = lines.decode(data[start:end])
         if line and line.number:
             return line.number, damaged
-        damaged, end = damaged + (line is None), start
+        damaged, end = damaged or line is None, start
     return 0, damaged
 
 

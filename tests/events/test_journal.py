@@ -92,6 +92,18 @@ def test_a_line_torn_at_any_byte_gives_a_gap_and_the_change_is_found_again(journ
         assert found == ["gap", "failed"], length
 
 
+def test_a_reader_hears_of_a_gap_though_the_journal_lost_its_end_and_has_grown_again(journal):
+    for name in "abcdef":
+        record(journal, name, "running")
+    _, position = read(journal)
+    path = Path(journal.path)
+    path.write_bytes(path.read_bytes().partition(b'"session":"c"')[0])
+    for name in "uvwxyz":
+        record(journal, name, "running")
+
+    assert read(journal, position)[0] == [(None, "gap"), *((name, "started") for name in "uvwxyz")]
+
+
 @pytest.mark.parametrize("damaged", [2, 3])
 def test_a_damaged_line_is_a_gap(journal, damaged):
     for name in "abc":
