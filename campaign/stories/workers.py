@@ -1,5 +1,7 @@
 """Workers that are shell scripts: one that is cleaned up unfinished, and those that land."""
 
+from functools import partial
+
 from campaign import checks
 from campaign.stories.base import Story
 from campaign.stories.jobs import LongJob
@@ -7,7 +9,8 @@ from campaign.world import BRIEF_PROVIDER, LONG_PROVIDER
 
 FULL = ("PROVIDER_LEASES_TAKEN", "MAX_WORKERS_REACHED")
 # Why a worker that a fault has ended, or has kept from starting, rightly does not land.
-_UNFINISHED = ("NOT_FINISHED", "NOTHING_TO_LAND", "NEVER_STARTED")
+_UNFINISHED = ("NOT_FINISHED", "NOTHING_TO_LAND")
+_UNSTARTED = ("NEVER_STARTED", "NO_SUCH_SESSION")
 
 
 class LongWorker(LongJob):
@@ -36,12 +39,13 @@ class LongWorker(LongJob):
             assert has_key, "the worker has no key to leak"
 
     def end(self):
-        if self.rng.random() < 0.3:
+        has_started = self.diary.told("started")
+        if has_started and self.rng.random() < 0.3:
             self.insist("collect", self.session)
-        if self.rng.random() < 0.5:
+        if has_started and self.rng.random() < 0.5:
             self._stop()
         self._ask_to_end()
-        self.cleanup = self.insist("cleanup", self.session, "--force-with-reason", "superseded")
+        self.cleanup = _force_cleanup(self, self.session)
         self._confirm_stopped()
         self.workers = []
         self.node.long_workers.remove(self.diary)
@@ -87,26 +91,23 @@ class LandingStory(Story):
 
     def land(self, session):
         diary, is_squash = self.diaries[session], self.rng.random() < 0.3
-        reply = self.insist("land", session, *["--squash"] * is_squash, until=self._is_decided)
+        is_decided = partial(self._is_decided, diary)
+        reply = self.insist("land", session, *["--squash"] * is_squash, until=is_decided)
         (landing,) = reply["workers"]
         checks.only_verified_commits(self)
         checks.landing_is_true(self, diary, landing["state"] != "kept")
         cleanup = landing["cleanup"] or {}
         if landing["state"] == "kept":
-            # One that never started has nothing but a ledger entry to drop.
-            has_started = landing["problem"]["code"] != "NEVER_STARTED"
-            cleanup = self.insist(
-                *("cleanup", session, "--force-with-reason", "superseded"),
-                until=None if has_started else lambda reply: "has no work" in reply["because"],
-            )
+            cleanup = _force_cleanup(self, session)
         if landing["state"] == "kept" or not is_squash:
             checks.work_is_safe(self, diary, cleanup.get("kept_directory"))
         self.expect("stopped", not diary.live_pids(), f"{session} outlives its cleanup")
         self.workers.remove(session)
 
-    def _is_decided(self, reply):
+    def _is_decided(self, diary, reply):
         problem = reply["workers"][0]["problem"]
         final = [*_UNFINISHED, *["VERIFY_FAILED"] * self.is_bad]
+        final += _UNSTARTED * (not diary.told("started"))
         return problem is None or problem["code"] in final
 
 
@@ -137,3 +138,16 @@ class QueuedWorkers(Lander):
             checks.entry_is_accounted_for(self, self.diaries[session], waited["job"])
         for session in list(self.workers):
             self.land(session)
+
+
+def _force_cleanup(story, session):
+    words = ("cleanup", session, "--force-with-reason", "superseded")
+    if story.diaries[session].told("started"):
+        return story.insist(*words)
+    # A fault may have left nothing on the node. Then only the ledger entry is dropped.
+    return story.insist(*words, accept=_UNSTARTED, until=_has_reached_the_node)
+
+
+def _has_reached_the_node(cleanup):
+    said = " ".join([cleanup["because"], *cleanup["warnings"]])
+    return cleanup["state"] != "dropped" or "never started" in said or "has no work" in said
