@@ -8,6 +8,7 @@ import msgspec
 
 from node_agent.protocol.errors import BAD_CONFIG, OrcaError
 from node_agent.system.store.text import with_controls_shown
+from node_agent.system.store.typed_files import decode
 
 NAME = ".orca-fleet.toml"
 _MAX_BYTES = 64 << 10
@@ -70,14 +71,7 @@ def read_text(path: str) -> str:
         raise BAD_CONFIG(f"{path} cannot be read: {error.strerror}", "Correct that.") from error
     if len(data) > _MAX_BYTES:
         raise BAD_CONFIG(f"{path} is larger than {_MAX_BYTES >> 10} KiB", "Shorten it.")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BAD_CONFIG(f"{path}, line {line}: this is not UTF-8", "Save it as UTF-8.") from error
-    if "\0" in text:
-        raise BAD_CONFIG(f"{path} holds NUL characters, as UTF-16 does", "Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return decode(data, path, BAD_CONFIG).replace("\r", "\n")
 
 
 def _parse(path: str, text: str) -> dict[str, Any]:

@@ -23,11 +23,11 @@ from controller.workers.settling import WorkerListing
 from node_agent.protocol import digests, dispatch, identity
 from node_agent.protocol.config import SandboxSettings
 from node_agent.protocol.dispatch import (
-    Gap,
     Preflight,
     PreflightReply,
     Probe,
     ProbeReport,
+    Refusal,
     Spawn,
     Spawned,
 )
@@ -90,7 +90,7 @@ class Attempt:
     def _sessions(self) -> list[str]:
         return [self.order.session]
 
-    def _refusing_gaps(self, report: ProbeReport) -> list[Gap]:
+    def _refusing_gaps(self, report: ProbeReport) -> list[Refusal]:
         return report.gaps
 
     def _reserved(
@@ -241,7 +241,7 @@ class Attempt:
         )
 
 
-def _raise_gaps(gaps: list[Gap], report: ProbeReport, repo: Repo) -> None:
+def _raise_gaps(gaps: list[Refusal], report: ProbeReport, repo: Repo) -> None:
     if report.base_branch != repo.base_branch:  # The node was asked to fetch the wrong branch.
         gaps = [gap for gap in gaps if gap.code != GIT_FETCH_FAILED.name]
     if gaps:

@@ -15,7 +15,7 @@ from controller.workers.attempt import Attempt
 from controller.workers.order import Authority, Order, check_node
 from controller.workers.settling import WorkerListing
 from node_agent.protocol import digests, identity, spawn_points
-from node_agent.protocol.dispatch import Gap, PreflightReply, ProbeReport, QueueSpawn, Spawned
+from node_agent.protocol.dispatch import PreflightReply, ProbeReport, QueueSpawn, Refusal, Spawned
 from node_agent.protocol.errors import Exit
 from node_agent.protocol.repos import Repo, remote_branch
 from node_agent.protocol.spawn_points import Point
@@ -40,7 +40,7 @@ class QueuedAttempt(Attempt):
     def _sessions(self) -> list[str]:
         return [entry.session for entry in self.entries]
 
-    def _refusing_gaps(self, report: ProbeReport) -> list[Gap]:
+    def _refusing_gaps(self, report: ProbeReport) -> list[Refusal]:
         return [gap for gap in report.gaps if gap.exit_code != Exit.FULL]
 
     def _reserved(

@@ -10,7 +10,7 @@ from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system import config
 from node_agent.system.process.ownership import TAG
-from node_agent.system.store import build, durable, skill_roots
+from node_agent.system.store import durable, skill_roots
 
 _LOCK = "notify.lock"
 # With a tag of its own, the process is not taken for one that a job has left behind.
@@ -58,26 +58,14 @@ def is_wanted(journal: Journal) -> bool:
 
 def start(journal: Journal) -> None:
     """Start the process, unless it runs. If that fails, the next event or reader tries again."""
-    import subprocess
-    import threading
-
-    from node_agent.system.process import login
+    from node_agent.system.process import background, login
 
     with suppress(OSError, RuntimeError), open(f"{journal.directory}/{_LOCK}", "ab") as lock:
         # The child inherits the lock, so no second one is started while the first starts up.
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        child = subprocess.Popen(
-            [*build.entry_argv("notify"), journal.directory, str(lock.fileno())],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[lock.fileno()],
-            cwd="/",
-            env=login.seed() | OWN_TAG,
-            start_new_session=True,
+        background.start(
+            "notify", journal.directory, tag=OWN_TAG[TAG], lock_fd=lock.fileno(), env=login.seed()
         )
-        # A connection can outlive the child, which would then stay as a zombie.
-        threading.Thread(target=child.wait, daemon=True).start()
 
 
 def _settings_path(journal: Journal) -> str:

@@ -9,9 +9,6 @@ from contextlib import suppress
 
 from node_agent.system.store import build, host
 
-# With a tag of its own, the process is spared when a job that happened to start it is stopped.
-_OWN_TAG = {"ORCA_JOB_ID": "queue"}
-_OF_THE_CALLERS_TERMINAL = ("TMUX", "TMUX_PANE", "STY")
 _KEEP_UP_SECONDS = 2
 
 _next_keep_up = 0.0
@@ -70,18 +67,6 @@ def tell_slurm() -> None:
 
 
 def _start() -> None:
-    import subprocess
-    import threading
+    from node_agent.system.process import background
 
-    env = {key: value for key, value in os.environ.items() if key not in _OF_THE_CALLERS_TERMINAL}
-    child = subprocess.Popen(
-        build.entry_argv("advance"),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        cwd="/",
-        env=env | _OWN_TAG,
-        start_new_session=True,
-    )
-    # A connection can outlive the process, which would then stay as a zombie.
-    threading.Thread(target=child.wait, daemon=True).start()
+    background.start("advance", tag="queue")

@@ -2,6 +2,7 @@
 
 from node_agent.protocol.agents import MAX_TEXT_BYTES
 from node_agent.protocol.errors import TOO_LARGE, USAGE
+from node_agent.system.store.typed_files import decode
 
 
 def given(prompt: str | None, prompt_file: str | None) -> str:
@@ -25,11 +26,4 @@ def read_text(path: str) -> str:
         raise USAGE(f"{path} cannot be read: {error.strerror}", "Check the path.") from error
     if len(data) > MAX_TEXT_BYTES:
         raise TOO_LARGE(f"{path} is larger than {MAX_TEXT_BYTES >> 20} MiB", "Shorten the task.")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise USAGE(f"{path} is not UTF-8 (line {line})", "Save it as UTF-8.") from error
-    if "\0" in text:
-        raise USAGE(f"{path} holds NUL characters, as UTF-16 does", "Save it as UTF-8.")
-    return text.replace("\r\n", "\n")
+    return decode(data, path, USAGE)

@@ -65,7 +65,9 @@ def test_configs_from_windows_and_paths_in_any_script_work(sandbox, pm):
 @pytest.fixture
 def read(tmp_path):
     """Writes a STATUS.json, and gives what is made of it."""
-    worktree = SimpleNamespace(path=str(tmp_path), context_dir=f"{tmp_path}/.orca-worker")
+    worktree = SimpleNamespace(
+        path=str(tmp_path), context_dir=f"{tmp_path}/.orca-worker", sandboxed=False
+    )
     record = SimpleNamespace(worktree=worktree, session="fix")
 
     def written(content, place=0, at=100, follow_up_at=None):

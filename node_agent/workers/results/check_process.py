@@ -1,18 +1,14 @@
 """Starting the process that checks a worker, and making it give way to a cleanup."""
 
 import fcntl
-import os
-import subprocess
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from node_agent.jobs.registry import Job
-from node_agent.system.process.ownership import TAG
-from node_agent.system.store import build, locks
+from node_agent.system.process import background
+from node_agent.system.store import locks
 from node_agent.workers.results import checks
 
-_OF_THE_CALLERS_TERMINAL = ("TMUX", "TMUX_PANE", "STY")
 _GIVE_WAY_SECONDS = 60
 
 
@@ -23,23 +19,11 @@ def start(job: Job) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if locks.is_locked(job.path(checks.GIVE_WAY_LOCK)):
             return
-        env = {k: v for k, v in os.environ.items() if k not in _OF_THE_CALLERS_TERMINAL}
-        child = subprocess.Popen(
-            [*build.entry_argv("check"), job.directory, str(lock.fileno())],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[lock.fileno()],
-            cwd="/",
-            env=env | {TAG: tag_of(job)},
-            start_new_session=True,
-        )
-        # A connection can outlive the child, which would then stay as a zombie.
-        threading.Thread(target=child.wait, daemon=True).start()
+        background.start("check", job.directory, tag=tag_of(job), lock_fd=lock.fileno())
 
 
 def tag_of(job: Job) -> str:
-    """Return the process's own tag, so that it is not taken for one that a job has left behind."""
+    """Return the process's own tag."""
     return f"check:{job.id}"
 
 
