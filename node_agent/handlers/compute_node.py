@@ -26,9 +26,9 @@ _ONE_TASK = ("--nodes=1", "--ntasks=1", "--mpi=none")
 def worker_for(request: Any) -> Job | None:
     """Return the cluster's worker for which a compute node must answer, if there is one."""
     with suppress(OrcaError):  # The request's own handler reports that.
-        for job in registry.named(request.session)[:1]:
-            if job.is_on_cluster and job.has(record.FILE):
-                return job if isinstance(request, Verify) or state.judge(job).is_live else None
+        job = next((one for one in registry.named(request.session) if one.has(record.FILE)), None)
+        if job and job.is_on_cluster and (isinstance(request, Verify) or state.judge(job).is_live):
+            return job
     return None
 
 
