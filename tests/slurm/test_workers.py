@@ -115,7 +115,7 @@ def test_workers_wait_for_a_lease_outside_slurm_and_are_checked_inside(sandbox, 
     site.assert_workers(0)
 
 
-def test_a_worker_that_fails_to_start_or_is_cancelled_leaves_nothing_held(sandbox, pm, project):
+def test_a_worker_that_fails_to_start_or_is_cut_short_leaves_nothing_held(sandbox, pm, project):
     with on_cluster(sandbox, KillWait=5) as jobs:
         cluster, site = jobs.cluster, Site(pm, jobs.node, project)
         site.configure_project(setup_command="test -e ~/ready || { echo no luck; exit 1; }")
@@ -133,9 +133,15 @@ def test_a_worker_that_fails_to_start_or_is_cancelled_leaves_nothing_held(sandbo
         assert not any(map(cluster.processes_on, ("c1", "c2")))
         assert "no terminal" in pm.ctl("attach", "fix", "--json", code=1).stdout
 
+        site.spawn("brief", "--time-limit", "1s")
+        assert jobs.wait("brief") == {"brief": "stopped"}
+        jobs.await_idle_cluster()
+        assert jobs.status("brief").time_limit_reached
+        assert "TIMEOUT" not in cluster.jobs().values()  # Slurm's own limit is a minute.
+
         site.configure_node(slurm={"sbatch": ["--begin=now+1hour"]})
         site.spawn("pending")
         pm.ctl("stop", "pending")
-        pm.ctl("cleanup", "fix", "pending", cwd=project)
+        pm.ctl("cleanup", "fix", "brief", "pending", cwd=project)
         jobs.await_idle_cluster()
     site.assert_workers(0)

@@ -76,6 +76,7 @@ def _run_worker(task: "_Task", attendant: attending.Attendant, record: Recorder)
                 return None
         if job := runner.job:  # Otherwise our twin has started it.
             supervisor = worker_task.follow(job, lambda: record(job, task.tell_slurm()))
+            attendant.limit_time(runner.own_time_limit)
             attendant.attend(job, supervisor=supervisor)
             worker_task.await_checks(job, lambda: attendant.must_leave)
     return job

@@ -80,6 +80,11 @@ class Attendant:
         """Whether Slurm is ending the allocation, or its time is up."""
         return self._terminated_at is not None or time.monotonic() >= self._deadline
 
+    def limit_time(self, seconds: float | None) -> None:
+        """Stop the job this long from now, unless Slurm's warning comes first."""
+        if seconds:
+            self._deadline = min(self._deadline, time.monotonic() + seconds)
+
     def attend(
         self,
         job: Job,
@@ -94,8 +99,7 @@ class Attendant:
         supervisor = supervisor or _start_supervisor(job)
         while not handshake.start_is_reported(job) and supervisor.is_alive():
             supervisor.join(_STARTING_SECONDS)
-        if spec and spec.time_limit_seconds:
-            self._deadline = min(self._deadline, time.monotonic() + spec.time_limit_seconds)
+        self.limit_time(spec.time_limit_seconds if spec else None)
         if main := job_processes.of(job).main:
             on_start()
         while supervisor.is_alive():

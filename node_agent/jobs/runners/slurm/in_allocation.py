@@ -30,6 +30,7 @@ class AllocationRunner(SlurmRunner, LocalRunner):
         self._socket_name = f"orca-{here.own_id}"
         self._settings: NodeSettings | None = None
         self.job: Job | None = None
+        self.own_time_limit: float | None = None
 
     def require_program(self, settings: NodeSettings) -> str:
         return TmuxRunner().require_program(settings)
@@ -45,7 +46,9 @@ class AllocationRunner(SlurmRunner, LocalRunner):
     def start(self, job: Job, settings: NodeSettings) -> bool:
         if spec := job.read(records.SPEC, records.Spec):
             spec.env = attending.variables() | spec.env
-            spec.time_limit_seconds = resources.own_time_limit(spec.time_limit_seconds)
+            self.own_time_limit = spec.time_limit_seconds = resources.own_time_limit(
+                spec.time_limit_seconds
+            )
             durable.write_json(job.path(records.SPEC), spec, sync=False)
         # tmux detaches, and without cgroups Slurm knows a job's processes by their ancestry.
         processes.adopt_orphans()
