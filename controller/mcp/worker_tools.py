@@ -25,10 +25,10 @@ from node_agent.protocol.spawn_options import SpawnOptions
 def orca_spawn(fleet: Fleet, session: str, host: str | None = None, **arguments: Any) -> object:
     """Put a coding agent to work on prompt, in its own git worktree and branch on the node.
 
-    backend is claude-code, codex, or custom with a command. The repository is local_project, by
-    default this server's. The worker starts from its pushed base branch, unless start_from or dirty
-    is set. Set trust_worktree unless the config does, or the agent stops at a trust dialog. Then
-    use orca_wait.
+    backend is claude-code, codex, opencode, gemini, or custom with a command. The repository is
+    local_project, by default this server's. The worker starts from its pushed base branch, unless
+    start_from or dirty is set. Set trust_worktree unless the config does, or the agent stops at a
+    trust dialog. Then use orca_wait.
     """
     spawned = fleet.spawn(session, node=host, **arguments).reply
     if spawned.queued:

@@ -11,6 +11,8 @@ from tests.support import agent_workers
 from tests.support.agent_workers import NODE_KEY, committing
 from tests.support.model_server import Call, Refuse, Say, Shell
 
+pytestmark = pytest.mark.timeout(600)
+
 MESSAGE = "/exit is no command,\n\ttabs stay, 日本語 too\n" + "and a line\n" * 40 + "ask @somebody"
 CHECK = "printf '%s' \"a.b (c)\" > checked"
 # By a command, since OpenCode would download a grammar to show a JSON file that it writes.

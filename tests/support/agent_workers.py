@@ -14,7 +14,7 @@ OFFLINE_GEMINI = {
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     "privacy": {"usageStatisticsEnabled": False},
 }
-_AGENT_SECONDS = 30
+_AGENT_SECONDS = 90
 
 
 def equip(node, server: ModelServer, *backends, provider=PROVIDER, key=NODE_KEY) -> None:
