@@ -31,6 +31,13 @@ class ForwardClient(Client):
                 f"{session} was started without an $ORCA_PORT",
                 f"Name the port: orca-ctl forward {session} PORT",
             )
+        if place.compute_node:  # On the login node, that port could be anybody's.
+            raise USAGE(
+                f"{session} is a Slurm job on {place.compute_node}, which forward cannot reach",
+                "If it listens on that node's network address, try: ssh -N -L "
+                f"{remote_port}:{place.compute_node}:{remote_port} "
+                f"{self._connection.endpoint.alias or 'localhost'}",
+            )
         # If ssh leads back to this machine, the same number would take the job's own port.
         is_here = place.hostname == os.uname().nodename
         endpoint = self._connection.endpoint

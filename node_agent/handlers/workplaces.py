@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from node_agent.jobs import lookup, ports
+from node_agent.jobs import lookup, ports, records
 from node_agent.jobs.registry import Job
 from node_agent.protocol.errors import NOT_FOUND, USAGE
 from node_agent.protocol.workplaces import FindWorkplace, Workplace
@@ -23,7 +23,9 @@ def find(request: FindWorkplace, context: Context) -> Workplace:
 def of(session: str, context: Context) -> Workplace:
     job, hostname = lookup.require(session, context.settings), os.uname().nodename
     if isinstance(job, Job):
-        return Workplace(job.session, job.record.workdir, ports.of(job), hostname)
+        allocation = job.read(records.ALLOCATION, records.AllocationRecord)
+        compute_node = allocation.node if allocation else None
+        return Workplace(job.session, job.record.workdir, ports.of(job), hostname, compute_node)
     return Workplace(job.session, job.workdir or "", None, hostname)
 
 

@@ -17,6 +17,8 @@ class Workplace(Struct):
     directory: str
     port: int | None
     hostname: str
+    # Set for a Slurm job, whose port is not on `hostname`.
+    compute_node: str | None = None
 
 
 class FindWorkplace(Request[Workplace], tag="workplaces.find"):

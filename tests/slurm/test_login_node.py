@@ -28,6 +28,7 @@ def test_provision_and_doctor_suggest_slurm_and_then_need_no_tmux(sandbox, pm, p
     assert not cluster.jobs()
     pm.ctl("launch", "-n", "hpc", "job", "--", "true")
     pm.ctl("wait", "job")
+    assert "forward cannot reach" in pm.ctl("forward", "job", code=64).stderr
     pm.ctl("spawn", "fix", "--worker-backend", "custom", "--command", "true", cwd=project)
     assert "tmux was not found" in pm.ctl("wait", "fix", code=2).stdout
 
