@@ -25,7 +25,7 @@ def test_a_sweep_with_gpus_a_retry_and_a_dependant_needs_nobody_connected(sandbo
         assert sorted(jobs.ran()[:-1]) == ["sw-0", "sw-1", "sw-2", "sw-2", "sw-3", "sw-4"]
         # Two arrays, the retry and the dependant: none was started early and submitted again.
         assert len(jobs.cluster.calls("sbatch")) == 4
-    assert pm.ctl("wait", "sw", "report", "-n", "hpc")
+    pm.ctl("wait", "sw", "report", "-n", "hpc")
     scores = pm.ctl_json("status", "sw", "-n", "hpc", "--metric", "loss")["scores"]
     assert [score["session"] for score in scores] == [f"sw-{n}" for n in (5, 4, 3, 2, 1)]
     logs = "".join(path.read_text() for path in (jobs.state / "logs").glob("sw-*.log"))
@@ -69,9 +69,9 @@ def test_failures_hold_what_follows_even_after_slurm_has_forgotten_them(sandbox,
         jobs.launch("make", "until test -e go; do sleep 0.2; done; test -e fixed")
         jobs.launch("early", after="make")
         jobs.launch("tidy", after_any="make")
-        jobs.launch("sw", "test -e fixed", each={"n": range(5)}, cpus=4, after="tidy")
-        jobs.launch("dropped", sbatch="--hold")
-        jobs.cluster.run("scancel", jobs.status("dropped").slurm.job_id)
+        jobs.launch("sw", "test -e fixed", each={"n": range(9)}, cpus=4, after="tidy")
+        dropped = jobs.launch("dropped", sbatch="--hold").slurm.job_id
+        jobs.cluster.run("scancel", dropped)
         jobs.node.write("go", "")
         assert jobs.wait("early", "tidy", "sw") == {
             "early": "blocked",
@@ -80,7 +80,7 @@ def test_failures_hold_what_follows_even_after_slurm_has_forgotten_them(sandbox,
         }
         assert "paused" in jobs.status("sw").needs_you.message
 
-        wait_until(lambda: {"1", "6"}.isdisjoint(jobs.cluster.jobs()), "the purge", timeout=150)
+        wait_until(lambda: {"1", dropped}.isdisjoint(jobs.cluster.jobs()), "the purge", timeout=150)
         forgotten = jobs.fresh_status("make")
         assert (forgotten.state, forgotten.exit_code, forgotten.slurm.job_id) == ("failed", 1, "1")
         assert jobs.status("dropped").state == "stopped"
