@@ -127,6 +127,8 @@ def _summary(node: NodeFeed, *, is_brief: bool) -> list[Cell]:
             cells.append((f"{seen or ''}: {reason}", PLAIN))
         return cells
     machine = view.machine
+    if machine.runner == "slurm":  # A login node's readings say nothing of where jobs run.
+        return [(" Slurm", DIM)]
     cells = []
     if not (is_brief and (machine.gpus or node.quotas)):
         load_style = YELLOW if machine.load[0] > machine.cores else PLAIN

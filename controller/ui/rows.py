@@ -49,7 +49,7 @@ class Row:
     def key(self) -> Key:
         return key_of(self.job)
 
-    @property
+    @cached_property
     def state(self) -> Cell:
         """What `status` has as the state, or as the report where that says more."""
         job = self.job
