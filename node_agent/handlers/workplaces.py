@@ -1,7 +1,5 @@
 """Finding a session's directory and port, for `--in` and `forward`."""
 
-from __future__ import annotations
-
 import os
 from typing import TYPE_CHECKING
 
@@ -29,7 +27,7 @@ def of(session: str, context: Context) -> Workplace:
     return Workplace(job.session, job.workdir or "", None, hostname)
 
 
-def sandboxed_tree(place: Workplace) -> Worktree | None:
+def sandboxed_tree(place: Workplace) -> "Worktree | None":
     """Return the worktree, if the session is a sandboxed worker."""
     if not is_sandboxed(place.directory):
         return None
