@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from node_agent.jobs import runners
 from node_agent.jobs.registry import Job
@@ -25,13 +25,15 @@ from node_agent.workers.agents import (
     transcript,
 )
 from node_agent.workers.agents.backends.base import Start
-from node_agent.workers.agents.confined import ConfinedAgent
 from node_agent.workers.agents.history.progress import ProgressWriter
 from node_agent.workers.agents.hook_server import HookServer
 from node_agent.workers.agents.key_mask import store_fingerprints
 from node_agent.workers.agents.keyboard import Keyboard, wait_for
 from node_agent.workers.agents.plan import PROMPT_FILE, read_plan, read_prompt
 from node_agent.workers.agents.tmux_faults import TmuxFaults
+
+if TYPE_CHECKING:
+    from node_agent.workers.agents.confined import ConfinedAgent
 
 # An interface that is still starting ignores the key, so it is pressed again soon.
 _EDITOR_KEY_SECONDS = 1
@@ -85,6 +87,8 @@ class _AgentWatcher:
         secrets.store(job, keys)
         store_fingerprints(job, keys.hidden)
         if sandbox_id := self._plan.workspace.sandbox_id:
+            from node_agent.workers.agents.confined import ConfinedAgent
+
             self._sandbox = ConfinedAgent(job, sandbox_id, self._backend, keys, env)
         return self._confined(self._command(keys.provider)), env
 
