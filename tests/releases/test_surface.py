@@ -11,6 +11,10 @@ from mcp import Client, StdioServerParameters
 
 from tests.support import outside, release_0_1
 
+# Only a sandboxed worker's record is written as version 2. The other tests here have release 0.1
+# read an ordinary worker's.
+INTENDED_DIFFERENCES = {"node_agent.workers.record.WorkerRecord": ["its version differs"]}
+
 
 @cache
 def describe(checkout):
@@ -65,4 +69,4 @@ def test_every_stored_format_can_be_read_by_both_releases():
     for released in released_formats:
         # Classes may be renamed or moved, so a format is known by its fields.
         nearest = min((differences(released, candidate) for candidate in present), key=len)
-        assert nearest == [], released["name"]
+        assert nearest == INTENDED_DIFFERENCES.get(released["name"], []), released["name"]

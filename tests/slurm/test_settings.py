@@ -26,3 +26,10 @@ def test_the_runner_is_kept_on_the_node_where_release_0_1_still_reads_the_file(p
     old = pm.run(release_0_1.PROGRAM, "config", "set", "-n", "gpu1", *setting)
     assert "warning" not in old.stderr
     assert config("get", "runner").stdout == "slurm\n"
+
+
+def test_a_misspelt_runner_starts_nothing_on_the_login_node(pm, node):
+    node.write(node.config_dir / "orchestration-personal.json", '{"runner": "Slurm"}')
+    refused = pm.ctl("launch", "train", "--", "touch ran", code=64)
+    assert "runner" in refused.stderr and "'Slurm'" in refused.stderr
+    assert not (node.home / "ran").exists()

@@ -22,8 +22,8 @@ def node_config(settings: NodeSettings) -> NodeConfig:
 
 
 def uses_slurm(settings: NodeSettings) -> bool:
-    """Return whether the node's runner is Slurm. On other nodes this is cheap, and never raises."""
-    return mentions(settings, b'"slurm"') and node_config(settings).runner == "slurm"
+    """Return whether the runner is Slurm. Where none is set, this is cheap and never raises."""
+    return mentions(settings, b'"runner"') and node_config(settings).runner == "slurm"
 
 
 def mentions(settings: NodeSettings, word: bytes) -> bool:
