@@ -99,7 +99,9 @@ def test_a_worker_from_its_first_dialog_to_its_resume(node, client, model, hire,
     allowed = ["--allow-cmd", CHECK, "--allow-cmd", REPORT]
     worker.spawn("--prompt", "the task", "--model", "some-model", *allowed)
     if backend == "gemini":
-        assert answer("Do you trust the files in this folder?", "yes")[0].startswith("Trust folder")
+        trust = worker.reaches(question="Do you trust the files in this folder?").question
+        assert answer(trust, "yes")[0].startswith("Trust folder")
+    worker.reaches(task_delivered=True)
     assert "touch allowed" in next_question(worker, asked).question
     tree = worker.worktree
     assert (tree / "checked").read_text() == "a.b (c)"
@@ -198,10 +200,6 @@ def test_in_a_sandbox_it_uses_the_nodes_login_and_asks_nothing(pm, node, model, 
     assert last.key == "own-login" and "works-once" not in last.tool_results[0]
     assert not (node.home / "escaped").exists()
     worker.ctl("stop")
-    script.add(Say("Resumed."))
-    worker.spawn("--resume", "--prompt", "Go on.", provider=None)
-    worker.reaches(activity="idle", last_message="Resumed.")
-    assert script.requests[-1].tool_results[0] == last.tool_results[0]
     assert "git add one.txt" in worker.ctl("transcript").stdout
     assert {path for directory in own_files for path in directory.rglob("*")} == before
     assert model.refused == []

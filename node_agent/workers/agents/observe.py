@@ -12,6 +12,8 @@ from node_agent.workers.agents.state import State
 _SCREEN_CHARACTERS = 6000
 # An agent that draws nothing for so long before it has its task waits at a screen new to us.
 _STUCK_SECONDS = 20
+# On a busy machine, an agent may take this long to draw anything at all.
+_LOADING_SECONDS = 90
 # With no output for so long, the screen is the one that we have.
 _STILL_SECONDS = 10
 # Without hooks, all that shows an interface to be ready is that it has stopped drawing.
@@ -101,9 +103,8 @@ def _watch_start(job: Job, backend: Backend, known: State) -> None:
     if known.screen and min(quiet, known.age()) > _STILL_SECONDS:
         return
     screen = backend.screen(terminal)
-    if backend.shows_dialog(screen) or (
-        backend.reports_activity and screen and quiet > _STUCK_SECONDS
-    ):
+    patience = _STUCK_SECONDS if screens.is_drawn(screen) else _LOADING_SECONDS
+    if backend.shows_dialog(screen) or (backend.reports_activity and screen and quiet > patience):
         if known.activity != "needs_input":
             known.become("needs_input")
         known.screen = _fit(job, screen)
