@@ -34,6 +34,8 @@ class Bystander:
         signals = self._log.read_text().splitlines()[1:]
         was_rebooted = self._node.boot_id != self._boot
         excused = _HANG_UP if (tmux_was_killed or was_rebooted) and self._name else set()
+        if was_rebooted:  # A tmux server wakes the panes that a reboot has stopped before it.
+            excused = excused | {line for line in signals if line.startswith("SIGCONT")}
         found = [f"got {line} (signal, sender)" for line in signals if line not in excused]
         if not (was_rebooted or self._is_unharmed()):
             found.append("was killed or stopped")

@@ -22,6 +22,8 @@ _REVIVE_SECONDS = 2
 def find(name: str, seen_id: str | None) -> Entry | Batch | None:
     """Return what a wait for `name` follows in the queue. `seen_id` is what it last heard of."""
     found = entries.find(seen_id or name)
+    if not (seen_id or is_job_id(name)):
+        progress.require_known(name, found)
     if found is None and seen_id and not is_job_id(name):
         # If that attempt's launch was undone, its job has gone, and the entry starts again.
         jobs = registry.named(seen_id)

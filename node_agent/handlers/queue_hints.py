@@ -3,7 +3,7 @@
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import NO_SUCH_SESSION
 from node_agent.protocol.names import session_in
-from node_agent.queue import entries, progress, store
+from node_agent.queue import progress
 from node_agent.queue.batches import Batch
 from node_agent.queue.describing import Describer
 
@@ -33,8 +33,7 @@ def explain_missing_job(name: str) -> OrcaError | None:
 def _unreadable_batch(name: str) -> OrcaError | None:
     """Return the error of a damaged batch, or a later release's, that may have this name."""
     try:
-        for batch_id in entries.possible_batch_ids(session_in(name)):
-            store.read(batch_id)
+        progress.require_known(session_in(name), None)
     except OrcaError as error:
         return error
     return None

@@ -119,7 +119,9 @@ def _wait_for(name: str, needs_success: bool) -> UnmetDependency | None:
 
 
 def _progress_of(name: str) -> Progress:
-    if found := progress.find(name):
+    found = progress.find(name)
+    progress.require_known(name, found)
+    if found:
         progress.count_recoveries(entries.batch_of(found), entries.points_of(found))
         states = set(found.states if isinstance(found, Batch) else found.state)
         if found.is_open:

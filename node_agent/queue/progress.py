@@ -7,7 +7,7 @@ failure that is about to be retried for the end.
 import time
 
 from node_agent.jobs import queue_link, registry
-from node_agent.queue import entries, kinds
+from node_agent.queue import entries, kinds, store
 from node_agent.queue.batches import FAILED, STOPPED, SUCCEEDED, Batch, Ending
 from node_agent.queue.entries import Entry
 from node_agent.queue.kinds.job import ending_of
@@ -55,3 +55,16 @@ def find(name: str) -> Entry | Batch | None:
     if found := entries.find(name):
         catch_up(entries.batch_of(found))
     return found
+
+
+def require_known(name: str, found: Entry | Batch | None) -> None:
+    """Raise if the latest work of this name may be in a batch that cannot be read.
+
+    Otherwise `found`, or an earlier job of that name, would be taken for it.
+    """
+    if batch_ids := entries.possible_batch_ids(name):
+        readable = [one.id for one in (found, *registry.named(name)[:1]) if one]
+        latest = max(map(registry.stamp_of, readable), default="")
+        for batch_id in batch_ids:
+            if registry.stamp_of(batch_id) >= latest:
+                store.read(batch_id)

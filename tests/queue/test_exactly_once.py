@@ -165,3 +165,18 @@ def test_gc_keeps_what_an_entry_needs_and_a_damaged_batch_stops_no_other(queue, 
     damaged.write_text(whole)
     queue.add("base", "true")
     assert queue.wait("broken") == {"broken": "done"}
+
+
+def test_an_earlier_job_does_not_stand_in_for_a_damaged_batch_of_its_name(queue):
+    queue.client.launch("prep", "true")
+    assert queue.wait("prep") == {"prep": "done"}
+    queue.add_blocker("gate")
+    queue.add("prep", after="gate")
+    next(queue.directory.glob("batches/prep/*/batch.json")).write_text("{")
+
+    queue.add("train", after="prep")
+    assert queue.wait("train") == {"train": "blocked"}
+    assert "batch.json cannot be read" in queue.status("train").queue.reason
+    with pytest.raises(OrcaError, match=r"batch\.json cannot be read"):
+        queue.wait("prep")
+    assert queue.ran() == ["gate"]
