@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from typing import Literal
 
 from msgspec import Struct
@@ -34,6 +35,13 @@ _RESERVED = {
     ("--wait", "-W"): "Use orca-ctl wait.",
     ("--quiet", "-Q", "--test-only", "--help", "-h", "--usage", "--version", "-V"): "Leave it out.",
 }
+# The usual options that need a value. A site's plugins add more, so sbatch judges the rest.
+_NEEDS_A_VALUE = re.compile(
+    r"-[AbcCdGLnNpqtwx]|--(account|begin|comment|constraint|cpus-per-task|dependency|exclude|gpus"
+    r"|gres|mail-type|mail-user|mem|nodelist|nodes|ntasks|partition|qos|reservation|time)"
+)
+# Like `-p short` or `--qos=low --time=5`, but not `--comment=two words`.
+_SEVERAL_ARGUMENTS = re.compile(r"-[\w-]+\s|-.*\s--?[a-zA-Z]")
 
 
 class SlurmInfo(Struct, kw_only=True):
@@ -51,15 +59,17 @@ class SlurmInfo(Struct, kw_only=True):
 
 
 def parse_memory(text: str) -> int:
-    """Return the MiB in `512M`, `1.5G` or `16GiB`. As for sbatch, a bare number is MiB."""
+    """Return the MiB in `512M`, `1.5G` or `16GiB`."""
     found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?)?", text.strip().lower())
     if found is None or not float(found[1]):
         raise USAGE(f"{text[:40]!r} is not an amount of memory", "Write it like 512M or 16G.")
-    return math.ceil(float(found[1]) * _MIB_IN[found[2] or "m"])
+    if not found[2]:  # sbatch would read MiB, and a job that meant GiB would die after its wait.
+        raise USAGE(f"--memory {found[1]} has no unit", f"Write {found[1]}G or {found[1]}M.")
+    return math.ceil(float(found[1]) * _MIB_IN[found[2]])
 
 
 def check_sbatch_arguments(arguments: list[str]) -> None:
-    """Refuse arguments for sbatch that would take the job out of our hands."""
+    """Refuse arguments for sbatch that are mistyped, or would take the job out of our hands."""
     for before, argument in zip(["", *arguments], arguments, strict=False):
         may_be_a_value = re.fullmatch(r"--[\w-]+|-\w", before)
         if argument == "--" or not (argument.startswith("-") or may_be_a_value):
@@ -72,6 +82,29 @@ def check_sbatch_arguments(arguments: list[str]) -> None:
             # sbatch also takes the start of a long option.
             if flag in flags or (len(flag) > 4 and any(one.startswith(flag) for one in flags)):
                 raise USAGE(f"sbatch cannot be given {flag}", hint)
+        if _SEVERAL_ARGUMENTS.match(argument):
+            apart = shlex.join(f"--sbatch={word}" for word in argument[:200].split())
+            raise USAGE(
+                f"sbatch would take {argument[:80]!r} for one argument",
+                f"Give each by itself, in slurm.sbatch too: {apart}",
+            )
+    for flag, *values in split_options(arguments):
+        if not values and _NEEDS_A_VALUE.fullmatch(flag):
+            raise USAGE(
+                f"sbatch's {flag} lacks its value",
+                f"Each --sbatch takes one argument: --sbatch={flag} --sbatch=VALUE",
+            )
+
+
+def split_options(arguments: list[str]) -> list[list[str]]:
+    """Group arguments by option: `-p gpu --hold` gives `-p gpu` and `--hold`."""
+    options: list[list[str]] = []
+    for argument in arguments:
+        if options and not re.match(r"-\D", argument):
+            options[-1].append(argument)
+        else:
+            options.append([argument])
+    return options
 
 
 def flag_of(argument: str) -> str:

@@ -13,7 +13,7 @@ def test_flags_override_the_nodes_defaults_and_sbatch_overrides_both():
     defaults = SlurmSettings(partition="gpu", account="lab", sbatch=["--mem=1G"])
     options = LaunchOptions(gpus=2, memory="1.5GiB", time_limit="2d", sbatch=["-p", "big"])
     assert resources.arguments(options, -5, defaults) == [
-        *("--partition=gpu", "--account=lab", "--mem=1G", "--gres=gpu:2", "--mem=1536M"),
+        *("--partition=gpu", "--account=lab", "--gres=gpu:2", "--mem=1536M"),
         *("--nice=5", "--signal=B:USR2@15", "--time=2880", "-p", "big"),
     ]
 
@@ -31,6 +31,26 @@ def test_memory_must_be_an_amount(text):
         parse_memory(text)
 
 
+def test_memory_needs_its_unit():
+    with pytest.raises(OrcaError, match="--memory 32 has no unit"):
+        parse_memory("32")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["-p short"], "for one argument"),
+        (["--partition short"], "for one argument"),
+        (["--comment=x --time=5"], "for one argument"),
+        (["-p"], "-p lacks its value"),
+        (["--comment", "--hold"], "--comment lacks its value"),
+    ],
+)
+def test_mistyped_arguments_are_explained(arguments, words):
+    with pytest.raises(OrcaError, match=words):
+        check_sbatch_arguments(arguments)
+
+
 @pytest.mark.parametrize(
     "arguments",
     [["-Jx"], ["--job-name", "x"], ["--out=x"], ["--export=NONE"], ["job.sh"], ["--qos=a", "b"]],
@@ -42,6 +62,7 @@ def test_arguments_that_would_lose_the_job_are_refused(arguments):
 
 def test_other_arguments_pass():
     check_sbatch_arguments(["-p", "gpu", "--exclusive", "--wait-all-nodes=1", "--comment", "a b"])
+    check_sbatch_arguments(["--comment=a b - c", "-pgpu", "-t", "-1"])
 
 
 def test_the_tasks_of_an_array_are_read_and_written_as_slurm_does():

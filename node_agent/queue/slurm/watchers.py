@@ -9,8 +9,7 @@ from contextlib import suppress
 
 from node_agent.jobs.runners.slurm import listing, resources, sbatch, site
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.jobs import LaunchOptions
-from node_agent.protocol.slurm import flag_of
+from node_agent.protocol.slurm import SLURM_REFUSED, flag_of, split_options
 from node_agent.queue import store
 from node_agent.queue.batches import Batch
 from node_agent.queue.slurm_jobs import STARTED, WAITING
@@ -19,6 +18,8 @@ from node_agent.system import config
 SUFFIX = ".watch"
 # Without the job's own choice of these, a site may refuse the watcher.
 _KEPT_FLAGS = ("--account", "-A", "--partition", "-p", "--qos", "-q")
+# Time enough for all the tries of a failing notify_command.
+_TIME = "--time=5"
 
 
 def submit(batch: Batch, order: sbatch.Order, slurm_id: str) -> None:
@@ -27,12 +28,12 @@ def submit(batch: Batch, order: sbatch.Order, slurm_id: str) -> None:
         settings = config.node_config(batch.settings)
         if not (settings.notify_command or "").strip():
             return
-        # With time enough for all the tries of a failing notify_command.
-        arguments = resources.arguments(LaunchOptions(time_limit="4m"), 0, settings.slurm)
-        arguments += [*_choices_in(order.arguments), f"--dependency=afterany:{slurm_id}"]
-        name = order.name + SUFFIX
-        watcher = sbatch.Order(name, order.directory, [*order.argv[:-1], name], arguments)
-        sbatch.submit(site.read().slurm, watcher, was_tried=False)
+        small, full = resources.smallest(settings.slurm), resources.of_defaults(settings.slurm)
+        try:
+            _submit(order, slurm_id, small)
+        except OrcaError as error:  # Some partitions take no job that lacks a GPU.
+            if SLURM_REFUSED.matches(error) and full != small:
+                _submit(order, slurm_id, full)
 
 
 def ask_slurm_if_needed(
@@ -46,9 +47,14 @@ def ask_slurm_if_needed(
         listing.refresh(pending, max_age=0)
 
 
+def _submit(followed: sbatch.Order, slurm_id: str, defaults: list[str]) -> None:
+    name = followed.name + SUFFIX
+    choices = _choices_in(followed.arguments)
+    arguments = [*defaults, *choices, _TIME, f"--dependency=afterany:{slurm_id}"]
+    watcher = sbatch.Order(name, followed.directory, [*followed.argv[:-1], name], arguments)
+    sbatch.submit(site.read().slurm, watcher, was_tried=False)
+
+
 def _choices_in(arguments: list[str]) -> list[str]:
-    return [
-        argument
-        for before, argument in zip(["", *arguments], arguments, strict=False)
-        if flag_of(argument) in _KEPT_FLAGS or before in _KEPT_FLAGS
-    ]
+    kept = (option for option in split_options(arguments) if flag_of(option[0]) in _KEPT_FLAGS)
+    return [argument for option in kept for argument in option]
