@@ -97,6 +97,24 @@ def test_failures_hold_what_follows_even_after_slurm_has_forgotten_them(sandbox,
         assert set(jobs.wait("early", "late", "sw").values()) == {"done"}
 
 
+def test_a_dependant_submits_the_retry_that_an_outage_kept_from_slurm(sandbox):
+    with on_cluster(sandbox) as jobs:
+        outage = jobs.home / "outage"
+        jobs.cluster.wrap(
+            "sbatch",
+            f'rm {outage} 2>/dev/null || exec "$real" "$@"\n'
+            "echo 'Unable to contact slurm controller (connect failure)' >&2; exit 1",
+        )
+        fails_once = "until test -e go; do sleep 0.2; done; ! mkdir failed-once"
+        jobs.launch("train", fails_once, retries=1)
+        jobs.launch("report", after="train")
+        jobs.client.close()
+        outage.touch()
+        jobs.node.write("go", "")
+        jobs.await_runs("report")
+        assert not outage.exists()
+
+
 def test_stopping_a_sweep_lets_its_running_points_save(sandbox):
     with on_cluster(sandbox, KillWait=1) as jobs:
         jobs.launch("sw", "python3 trainer.py p{n} 3", each={"n": range(4)}, cpus=4)

@@ -125,6 +125,8 @@ class _Task:
                 with store.changing(batch.id) as current:
                     if self._is_wanted(current):
                         self._mark(current, SPENT)
+                # What we wait for may have ended in an outage, unable to submit its own retry.
+                advancing.keep_up(is_in_job=True)
                 return False
             advancing.keep_up(is_in_job=True)
             time.sleep(_GATE_POLL_SECONDS)
