@@ -58,6 +58,33 @@ def test_a_refusal_is_in_sbatchs_words_and_leaves_nothing(sandbox):
         assert not list((jobs.state / "queue").glob("*/*"))
 
 
+def test_a_launch_replaces_the_nodes_defaults_and_a_watcher_needs_none(sandbox, pm):
+    with on_cluster(sandbox) as jobs:
+        defaults = '["--mem-per-cpu", "100M", "--gres=gpu:1"]'
+        pm.ctl("config", "set", "-n", "hpc", "slurm.sbatch", defaults)
+        pm.ctl("config", "set", "-n", "hpc", "notify_command", "true")
+        jobs.launch("own", gpus=0, memory="1G", sbatch="--hold")
+        jobs.cluster.wrap("sbatch", 'case "$*" in *--gres*) exec "$real" "$@";; esac; exit 1')
+        jobs.launch("where-all-need-a-gpu", sbatch="--hold")
+        assert jobs.cluster.run("squeue", "-h", "--sort=i", "-o", "%m %b").splitlines() == [
+            *("1G N/A", "256M N/A"),
+            *("100M gres:gpu:1", "100M gres:gpu:1"),
+        ]
+
+
+def test_a_job_that_slurm_will_never_start_needs_you(sandbox):
+    with on_cluster(sandbox) as jobs:
+        jobs.launch("never", time_limit="1h", sbatch="--partition=short")
+        job = jobs.await_status("never", lambda job: job.needs_you)
+        assert job.state == "queued" and "will not start it (Partition" in job.needs_you.message
+        assert jobs.wait("never") == {"never": "blocked"}
+
+        # Slurm can give that reason for a job that another of its partitions will take.
+        jobs.cluster.wrap("squeue", '"$real" "$@" | sed s/short/short,main/')
+        job = jobs.fresh_status("never")
+        assert job.slurm.reason.startswith("Partition") and not job.needs_you
+
+
 def test_a_job_runs_once_whatever_becomes_of_sbatchs_reply(sandbox):
     with on_cluster(sandbox, MessageTimeout=2) as jobs:
         timed_out = "echo 'sbatch: error: Socket timed out on send/recv operation' >&2; exit 1"

@@ -1,5 +1,6 @@
 """What `status` says of a cluster's points while they have no job."""
 
+import re
 from collections import Counter
 
 from node_agent.jobs.runners.slurm import listing
@@ -13,6 +14,10 @@ from node_agent.queue.slurm_jobs import OPEN, REQUEUED, SPENT, WAITING, SlurmJob
 # Slurm has usually tried to schedule a job this long after its submission.
 _SCHEDULING_SECONDS = 4
 _SHOWN_IDS = 10
+# Slurm accepts a job that asks for more than it may have, and leaves it pending for ever.
+_NEVER_STARTS = re.compile(
+    r"Partition(TimeLimit|NodeLimit|Config)|DependencyNeverSatisfied|(QOS|Assoc)Max\w+PerJob\w*"
+)
 # It is what a batch waits for when nothing of ours holds it up.
 TURN = UnmetDependency("pending in Slurm")
 
@@ -20,6 +25,9 @@ TURN = UnmetDependency("pending in Slurm")
 def wait_of(batch: Batch) -> UnmetDependency:
     if batch.slurm_refusal:
         return UnmetDependency(f"Slurm refuses it: {' '.join(batch.slurm_refusal.split())}", True)
+    if reason := _lasting_reason(batch):
+        fix = "stop it, and ask for what the site allows"
+        return UnmetDependency(f"Slurm will not start it ({reason}); {fix}", True)
     return TURN
 
 
@@ -64,9 +72,24 @@ def awaits_first_look(batch: Batch) -> bool:
 
 
 def _reason(known: listing.Listing, job: SlurmJob, point: int) -> str | None:
+    return next((row.reason for row in _pending_rows(known, job, point)), None)
+
+
+def _lasting_reason(batch: Batch) -> str | None:
+    """Return Slurm's reason for not starting the batch, if no amount of waiting would help."""
+    known = listing.read()
+    for job in batch.slurm_jobs:
+        for point in job.points(WAITING)[-1:]:
+            for row in _pending_rows(known, job, point):
+                # With a choice of partitions, the reason may hold for only one of them.
+                if _NEVER_STARTS.fullmatch(row.reason) and "," not in row.partitions:
+                    return row.reason
+    return None
+
+
+def _pending_rows(known: listing.Listing, job: SlurmJob, point: int) -> list[listing.Row]:
     rows = known.rows_of(job.name, job.task_of(point)) if known.asked_at > job.changed_at else []
-    pending = (row.reason for row in rows if row.state == "PENDING" and row.reason != "None")
-    return next(pending, None)
+    return [row for row in rows if row.state == "PENDING" and row.reason != "None"]
 
 
 def _in_words(info: SlurmInfo, is_submitted: bool, was_requeued: bool) -> str:

@@ -28,7 +28,10 @@ _ENDED = (
     *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "PREEMPTED"),
     *("BOOT_FAIL", "DEADLINE", FORGOTTEN),
 )
-_COLUMNS = ("ArrayJobID", "ArrayTaskID", "State", "Reason", "RestartCnt", "WorkDir", "Name")
+_COLUMNS = (
+    *("ArrayJobID", "ArrayTaskID", "State", "Reason", "RestartCnt", "Partition"),
+    *("WorkDir", "Name"),
+)
 _SEPARATOR = "|~|"
 _SQUEUE = ("--me", "--noheader", "--all", "--states=all", "-O")
 _SACCT = ("--noheader", "--parsable2", "--allocations", "--format=JobID,State,JobName")
@@ -45,6 +48,8 @@ class Row(Struct, array_like=True):
     state: str
     reason: str = ""
     restarts: int = 0
+    # While it is pending, all that it may run in: `short,long`.
+    partitions: str = ""
 
     @property
     def has_ended(self) -> bool:
@@ -113,6 +118,8 @@ def refresh(
     with cluster.locked(f"{_path()}.lock", _LOCK_SECONDS):
         if read().is_within(max_age):
             return
+        # On a full disk, fail before asking: with no answer stored, every poll would ask again.
+        durable.write_json(_path(), read(), sync=False)
         expected, listing = [*pending(), *_running()], Listing(asked_at=time.time())
         try:
             listing.by_name = _ask(expected)
@@ -139,9 +146,9 @@ def _ask(expected: list[Expected]) -> dict[str, list[Row]]:
     by_name: dict[str, list[Row]] = {}
     for fields in (line.split(_SEPARATOR) for line in text.split("\n")):
         if len(fields) > len(_COLUMNS):
-            slurm_id, tasks, state, reason, restarts, directory, name = fields[: len(_COLUMNS)]
+            slurm_id, tasks, state, reason, restarts, partitions, directory, name, *_ = fields
             if NAME_MARK in (name := names.get((slurm_id, directory), name)):
-                row = Row(slurm_id, tasks, state, reason, int(restarts))
+                row = Row(slurm_id, tasks, state, reason, int(restarts), partitions)
                 by_name.setdefault(name, []).append(row)
     listed = Listing(by_name=by_name)
     missing = [
