@@ -134,11 +134,13 @@ def test_while_the_controller_is_down_nothing_is_taken_for_ended(sandbox):
             jobs.launch_trainer(name)
         jobs.launch("next", after="ends")
         jobs.launch("unwanted", after="goes-on")
+        jobs.launch("held", sbatch="--hold")
         jobs.await_runs("goes-on", "ends", "stopped")
         jobs.cluster.stop_controller()
 
         for job in (jobs.fresh_status("goes-on"), jobs.status("next")):
             assert job.state == "unknown" and "Unable to contact slurm controller" in job.note
+        assert jobs.status("held").queue.reason is None
         assert jobs.client.wait(["goes-on"], timeout_seconds=1).timed_out
         jobs.release("ends")
         assert jobs.wait("ends") == {"ends": "done"}
@@ -148,6 +150,7 @@ def test_while_the_controller_is_down_nothing_is_taken_for_ended(sandbox):
         jobs.cluster.start_controller()
         assert jobs.fresh_status("goes-on").state == "running"
         assert jobs.wait("next") == {"next": "done"}
+        jobs.client.stop("held")
         jobs.release("goes-on")
         jobs.await_idle_cluster()
         wait_until(lambda: jobs.status("goes-on").state == "succeeded")

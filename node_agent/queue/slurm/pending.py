@@ -55,6 +55,8 @@ def describe(status: JobStatus, batch: Batch, point: int | None) -> None:
             status.queue.reason = worker_room.share_of(batch).obstacle or status.queue.reason
     if not status.queue.is_held and (why := doubt(batch)):
         status.state, status.note, status.slurm.is_unreachable = "unknown", why, True
+        if status.queue.reason == TURN.reason:  # That is just what we do not know.
+            status.queue.reason = None
 
 
 def awaits_first_look(batch: Batch) -> bool:
