@@ -68,7 +68,7 @@ def _is_noticed(check, options):
         options.seed,
         tally,
         lambda: tally.failures()[check] or tally.fired.total() >= options.faults,
-        alter=breakage.apply,
+        breakage=breakage,
         report=lambda _line: None,
     )
     seen = [problem for failed, problem, _ in tally.violations if failed == check]

@@ -19,14 +19,15 @@ _NAMES = 3
 _ROUNDS_BETWEEN_SILENCES = 40
 
 
-def play(seed, tally, is_enough, alter=None, first_round=1, report=print):
+def play(seed, tally, is_enough, breakage=None, first_round=1, report=print):
     """Play until `is_enough()`. A world in which a check has failed is replaced by a new one."""
     number = first_round
+    weights = dict.fromkeys(breakage.stories, 1) if breakage else stories.WEIGHTS
     while not is_enough():
         known = len(tally.violations)
-        world = World(alter)
+        world = World(breakage and breakage.apply)
         try:
-            game = _Game(world, seed, tally)
+            game = _Game(world, seed, tally, weights)
             while len(tally.violations) == known and not is_enough():
                 game.play_round(number)
                 report(f"round {number}: {tally.fired.total()} faults so far")
@@ -41,8 +42,8 @@ def play(seed, tally, is_enough, alter=None, first_round=1, report=print):
 
 
 class _Game:
-    def __init__(self, world, seed, tally):
-        self._world, self._seed, self._tally = world, seed, tally
+    def __init__(self, world, seed, tally, weights):
+        self._world, self._seed, self._tally, self._weights = world, seed, tally, weights
         self._users = [User(world, pm, tally) for pm in world.pms]
         self._open, self._played = [], []
         self._follower = events.Follower(world)
@@ -85,7 +86,7 @@ class _Game:
         return "\n".join(lines).replace(self._world.key, "[the key]")
 
     def _story(self, user, number, index, rng):
-        kind = rng.choices(list(stories.WEIGHTS), list(stories.WEIGHTS.values()))[0]
+        kind = rng.choices(list(self._weights), list(self._weights.values()))[0]
         session = f"{user.pm.name}s{number % _NAMES}{index}"
         token = f"{kind.__name__}-{number}-{user.pm.name}-{index}"
         node = rng.choice([n for n in self._world.nodes if kind.suits_slurm or not n.is_login_node])
