@@ -51,7 +51,8 @@ def _check_config(checkup: Checkup) -> None:
 
 
 def _check_policy(checkup: Checkup) -> None:
-    rules, chain = policy.Rules(paths.config_dir(), "the PM"), harness.pm_chain()
+    rules = policy.Rules(paths.config_dir(), "the PM")
+    chain = rules.counted(harness.pm_chain())
     allowed = [b for b in harness.BACKENDS if all(b in rules.allowed_by(host) for host in chain)]
     with checkup.checking("policy", "", matters=False):
         rules.require_remote_dispatch()

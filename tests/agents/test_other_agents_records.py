@@ -68,7 +68,8 @@ def test_a_message_that_quotes_a_dialog_is_none():
     framed = ["╭───╮", "│ ● 1. Allow once │█", "│ Enter to select │█", "╰───╯"]
     shown = gemini_screen.redrawn("\n".join([*framed, "─" * 30, " >   Type your message"]))
     assert not GEMINI.shows_dialog(shown) and not gemini_screen.has_resumed(shown)
-    assert GEMINI.shows_dialog(gemini_screen.redrawn("\n".join(framed)))
+    for visible in (framed, framed[1:], framed[:-1]):
+        assert GEMINI.shows_dialog(gemini_screen.redrawn("\n".join(visible)))
 
 
 def test_no_line_of_a_command_passes_for_one_of_geminis_choices():

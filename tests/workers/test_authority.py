@@ -160,3 +160,17 @@ def test_a_command_that_is_not_just_its_backend_is_refused(backend, line):
 )
 def test_a_custom_command_may_be_any_other_shell_line(line):
     assert identity.check("custom", line) is None
+
+
+@pytest.mark.parametrize("program", ["opencode", "gemini"])
+def test_a_newer_harness_counts_only_where_the_policy_names_it(pm, site, program):
+    def spawn(session, hosts, code):
+        pm.write(pm.policy_file, json.dumps(OPEN_POLICY | {"hosts": hosts}))
+        # As in release 0.1, a custom command may start it.
+        words = ["orca-ctl", *spawn_words(pm, session, command=f"{program} -c true")]
+        return pm.run_detached(*under(pm, program), *words, cwd=site.project, code=code).stderr
+
+    spawn("a", {"script": ["custom"]}, 0)
+    assert "lets script dispatch nothing" in spawn("b", {"terminal": ["custom"]}, 64)
+    assert f"lets {program} dispatch" in spawn("b", {"script": ["custom"], program: []}, 64)
+    spawn("b", {program: ["custom"]}, 0)

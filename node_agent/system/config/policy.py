@@ -107,9 +107,21 @@ class Rules:
         # The built-in policy cannot name what a node's config adds, so "everything" includes it.
         return backend in allowed or (self._is_built_in and set(SPECS) <= set(allowed))
 
+    def counted(self, chain: Sequence[str]) -> list[str]:
+        """Return the part of a chain that this policy judges.
+
+        A newer harness counts only if the policy names it, and then in place of the `terminal` or
+        `script` that follows it.
+        """
+        unnamed = harness.NEWER.difference(map(harness.canonical, self._policy.hosts))
+        hosts = [host for host in chain if host not in unnamed]
+        if harness.NEWER.isdisjoint(hosts):
+            return hosts
+        return [host for host in hosts if host not in (harness.TERMINAL, harness.SCRIPT)]
+
     def check(self, chain: Sequence[str], backend: str) -> None:
         """Refuse unless every harness of the chain may dispatch `backend`."""
-        for host in chain:
+        for host in self.counted(chain) or chain:
             if not self.allows(host, backend):
                 allowed = self.allowed_by(host)
                 raise POLICY_DENIED(

@@ -13,6 +13,8 @@ TERMINAL, SCRIPT, CUSTOM = "terminal", "script", "custom"
 EXECUTABLES = {name: spec.programs for name, spec in SPECS.items() if spec.programs}
 BACKENDS = tuple(SPECS)
 HOSTS = (*EXECUTABLES, "hermes", TERMINAL, SCRIPT)
+# Release 0.1 did not know these, so a policy or a `custom` command from then does not expect them.
+NEWER = frozenset({"opencode", "gemini"})
 
 _ALIASES = {alias: name for name, spec in SPECS.items() for alias in spec.aliases}
 _BY_EXECUTABLE = {program: name for name, known in EXECUTABLES.items() for program in known}
@@ -69,8 +71,14 @@ def sessions() -> list[int]:
 
 
 def pm_chain() -> list[str]:
-    """Like `chain`, but a caller with no harness above it is a `terminal` or a `script`."""
-    return chain() or [TERMINAL if _is_at_a_terminal() else SCRIPT]
+    """Like `chain`, but a caller with no harness above it is a `terminal` or a `script`.
+
+    That also follows a chain of `NEWER` harnesses alone, for a policy that does not name them.
+    """
+    found = chain()
+    if NEWER.issuperset(found):
+        found.append(TERMINAL if _is_at_a_terminal() else SCRIPT)
+    return found
 
 
 def _is_at_a_terminal() -> bool:

@@ -18,7 +18,7 @@ def authorise(request: Spawn, settings: NodeSettings) -> list[str]:
     ours = rules(settings)
     backend, branch = request.options.backend, request.options.branch
     if request.receipt is None:
-        chain = _own_chain(request.pm_harness)
+        chain = _own_chain(request.pm_harness, ours)
     elif request.pm_harness is not None:
         raise USAGE("a receipt names the PM's harness, so --pm-harness cannot", "Leave one out.")
     else:
@@ -30,8 +30,8 @@ def authorise(request: Spawn, settings: NodeSettings) -> list[str]:
     return chain
 
 
-def _own_chain(asserted: str | None) -> list[str]:
-    chain = [name for name in harness.chain() if name in harness.EXECUTABLES]
+def _own_chain(asserted: str | None, ours: Rules) -> list[str]:
+    chain = ours.counted([name for name in harness.chain() if name in harness.EXECUTABLES])
     if not chain:
         raise NO_AUTHORITY(
             "this spawn has no receipt, and no harness among its ancestors",

@@ -81,7 +81,7 @@ def _started_by_custom(line: str, specs: Mapping[str, BackendSpec]) -> str | Non
             program = os.path.basename(command.argv[0])
             named = (name for name, spec in specs.items() if program in spec.programs)
             started = harness.of_process(command.argv[0], command.argv) or next(named, None)
-        if started in specs:
+        if started in specs and started not in harness.NEWER:
             return started
     return None
 

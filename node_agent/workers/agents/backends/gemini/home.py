@@ -74,8 +74,13 @@ def _settings(start: Start, users_directory: str) -> dict[str, Any]:
     policies = [] if theirs.get("policyPaths") else [f"{users_directory}/policies"]
     ours: dict[str, Any] = {
         "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
-        # Otherwise it shows only the first three choices of a question.
-        "ui": {"useAlternateBuffer": True, "accessibility": {"screenReader": False}},
+        "ui": {
+            # Otherwise it shows only the first three choices of a question.
+            "useAlternateBuffer": True,
+            # They would push the trust dialog's choices off the screen.
+            "showCompatibilityWarnings": False,
+            "accessibility": {"screenReader": False},
+        },
         "hooks": {
             "BeforeTool": [{"hooks": [{"type": "command", "name": "orca", "command": hold}]}]
         },

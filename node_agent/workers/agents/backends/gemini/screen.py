@@ -52,8 +52,10 @@ def _above_box(redrawn_screen: str) -> list[str]:
 
 
 def _dialog_frame(rows: list[str]) -> range | None:
-    """Return the rows inside the dialog's frame, whose top may have scrolled away."""
+    """Return the rows inside the dialog's frame, whose top or foot may be off the screen."""
     end = max((at for at, row in enumerate(rows) if re.match(" ?╰", row)), default=0)
+    if rows and re.match(" ?│", rows[-1]):
+        end = len(rows)
     below = list(filter(None, rows[end + 1 :]))
     if len(below) > _HINT_LINES or any(re.match(_PROMPT, row) for row in below):
         return None
