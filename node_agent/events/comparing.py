@@ -92,10 +92,8 @@ class Comparer:
         batch_ids = sorted({*store.open_ids(), *store.ended_ids()}, key=registry.stamp_of)
         for batch in store.readable(batch_ids):
             yield from rows.of_batch(batch)
-        own = places.everywhere()[0]
-        for launch in undone.everything():
-            yield Subject(own, launch.job_id, partial(launch.describe, ""))
-        foreign = ForeignJobs(self._settings)
+        yield from map(rows.of_undone, undone.everything())
+        own, foreign = places.everywhere()[0], ForeignJobs(self._settings)
         for listed in foreign.newest(None, _FOREIGN_JOBS, our_ids):
             yield Subject(own, listed.job_id, partial(_look_at_foreign, foreign, listed))
 

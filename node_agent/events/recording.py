@@ -47,12 +47,10 @@ def before_and_after(job: Job) -> Iterator[None]:
 
 def record_batch(batch: "Batch") -> None:
     """Record an entry that has no job, or a sweep."""
-    # The points go first, so that the summary is a sweep's last event.
-    points = _jobs_of(batch) if batch.is_sweep and not batch.is_open else []
     own = rows.of_batch(batch)
     if batch.is_on_cluster:  # A compute node has no other way to learn them.
         notify_process.note_settings(batch.settings, own[0].journal)
-    for subject in [*points, *own]:
+    for subject in own:
         record(subject)
 
 
@@ -101,6 +99,10 @@ def _writing(journal: Journal, lock_seconds: float) -> Iterator[Writer]:
 
 def _append(subject: Subject, row: JobStatus, previous: Line | None, lock_seconds: float) -> bool:
     """Write the event, unless another process has written one since `previous`."""
+    if row.sweep and not changes.is_open(row):
+        # Whoever finds that a sweep has ended records its points first, so the summary comes last.
+        for point in _points_of(row.session, subject.batch_id):
+            record(point, lock_seconds)
     rows.complete(row, subject)
     event = changes.event_for(row, previous)
     if event.message:
@@ -152,6 +154,6 @@ def _keep_sweep_quiet(
     return Line(key=key, mark="told", is_open=True) if event.notable else None
 
 
-def _jobs_of(batch: "Batch") -> list[Subject]:
-    named = (job for job in registry.current() if job.session.startswith(f"{batch.session}-"))
-    return [one for one in map(rows.of_job, reversed(list(named))) if one.batch_id == batch.id]
+def _points_of(sweep: str, batch_id: str | None) -> list[Subject]:
+    named = (job for job in registry.current() if job.session.startswith(f"{sweep}-"))
+    return [one for one in map(rows.of_job, reversed(list(named))) if one.batch_id == batch_id]

@@ -10,6 +10,7 @@ from node_agent.events import places
 from node_agent.events.journal import Journal
 from node_agent.jobs import describe, dismissals, queue_link, records, registry, state
 from node_agent.jobs.registry import Job
+from node_agent.jobs.undone import UndoneLaunch
 from node_agent.protocol import attention
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import JobStatus
@@ -52,6 +53,10 @@ def of_batch(batch: "Batch") -> list[Subject]:
         Subject(journal, row_id, partial(_look_in_queue, batch.id, point), batch_id=batch.id)
         for row_id, point in [*ids, *[(batch.id, None)] * batch.is_sweep]
     ]
+
+
+def of_undone(launch: UndoneLaunch) -> Subject:
+    return Subject(places.everywhere()[0], launch.job_id, partial(launch.describe, ""))
 
 
 def settled(row: JobStatus | None) -> JobStatus | None:

@@ -40,9 +40,10 @@ _LAST_LINES = 20
 def launch(request: Launch, context: Context) -> Launched:
     if launching.is_for_the_queue(request, context):
         return queue.enqueue(request, context)
-    job, repeated = commands.start(
-        request, context, recovery.undo_steps, lambda: launching.admit_direct(request, context)
-    )
+    with recovery.event_if_undone(request.session):
+        job, repeated = commands.start(
+            request, context, recovery.undo_steps, lambda: launching.admit_direct(request, context)
+        )
     recording.record_job(job)
     deadline = time.monotonic() + (0 if repeated else request.watch_seconds)
     while time.monotonic() < deadline and not job.has(records.EXIT):

@@ -1,6 +1,6 @@
 """Probing the node, spawning a worker, and listing leases and receipts."""
 
-from node_agent.handlers import queued_workers
+from node_agent.handlers import queued_workers, recovery
 from node_agent.protocol.dispatch import (
     FindWorkers,
     LeaseList,
@@ -54,7 +54,10 @@ def spawn(request: Spawn, context: Context) -> Spawned:
     # The first is from `orca-node spawn`.
     if request.options.is_queued() or config.uses_slurm(context.settings):
         return queued_workers.enqueue(QueueSpawn(spawn=request), context)
-    return spawning.spawn(request, context, lambda: queued_workers.admit_direct(request, context))
+    with recovery.event_if_undone(request.session):
+        return spawning.spawn(
+            request, context, lambda: queued_workers.admit_direct(request, context)
+        )
 
 
 def find_workers(request: FindWorkers, context: Context) -> list[WorkerBrief]:

@@ -98,6 +98,7 @@ def test_a_sweep_sends_its_first_failure_and_one_summary(local):
     assert (summary["session"], summary["message"]) == ("sw", "6 points: 3 succeeded, 3 failed")
     found = events(pm)
     assert len(found) == 3 + 2 * 6 and sum(event["notable"] for event in found) == 2
+    assert written(pm)[-1]["session"] == "sw"
     waited = pm.ctl_json("wait", "--any", code=2)["jobs"]
     assert [one["session"] for one in waited] == ["sw"]
 

@@ -69,11 +69,14 @@ def spawn_held_in_setup(site):
 
 def test_a_spawn_undone_by_a_hang_up_shows_until_it_is_repeated(local, project):
     site = Site(local, local, project)
+    told = local.write("told", "")
+    local.ctl("config", "set", "-n", "local", "notify_command", "cat >> told")
     spawning, _ = spawn_held_in_setup(site)
     spawning.kill()
     spawning.communicate()
     wait_until(lambda: not site.jobs())
 
+    assert "nothing was started" in wait_until(told.read_text)
     (job,) = local.ctl_json("status")["jobs"]
     assert (job["session"], job["state"]) == ("fix", "failed")
     assert "nothing was started" in job["needs_you"]["message"]
