@@ -1,8 +1,10 @@
 """`orca-ctl events`."""
 
 import os
+import select
 import subprocess
 import sys
+from collections.abc import Iterator
 from datetime import datetime
 
 import click
@@ -11,10 +13,12 @@ import msgspec
 from controller.cli import output
 from controller.cli.common import Cli, command
 from controller.fleet.cursors import NOW
+from controller.fleet.events import EventStream
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.events import FleetEvent
 
 _SESSION_WIDTH, _KIND_WIDTH = 16, 10
+_READER_CHECK_SECONDS = 0.5
 
 
 @command(
@@ -48,8 +52,9 @@ def events(cli: Cli, since: str | None, follow: bool, to_run: str | None) -> int
         raise USAGE("no node is configured", "Run: orca-ctl provision -n HOST")
     node_width, heard = max(map(len, nodes)), set()
     with fleet.events(since, follow=follow) as stream:
+        handled = stream.cursor
         try:
-            for event in stream:
+            for event in _while_read(stream) if follow else stream:
                 # From `now`, the first `node_up` tells that the past has been left behind.
                 is_greeting = event.kind == "node_up" and event.node not in heard
                 heard.add(event.node)
@@ -57,14 +62,27 @@ def events(cli: Cli, since: str | None, follow: bool, to_run: str | None) -> int
                     _show(cli, event, node_width)
                 if to_run and event.notable and event.needs_you:
                     _run(to_run, event)
+                handled = event.cursor
         except KeyboardInterrupt:
-            _suggest_resuming(cli, stream.cursor)
+            # Not the stream's cursor, which is past an event whose command was cut short.
+            _suggest_resuming(cli, handled)
             raise
     _suggest_resuming(cli, stream.cursor)
     if len(stream.errors) == len(nodes):
         output.failure(error := stream.errors[nodes[0]])
         return error.exit_code
     return 0
+
+
+def _while_read(stream: EventStream) -> Iterator[FleetEvent]:
+    """Follow the stream until stdout's reader has gone, so that `| grep -m1` ends the pipeline."""
+    stdout, is_gone = select.poll(), select.POLLERR | select.POLLHUP
+    stdout.register(1, is_gone)
+    while not stream.is_closed:
+        if event := stream.get(_READER_CHECK_SECONDS):
+            yield event
+        elif any(flags & is_gone for _, flags in stdout.poll(0)):
+            raise BrokenPipeError
 
 
 def _suggest_resuming(cli: Cli, cursor: str) -> None:

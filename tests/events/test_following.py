@@ -1,7 +1,9 @@
 """`events` and `Fleet.events` against real nodes, whose links drop and whose processes die."""
 
 import json
+import os
 import shutil
+import signal
 import threading
 from pathlib import Path
 
@@ -59,6 +61,18 @@ def test_a_follower_rides_out_a_dead_node_and_a_cursor_resumes_anywhere(pm, sand
     shown = pm.ctl("events")
     assert shown.stdout.splitlines()[-1].split()[2:5] == ["local", "quick", "done"]
     assert pm.ctl(*shown.stderr.split()[2:]).stdout == ""
+
+
+def test_a_follower_ends_with_its_reader_and_an_interrupted_command_runs_again(local):
+    local.ctl("launch", "bad", "--", "exit 1")
+    await_written(local, "bad", "started", "failed")
+    assert "node_up" in local.sh("orca-ctl events --follow --since now | head -1", timeout=60)
+
+    slow = local.start("orca-ctl", "events", "--since", 0, "--exec", "touch began; exec sleep 600")
+    wait_until((local.home / "began").exists)
+    os.killpg(slow.pid, signal.SIGINT)
+    cursor = slow.communicate()[1].decode().split()[-1]
+    assert kinds(events(local, "--since", cursor), "bad") == ["failed"]
 
 
 def test_changes_that_nobody_could_write_are_found_once(pm, node):

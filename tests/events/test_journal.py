@@ -17,6 +17,7 @@ from node_agent.events.reading import Reader
 from node_agent.events.rows import Subject
 from node_agent.protocol.events import Page, Position, ReadEvents
 from node_agent.protocol.jobs import FailedStage, JobStatus
+from node_agent.protocol.queue import SweepCounts
 from node_agent.system.store import disk, locks
 from tests.support import outside
 from tests.support.in_process import InProcess
@@ -61,6 +62,17 @@ def test_a_crowd_that_sees_the_same_changes_writes_each_once(journal):
     told, _ = read(journal)
     for name in "abc":
         assert [kind for who, kind in told if who == name] == ["queued", "started", "failed"]
+
+
+def test_a_sweeps_summary_comes_after_a_point_that_has_yet_to_record_its_end(journal, monkeypatch):
+    point = JobStatus(node="", session="sw-1", job_id="sw-1", state="succeeded")
+    record(journal, "sw-1", "running")
+    subjects = [Subject(journal, "sw-1", lambda: point)]
+    monkeypatch.setattr(recording, "_points_of", lambda *_: subjects)
+
+    record(journal, "sw", "succeeded", sweep=SweepCounts(1, 0, 0, 1, 0, 0))
+
+    assert read(journal)[0] == [("sw-1", "started"), ("sw-1", "done"), ("sw", "done")]
 
 
 def test_a_slow_look_cannot_put_an_old_state_after_a_new_one(journal):
@@ -222,6 +234,8 @@ def test_a_cursor_survives_being_text_and_a_wrong_one_is_refused():
     assert cursor.advance("0123abcd", Position("abcdef", 7))
     assert not cursor.advance("0123abcd", Position("abcdef", 7))
     assert vars(Cursor(str(cursor))) == vars(cursor)
-    for wrong in ("", "null", "yesterday", "12", f"{cursor}x", "0123abcd.abcdef." + "9" * 30):
+    text = str(cursor)
+    mistyped = [text.replace(".7_", ".77_"), text.replace("0123", "0124"), text[:-1], f"{text}x"]
+    for wrong in ("", "null", "yesterday", "12", "0123abcd.abcdef." + "9" * 30, *mistyped):
         with pytest.raises(OrcaError, match="is not a cursor"):
             Cursor(wrong)
