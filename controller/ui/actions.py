@@ -39,7 +39,8 @@ class Action(NamedTuple):
 
 
 def can_attach(job: JobStatus) -> bool:
-    return job.state == "running" and not job.sweep
+    is_batch_job = job.slurm is not None and not isinstance(job, WorkerStatus)
+    return job.state == "running" and not job.sweep and not is_batch_job
 
 
 def _id(job: JobStatus) -> str:
@@ -84,7 +85,9 @@ def _can_retry(job: JobStatus) -> bool:
         return False
     if job.sweep:
         return bool(job.sweep.failed or job.sweep.stopped)
-    return job.tool == "orca-fleet" and job.state in ("failed", "stopped", "orphaned")
+    # An undone launch has left nothing to run again.
+    is_kept = job.tool == "orca-fleet" and bool(job.command or isinstance(job, WorkerStatus))
+    return is_kept and job.state in ("failed", "stopped", "orphaned")
 
 
 def _explain_retry(job: JobStatus) -> str:

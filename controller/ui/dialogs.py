@@ -15,6 +15,9 @@ from controller.ui.styles import as_title
 
 R = TypeVar("R")
 
+# The box's widest, and what its border, padding and scroll bar take of that. See app.tcss.
+_BOX_COLUMNS, _FRAME_COLUMNS = 100, 5
+
 
 class Dialog(ModalScreen[R]):
     """A box with a title, a page, and its keys below."""
@@ -28,6 +31,9 @@ class Dialog(ModalScreen[R]):
         self.page = PageView(draw)
 
     def compose(self) -> ComposeResult:
+        # Each new layout draws the whole screen behind the box again, so the first must be right.
+        self._limit_height(self.app.size.height)
+        self.page.redraw(min(self.app.size.width, _BOX_COLUMNS) - _FRAME_COLUMNS)
         with Vertical() as box:
             box.border_title = as_title(self._heading)
             yield self.page
@@ -38,7 +44,10 @@ class Dialog(ModalScreen[R]):
         return ()
 
     def on_resize(self) -> None:
-        self.page.styles.max_height = max(self.size.height - self.OTHER_LINES, 1)
+        self._limit_height(self.size.height)
+
+    def _limit_height(self, screen_lines: int) -> None:
+        self.page.styles.max_height = max(screen_lines - self.OTHER_LINES, 1)
 
 
 class Reference(Dialog[None]):

@@ -61,14 +61,14 @@ class MainScreen(Screen[None]):
         self._is_redraw_due = False
 
     def compose(self) -> ComposeResult:
-        yield self._headline
+        # On a line of its own, the filter would move and redraw every pane as it comes and goes.
+        yield Horizontal(self._filter_line, self._headline, id="top")
         with Container(id="body"):
             with Vertical(id="fleet"):
                 yield self._node_panel
                 yield self._advice
                 yield self.sessions
             yield self.detail
-        yield self._filter_line
         yield KeyBar()
 
     def on_mount(self) -> None:
@@ -192,6 +192,9 @@ class MainScreen(Screen[None]):
 
     def on_input_changed(self) -> None:
         self._show_rows()
+        # Other rows may mention the name too, as those that wait for it do.
+        if named := rows.named(self.sessions.rows, self._filter.value):
+            self.sessions.move_to(named)
 
     def on_input_submitted(self) -> None:
         self._filter_line.display = bool(self._filter.value.strip())
@@ -242,11 +245,11 @@ class MainScreen(Screen[None]):
 
     def _show_rows(self) -> None:
         wanted = self._filter.value
-        shown = rows.matching(self._rows, wanted)
-        self.sessions.show(shown, self.commands.busy)
-        self.set_class(not shown, "-empty")
-        if not shown:
-            self._advice.draw_with(lambda page: nodes.add_advice(page, self.feed, wanted))
+        unmatched = f"Nothing matches {wanted!r}. Press Escape to see everything."
+        self.sessions.show(rows.matching(self._rows, wanted), self.commands.busy, unmatched)
+        self.set_class(not self._rows, "-empty")
+        if not self._rows:
+            self._advice.draw_with(lambda page: nodes.add_advice(page, self.feed))
 
     def _announce(self) -> None:
         """Ring the bell for what needs the user, has failed or has finished, and say what it is."""

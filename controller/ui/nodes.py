@@ -86,15 +86,13 @@ def add_details(page: Page, feed: Feed, found: FleetStatus) -> None:
         page.table(("NODE", "AGENT", "QUOTA USED"), quotas)
 
 
-def add_advice(page: Page, feed: Feed, wanted: str) -> None:
+def add_advice(page: Page, feed: Feed) -> None:
     """Say why the list is empty, and what to do about it."""
     nodes = list(feed.nodes.values())
     page.line()
     if feed.error:
         page.wrapped([], feed.error.message, RED)
         page.wrapped([], feed.error.hint)
-    elif any(node.view and node.view.jobs for node in nodes):
-        page.wrapped([], f"Nothing matches {wanted!r}. Press Escape to see everything.")
     elif not feed.has_read_config or any(node.view is None for node in nodes):
         page.wrapped([], f"Asking {count(len(nodes), 'node')}…" if nodes else "", DIM)
     elif not nodes:
@@ -130,9 +128,6 @@ def _summary(node: NodeFeed, *, is_brief: bool) -> list[Cell]:
     if machine.runner == "slurm":  # A login node's readings say nothing of where jobs run.
         return [(" Slurm", DIM)]
     cells = []
-    if not (is_brief and (machine.gpus or node.quotas)):
-        load_style = YELLOW if machine.load[0] > machine.cores else PLAIN
-        cells += [(" load ", DIM), (f"{machine.load[0]:.1f}/{machine.cores}", load_style)]
     gap = " " if is_brief else "  "
     if machine.gpus_error:
         cells.append((f"{gap}GPUs unknown", YELLOW))
@@ -146,7 +141,10 @@ def _summary(node: NodeFeed, *, is_brief: bool) -> list[Cell]:
             text = f"{fullest.used_percent:.0f}%" if is_brief else describe_window(fullest)
             label = "quota" if is_brief else f"{used.backend} quota"
             cells += [(f"{gap}{label} ", DIM), (text, _alarm(fullest))]
-    return cells
+    if is_brief and cells:
+        return cells
+    load_style = YELLOW if machine.load[0] > machine.cores else PLAIN
+    return [(" load ", DIM), (f"{machine.load[0]:.1f}/{machine.cores}", load_style), *cells]
 
 
 def _gpu_mark(gpu: Gpu) -> Cell:

@@ -37,9 +37,11 @@ class PageView(ScrollView, can_focus=True):
         self._draw = draw
         self.redraw()
 
-    def redraw(self) -> None:
-        if self._draw and self.page_size.width:
-            self._draw(page := Page(self.page_size.width))
+    def redraw(self, width: int = 0) -> None:
+        """Draw again. Give `width` only before the first layout."""
+        width = width or self.page_size.width
+        if self._draw and width > 0:
+            self._draw(page := Page(width))
             self.show(page.lines)
 
     def show(self, lines: Sequence[Sequence[Cell]]) -> None:

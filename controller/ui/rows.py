@@ -90,6 +90,12 @@ def matching(rows: list[Row], wanted: str) -> list[Row]:
     return [row for row in rows if all(term in row.searchable for term in terms)] if terms else rows
 
 
+def named(rows: list[Row], wanted: str) -> Row | None:
+    """Return the first row whose session is one of the words of `wanted`."""
+    terms = wanted.casefold().split()
+    return next((row for row in rows if row.job.session.casefold() in terms), None)
+
+
 def successor(selected: Row, rows: list[Row]) -> Row | None:
     """Return the row that now stands for the selected one's session, if any does.
 

@@ -56,14 +56,15 @@ class SessionList(ScrollView, can_focus=True):
         self._line_of: dict[Key, int] = {}
         self._counts: Counter[str] = Counter()
         self._busy: Mapping[Key, str] = {}
+        self._if_empty = ""
         self._widths = (0, 0, 0, 0)
         self._drawn: dict[int, list[Cell]] = {}
 
-    def show(self, rows: list[Row], busy: Mapping[Key, str]) -> None:
+    def show(self, rows: list[Row], busy: Mapping[Key, str], if_empty: str) -> None:
         """Replace the rows. `busy` says what is being done to some of them."""
         before, select_top = self._last_selected, self.is_following_top
         place, was_in_sight = self._place(), self._is_selection_in_sight()
-        self.rows, self._busy = rows, busy
+        self.rows, self._busy, self._if_empty = rows, busy, if_empty
         self._counts = Counter(row.section for row in rows if not row.is_point)
         self._lines, self._line_of = [], {}
         for at, row in enumerate(rows):
@@ -72,7 +73,7 @@ class SessionList(ScrollView, can_focus=True):
             self._line_of[row.key] = len(self._lines)
             self._lines.append(row)
         self._widths = self._measure()
-        self.virtual_size = Size(0, len(self._lines))
+        self.virtual_size = Size(0, max(len(self._lines), 1))
         chosen = model.successor(before, rows) if before and not select_top else None
         if chosen is None and rows:
             chosen = rows[0 if select_top else min(place, len(rows) - 1)]
@@ -152,6 +153,8 @@ class SessionList(ScrollView, can_focus=True):
             page.line((f">{text[1:]}", REVERSE), (" " * page.width, REVERSE))
         elif line is not None:
             page.line(*self._row_cells(line, page.width))
+        elif at == 0:
+            page.line((self._if_empty, PLAIN))
         return page.lines[0] if page.lines else []
 
     def _row_cells(self, row: Row, width: int) -> list[Cell]:

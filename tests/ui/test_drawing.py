@@ -7,11 +7,14 @@ import pytest
 
 from controller import JobStatus, NodeView, Scores
 from controller.tables.layout import Page
-from controller.ui import chart, metrics, nodes, rows
+from controller.ui import actions, chart, metrics, nodes, rows
+from node_agent.jobs.undone import UndoneLaunch
 from node_agent.protocol import attention
 from node_agent.protocol.errors import UNREACHABLE
 from node_agent.protocol.metrics import Score
 from node_agent.protocol.queue import QueueInfo, SweepCounts
+from node_agent.protocol.review import QuotaWindow
+from node_agent.protocol.slurm import SlurmInfo
 
 
 def job(session, state, job_id=None, **fields):
@@ -63,6 +66,23 @@ def test_a_selection_follows_its_session_unless_it_is_on_an_earlier_job():
     assert after(job("a", "failed", "a-1")) == "a-2"
     assert after(earlier) == "a-1"
     assert after(job("gone", "running")) is None
+
+
+def test_no_key_is_offered_that_the_node_would_always_refuse():
+    (retry,) = (action for action in actions.ACTIONS if action.verb == "retry")
+    undone = UndoneLaunch("a-1", "a", 0, "it was undone").describe("gpu1")
+    assert retry.applies(job("a", "failed", command="false")) and not retry.applies(undone)
+    assert actions.can_attach(job("a", "running"))
+    assert not actions.can_attach(job("a", "running", slurm=SlurmInfo()))
+
+
+def test_a_node_whose_quota_has_been_reset_shows_its_load():
+    machine = SimpleNamespace(runner="tmux", gpus=None, gpus_error=None, load=[0.5], cores=8)
+    view = SimpleNamespace(error=None, machine=machine)
+    reset = SimpleNamespace(quota_windows=[QuotaWindow(300, 90, resets_at=1)])
+    feeds = [SimpleNamespace(name=name, view=view, quotas=[reset]) for name in "ab"]
+    nodes.add_summary(page := Page(80), feeds, most_lines=1)
+    assert text_of(page) == ["a load 0.5/8   b load 0.5/8"]
 
 
 def test_a_dead_node_is_named_even_when_most_nodes_do_not_fit():

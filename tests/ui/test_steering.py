@@ -90,8 +90,10 @@ def test_a_failure_is_read_and_retried_and_jobs_are_attached_to_and_stopped(pm, 
     terminal.shows("r retry")
     terminal.type("ry5")
     terminal.shows(r"(?s)(?=.*■□ 1 free)(?=.*> +train +running)(?=.*loss 0\.4 .*values logged)")
+    terminal.tmux("set-hook", "-g", "alert-bell", "set -g @rang yes")
     client.launch("other", "exit 1")
     terminal.shows(r"(?s) ! other +failed.*> +train +running")
+    wait_until(lambda: terminal.tmux("show", "-gqv", "@rang"), "the bell")
 
     terminal.press("t")
     terminal.shows(r"(?m)^loss 0\.4", without="Needs you")
@@ -111,7 +113,14 @@ def test_a_failure_is_read_and_retried_and_jobs_are_attached_to_and_stopped(pm, 
 
     client.launch("next", "true", after="train")
     terminal.type("/QUEUED next\r")
-    terminal.shows(r"> +next +queued", without="other|third")
+    terminal.shows(r"(?s)Filter: QUEUED next.*> +next +queued.*x stop", without="other|third")
+    # The selected row matches too, since it waits for train.
+    terminal.press("Escape")
+    terminal.shows("! other", without="Filter:")
+    terminal.type("/train\r")
+    terminal.shows(r"(?s)Filter: train.*> +train +running.*next +queued.*x stop")
+    terminal.press("j")
+    terminal.shows(r"> +next +queued")
     terminal.type("xy")
     wait_until(lambda: client.status("next").jobs[0].state == "stopped")
     terminal.press("Escape")
