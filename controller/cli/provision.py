@@ -42,9 +42,8 @@ def provision(cli: Cli, **options: Any) -> int | None:
     cli.show(done, describe(done))
     if _takes_workers(done):
         backend = next(iter(_agents(done)), "custom")
-        words = ("--branch", "fix", "--session", "fix", "--worker-backend", backend)
-        task = ("--command", "CMD") if backend == "custom" else ("--prompt-file", "task.md")
-        cli.suggest("spawn", "-n", done.node, *words, *task)
+        task = ("--command", "CMD") if backend == "custom" else ("TASK",)
+        cli.suggest("spawn", "fix", *task, "-n", done.node, "--worker-backend", backend)
     else:
         cli.suggest("launch", "-n", done.node, "train", "--", "CMD")
     return None

@@ -9,7 +9,7 @@ from tests.support.manual import add_new_node, log_in_to_claude_code, type_in
 from tests.support.model_server import ModelServer, Say, Shell
 
 README = (outside.CHECKOUT / "README.md").read_text()
-SET_UP, WORKER, QUEUE, JOB, MCP = re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
+INSTALL, WORKER, SET_UP, QUEUE, JOB, MCP = re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
 PAGES = [outside.CHECKOUT / "README.md", *sorted(outside.CHECKOUT.glob("docs/*.md"))]
 
 
@@ -28,8 +28,10 @@ def test_the_worker_example(pm, node, project):
             agent_workers.reporting("claude-code", "done"),
             Say("Fixed."),
         )
-        assert "+fixed" in type_in(pm, project, WORKER)
+        printed = type_in(pm, project, f"exec 2>&1\n{WORKER}")
 
+    assert "next: orca-ctl spawn fix TASK -n gpu1 --worker-backend claude-code" in printed
+    assert "+fixed" in printed
     assert pm.git(project, "show", "main:parser.py") == "fixed"
     assert not list(node.home.glob("orca/*.worktrees/*fix*"))
 
@@ -51,6 +53,7 @@ def test_the_job_example(pm, node, project):
 
 
 def test_the_other_commands_are_those_that_other_tests_run():
+    assert re.findall(r"^pipx install (\S+)", INSTALL, re.MULTILINE) == ["git+URL", "."]
     assert re.findall(r"^\S+", SET_UP, re.MULTILINE) == ["scripts/quickstart.sh", "scripts/test.sh"]
     assert MCP in (outside.CHECKOUT / "docs/mcp-and-python.md").read_text()
 
