@@ -11,11 +11,13 @@ These parts of the page are run, and each block has a shell of its own in the PM
                    `write: PATH TEXT`, `run: COMMAND`, `report: STATUS`, or `say: TEXT`, which
                    ends the turn. It may stand anywhere on the page.
 
-tests/support/manual.py describes the node.
+tests/support/manual.py describes the node. Where bubblewrap does not work, `--trust-worktree` takes
+the place of `--sandbox`, as the page advises.
 """
 
 import re
 
+from node_agent.workers.sandbox import levels
 from tests.support import agent_workers, manual, outside
 from tests.support.model_server import ModelServer, Say, Shell
 
@@ -47,7 +49,8 @@ def is_printed(expected, output):
 
 
 def test_the_guide(sandbox, pm, project):
-    blocks = BLOCK.findall(GUIDE)
+    can_confine = levels.find().level == "bubblewrap"
+    blocks = BLOCK.findall(GUIDE if can_confine else GUIDE.replace("--sandbox", "--trust-worktree"))
     assert blocks
     with ModelServer() as model:
         manual.log_in_to_claude_code(manual.add_new_node(sandbox), model)

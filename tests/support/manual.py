@@ -4,12 +4,16 @@ from tests.support import agent_workers, nvidia_smi
 
 
 def add_new_node(sandbox):
-    """Add the node `gpu1`: one GPU, `python`, nothing of ours, and the built-in policy."""
+    """Add the node `gpu1`: one GPU, `python`, nothing of ours, and the built-in policy.
+
+    Its `curl` reaches no server, and adds what it is given to `~/posted`.
+    """
     node = sandbox.add_node(installed=False)
     for machine in (sandbox.pm, node):
         machine.policy_file.unlink()
     nvidia_smi.FakeGpus(node, 1)
     node.add_program("python", node.home / "bin/python3")
+    node.add_program("curl", 'cat >>"$HOME/posted"')
     return node
 
 
