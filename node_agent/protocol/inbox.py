@@ -3,7 +3,8 @@
 import os
 
 _FIRST_BYTES = 1 << 16
-_KEPT_BYTES = 2 << 20
+_HEADROOM_BYTES = 64
+_KEPT_BYTES = 3 << 20
 
 
 class Inbox:
@@ -35,6 +36,7 @@ class Inbox:
     def _make_room(self) -> None:
         unread = self.unread()
         if 2 * len(unread) >= len(self._buffer):
-            self._buffer = memoryview(bytearray(2 * len(self._buffer)))
+            # A little more than twice, so that the largest frame fits together with its header.
+            self._buffer = memoryview(bytearray(2 * len(self._buffer) + _HEADROOM_BYTES))
         self._buffer[: len(unread)] = unread
         self._start, self._end = 0, len(unread)

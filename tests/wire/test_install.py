@@ -169,7 +169,7 @@ def test_a_node_with_another_python_gets_an_archive_of_its_own(sandbox, pm):
     assert (result.stdout, f"({target})" in result.stderr) == ("content", True)
     # Every module, since syntax or a library that is too new would show only when it is used.
     (site,) = node.home.glob(f"{ROOT}/builds/*/site-packages")
-    modules = [path[:-3].replace("/", ".") for path in sources.node_sources()]
+    modules = [path[:-3].replace("/", ".") for path in sources.node_sources() if path[-3:] == ".py"]
     node.run("python3", "-S", "-c", f"import {', '.join(modules)}", cwd=site)
 
 
