@@ -19,6 +19,7 @@ from node_agent.system.context import Context
 from node_agent.system.process import programs
 from node_agent.system.process.sweep import Swept
 from node_agent.system.store import disk, host
+from node_agent.workers.cleanup import removal as removal_steps
 from node_agent.workers.repos import cleanups
 from tests.repos.conftest import is_supervisors_cache
 from tests.support import gh
@@ -213,6 +214,23 @@ def test_a_removal_killed_at_any_step_is_finished_by_repeating_it(worker, on_nod
         assert not worker.path.exists() and worker.site.traces()["registered"] == 0
         assert worker.site.traces()["branches"] == worker.site.traces()["leases"] == 0
     assert survived > 10
+
+
+@pytest.mark.parametrize("files", [{}, {"a.py": "committed"}], ids=["no commit", "a commit"])
+def test_a_sandboxed_workers_removal_is_finished_after_its_repository_has_gone(
+    hire, on_node, monkeypatch, files
+):
+    worker = hire(sandbox=True)
+    for name, text in files.items():
+        worker.client.run(f"echo {text} > {name}; git add .; git commit -m Add", in_session="fix")
+    worker.client.stop("fix")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(removal_steps, "_remove_branch", lambda *_: 1 / 0)
+        handlers.remove(rescue_here(), CONTEXT)
+
+    done = worker.cleanup()
+    assert (done.state, len(done.rescue_refs)) == ("cleaned", len(files))
+    worker.site.assert_workers(0)
 
 
 def die_at_change(patch, survived):

@@ -107,7 +107,8 @@ def fork_point(worktree: Worktree, tip: str) -> str:
         if git.commit(upstream):
             raise
         return shared_with()
-    if shared != tip:
+    # A cleanup that was cut short may have taken a sandboxed worker's repository, and its reflog.
+    if shared != tip or not os.path.isdir(worktree.repository.common_dir):
         return shared
     moves = worktree.repository.git.reflog(worktree.ref, "%gs")
     if not any(entry.startswith("commit") for entry in moves):
