@@ -31,7 +31,9 @@ def _recent_state_files(machine, damaged):
     """Return those written last, which the next command is the most likely to read."""
     found = []
     for top in _STATE:
-        for directory, _, names in os.walk(machine.home / top):
+        for directory, below, names in os.walk(machine.home / top):
+            if directory.endswith(".sandboxed") and "git" in below:
+                below.remove("git")  # These are git's files, and the worker's script needs them.
             for path in (f"{directory}/{name}" for name in names if not name.endswith(".log")):
                 with suppress(FileNotFoundError):
                     status = os.stat(path)

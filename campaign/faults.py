@@ -13,7 +13,7 @@ from tests.support.relay import DOWN, UP
 
 # Longer than either end waits for a silent peer.
 _SILENCE_SECONDS = 50
-_FAULTS_A_TRY = (1, 2, 3, 3, 4)
+_FAULTS_A_TRY = (1, 2, 3, 4, 4)
 # What orca-ctl exits with when its output is full, or is a closed pipe.
 _UNPRINTED = (70, 141)
 
@@ -22,6 +22,7 @@ def choose(story, command, due):
     """Return the faults for one try: up to four, each aimed at another place."""
     rng = random.Random(story.rng.random())
     free = {place for place, size in moments.sizes(command).items() if size}
+    free -= {"queue", "checker"} - set(story.background_processes)
     possible = [kind for kind in KINDS if KINDS[kind].fits(story)]
     chosen = []
     for _ in range(rng.choice(_FAULTS_A_TRY)):

@@ -16,6 +16,8 @@ class Story:
     suits_release_0_1 = False
     suits_slurm = False
     is_sandboxed = False
+    # Those that its work starts on the node, besides a supervisor. Faults are aimed at them too.
+    background_processes = ()
 
     def __init__(self, user, node, session, token, rng, tally):
         self.user, self.world, self.pm, self.node = user, user.world, user.pm, node

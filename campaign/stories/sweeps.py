@@ -10,6 +10,7 @@ class Sweep(Story):
     """Three points that share the node's GPUs, and a dependant. Some fail at the first try."""
 
     suits_slurm = True
+    background_processes = ("queue",)
     is_stopped = False
 
     def begin(self):

@@ -59,6 +59,7 @@ class LongWorker(LongJob):
 class LandingStory(Story):
     """Workers that are waited for and landed, or else cleaned up by force."""
 
+    background_processes = ("checker",)
     # Whether its work fails the verify command.
     is_bad = False
 
@@ -127,6 +128,8 @@ class Lander(LandingStory):
 
 class QueuedWorkers(Lander):
     """Two such workers, which the queue starts as leases come free."""
+
+    background_processes = ("checker", "queue")
 
     def begin(self):
         for point in "12":
