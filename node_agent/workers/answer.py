@@ -107,16 +107,19 @@ class _Answerer:
                 given.needs_message = True
                 self._store(given)
                 return given
-            menu = menus.read(screen or "")
+            menu, letter = menus.read(screen or ""), None
             if menu:
                 self._choose(menu, given, takes_messages=asked.task_delivered)
             elif _dialog_holds(screen or "", self._backend.menu_style.text_field):
                 self._dialog.paste(self._request.answer)
                 given.typed_in_dialog = True
             else:
-                self._type_yes_or_no(screen or "", given)
+                given.chosen = [letter := self._yes_or_no(screen or "")]
             self._store(given)
-            self._dialog.confirm(menu)
+            if letter:
+                self._dialog.enter_letter(letter)
+            else:
+                self._dialog.confirm(menu)
         given.confirmed = wait_for(lambda: self._has_closed(given), _CLOSE_SECONDS)
         self._store(given)
         return given
@@ -132,7 +135,8 @@ class _Answerer:
         if not given.typed_in_dialog:
             given.chosen = [menu.choices[at].label for at in selection.indexes]
 
-    def _type_yes_or_no(self, screen: str, given: _Given) -> None:
+    def _yes_or_no(self, screen: str) -> str:
+        """Return the letter that answers a prompt which has no menu."""
         session, word = self._job.session, self._request.answer.strip().lower()
         if not re.search(_YES_OR_NO_PROMPT, screens.words(screen)):
             raise NO_SUCH_CHOICE(
@@ -142,8 +146,7 @@ class _Answerer:
             )
         if word not in ("y", "yes", "n", "no"):
             raise NO_SUCH_CHOICE("nothing was answered: this prompt takes yes or no")
-        self._dialog.type_line(word[0])
-        given.chosen = [word[0]]
+        return word[0]
 
     def _send_message(self, given: _Given) -> bool:
         """Send the answer as a message. Return whether an earlier try had sent it."""

@@ -10,6 +10,7 @@ import pytest
 from node_agent.protocol.agents import Send
 from tests.support.agent_workers import NODE_KEY
 from tests.support.waiting import wait_until
+from tests.support.workers import deny_servers_room
 
 RAW_READER = r"stty raw -echo; printf '\033[?2004hready'; exec cat > typed"
 
@@ -92,6 +93,10 @@ def test_a_task_is_typed_only_once_no_dialog_is_in_the_way(node, hire, program):
     worker = hire("zcode")
     assert "not yet delivered" in worker.spawn("--prompt", "the task").stderr
     worker.reaches(activity="needs_input", question="Trust this?")
+    # An answer that cannot be stored types nothing, so the question is still there for its repeat.
+    deny_servers_room(node, "agent-answers.json")
+    assert "No space left" in worker.ctl("answer", "yes", code=1).stderr
+    assert worker.screen().strip().endswith("(y/n)")
     assert worker.client.answer("fix", "yes").confirmed
     worker.reaches(activity="unknown", task_delivered=True)
     typed = worker.worktree / "typed"

@@ -55,6 +55,13 @@ def deny_supervisors_room(node, *names):
     return flag
 
 
+def deny_servers_room(node, *names):
+    """The same for the servers of new connections."""
+    flag = node.write("full", "")
+    drive_node(node, _NO_ROOM.format(flag=str(flag), names=names))
+    return flag
+
+
 class Site:
     """One of the PM's repositories, with its clone on one node."""
 

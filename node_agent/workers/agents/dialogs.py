@@ -58,10 +58,9 @@ class Dialog:
         self._terminal.paste(printable(text))
         time.sleep(_BETWEEN_KEYS_SECONDS)
 
-    def type_line(self, text: str) -> None:
-        """Type at a prompt that has no menu. `confirm` then ends the line."""
-        self._terminal.press(*text)
-        time.sleep(_BETWEEN_KEYS_SECONDS)
+    def enter_letter(self, letter: str) -> None:
+        """Answer a prompt in one step. Left with only its letter, it would not be recognised."""
+        self._terminal.press(letter, "Enter")
 
     def _tick_only(self, menu: Menu, selection: MenuAnswer) -> None:
         for at, choice in enumerate(menu.choices):
