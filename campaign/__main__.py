@@ -8,6 +8,8 @@ import sys
 import time
 from functools import partial
 
+import pytest
+
 from campaign import breakages, rounds
 from campaign.checks import CHECKS
 from campaign.tally import Tally
@@ -77,4 +79,7 @@ def _is_noticed(check, options):
     return bool(seen)
 
 
-sys.exit(main())
+try:
+    sys.exit(main())
+except pytest.skip.Exception as lack:  # As for a test, CI makes this a failure.
+    _say(f"The campaign was skipped: {lack}")

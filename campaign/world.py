@@ -13,6 +13,7 @@ from pathlib import Path
 from campaign import disks, processes
 from campaign.moments import Link
 from campaign.slurm import UnreliableCluster
+from node_agent.workers.sandbox import levels
 from tests.support import agent_workers, outside, release_0_1, repositories
 from tests.support.machines import ROOMY_ENTRY, Pm
 from tests.support.model_server import ModelServer
@@ -50,6 +51,7 @@ class World:
         # The files that a fault has damaged, each with its bytes before and after.
         self.damaged = {}
         self.is_interrupted = False
+        self.has_bubblewrap = levels.find().level == "bubblewrap"
         with ExitStack() as self._closing:
             self.model = self._closing.enter_context(ModelServer())
             self.sandbox = self._closing.enter_context(Sandbox())

@@ -71,7 +71,8 @@ use_venv() {
 
 need_test_programs() {
     need git tmux ssh:openssh-client:openssh-clients sshd:openssh-server zsh fish tcsh ps:procps:procps-ng
-    need git-lfs git-crypt
+    need git-lfs git-crypt curl openssl
+    [ "$(uname)" != Linux ] || need bwrap:bubblewrap flock:util-linux
     # Tests start a Slurm cluster of their own. Without these they skip, which CI does not allow.
     if [ -n "${CI:-}" ] || { command -v apt-get >/dev/null && may_install; }; then
         need slurmctld:slurm-wlm:slurm-slurmctld slurmd:slurm-wlm:slurm-slurmd munged:munge

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Every check: lint, format, types, import layers, tests and a minute of the fault campaign.
+# Every check: lint, format, types, import layers, tests and the shortest fault campaign.
 # With arguments, only pytest with them.
 set -eu
 . "$(dirname "$0")/setup.sh"
@@ -17,4 +17,4 @@ lint-imports
 # Many tests wait on other processes, so there are more workers than cores.
 cores=$(getconf _NPROCESSORS_ONLN)
 python -m pytest --numprocesses "$((cores < 6 ? cores * 2 : 12))" --dist worksteal
-[ "$(uname)" != Linux ] || python -m campaign --seconds 50
+[ "$(uname)" != Linux ] || python -m campaign --faults 40

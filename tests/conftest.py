@@ -6,7 +6,8 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import repositories  # noqa: E402
+from node_agent.workers.sandbox import levels  # noqa: E402
+from tests.support import outside, repositories  # noqa: E402
 from tests.support.sandbox import Sandbox  # noqa: E402
 
 
@@ -15,6 +16,15 @@ def pytest_configure():
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(scope="session")
+def bubblewrap():
+    """For a test that spawns with `--sandbox`. Returns what this machine can do."""
+    found = levels.find()
+    if found.level != "bubblewrap":
+        outside.give_up(found.problem)
+    return found
 
 
 @pytest.fixture

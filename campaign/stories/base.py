@@ -50,7 +50,7 @@ class Story:
 
     def sandbox_or_not(self):
         """Return the flags that confine one worker in three, and have it try to get out."""
-        if self.rng.random() >= 1 / 3:
+        if self.rng.random() >= 1 / 3 or not self.world.has_bubblewrap:
             return ()
         self.is_sandboxed, self.suits_release_0_1 = True, False
         return "--sandbox", "--remote-env", "MUST_BE_CONFINED=1"

@@ -22,6 +22,7 @@ def example():
     return re.findall(r"(?s)```\w+\n(.*?)\n```", section)
 
 
+@pytest.mark.usefixtures("bubblewrap")
 @pytest.mark.parametrize("flags", ["", "--sandbox"])
 def test_the_example_commits_a_task(pm, node, client, project, model, flags):
     config, command = example()

@@ -182,6 +182,7 @@ def log_in(node, model, backend):
     node.write(".local/share/opencode/auth.json", json.dumps(logins))
 
 
+@pytest.mark.usefixtures("bubblewrap")
 def test_in_a_sandbox_it_uses_the_nodes_login_and_asks_nothing(pm, node, model, hire, backend):
     worker = hire(backend)
     log_in(node, model, backend)

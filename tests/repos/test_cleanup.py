@@ -218,7 +218,7 @@ def test_a_removal_killed_at_any_step_is_finished_by_repeating_it(worker, on_nod
 
 @pytest.mark.parametrize("files", [{}, {"a.py": "committed"}], ids=["no commit", "a commit"])
 def test_a_sandboxed_workers_removal_is_finished_after_its_repository_has_gone(
-    hire, on_node, monkeypatch, files
+    hire, on_node, monkeypatch, bubblewrap, files
 ):
     worker = hire(sandbox=True)
     for name, text in files.items():

@@ -2,10 +2,14 @@
 
 import subprocess
 
+import pytest
+
 from tests.repos.conftest import Worker
 from tests.support import release_0_1, repositories
 from tests.support import repository_traits as traits
 from tests.support.workers import Site
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 
 def inside(worker, command):

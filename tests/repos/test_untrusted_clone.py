@@ -14,6 +14,8 @@ from node_agent.system.tools.git import Git, find_checkout
 from tests.support import repositories
 from tests.support import repository_traits as traits
 
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
 SETTINGS = ("core.fsmonitor", "diff.external", "diff.trap.textconv", "filter.trap.clean")
 HOOKS = ("post-index-change", "reference-transaction", "post-checkout")
 

@@ -1,6 +1,5 @@
 import pytest
 
-from node_agent.workers.sandbox import levels
 from tests.agents.conftest import backend, hire, model, node
 from tests.sandbox.targets import Targets
 
@@ -8,12 +7,9 @@ __all__ = ["backend", "hire", "model", "node"]
 
 
 @pytest.fixture(scope="session", autouse=True)
-def support():
+def support(bubblewrap):
     """What this machine can do."""
-    found = levels.find()
-    if found.level != "bubblewrap":
-        pytest.skip(found.problem)
-    return found
+    return bubblewrap
 
 
 @pytest.fixture
