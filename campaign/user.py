@@ -111,6 +111,8 @@ class User:
     def _follow_hint(self, story, reply, said):
         self.repair(story, said)
         error = reply.get("error", {})
+        if error.get("hint") == "Upgrade orca-fleet.":
+            self.pm.is_downgraded = False
         if error.get("code") == "PATCH_UNFINISHED":
             self.run(story, "rollback", error["hint"].split("`")[1].split()[-1])
 

@@ -38,6 +38,7 @@ class _Given(Struct, kw_only=True):
     # The text went into the dialog, or is to follow as a message.
     typed_in_dialog: bool = False
     needs_message: bool = False
+    was_entered: bool = False
     confirmed: bool = False
 
 
@@ -93,7 +94,10 @@ class _Answerer:
 
     def _took_effect(self, given: _Given, *, is_live: bool) -> bool:
         """Return whether an earlier try got as far as its keystroke."""
-        if given.confirmed or state.read(self._job).message(given.operation_id):
+        # A screen alone cannot always tell the next question from the one that was answered.
+        if given.was_entered or given.confirmed:
+            return True
+        if state.read(self._job).message(given.operation_id):
             return True
         if given.needs_message and not given.chosen:
             return False  # A question in prose, and `send` has no note of the message.
@@ -120,6 +124,8 @@ class _Answerer:
                 self._dialog.enter_letter(letter)
             else:
                 self._dialog.confirm(menu)
+            given.was_entered = True
+            self._store(given)
         given.confirmed = wait_for(lambda: self._has_closed(given), _CLOSE_SECONDS)
         self._store(given)
         return given

@@ -10,7 +10,7 @@ import pytest
 from node_agent.protocol.agents import Send
 from tests.support.agent_workers import NODE_KEY
 from tests.support.waiting import wait_until
-from tests.support.workers import deny_servers_room
+from tests.support.workers import deny_servers_room, drive_node
 
 RAW_READER = r"stty raw -echo; printf '\033[?2004hready'; exec cat > typed"
 
@@ -103,6 +103,20 @@ def test_a_task_is_typed_only_once_no_dialog_is_in_the_way(node, hire, program):
     wait_until(lambda: typed.read_bytes().endswith(b"\r"))
     assert (worker.worktree / "answer").read_text() == "y\n"
     assert typed.read_text().count("the task") == 1
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="only Linux has /dev/full")
+def test_a_repeated_answer_does_not_reach_a_next_prompt_that_looks_the_same(node, hire):
+    asking = 'printf "Step $n? (y/n)"; read a; echo "$a" >> answers; clear'
+    node.add_program("codebuddy", f"for n in 1 1 2; do {asking}; done; exec sleep 600")
+    worker = hire("codebuddy")
+    worker.spawn("--prompt", "the task")
+    worker.reaches(activity="needs_input", question="Step 1?")
+    drive_node(node, "from node_agent.workers import answer; answer._CLOSE_SECONDS = 0")
+    with open("/dev/full", "w") as full:
+        worker.ctl("answer", "yes", stdout=full, code=70)
+    assert worker.ctl("answer", "yes", "--json").json["repeated"]
+    assert (worker.worktree / "answers").read_text() == "y\n"
 
 
 def test_a_dialog_that_comes_after_the_task_needs_you(node, hire):

@@ -44,7 +44,7 @@ def input_box(screen: str) -> str:
 def questions(screen: str) -> list[str]:
     """The lines that ask something, top to bottom, each up to its question mark."""
     parts = (line.partition("?") for line in words(screen).splitlines())
-    return [f"{asked.strip()}?" for asked, mark, _ in parts if mark and asked[-1:].isalpha()]
+    return [f"{asked.strip()}?" for asked, mark, _ in parts if mark and asked[-1:].isalnum()]
 
 
 def is_drawn(screen: str) -> bool:
