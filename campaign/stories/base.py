@@ -70,7 +70,8 @@ class Story:
     def status(self, *sessions):
         """Return the newest row of each session, once the user has repaired what they name."""
         shown = self.insist("status", *sessions, accept=["NO_SUCH_SESSION"], until=_knows_all)
-        rows = shown.get("jobs", [])
+        # A job does not supersede an earlier worker of its name.
+        rows = [row for row in shown.get("jobs", []) if not row.get("cleaned_up")]
         newest_last = sorted(rows, key=lambda row: not row.get("superseded"))
         return {row["session"]: row for row in newest_last}
 
