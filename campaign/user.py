@@ -111,6 +111,12 @@ class User:
     def _follow_hint(self, story, reply, said):
         self.repair(story, said)
         error = reply.get("error", {})
+        # A story's files are named after it, and nobody else writes to the PM's checkout.
+        if "CHECKOUT_IN_THE_WAY" in said and ("half written" in said or "move them away" in said):
+            for path in self.pm.project.glob(f"{story.token}*"):
+                if path.name in said and self.pm.git(self.pm.project, "ls-files", "-o", path):
+                    story.note(f"the user deletes {path}")
+                    path.unlink()
         if error.get("hint") == "Upgrade orca-fleet.":
             self.pm.is_downgraded = False
         if error.get("code") == "PATCH_UNFINISHED":

@@ -144,11 +144,28 @@ def _write_files(checkout: Checkout, old: str, new: str) -> None:
     except OrcaError as error:
         if not TOOL_FAILED.matches(error):
             raise
-        raise CHECKOUT_IN_THE_WAY(error.message, "Correct that, and repeat the command.") from error
+        hint = "Correct that, and repeat the command."
+        # git writes nothing if a file has edits, so what differs after this error is its own.
+        if "unable to write file" in error.message:
+            with suppress(OrcaError):
+                broken = path_as_text(some_of(_sort_changed_files(checkout, old, new)[1]))
+                hint = (
+                    f"Is the disk full? git has left these half written: {broken}. Free some "
+                    "space, `git restore` them or delete the new ones, and repeat the command."
+                )
+        raise CHECKOUT_IN_THE_WAY(error.message, hint) from error
 
 
 def _already_written(checkout: Checkout, old: str, new: str) -> list[str]:
     """Return the uncommitted files that are as `new` has them. Refuse if others are in the way."""
+    written, overlapping = _sort_changed_files(checkout, old, new)
+    if overlapping:
+        raise _overlap(checkout, overlapping)
+    return written
+
+
+def _sort_changed_files(checkout: Checkout, old: str, new: str) -> tuple[list[str], list[str]]:
+    """Return the uncommitted files that are as `new` has them, and those that are in its way."""
     changes = changed_paths(checkout.git, old, new)
     statuses = _statuses(checkout)
     written, overlapping = [], []
@@ -168,9 +185,7 @@ def _already_written(checkout: Checkout, old: str, new: str) -> list[str]:
                 written.append(path)
         else:
             overlapping.append(path)
-    if overlapping:
-        raise _overlap(checkout, overlapping)
-    return written
+    return written, overlapping
 
 
 def _untracked_in_the_way(

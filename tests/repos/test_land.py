@@ -5,7 +5,7 @@ import pytest
 from controller import Fleet
 from controller.repository.snapshot_base import SNAPSHOT_TRAILER
 from tests.repos.conftest import Worker
-from tests.support import repositories
+from tests.support import outside, repositories
 from tests.support import repository_traits as traits
 from tests.support.waiting import wait_until
 from tests.support.workers import Site
@@ -113,6 +113,19 @@ def test_a_kill_leaves_the_target_old_or_verified_and_a_repeat_finishes(hire, pm
     assert worker.on_pm("log", "--format=%s", f"{old}..main~") == "The work of fix"
     assert worker.on_pm("status", "--short") == worker.on_pm("for-each-ref", "refs/orca") == ""
     worker.site.assert_workers(0)
+
+
+def test_files_that_a_full_disk_leaves_half_written_are_named(hire, pm, project):
+    finish(hire(), {"large": "x" * 200_000})
+    # Past this limit on a file's size, a write fails as it does on a full disk.
+    limited = "case $* in *'read-tree -m -u'*) trap '' XFSZ; ulimit -f 64 ;; esac"
+    git = pm.add_program("git", f'{limited}; exec {outside.program("git")} "$@"')
+    (landing,) = pm.ctl_json("land", "fix", code=1)["workers"]
+    assert "half written: large." in landing["problem"]["hint"]
+
+    git.unlink()
+    (project / "large").unlink()
+    assert states(pm.ctl_json("land", "fix")) == [("fix", "landed", None)]
 
 
 def test_a_target_that_moves_meanwhile_is_merged_and_verified_again(hire, pm, project):
