@@ -2,10 +2,12 @@
 
 import pytest
 
-from controller import Fleet
+from controller import Fleet, OrcaError
 from controller.repository.snapshot_base import SNAPSHOT_TRAILER
+from controller.repository.target_branch import TargetBranch
+from node_agent.system.tools.git import Checkout
 from tests.repos.conftest import Worker
-from tests.support import outside, repositories
+from tests.support import repositories
 from tests.support import repository_traits as traits
 from tests.support.waiting import wait_until
 from tests.support.workers import Site
@@ -115,17 +117,24 @@ def test_a_kill_leaves_the_target_old_or_verified_and_a_repeat_finishes(hire, pm
     worker.site.assert_workers(0)
 
 
-def test_files_that_a_full_disk_leaves_half_written_are_named(hire, pm, project):
-    finish(hire(), {"large": "x" * 200_000})
+def test_files_that_a_full_disk_leaves_half_written_are_named(pm, project):
+    old = pm.git(project, "rev-parse", "HEAD")
+    new = repositories.commit(pm, project, {"large": "x" * 200_000})
+    pm.git(project, "reset", "-q", "--hard", old)
     # Past this limit on a file's size, a write fails as it does on a full disk.
-    limited = "case $* in *'read-tree -m -u'*) trap '' XFSZ; ulimit -f 64 ;; esac"
-    git = pm.add_program("git", f'{limited}; exec {outside.program("git")} "$@"')
-    (landing,) = pm.ctl_json("land", "fix", code=1)["workers"]
-    assert "half written: large." in landing["problem"]["hint"]
+    limited = ["sh", "-c", "trap '' XFSZ; ulimit -f 64; exec \"$@\"", "sh"]
+    with pm.in_process():
+        checkout = Checkout(str(project), f"{project}/.git")
+        target = TargetBranch(checkout, None)
+        checkout.git.wrap = lambda argv: [*limited, *argv]
+        with pytest.raises(OrcaError) as refusal:
+            target.move(old, new, "land")
+        assert "half written: large." in refusal.value.hint
+        assert pm.git(project, "rev-parse", "HEAD") == old
 
-    git.unlink()
-    (project / "large").unlink()
-    assert states(pm.ctl_json("land", "fix")) == [("fix", "landed", None)]
+        checkout.git.wrap = None
+        (project / "large").unlink()
+        assert target.move(old, new, "land")
 
 
 def test_a_target_that_moves_meanwhile_is_merged_and_verified_again(hire, pm, project):
