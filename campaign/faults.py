@@ -185,10 +185,14 @@ class Fault:
         return self._use_under_the_call(OLD_RELEASE)
 
     def _use_under_the_call(self, release):
-        """That release looks at the node while a call is halted, and later prunes it."""
+        """That release is installed while a call is halted. Afterwards it looks, and prunes.
+
+        `status` could wait for a lock that the halted process holds, so it comes afterwards.
+        """
         run = self._story.user.run
         self._aftermath.callback(run, self._story, "gc", "--execute", release=release)
-        return run(self._story, "status", release=release).returncode == 0
+        self._aftermath.callback(run, self._story, "status", release=release)
+        return run(self._story, "ls", "bin", release=release).returncode == 0
 
 
 class Kind(NamedTuple):

@@ -5,6 +5,7 @@ import os
 import subprocess
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from campaign import checks, faults
 from campaign.world import OLD_RELEASE
@@ -14,6 +15,7 @@ MET = "  that try met: "
 _MOST_FAULTY_TRIES = 5
 _PATIENCE_SECONDS = 30
 _FEWEST_CLEAN_TRIES = 8
+_TRIES_BEFORE_LOOKING = 3
 _COMMAND_SECONDS = 150
 
 
@@ -49,6 +51,8 @@ class User:
             if answer := self._try(story, command, words, is_answer, []):
                 return answer
             tries += 1
+            if tries == _TRIES_BEFORE_LOOKING:
+                self.repair(story, self.run(story, "status").stdout)
             time.sleep(min(0.05 * 2**tries, 4))
         raise StuckError(f"{command} still fails after {tries} tries with no fault aimed at it")
 
@@ -67,7 +71,10 @@ class User:
         try:
             outputs = process.communicate(timeout=_COMMAND_SECONDS)
         except subprocess.TimeoutExpired:
+            for machine in (self.pm, story.node):
+                story.note(f"the processes of {machine.name}: {machine.command_lines()}")
             process.kill()
+            story.note(f"it had said: {process.communicate()}")
             raise StuckError(f"{command} hung for {_COMMAND_SECONDS} s") from None
         texts = ((output or b"").decode(errors="replace") for output in outputs)
         result = Result(argv, process.returncode, *texts)
@@ -93,6 +100,7 @@ class User:
         with ExitStack() as armed:
             for fault in aimed:
                 armed.enter_context(fault.armed())
+            armed.push(partial(_note_if_stuck, story, aimed))
             broken = [fault.stdout for fault in aimed if fault.stdout is not None]
             result = self.run(story, command, *words, stdout=(*broken, subprocess.PIPE)[0])
             for fault in aimed:
@@ -121,6 +129,11 @@ class User:
             self.pm.is_downgraded = False
         if error.get("code") == "PATCH_UNFINISHED":
             self.run(story, "rollback", error["hint"].split("`")[1].split()[-1])
+
+
+def _note_if_stuck(story, aimed, error_type, *_):
+    if error_type:
+        story.note(f"aimed at that try: {', '.join(map(str, aimed))}")
 
 
 def _reply_in(result, command):
