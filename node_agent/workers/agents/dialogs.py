@@ -16,6 +16,9 @@ from node_agent.workers.agents.menus import Menu, MenuAnswer
 _REDRAW_SECONDS = 5
 # Input that arrives together is read as one paste.
 _BETWEEN_KEYS_SECONDS = 0.2
+# Claude Code drops the keys that come just after it has drawn a dialog, and we cannot tell when
+# that was.
+_NEW_DIALOG_SECONDS = 0.6
 
 
 class Dialog:
@@ -38,6 +41,7 @@ class Dialog:
 
     def prepare(self, menu: Menu, selection: MenuAnswer) -> None:
         """Do all but press the key that answers."""
+        time.sleep(_NEW_DIALOG_SECONDS)
         if menu.takes_several:
             self._tick_only(menu, selection)
             if not self._style.finish_ticking:
