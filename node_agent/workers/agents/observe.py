@@ -16,6 +16,7 @@ _STUCK_SECONDS = 20
 _LOADING_SECONDS = 90
 # With no output for so long, the screen is the one that we have.
 _STILL_SECONDS = 10
+_REDRAW_SECONDS = 0.3
 # Without hooks, all that shows an interface to be ready is that it has stopped drawing.
 READY_SECONDS = 2
 # An agent that keeps drawing for so long, and shows no dialog, is at work on its task.
@@ -69,6 +70,11 @@ def notice_next_page(job: Job, backend: Backend, screen: str) -> None:
         return
     menu, style = _menu_on(job, screen), backend.menu_style
     if menu and seen.screen and not dialog_text.is_on(seen.screen, menu, style):
+        # A dialog that is being wiped off the screen also looks like another one, for a moment.
+        time.sleep(_REDRAW_SECONDS)
+        later = _menu_on(job, backend.screen(runners.terminal_of(job)))
+        if later is None or later.body(style) != menu.body(style):
+            return
         updated = copy.copy(seen)
         updated.become("needs_input")
         updated.question = secrets.fit_to_show(job, dialog_text.question_of(menu, style))
