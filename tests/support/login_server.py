@@ -8,11 +8,11 @@ import base64
 import json
 import ssl
 import subprocess
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from tests.support import outside
+from tests.support.loopback_server import LoopbackServer
 
 _HOSTS = ("platform.claude.com", "console.anthropic.com", "auth.openai.com")
 _LIFETIME_SECONDS = 8 * 3600
@@ -23,10 +23,9 @@ def _jwt(**claims):
     return ".".join([*(base64.urlsafe_b64encode(p).decode().rstrip("=") for p in parts), "made-up"])
 
 
-class LoginServer(ThreadingHTTPServer):
+class LoginServer(LoopbackServer):
     def __init__(self, directory):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.certificate, key = directory / "login.pem", directory / "login.key"
         names = ",".join(f"DNS:{host}" for host in _HOSTS)
         subprocess.run(
@@ -43,14 +42,6 @@ class LoginServer(ThreadingHTTPServer):
         # Each refresh token that was presented, valid or not.
         self.presented = []
         self.generation = 0
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     @property
     def environment(self):

@@ -13,9 +13,10 @@ import threading
 import uuid
 from collections import deque
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from tests.support import gemini_api
+from tests.support.loopback_server import LoopbackServer
 from tests.support.model_steps import Call, Refuse, Say, Shell
 
 __all__ = ["Call", "ModelRequest", "ModelServer", "Refuse", "Say", "Script", "Shell"]
@@ -110,10 +111,9 @@ class Script:
         return step(request) if callable(step) else step
 
 
-class ModelServer(ThreadingHTTPServer):
+class ModelServer(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.requests: list[ModelRequest] = []
         # What each answer reports: tokens of input, cache read, cache write and output.
         self.tokens = (1, 0, 0, 1)
@@ -122,14 +122,6 @@ class ModelServer(ThreadingHTTPServer):
         # What it was asked for as a proxy, or at a path that it does not serve.
         self.refused: list[str] = []
         self._scripts: list[Script] = []
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     @property
     def offline_environment(self) -> dict[str, str]:
