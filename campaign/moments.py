@@ -4,7 +4,7 @@ import os
 import socket
 import struct
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from tests.support.relay import DOWN, UP, Relay
 
@@ -104,13 +104,13 @@ def at_step(machine, target, step, strike):
     (machine.directory / name).rename(orders / name)
 
     def await_halt():
-        try:
-            line, _ = listener.accept()
-        except OSError:  # Withdrawn.
-            return
-        with line:
-            peer = line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
-            strike(struct.unpack("3i", peer)[0])
+        with _next_line(listener) as line:
+            if line:
+                strike(_peer_pid(line))
+        # A forked child counts on from its parent's step, so both may halt. The second goes on.
+        while line:
+            with _next_line(listener) as line:
+                pass
 
     waiter = threading.Thread(target=await_halt, daemon=True)
     waiter.start()
@@ -123,3 +123,16 @@ def at_step(machine, target, step, strike):
         for path in (orders / name, orders / f".{name}"):
             with suppress(FileNotFoundError):
                 path.unlink()
+
+
+def _next_line(listener):
+    """Return the connection of the next process to halt, or nothing once the order is withdrawn."""
+    try:
+        return listener.accept()[0]
+    except OSError:
+        return nullcontext()
+
+
+def _peer_pid(line):
+    peer = line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+    return struct.unpack("3i", peer)[0]
