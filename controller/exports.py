@@ -19,7 +19,7 @@ from node_agent.protocol.doctor import Finding
 from node_agent.protocol.errors import Exit, OrcaError
 from node_agent.protocol.events import FleetEvent
 from node_agent.protocol.files import GrepResult, Listing, ReadResult
-from node_agent.protocol.jobs import Gpu, JobStatus, Launched, Ran, Stopped
+from node_agent.protocol.jobs import Gpu, JobStatus, Launched, Stopped
 from node_agent.protocol.landing import Landing, Landings
 from node_agent.protocol.logs import LogEnd, LogEvents, LogLines, LogTail
 from node_agent.protocol.metrics import Scores
@@ -27,6 +27,7 @@ from node_agent.protocol.patch import History, PatchResult, RollbackResult
 from node_agent.protocol.provision import Setting
 from node_agent.protocol.retry import Retried
 from node_agent.protocol.review import Diff, Transcript
+from node_agent.protocol.run import Ran
 from node_agent.protocol.sessions import SessionFailure
 from node_agent.protocol.status import Machine, NodeStatus
 from node_agent.protocol.transfer import CopyProgress, CopyResult

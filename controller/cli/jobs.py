@@ -15,9 +15,9 @@ from node_agent.protocol.jobs import (
     STOP_SIGNALS,
     Launched,
     LaunchOptions,
-    ProcessInfo,
     Stopped,
 )
+from node_agent.protocol.run import ProcessInfo
 from node_agent.protocol.sessions import only_name
 from node_agent.system import option_flags
 

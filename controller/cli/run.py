@@ -7,8 +7,8 @@ import click
 from controller.cli import output
 from controller.cli.common import Cli, command, in_session_option
 from controller.cli.words import as_command
-from controller.client.jobs import JobClient
-from node_agent.protocol.jobs import Ran
+from controller.client.run import RunClient
+from node_agent.protocol.run import Ran
 
 _LONGEST_LINE_BYTES = 1 << 16
 
@@ -47,7 +47,7 @@ def run(
     }
     if "," in (cli.node or ""):
         return _run_on_several(cli, options)
-    ran = cli.open(JobClient, in_session).run(on_output=None if cli.json else _print, **options)
+    ran = cli.open(RunClient, in_session).run(on_output=None if cli.json else _print, **options)
     cli.show(ran, "")
     return _conclude(ran, timeout, "")
 
@@ -58,7 +58,7 @@ def _run_on_several(cli: Cli, options: dict[str, Any]) -> int:
     several = Several(cli)
     width = max(map(len, several.names)) + 2
 
-    def run_on(client: JobClient) -> Ran:
+    def run_on(client: RunClient) -> Ran:
         label = f"{client.name}:".ljust(width).encode()
         unfinished = {"stdout": b"", "stderr": b""}
 
@@ -77,7 +77,7 @@ def _run_on_several(cli: Cli, options: dict[str, Any]) -> int:
                 print_lines(stream, b"\n")
 
     timeout = options["timeout_seconds"]
-    return several.run(JobClient, run_on, lambda name, ran: _conclude(ran, timeout, f"{name}: "))
+    return several.run(RunClient, run_on, lambda name, ran: _conclude(ran, timeout, f"{name}: "))
 
 
 def _conclude(ran: Ran, timeout: float | None, label: str) -> int:

@@ -1,7 +1,7 @@
-"""Jobs: launch, run, status and stop."""
+"""Jobs: launch, retry, status and stop."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
@@ -10,24 +10,19 @@ from msgspec import structs
 from controller.client.base import Client
 from controller.workers import script_workers, settling
 from node_agent.protocol.each import misspelt_keys
-from node_agent.protocol.errors import REPLY_LOST, OrcaError
-from node_agent.protocol.frames import Data, Event
 from node_agent.protocol.jobs import (
     DEFAULT_GRACE_SECONDS,
-    Command,
     Launch,
     Launched,
     LaunchOptions,
-    Ran,
-    Run,
     Stop,
     Stopped,
-    check_command,
     check_launch,
     signal_name,
 )
 from node_agent.protocol.options import from_arguments
 from node_agent.protocol.retry import Retried, Retry
+from node_agent.protocol.run import checked_command
 from node_agent.protocol.sessions import (
     Patterns,
     Sessions,
@@ -95,7 +90,7 @@ class JobClient(Client):
 
             options.code = snapshots.locate(code)
         request = Launch(
-            operation_id="", session=session, command=_checked(command), options=options
+            operation_id="", session=session, command=checked_command(command), options=options
         )
         check_launch(request)
         for typed, key in misspelt_keys(request.command, options.each).items():
@@ -132,42 +127,6 @@ class JobClient(Client):
         topic = Topic("retry", session)
         with operation_id(self.name, request, self._once_shown, topic) as identity:
             return self._call(structs.replace(request, operation_id=identity))
-
-    def run(
-        self,
-        command: str | Sequence[str],
-        *,
-        workdir: str = "~",
-        timeout_seconds: float | None = None,
-        max_output_chars: int = 100_000,
-        on_output: Callable[[str, bytes], None] | None = None,
-        in_session: str | None = None,
-    ) -> Ran:
-        """Run a command to its end. It dies with the connection, and is never retried.
-
-        `on_output` is given "stdout" or "stderr" and the bytes as they come; without it, the reply
-        has the head and tail of each. With `in_session`, it runs in that worker's worktree or that
-        job's directory, with its `$ORCA_PORT`, and a relative `workdir` starts there.
-        """
-
-        def pass_on(frame: Data | Event) -> None:
-            if on_output and isinstance(frame, Data):
-                on_output(frame.stream, frame.data)
-
-        request = Run(
-            command=_checked(command),
-            workdir=workdir,
-            timeout_seconds=timeout_seconds,
-            max_output_chars=max_output_chars,
-            stream=on_output is not None,
-            in_session=in_session,
-        )
-        try:
-            return self._call(request, pass_on)
-        except OrcaError as error:
-            if REPLY_LOST.matches(error):
-                error.hint = "The node ends the command. See how far it got before you repeat it."
-            raise
 
     def status(
         self,
@@ -250,9 +209,3 @@ class JobClient(Client):
             operation_ids.retire(self.name, stopped.session)
         settling.settle(self._connection)
         return reply
-
-
-def _checked(command: str | Sequence[str]) -> Command:
-    given = command if isinstance(command, str) else list(command)
-    check_command(given)
-    return given

@@ -9,6 +9,7 @@ from controller.client.jobs import JobClient
 from controller.client.landing import LandingClient
 from controller.client.patches import PatchClient
 from controller.client.review import ReviewClient
+from controller.client.run import RunClient
 from controller.client.waiting import WaitClient
 from controller.client.workers import WorkerClient
 
@@ -23,6 +24,7 @@ class Node(
     JobClient,
     PatchClient,
     ReviewClient,
+    RunClient,
     WaitClient,
     WorkerClient,
 ):

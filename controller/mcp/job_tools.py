@@ -12,8 +12,9 @@ from controller.mcp import compact, hosts, next_steps, several
 from controller.mcp.scores import compared
 from controller.mcp.tool import COMMAND_FAILED, Effect, tool, with_failure
 from node_agent.protocol.errors import TIMED_OUT, UNREACHABLE, Code, Exit
-from node_agent.protocol.jobs import Command, LaunchOptions, Run, Stop
+from node_agent.protocol.jobs import LaunchOptions, Stop
 from node_agent.protocol.logs import Tail
+from node_agent.protocol.run import Command, Run
 from node_agent.protocol.sessions import as_list, only_name
 from node_agent.protocol.status import Status
 from node_agent.protocol.wait import WaitResult

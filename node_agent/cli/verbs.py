@@ -19,6 +19,7 @@ from node_agent.protocol.gc import Gc
 from node_agent.protocol.options import from_arguments
 from node_agent.protocol.receipts import Receipts
 from node_agent.protocol.retry import Retry
+from node_agent.protocol.run import Command, Run
 from node_agent.protocol.spawn_options import SpawnOptions
 from node_agent.protocol.status import Status
 from node_agent.system import option_flags
@@ -59,7 +60,7 @@ def _outlined(reply: object, exit_code: int = Exit.OK) -> Answer:
     return reply, show.outline(reply), exit_code
 
 
-def _command_of(words: tuple[str, ...]) -> jobs.Command:
+def _command_of(words: tuple[str, ...]) -> Command:
     return words[0] if len(words) == 1 else list(words)
 
 
@@ -101,11 +102,11 @@ def launch(session: str, words: tuple[str, ...], watch_seconds: str | None, **gi
 
 @verb
 @_command
-@flags.of(jobs.Run, without=["command", "stream"])
+@flags.of(Run, without=["command", "stream"])
 def run(words: tuple[str, ...], **given: Any) -> Answer:
     """Run a command in the environment that a job would get."""
     given |= {"command": _command_of(words), "stream": not _wants_json()}
-    ran = call(flags.build(jobs.Run, given))
+    ran = call(flags.build(Run, given))
     return ran, [], ran.exit_code
 
 

@@ -1,7 +1,7 @@
 """Running a command while the caller waits."""
 
 from node_agent.jobs import oneoff
-from node_agent.protocol.jobs import Ran, Run, check_command
+from node_agent.protocol.run import Ran, Run, check_command
 from node_agent.system.context import Context
 
 

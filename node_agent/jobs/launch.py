@@ -22,9 +22,9 @@ from node_agent.protocol.jobs import (
     LAUNCH_UNCERTAIN,
     LOG_EXISTS,
     SESSION_IN_USE,
-    Command,
     check_session,
 )
+from node_agent.protocol.run import Command
 from node_agent.system.process import login
 from node_agent.system.store import build, durable, host, locks
 

@@ -17,7 +17,7 @@ import msgspec
 from node_agent.jobs.capture import Capture
 from node_agent.protocol.errors import CHILD_KILLED, NOT_FOUND, OrcaError
 from node_agent.protocol.frames import Data
-from node_agent.protocol.jobs import Command, Ran
+from node_agent.protocol.run import Command, Ran
 from node_agent.system.context import Context
 from node_agent.system.process import login, processes
 from node_agent.system.process.ownership import RUN_TAG_PREFIX, TAG, Ownership
@@ -140,7 +140,8 @@ def _monitor(
         env=user.variables,
         cwd="/",
         start_new_session=True,
-        preexec_fn=user.limits.apply,
+        umask=-1 if user.limits.umask is None else user.limits.umask,
+        preexec_fn=None if user.limits.needs_only_umask() else user.limits.apply,
     )
     tag = user.variables[TAG]
     known = Ownership(tag, main=processes.pin_of(child.pid), reaper=processes.pin_of(os.getpid()))

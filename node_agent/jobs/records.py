@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from node_agent.protocol.jobs import Command
+from node_agent.protocol.run import Command
 from node_agent.protocol.slurm import Cause
 from node_agent.system.process.processes import Pin
 from node_agent.system.process.signal_order import SignalOrder

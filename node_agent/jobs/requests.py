@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from node_agent.jobs.registry import Job
-from node_agent.protocol.jobs import Command, Launch
+from node_agent.protocol.jobs import Launch
+from node_agent.protocol.run import Command
 from node_agent.system.store import durable
 
 _FILE = "request.json"

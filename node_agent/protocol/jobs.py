@@ -1,4 +1,4 @@
-"""Launching and stopping jobs, running a command, and what is known of a job."""
+"""Launching and stopping jobs, and what is known of a job."""
 
 import re
 from typing import Annotated, Literal
@@ -11,10 +11,9 @@ from node_agent.protocol.frames import Request
 from node_agent.protocol.names import is_job_id
 from node_agent.protocol.options import Option, check_declared_limits
 from node_agent.protocol.queue import QueueInfo, QueueOptions, SweepCounts, check_queue_options
+from node_agent.protocol.run import Command, ProcessInfo, check_command
 from node_agent.protocol.slurm import SlurmInfo, check_sbatch_arguments, parse_memory
-from node_agent.protocol.workplaces import InSession
 
-MAX_COMMAND_BYTES = 1 << 20
 DEFAULT_GRACE_SECONDS = 10.0
 STOP_SIGNALS = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "KILL")
 # The other numbers differ between Linux and macOS.
@@ -36,8 +35,6 @@ Reason = Literal[
     "leftovers",
     "unknown",
 ]
-# One string is a bash command line; a list is an argv, and arrives exactly as given.
-Command = str | list[str]
 
 NO_SUCH_SESSION = Code("NO_SUCH_SESSION", Exit.REFUSED, "No job has that name.")
 SESSION_IN_USE = Code("SESSION_IN_USE", Exit.USAGE, "Other work already has that name.")
@@ -57,11 +54,6 @@ GPUS_UNAVAILABLE = Code(
 SURVIVORS = Code(
     "SURVIVORS", Exit.UNCERTAIN, "Some of the job's processes are still alive after SIGKILL."
 )
-
-
-class ProcessInfo(Struct):
-    pid: int
-    name: str
 
 
 class GpuHolder(Struct):
@@ -288,32 +280,6 @@ class Stop(Request[Stopped], tag="jobs.stop"):
         return self.grace_seconds + 120
 
 
-class Ran(Struct):
-    """A command's result. Long output keeps its head and tail; streamed output is left out."""
-
-    exit_code: int
-    stdout: str = ""
-    stderr: str = ""
-    timed_out: bool = False
-    truncated: bool = False
-    survivors: list[ProcessInfo] = []
-
-
-class Run(Request[Ran], tag="run.run", kw_only=True):
-    """Run a command to its end. It and all that it started die with the call."""
-
-    command: Command
-    workdir: str = "~"
-    timeout_seconds: Annotated[float, Meta(gt=0)] | None = None
-    max_output_chars: Annotated[int, Meta(ge=2, le=4_000_000)] = 100_000
-    # Send the output as Data frames named stdout and stderr.
-    stream: bool = False
-    in_session: InSession = None
-
-    def deadline_seconds(self) -> float:
-        return (self.timeout_seconds or float("inf")) + 120
-
-
 def check_session(name: str, *, new: bool) -> None:
     """Refuse an invalid name. A new one cannot have a `.`, which tmux would turn into `_`."""
     if is_job_id(name) and not new:
@@ -355,16 +321,6 @@ def check_launch(request: Launch) -> None:
         parse_memory(request.options.memory)
     if request.options.each:
         each.check_command(request.command, request.options.each)
-
-
-def check_command(command: Command) -> None:
-    text = command if isinstance(command, str) else " ".join(command)
-    if not text.strip():
-        raise USAGE("the command is empty", "Give it after --")
-    if "\0" in text:
-        raise USAGE("a command cannot hold a NUL character")
-    if len(text.encode()) > MAX_COMMAND_BYTES:
-        raise TOO_LARGE("the command is longer than 1 MiB", "Push it as a script, and run that.")
 
 
 def check_variables(variables: dict[str, str]) -> None:

@@ -36,12 +36,12 @@ _RESERVED = {
     ("--quiet", "-Q", "--test-only", "--help", "-h", "--usage", "--version", "-V"): "Leave it out.",
 }
 # The usual options that need a value. A site's plugins add more, so sbatch judges the rest.
-_NEEDS_A_VALUE = re.compile(
+_NEEDS_A_VALUE = (
     r"-[AbcCdGLnNpqtwx]|--(account|begin|comment|constraint|cpus-per-task|dependency|exclude|gpus"
     r"|gres|mail-type|mail-user|mem|nodelist|nodes|ntasks|partition|qos|reservation|time)"
 )
 # Like `-p short` or `--qos=low --time=5`, but not `--comment=two words`.
-_SEVERAL_ARGUMENTS = re.compile(r"-[\w-]+\s|-.*\s--?[a-zA-Z]")
+_SEVERAL_ARGUMENTS = r"-[\w-]+\s|-.*\s--?[a-zA-Z]"
 
 
 class SlurmInfo(Struct, kw_only=True):
@@ -82,14 +82,14 @@ def check_sbatch_arguments(arguments: list[str]) -> None:
             # sbatch also takes the start of a long option.
             if flag in flags or (len(flag) > 4 and any(one.startswith(flag) for one in flags)):
                 raise USAGE(f"sbatch cannot be given {flag}", hint)
-        if _SEVERAL_ARGUMENTS.match(argument):
+        if re.match(_SEVERAL_ARGUMENTS, argument):
             apart = shlex.join(f"--sbatch={word}" for word in argument[:200].split())
             raise USAGE(
                 f"sbatch would take {argument[:80]!r} for one argument",
                 f"Give each by itself, in slurm.sbatch too: {apart}",
             )
     for flag, *values in split_options(arguments):
-        if not values and _NEEDS_A_VALUE.fullmatch(flag):
+        if not values and re.fullmatch(_NEEDS_A_VALUE, flag):
             raise USAGE(
                 f"sbatch's {flag} lacks its value",
                 f"Each --sbatch takes one argument: --sbatch={flag} --sbatch=VALUE",

@@ -7,9 +7,10 @@ from msgspec import structs
 from node_agent.protocol.agents import MAX_TEXT_BYTES
 from node_agent.protocol.backends import SPECS
 from node_agent.protocol.errors import TOO_LARGE, USAGE
-from node_agent.protocol.jobs import check_command, check_session, check_variables
+from node_agent.protocol.jobs import check_session, check_variables
 from node_agent.protocol.options import Option, check_declared_limits, declared
 from node_agent.protocol.queue import QueueOptions, check_queue_options
+from node_agent.protocol.run import check_command
 
 # For text that ends up in one argument of a program. Linux allows an argument 128 KiB.
 _ARGUMENT_KIB = 64

@@ -4,7 +4,7 @@ import pytest
 
 from controller import OrcaError
 from node_agent.system.process import login
-from node_agent.system.process.shell import capture, interactive
+from node_agent.system.process.shell import capture, interactive, proc_report
 from tests.support import outside
 
 GUARD = "case $- in *i*) ;; *) return ;; esac\n"
@@ -83,6 +83,31 @@ def test_umask_limits_and_niceness_reach_jobs_and_runs(jobs):
     assert (local.home / "job.log").stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.skipif(proc_report.command(3) is None, reason="needs Linux's /proc")
+@pytest.mark.parametrize("shell", [*PROFILES, "fish"])
+def test_cat_and_python_report_a_login_alike(pm, monkeypatch, shell):
+    profile = (
+        "umask 027; ulimit -Sn 321; ulimit -t 9999; renice -n 19 $$ >/dev/null\n"
+        "export EMPTY= LINES_OF='a=b\nMax c\n' NOT_UTF8=\"$(printf '\\377')\"\n"
+    )
+    pm.write(PROFILES.get(shell, ".profile"), profile, append=True)
+    pm.write(".config/fish/config.fish", "umask 027; ulimit -Sn 321; set -x EMPTY ''\n")
+    with outside.environment(pm.env):
+        seed = login.seed()
+        by_cat = capture.log_in(outside.program(shell), seed, 60)
+        monkeypatch.setattr(proc_report, "command", lambda fd: None)
+        assert by_cat == capture.log_in(outside.program(shell), seed, 60)
+    assert (by_cat.limits.umask, by_cat.limits.resources["RLIMIT_NOFILE"][0]) == (0o027, 321)
+    assert by_cat.variables["EMPTY"] == ""
+
+
+def test_a_login_keeps_exported_functions_and_survives_closed_descriptors(pm):
+    pm.write(".profile", "module() { :; }; export -f module\n", append=True)
+    assert "BASH_FUNC_module%%" in log_in(pm).variables
+    pm.write(".profile", 'for fd in {3..99}; do eval "exec $fd>&-"; done\n', append=True)
+    assert "BASH_FUNC_module%%" in log_in(pm).variables
+
+
 def test_shell_init_adds_to_the_profiles_limits(pm):
     pm.write(".profile", "umask 027\n", append=True)
     limits = log_in(pm, shell_init="ulimit -Sn 123").limits
@@ -99,6 +124,7 @@ def test_shell_init_adds_to_the_profiles_limits(pm):
         "exec >~/login.log 2>&1",
         "read answer; cd /; trap 'exit 9' EXIT; false",
         "export LANG=C",
+        "set -C",
     ],
 )
 def test_a_login_survives_what_a_profile_does(pm, shell, line):

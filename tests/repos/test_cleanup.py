@@ -14,7 +14,7 @@ from node_agent.jobs import stop
 from node_agent.protocol.delivery import Inspect, Remove, Rescue
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.frames import NodeSettings
-from node_agent.protocol.jobs import ProcessInfo
+from node_agent.protocol.run import ProcessInfo
 from node_agent.system.context import Context
 from node_agent.system.process import programs
 from node_agent.system.process.sweep import Swept

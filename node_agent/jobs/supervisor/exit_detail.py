@@ -7,7 +7,7 @@ from node_agent.jobs import records
 from node_agent.jobs.registry import Job
 from node_agent.jobs.supervisor import pipelines
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.jobs import Command
+from node_agent.protocol.run import Command
 from node_agent.system.process.processes import Pin
 from node_agent.system.store import durable
 

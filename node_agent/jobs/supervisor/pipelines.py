@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from node_agent.jobs.records import StoredStage
 from node_agent.protocol.errors import OrcaError
-from node_agent.protocol.jobs import Command
+from node_agent.protocol.run import Command
 from node_agent.system.process import programs
 
 _FORMAT_VERSION = "1"
@@ -43,15 +43,14 @@ fi;
 """
 _REPORT_LAST = '{ __orca_last "$?" "${PIPESTATUS[@]}" && :; } 2>/dev/null'
 
-_TOKEN = re.compile(
-    r"""(?P<comment>(?<!\S)\#.*)
+# Patterns are left to `re`'s cache: few jobs need them, and compiling would delay every start.
+_TOKEN = r"""(?x)
+        (?P<comment>(?<!\S)\#.*)
       | '[^']*' | "(?:\\[\s\S]|[^"\\])*" | \\[\s\S] | [<>]& | &> | >\|
-      | (?P<end>\|\| | [;&\n]) | (?P<pipe>\|&?) | [\s\S]""",
-    re.VERBOSE,
-)
-_LEADING_KEYWORDS = re.compile(r"(?:(?:if|then|elif|else|while|until|do|time|[{!])\s+)*")
-_END_OF_A_BLOCK = re.compile(r"(?:done|fi|esac|\})(?!\S)")
-_SEARCHES = re.compile(r"(?:[efz]?grep|rg)\s")
+      | (?P<end>\|\| | [;&\n]) | (?P<pipe>\|&?) | [\s\S]"""
+_LEADING_KEYWORDS = r"(?:(?:if|then|elif|else|while|until|do|time|[{!])\s+)*"
+_END_OF_A_BLOCK = r"(?:done|fi|esac|\})(?!\S)"
+_SEARCHES = r"(?:[efz]?grep|rg)\s"
 
 
 def instrumented(command: Command, report_path: str) -> Command:
@@ -85,7 +84,7 @@ def failed_stage(command: Command | None, report_path: str) -> StoredStage | Non
 
 def _is_failure(code: int, stage: str | None) -> bool:
     """Return whether a stage failed. `yes | head` ends by SIGPIPE, and grep exits 1 on no match."""
-    found_nothing = code == 1 and stage is not None and _SEARCHES.match(stage)
+    found_nothing = code == 1 and stage is not None and re.match(_SEARCHES, stage)
     return code not in (0, 128 + signal.SIGPIPE) and not found_nothing
 
 
@@ -112,14 +111,14 @@ def _stages(command: str, count: int, *, is_last: bool) -> list[str | None]:
     for index in range(count):
         texts = {stages[index] for stages in candidates}
         text = texts.pop() if len(texts) == 1 else ""
-        names.append(text[:_SHOWN_CHARS] if text and not _END_OF_A_BLOCK.match(text) else None)
+        names.append(text[:_SHOWN_CHARS] if text and not re.match(_END_OF_A_BLOCK, text) else None)
     return names
 
 
 def _pipelines(command: str) -> list[list[str]]:
     """Split a command line into pipelines, and those into stages. It only serves to name them."""
     pipelines, depth = [[""]], 0
-    for token in _TOKEN.finditer(command):
+    for token in re.finditer(_TOKEN, command):
         depth = max(depth + (token[0] == "(") - (token[0] == ")"), 0)
         stages = pipelines[-1]
         if token.lastgroup == "comment":
@@ -131,6 +130,6 @@ def _pipelines(command: str) -> list[list[str]]:
         elif stages[-1].strip():
             pipelines.append([""])
     return [
-        [_LEADING_KEYWORDS.sub("", " ".join(stage.split()), count=1) for stage in stages]
+        [re.sub(_LEADING_KEYWORDS, "", " ".join(stage.split()), count=1) for stage in stages]
         for stages in pipelines
     ]

@@ -20,7 +20,8 @@ from node_agent.jobs.supervisor.pane import PaneRelay
 from node_agent.jobs.supervisor.tracker import Tracker
 from node_agent.jobs.supervisor.watcher import Watcher
 from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
-from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS, Command
+from node_agent.protocol.jobs import DEFAULT_GRACE_SECONDS
+from node_agent.protocol.run import Command
 from node_agent.system import failures
 from node_agent.system.process import processes
 from node_agent.system.process.memory_kills import MemoryKills

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
-from node_agent.protocol.jobs import Command
+from node_agent.protocol.run import Command
 from node_agent.system.process import programs
 from node_agent.system.store import paths
 
@@ -78,7 +78,10 @@ def _after(shell_init: str, start: "Login") -> "Login":
     from node_agent.system.process.shell import capture
 
     hint = "Try it in bash on the node. To see it: orca-ctl config get -n NODE shell_init"
-    with capture.reporter() as asking, bash(asking.command, paths.home(), shell_init) as (argv, fd):
+    with (
+        capture.reporter("bash") as asking,
+        bash(asking.command, paths.home(), shell_init) as (argv, fd),
+    ):
         try:
             found = asking.run(argv, start, LOGIN_SECONDS, [fd])
         except OrcaError:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from node_agent.protocol.jobs import ProcessInfo
+from node_agent.protocol.run import ProcessInfo
 from node_agent.system.process import processes, signal_order
 from node_agent.system.process.ownership import Members, Ownership, Snapshot
 from node_agent.system.process.processes import Pin, Process

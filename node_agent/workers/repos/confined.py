@@ -8,7 +8,7 @@ import os
 import shlex
 from typing import BinaryIO
 
-from node_agent.protocol.jobs import Command
+from node_agent.protocol.run import Command
 from node_agent.system.process import programs
 from node_agent.system.store import beneath, durable
 from node_agent.system.tools.git import Checkout, Git, Wrap

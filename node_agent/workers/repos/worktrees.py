@@ -8,6 +8,7 @@ and the branch's first reflog entry holds the whole of it.
 """
 
 import os
+import re
 import stat
 from collections.abc import Sequence
 from functools import partial
@@ -15,8 +16,8 @@ from functools import partial
 import msgspec
 
 from node_agent.protocol.errors import USAGE
-from node_agent.protocol.jobs import Command
 from node_agent.protocol.repos import BRANCH_EXISTS, NOT_ISOLATED, TRANSFER_SECONDS
+from node_agent.protocol.run import Command
 from node_agent.system.store import durable, letter_case, sandboxed_names
 from node_agent.system.store.removing import remove_what_we_can
 from node_agent.system.tools import git_filters
@@ -142,7 +143,8 @@ def plan(
 
 
 def check_branch_name(clone: Checkout, branch: str) -> None:
-    if clone.git.ask("check-ref-format", f"refs/heads/{branch}") is None:
+    is_plain = re.fullmatch(r"[\w-]+(/[\w-]+)*", branch)
+    if not is_plain and clone.git.ask("check-ref-format", f"refs/heads/{branch}") is None:
         raise USAGE(
             f"{branch!r} cannot be a git branch's name", "Leave out spaces, `..` and ~ ^ : ? * [ \\"
         )

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from node_agent.jobs import records
 from node_agent.jobs.registry import Job
 from node_agent.jobs.runners.slurm import judging, listing, sbatch, site
-from node_agent.protocol.jobs import SURVIVORS, ProcessInfo
+from node_agent.protocol.jobs import SURVIVORS
+from node_agent.protocol.run import ProcessInfo
 from node_agent.system.process.sweep import KILL_SECONDS, Swept
 from node_agent.system.store import durable
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from node_agent.protocol.errors import TOOL_FAILED, OrcaError
 from node_agent.system.process import programs
-from node_agent.system.process.shell import report, startup_files
+from node_agent.system.process.shell import proc_report, report, startup_files
 from node_agent.system.process.shell.limits import Limits
 from node_agent.system.store import paths
 
@@ -67,12 +67,16 @@ class Login(Struct):
 
 
 class Reporter:
-    """`command`, which sh, zsh, fish and tcsh read alike, reports to us when a shell runs it."""
+    """`command` reports to us when `shell` runs it."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, shell: str) -> None:
         self._file = file
         words = [sys.executable, "-I", "-S", report.__file__, str(file.fileno())]
-        self.command = f"exec {shlex.join(words)}"
+        # sh, zsh, fish and tcsh read this alike.
+        self.portable_command = f"exec {shlex.join(words)}"
+        keeps_descriptors = os.path.basename(shell) in ("sh", "dash", "bash", "zsh", "fish")
+        quick = proc_report.command(file.fileno()) if keeps_descriptors else None
+        self.command = quick or self.portable_command
 
     def run(
         self, argv: list[str], start: Login, seconds: float, pass_fds: Sequence[int] = ()
@@ -84,16 +88,18 @@ class Reporter:
             env=start.variables,
             cwd=paths.home(),
             # A profile that execs another shell loses -c, and that shell then reads its input.
-            stdin=os.fsencode(f"{self.command}\n"),
+            stdin=os.fsencode(f"{self.portable_command}\n"),
             pass_fds=[self._file.fileno(), *pass_fds],
             before_exec=None if start.limits == Limits() else start.limits.apply,
         )
         self._file.seek(0)
-        _, marker, block = (self._file.read() or done.stdout).partition(report.MARKER)
-        if not marker:
+        written = self._file.read()
+        self._file.truncate(self._file.seek(0))
+        reported = proc_report.parse(written) or _parse_script_report(written or done.stdout)
+        if reported is None:
             done.stdout = b""  # It may hold keys.
             return done.stderr_text
-        exported, umask, niceness, resources = marshal.loads(block)
+        exported, umask, niceness, resources = reported
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in exported.items()}
         for name in ("_", "PWD", "OLDPWD", "SHLVL"):
             variables.pop(name, None)
@@ -102,11 +108,16 @@ class Reporter:
         return Login(variables, Limits(umask, niceness, changed), start.warning)
 
 
+def _parse_script_report(written: bytes) -> report.Report | None:
+    _, marker, block = written.partition(report.MARKER)
+    return marshal.loads(block) if marker else None
+
+
 @contextmanager
-def reporter() -> Iterator[Reporter]:
+def reporter(shell: str) -> Iterator[Reporter]:
     """Yield a Reporter with a descriptor of its own, as a profile may redirect or log stdout."""
     with _scratch_file() as file:
-        yield Reporter(file)
+        yield Reporter(file, shell)
 
 
 def log_in(shell: str, seed: dict[str, str], seconds: float, *, interactive: bool = False) -> Login:
@@ -115,12 +126,14 @@ def log_in(shell: str, seed: dict[str, str], seconds: float, *, interactive: boo
     It never gets a terminal, on which a profile could attach to the user's own tmux session.
     """
     flags = ["-i"] if interactive else []
-    with reporter() as asking:
-        command = _missing_bashrc(shell, seed) * interactive + asking.command
-        usual = [shell, "-l", *flags, "-c", command]
+    with reporter(shell) as asking:
+        before = _missing_bashrc(shell, seed) * interactive
+        usual = [shell, "-l", *flags, "-c", before + asking.command]
         if startup_files.family(shell) == "csh":
             usual = [shell, *(flags or ["-l"])]  # It allows no other flag beside -l.
-        by_hand = _reading_by_hand(shell, flags, _SKIP_MULTIPLEXER, command)
+        by_hand = _reading_by_hand(
+            shell, flags, _SKIP_MULTIPLEXER, before + asking.portable_command
+        )
         try:
             found = asking.run(usual, Login(seed), seconds)
             if isinstance(found, Login):
@@ -135,7 +148,7 @@ def log_in(shell: str, seed: dict[str, str], seconds: float, *, interactive: boo
             reason = f"did not finish within {seconds:g} s"
     raise TOOL_FAILED(
         f"the {'interactive ' * interactive}login shell ({shell}), "
-        f"{_where_it_stops(shell, flags, seed, command, min(seconds, _TRACE_SECONDS))}, {reason}",
+        f"{_where_it_stops(shell, flags, seed, before, min(seconds, _TRACE_SECONDS))}, {reason}",
         HINT,
     )
 
@@ -164,7 +177,7 @@ def _where_it_stops(
     if prompt := _TRACE_PROMPTS.get(startup_files.family(shell)):
         with _scratch_file() as trace:
             tracing = f"exec 2>/dev/fd/{trace.fileno()}; PS4={shlex.quote(prompt)}; set -x"
-            argv = _reading_by_hand(shell, flags, tracing, command.rpartition("exec ")[0]) or []
+            argv = _reading_by_hand(shell, flags, tracing, command) or []
             with suppress(OrcaError):
                 home = seed["HOME"]
                 programs.run(argv, timeout=seconds, env=seed, cwd=home, pass_fds=[trace.fileno()])
@@ -184,4 +197,4 @@ def _without_job_control_noise(stderr: str) -> str:
 
 def _scratch_file() -> BinaryIO:
     with open(programs.scratch_file(), "rb") as low:
-        return open(fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _FIRST_FD), "rb", buffering=0)
+        return open(fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _FIRST_FD), "r+b", buffering=0)

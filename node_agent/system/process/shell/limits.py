@@ -27,6 +27,13 @@ class Limits(Struct, frozen=True):
             with suppress(ValueError, OSError):
                 resource.setrlimit(number, (_at_most(soft, ceiling), _at_most(hard, ceiling)))
 
+    def needs_only_umask(self) -> bool:
+        """Return whether this process is like that already, but for its umask.
+
+        A child then needs no `preexec_fn`, which makes `subprocess` copy the whole process.
+        """
+        return not self.resources and self.niceness in (None, os.nice(0))
+
     def changed_from(self, other: "Limits") -> "Limits":
         return Limits(
             None if self.umask == other.umask else self.umask,

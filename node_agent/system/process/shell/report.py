@@ -1,7 +1,7 @@
 """A script that a shell runs last, to report its environment, umask and limits.
 
 `env -0` would give only the first, and macOS lacks it. The script imports little and nothing of
-ours, because every job and every `run` waits for it. Even `os` would add a third to its time.
+ours, because a job or a `run` waits for it. Even `os` would add a third to its time.
 """
 
 import marshal
@@ -10,6 +10,9 @@ import resource
 import sys
 
 MARKER = b"\0orca-environment\0"
+
+# The variables, the umask, the niceness and the resource limits.
+Report = tuple[dict[bytes, bytes], int, int, dict[str, list[int]]]
 
 
 def own_limits() -> dict[str, list[int]]:
