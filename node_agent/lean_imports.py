@@ -1,11 +1,11 @@
 """Importing msgspec and click without the modules that they load and seldom use.
 
-Those are a fifth of a short command's time. While a library is imported, each is replaced by a
+Those are a quarter of a short command's time. While a library is imported, each is replaced by a
 stand-in that loads the real one on first use. Only that library keeps the stand-in.
 Call these at the start of a process of our own, before it has threads.
 """
 
-import os
+import _datetime  # type: ignore[import-not-found,unused-ignore]
 import sys
 from types import ModuleType
 
@@ -16,8 +16,7 @@ def import_msgspec() -> None:
         "msgspec",
         {
             **{name: _Deferred(name) for name in unused},
-            # msgspec imports uuid, which asks only this.
-            "platform": _Deferred("platform", system=lambda: os.uname().sysname),
+            **_value_types(),
             # It is optional, and no node has it.
             "typing_extensions": None,
         },
@@ -28,11 +27,28 @@ def import_click() -> None:
     _import_with(
         "click",
         {
+            **_value_types(),
             "inspect": _Deferred("inspect", cleandoc=_cleandoc),
             # We ship no translations, for which every message would search the disk.
             "gettext": _Deferred("gettext", gettext=str, ngettext=_ngettext),
         },
     )
+
+
+def _value_types() -> dict[str, ModuleType | None]:
+    """Both libraries want these for types that no message, record or option of ours has."""
+    return {
+        "decimal": _Deferred("decimal", Decimal=_Unused),
+        "uuid": _Deferred("uuid", UUID=_Unused, SafeUUID=_Unused),
+        # Before Python 3.12, `datetime` defines every class, and then takes these instead.
+        "datetime": _datetime,
+    }
+
+
+class _Unused:
+    """Stands in for a type that we never use. msgspec reads `SafeUUID.unknown`."""
+
+    unknown = None
 
 
 class _Deferred(ModuleType):

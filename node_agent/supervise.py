@@ -11,6 +11,7 @@ from node_agent.jobs.supervisor.watcher import Watcher
 
 if TYPE_CHECKING:
     from node_agent.events.watching import JobWatch
+    from node_agent.workers.results.changed_files import Refresher
 
 # As in `workers/results/checks.py`, which a plain job's supervisor must not have to import.
 _CHECKS_FILE = "checks.json"
@@ -40,14 +41,12 @@ def _is_recorded_by_the_queue(job: Job) -> bool:
 
 
 def _watcher_for(job: Job) -> Watcher:
-    from node_agent.workers import status
     from node_agent.workers.agents import watchers
-    from node_agent.workers.results import changed_files
-
-    refresher = changed_files.Refresher(job)
 
     def tick() -> None:
-        refresher.tick()
+        from node_agent.workers import status
+
+        _refresher_of(job).tick()
         status.start_due_check(job)
         record_changes()
 
@@ -62,9 +61,16 @@ def _watcher_for(job: Job) -> Watcher:
     return watchers.for_worker(job, watchers.Callbacks(tick, record_changes, record_question))
 
 
+# These are made at the first tick, so that their imports do not delay the agent's start.
+@cache
+def _refresher_of(job: Job) -> "Refresher":
+    from node_agent.workers.results.changed_files import Refresher
+
+    return Refresher(job)
+
+
 @cache
 def _watch_of(job: Job) -> "JobWatch":
-    """Made at the first tick, so that its imports do not delay the agent's start."""
     from node_agent.events.watching import JobWatch
 
     return JobWatch(job)

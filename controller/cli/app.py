@@ -176,7 +176,10 @@ def _command_first(argv: list[str]) -> list[str]:
     while at < len(argv) and argv[at].startswith(("-n", "--node", "--json", "-v", "--verbose")):
         at += 2 if argv[at] in ("-n", "--node") else 1
     end = at + (2 if argv[at : at + 1] == ["config"] else 1)
-    return [*argv[at:end], *argv[:at], *argv[end:]]
+    command, rest = argv[at:end], [*argv[:at], *argv[end:]]
+    if rest[:1] == ["-n"]:  # click takes a short option for a misspelt long one, and loads difflib.
+        rest[0] = "--node"
+    return [*command, *rest]
 
 
 def _explain(error: Exception) -> OrcaError:

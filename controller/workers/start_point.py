@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -11,9 +12,11 @@ from controller.repository import Repository, pm_checkout
 from controller.repository.snapshot_base import snapshots_in
 from controller.repository.snapshotting import snapshot
 from controller.state import ledger
-from node_agent.protocol.delivery import Work
 from node_agent.protocol.errors import USAGE
 from node_agent.protocol.spawn_options import SpawnOptions
+
+if TYPE_CHECKING:
+    from node_agent.protocol.delivery import Work
 
 
 class StartPoint(Struct):
@@ -89,7 +92,7 @@ def _refuse_cleaned_up(here: Repository, name: str) -> None:
         raise USAGE(f"{name} has been cleaned up", f"Start from its rescued commits: --from {ref}")
 
 
-def _collect(worker: ledger.LedgerEntry) -> Work:
+def _collect(worker: ledger.LedgerEntry) -> "Work":
     """Fetch a worker's commits from its node, which need not be the new worker's."""
     from controller.workers.collect import collect
     from controller.workers.handle import WorkerHandle
