@@ -2,6 +2,22 @@
 
 import threading
 from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def in_background(work: Callable[[], T]) -> Callable[[], T]:
+    """Start `work`. Return a function that waits for it, and returns or raises as it did."""
+    results: list[T] = []
+    background = Background()
+    background.start(lambda: results.append(work()))
+
+    def result() -> T:
+        background.wait()
+        return results[0]
+
+    return result
 
 
 class Background:

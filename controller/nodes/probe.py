@@ -1,10 +1,10 @@
 """Asking a node whether it can take a worker, while the PM fetches the base for itself."""
 
-import threading
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from controller.link.background import in_background
 from controller.link.connection import Connection
 from controller.repository import Repository
 from node_agent.protocol.config import NodeEntry, Thresholds
@@ -98,23 +98,7 @@ def likely_repo(repository: Repository, node: NodeEntry) -> Repo | None:
 
 def fetch_in_background(repository: Repository, name: str, node: NodeEntry) -> Callable[[], Repo]:
     """Start the PM's fetch, and return a function that waits for its outcome."""
-    outcome: list[Repo | Exception] = []
-
-    def fetch() -> None:
-        try:
-            outcome.append(repository.fetch_base(name, node))
-        except Exception as error:
-            outcome.append(error)
-
-    def result() -> Repo:
-        thread.join()
-        if isinstance(outcome[0], Exception):
-            raise outcome[0]
-        return outcome[0]
-
-    thread = threading.Thread(target=fetch, daemon=True)
-    thread.start()
-    return result
+    return in_background(lambda: repository.fetch_base(name, node))
 
 
 def with_clock_checked(report: ProbeReport) -> ProbeReport:

@@ -43,7 +43,7 @@ class Fetcher:
         git = self._checkout.git
         missing = {ref: sha for ref, sha in wanted.items() if not git_bundle.is_whole(git, sha)}
         if missing:
-            base = git_bundle.known_commits(git, [self._work.base_sha])
+            base = filter(self._checkout.has_commit, [self._work.base_sha])
             have = [*base, *git_bundle.recent_tips(git)]
             self._receive_bundle(self._checkout, SendRefs(self._work.session, list(missing), have))
         return all(git_bundle.is_whole(git, sha) for sha in missing.values())
@@ -138,8 +138,8 @@ class Fetcher:
             return
         # Origin has the objects of its own branches, unless the worker pushed one with no hooks.
         at_origin = [f"--exclude=origin/{self._work.remote_branch}", "--remotes=origin"]
-        bases = git_bundle.known_commits(git, [base]) if base else []
-        oids = lfs_objects.referenced(git, [*tips, "--not", *bases, *at_origin])
+        bases = ["--ignore-missing", f"{base}^{{commit}}"] if base else []
+        oids = lfs_objects.referenced(git, [*tips, "--not", *at_origin, *bases])
         if not oids:
             return
         with closing(lfs_objects.LfsReceiver(repository)) as receiver:

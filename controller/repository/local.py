@@ -1,8 +1,6 @@
 """The PM's repository: its key, its settings on a node, and getting its base commit there."""
 
 import os
-import queue
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -10,6 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from controller.link.background import in_background
 from controller.link.connection import Connection
 from controller.repository import project_file
 from node_agent.protocol.config import NodeEntry, Project
@@ -175,19 +174,8 @@ class Repository(Checkout):
 
     def _default_tip(self, likely: str) -> tuple[str, str | None]:
         """Fetch the likely branch while origin is asked, so that asking costs no time."""
-        answers: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
-
-        def ask() -> None:
-            try:
-                answers.put(default_branch.ask_origin(self))
-            except Exception as error:
-                answers.put(error)
-
-        # A daemon, so that Ctrl-C does not wait for an origin that is out of reach.
-        threading.Thread(target=ask, daemon=True).start()
-        sha = self._tip(likely)
-        if isinstance(branch := answers.get(), Exception):
-            raise branch
+        answer = in_background(lambda: default_branch.ask_origin(self))
+        sha, branch = self._tip(likely), answer()
         return branch, sha if branch == likely else self._tip(branch)
 
 
@@ -205,7 +193,7 @@ def require(directory: str | None = None) -> Repository:
             f"{place} is not in a git checkout: {error.message.partition(f'{place}: ')[2]}",
             "Run this in the repository, or name it with --local-project DIR.",
         ) from error
-    return Repository(checkout.root, checkout.common_dir)
+    return Repository(checkout.root, checkout.common_dir, checkout.git_dir)
 
 
 def find(directory: str | None = None) -> Repository | None:

@@ -15,8 +15,10 @@ def merge_command(home: Checkout, ref: str, base_sha: str) -> str:
         name = ref
     settings = git.config()
     words = ["git", "merge"]
-    branch = (git.ask("symbolic-ref", "--quiet", "HEAD") or "").removeprefix("refs/heads/")
-    options = settings.get(f"branch.{branch}.mergeoptions", "").split()
+    options = []
+    if any(key.endswith(".mergeoptions") for key in settings):
+        branch = (git.ask("symbolic-ref", "--quiet", "HEAD") or "").removeprefix("refs/heads/")
+        options = settings.get(f"branch.{branch}.mergeoptions", "").split()
     is_linear = settings.get("merge.ff") == "only" or "--ff-only" in options
     if is_linear and git.attempt("merge-base", "--is-ancestor", "HEAD", ref).exit_code == 1:
         words, name = ["git", "cherry-pick"], f"HEAD..{name}"

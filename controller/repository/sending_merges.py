@@ -12,14 +12,12 @@ from node_agent.protocol.landing import Stage
 from node_agent.protocol.repos import BASE_MISSING, Repo
 from node_agent.protocol.trees import ReceiveObjects
 from node_agent.system.tools import git_bundle
-from node_agent.system.tools.git import Checkout
 
 
 def send_merge(
-    connection: Connection, checkout: Checkout, work: Work, target: str, ref: str
+    connection: Connection, here: Repository, work: Work, target: str, ref: str
 ) -> list[str]:
     """Send the commit at `ref`, which has `target` in its history. Return the node's warnings."""
-    here = Repository(checkout.root, checkout.common_dir)
     source = here.project(config.entry(connection.endpoint.name)).git_source
     repo = Repo(here.key, work.clone, "the merge", here.git("rev-parse", "--verify", ref), source)
     described = pm_checkout.describe(here)

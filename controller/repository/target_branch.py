@@ -116,7 +116,7 @@ class TargetBranch:
             git_dir = checkout.git_dir
             if any(_first_line(f"{git_dir}/{f}") in (self.ref, self.name) for f in _RETURNS_TO):
                 raise _unfinished(checkout, "rebase or bisect")
-            if checkout.git.ask("symbolic-ref", "--quiet", "HEAD") == self.ref:
+            if checkout.is_on(self.ref):
                 for marker, operation in _UNFINISHED.items():
                     if os.path.exists(f"{git_dir}/{marker}"):
                         raise _unfinished(checkout, operation)

@@ -9,6 +9,7 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from controller import config, repository
+from controller.link.background import in_background
 from controller.link.connection import Connection
 from controller.nodes import probe
 from controller.repository import pm_checkout, start_refs
@@ -60,6 +61,7 @@ class Attempt:
         # These are read only once the node has said that the spawn is not a repeat.
         self.start: start_point.StartPoint | None = None
         self.copied_files: list[CopiedFile] = []
+        self._described_early: Callable[[], tuple[Repo, PmCheckout]] | None = None
 
     def run(self) -> Spawned:
         # A repeat must find its worker even if a gate would now refuse it, so its gates come after
@@ -67,6 +69,8 @@ class Attempt:
         authority = None if self.earlier else self._pass_own_gates()
         guess = probe.likely_repo(self.project, self.node)
         fetched = self._start_fetch(guess)
+        if not (self.order.options.resume or self._chooses_start()):
+            self._described_early = in_background(lambda: (fetched(), self._describe(fetched())))
         unsettled = (entry.session for entry in ledger.entries(self.name) if entry.is_unsettled)
         sessions = [*self._sessions(), *unsettled]
         asked_at = time.time()
@@ -114,11 +118,15 @@ class Attempt:
     def _submit(
         self, repo: Repo, authority: Authority, preflight: PreflightReply, report: ProbeReport
     ) -> Spawned:
+        early = self._described_early() if self._described_early else None
         with self._read_checkout():
             repo.chosen_sha = self.start.sha if self.start else None
-            return self.project.with_base(
-                self.connection, repo, lambda at: self._send(at, authority, preflight, report)
-            )
+
+            def send(at: Repo) -> Spawned:
+                described = early[1] if early and early[0] is at else None
+                return self._send(at, described, authority, preflight, report)
+
+            return self.project.with_base(self.connection, repo, send)
 
     def _read_checkout(self) -> AbstractContextManager[object]:
         """Read the files to copy and choose the first commit. Return what keeps that commit."""
@@ -164,18 +172,29 @@ class Attempt:
         with repeating(self.name, unanswered=bool(self.unanswered), effect="started the worker"):
             return probe.ask(self.connection, request)
 
-    def _send(
-        self, repo: Repo, authority: Authority, preflight: PreflightReply, report: ProbeReport
-    ) -> Spawned:
-        """Send the spawn, and again after sending whatever the node lacks for the worker's tree."""
-        if self.order.options.resume:
-            return self._call(repo, None, authority, preflight, report)
+    def _describe(self, repo: Repo) -> PmCheckout:
         checkout = pm_checkout.describe(self.project)
-        checkout.left_out = self.copy_list.warnings + (
+        checkout.left_out = (
             self.start.warnings
             if self.start
             else pm_checkout.left_out(self.project, repo, self.copy_list.paths)
         )
+        return checkout
+
+    def _send(
+        self,
+        repo: Repo,
+        described: PmCheckout | None,
+        authority: Authority,
+        preflight: PreflightReply,
+        report: ProbeReport,
+    ) -> Spawned:
+        """Send the spawn, and again after sending whatever the node lacks for the worker's tree."""
+        if self.order.options.resume:
+            return self._call(repo, None, authority, preflight, report)
+        described = described or self._describe(repo)
+        left_out = self.copy_list.warnings + described.left_out
+        checkout = replace(described, left_out=left_out, answers={})
         return Supplier(self.connection, self.project, repo).until_complete(
             checkout, lambda: self._call(repo, checkout, authority, preflight, report)
         )

@@ -38,6 +38,7 @@ def collect(worker: WorkerHandle) -> Collected:
 
 def fetch(worker: WorkerHandle) -> Collected:
     """Fetch the worker's branch into the PM's repository, and point `collected_ref` at its tip."""
+    worker.start_finding_checkout()
     # A running worker may amend its commit after we have read the tip and before we fetch it.
     for _ in range(_FETCH_TRIES):
         work = worker.inspect()
@@ -84,7 +85,8 @@ def _move_collected_ref(checkout: Checkout, work: Work, tip: str) -> bool:
         return False
     # After a cleanup, this ref may be all that is left of an earlier worker on the same branch.
     others = (tip, f"--exclude={ref}", "--all")
-    if earlier and git("rev-list", "--max-count=1", earlier, "--not", *others):
+    has_grown = any(commit.sha == earlier for commit in work.commits)
+    if earlier and not has_grown and git("rev-list", "--max-count=1", earlier, "--not", *others):
         saved = rescue_ref(work.node, work.session, "collected", earlier)
         git.keep(saved, earlier)
         work.warnings.append(f"the branch was rewritten; what was collected before is at {saved}")

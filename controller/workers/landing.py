@@ -268,15 +268,17 @@ class _Lander:
         if not self._work.verify_cmds:
             return
         if new != self._tip:
-            landing.warnings += send_merge(
-                self._worker.connection, self._checkout, self._work, old, self._ref
-            )
+            landing.warnings += self._send_merge(old, self._ref)
         verified = collect.verify(self._worker, self._work, new, self._options.timeout_seconds)
         landing.verified, landing.verification = verified.passed, verified.results
         landing.warnings += verified.warnings
         if not verified.passed:
             error = VERIFY_FAILED(f"{verified.failure} on the merge into {landing.into}")
             raise self._hand_back(error, merge, old)
+
+    def _send_merge(self, old: str, ref: str) -> list[str]:
+        worker = self._worker
+        return send_merge(worker.connection, worker.checkout(self._work), self._work, old, ref)
 
     def _hand_back(
         self, error: OrcaError, merge: Merge, old: str, *, undo_snapshot: bool = False
@@ -290,7 +292,7 @@ class _Lander:
         snapshot = self._work.base_sha if undo_snapshot else None
         secrets = self._work.committed_copies
         try:
-            send_merge(self._worker.connection, self._checkout, self._work, old, self._target.ref)
+            self._send_merge(old, self._target.ref)
             self._send(fix_request(landing, error.message, old, start, snapshot, secrets))
         except OrcaError as failure:
             if AGENT_NOT_LISTENING.matches(failure):

@@ -215,9 +215,12 @@ class Git:
 class Checkout:
     """The top directory of a working tree, and the git directory that its worktrees share."""
 
-    def __init__(self, root: str, common_dir: str) -> None:
+    def __init__(self, root: str, common_dir: str, git_dir: str | None = None) -> None:
+        if git_dir:
+            self.git_dir = git_dir
         self.root = root
         self.common_dir = common_dir
+        self._found_commits: set[str] = set()
         self.orchestration_dir = f"{common_dir}/orchestration"
         # With safe.bareRepository=explicit, git does not find a git directory from inside it.
         explicit = {"GIT_DIR": root, "GIT_WORK_TREE": root} if root == common_dir else None
@@ -227,6 +230,19 @@ class Checkout:
     def git_dir(self) -> str:
         """This working tree's own git directory."""
         return self.git("rev-parse", "--absolute-git-dir")
+
+    def has_commit(self, sha: str) -> bool:
+        """Return whether the commit is here. One that was found is not asked about again."""
+        if sha not in self._found_commits and self.git.commit(sha):
+            self._found_commits.add(sha)
+        return sha in self._found_commits
+
+    def is_on(self, ref: str) -> bool:
+        """Return whether this working tree has the branch `ref` checked out."""
+        return (
+            ref_files.is_checked_out(self.git_dir, ref)
+            or self.git.ask("symbolic-ref", "--quiet", "HEAD") == ref
+        )
 
     def open_file(self, path: str) -> BinaryIO:
         """Open a file that git keeps or has written for this repository."""
@@ -283,9 +299,10 @@ def _read_fetches(path: str) -> _Fetches:
 def find_checkout(directory: str) -> Checkout:
     """Return the checkout that holds `directory`, or raise TOOL_FAILED with git's reason."""
     git = Git(directory)
+    questions = ("--show-toplevel", "--git-common-dir", "--absolute-git-dir")
     try:
-        root, common_dir = git("rev-parse", "--show-toplevel", "--git-common-dir").split("\n")
+        root, common_dir, git_dir = git("rev-parse", *questions).split("\n")
     except OrcaError:
         git.require_working()
         raise
-    return Checkout(root, os.path.realpath(os.path.join(directory, common_dir)))
+    return Checkout(root, os.path.realpath(os.path.join(directory, common_dir)), git_dir)

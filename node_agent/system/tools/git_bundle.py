@@ -49,7 +49,8 @@ def recent_tips(git: Git) -> list[str]:
 
 def create(git: Git, path: str, refs: list[str], they_have: Iterable[str]) -> bool:
     """Write a git bundle of what `refs` add to `they_have`. Return False if they add nothing."""
-    revisions = [*refs, *(f"^{sha}" for sha in known_commits(git, they_have))]
+    # That flag covers only what follows it.
+    revisions = [*refs, "--ignore-missing", *(f"^{sha}^{{commit}}" for sha in they_have)]
     try:
         git("bundle", "create", path, *revisions, "--", timeout=TRANSFER_SECONDS)
     except OrcaError:
@@ -75,10 +76,7 @@ def unpack(git: Git, path: str) -> None:
 def is_whole(git: Git, sha: str) -> bool:
     """Return whether the repository has this commit, with all its files and history."""
     # Without --missing, a partial clone would ask origin for the commit, and then for each file.
-    listing = ("rev-list", "--missing=allow-promisor")
-    walk = (*listing, "--objects", "--quiet", sha, "--not", "--all")
-    if git.attempt(*walk, timeout=TRANSFER_SECONDS).exit_code:
-        return False
-    # With that flag, git 2.56, unlike 2.39, passes over a missing starting point in silence.
-    # A tag of a tree or of a file shows only with --objects, which is slow for a commit.
-    return any(git.attempt(*listing, "--no-walk", *more, sha).text for more in ([], ["--objects"]))
+    # With it, newer gits pass over a missing starting point in silence, unless they must peel it.
+    walk = ("--missing=allow-promisor", "--objects", "--quiet", f"{sha}^{{object}}")
+    done = git.attempt("rev-list", *walk, "--not", "--all", "--", timeout=TRANSFER_SECONDS)
+    return done.exit_code == 0

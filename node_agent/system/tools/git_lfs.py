@@ -9,12 +9,18 @@ from node_agent.system.tools.git import Git
 # These choose the files that a checkout leaves as pointers on purpose.
 SELECTION_KEYS = ("lfs.fetchinclude", "lfs.fetchexclude")
 
+# A commit never changes, and each is asked about both before and after its checkout.
+_use_by_commit: dict[str, bool] = {}
+
 
 def is_used(git: Git, sha: str) -> bool:
     """Return whether a commit's attributes give any path to Git LFS. This needs no git-lfs."""
-    rule = r"^[^#]*[[:space:]]filter=lfs([[:space:]]|$)"
-    where = (sha, "--", ":(glob)**/.gitattributes")
-    return git.ask("grep", "--quiet", "--no-recurse-submodules", "-E", rule, *where) is not None
+    if sha not in _use_by_commit:
+        rule = r"^[^#]*[[:space:]]filter=lfs([[:space:]]|$)"
+        where = (sha, "--", ":(glob)**/.gitattributes")
+        found = git.ask("grep", "--quiet", "--no-recurse-submodules", "-E", rule, *where)
+        _use_by_commit[sha] = found is not None
+    return _use_by_commit[sha]
 
 
 def is_installed(git: Git) -> bool:

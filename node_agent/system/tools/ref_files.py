@@ -1,6 +1,8 @@
-"""Telling from a repository's files that a ref does not exist, which saves starting git."""
+"""What a repository's files make certain about a ref, which saves starting git."""
 
 import os
+
+from node_agent.system.store.regular import open_regular
 
 # Past this size, git's own search of the file is faster than reading it.
 _MAX_PACKED_BYTES = 1 << 18
@@ -18,6 +20,16 @@ def rule_out(common_dir: str, name: str) -> bool:
     except OSError:
         pass
     return False
+
+
+def is_checked_out(git_dir: str, ref: str) -> bool:
+    """Return True if this git directory's HEAD is certainly on the branch `ref`."""
+    expected = os.fsencode(f"ref: {ref}\n")
+    try:
+        with open(open_regular(f"{git_dir}/HEAD", follow_symlinks=False), "rb") as file:
+            return file.read(len(expected) + 1) == expected
+    except OSError:
+        return False
 
 
 def _is_not_packed(common_dir: str, name: str) -> bool:

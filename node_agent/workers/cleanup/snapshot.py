@@ -168,9 +168,10 @@ def copy_index(worktree: Worktree, git: Git, copy: str) -> bool:
 
 
 def _add_files(git: Git) -> str:
-    _notice_hidden_edits(git)
+    entries = git("ls-files", "-z", "-v").split("\0")
+    _notice_hidden_edits(git, entries)
     # A container's root may have left files that we cannot read. They are kept on the node.
-    tracked = git("ls-files", "-z").split("\0")
+    tracked = [entry[2:] for entry in entries]
     if unreadable := [path for path in tracked if path and _is_unreadable(git, path)]:
         git("update-index", "--assume-unchanged", "-z", "--stdin", stdin=_listed(unreadable))
     untracked = git("ls-files", "-z", "--others", "--exclude-standard", timeout=TRANSFER_SECONDS)
@@ -198,9 +199,8 @@ def _is_unreadable(git: Git, path: str) -> bool:
     return is_anothers_file and not os.access(f"{git.directory}/{path}", os.R_OK)
 
 
-def _notice_hidden_edits(git: Git) -> None:
+def _notice_hidden_edits(git: Git, entries: list[str]) -> None:
     """Make git look at files marked assume-unchanged (h, s) or skip-worktree (S, s)."""
-    entries = git("ls-files", "-z", "-v").split("\0")
     marked = [entry[2:] for entry in entries if entry.startswith(("h", "s", "S"))]
     if present := [path for path in marked if os.path.lexists(f"{git.directory}/{path}")]:
         for unmark in ("--no-assume-unchanged", "--no-skip-worktree"):

@@ -15,6 +15,9 @@ from node_agent.system.tools.submodules import Submodule, SubmoduleStore
 from node_agent.workers.repos import mirror
 from node_agent.workers.repos.login_git import LoginGit
 
+# A commit never changes, and each is asked about both before and after its checkout.
+_without_submodules: set[str] = set()
+
 
 def gather(
     clone: Checkout, repo: Repo, pm: PmCheckout | None, login_git: LoginGit, context: Context
@@ -62,7 +65,8 @@ def submodules_of(
     """List a commit's submodules. At the top, the node's config counts first, then the PM's."""
     if parent.names:
         return submodules.listed(git, parent, {})
-    if not git.ask("rev-parse", "--quiet", "--verify", f"{parent.sha}:.gitmodules"):
+    if parent.sha in _without_submodules or not git("ls-tree", parent.sha, "--", ".gitmodules"):
+        _without_submodules.add(parent.sha)
         return []
     top = Submodule([], "", git.origin_url() or clone.root, parent.sha)
     return submodules.listed(git, top, {**(pm.config if pm else {}), **git.config()})

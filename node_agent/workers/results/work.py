@@ -7,6 +7,7 @@ from node_agent.jobs.registry import Job
 from node_agent.protocol.delivery import NOT_A_WORKER, NOT_STARTED, Commit, PullRequest, Work
 from node_agent.protocol.errors import OrcaError
 from node_agent.system.store.text import path_as_text, some_of
+from node_agent.system.tools import ref_files
 from node_agent.workers import record as worker_records
 from node_agent.workers.record import WorkerRecord
 from node_agent.workers.repos import cleanups, copied_files, importing, landing_refs
@@ -130,6 +131,8 @@ def uncommitted(worktree: Worktree) -> list[str]:
 
 def stray_head(worktree: Worktree) -> str | None:
     """Return a warning if the worker has left its branch, which may then lack its commits."""
+    if ref_files.is_checked_out(worktree.git_dir, worktree.ref):
+        return None
     git = worktree.git()
     head = git.ask("symbolic-ref", "--quiet", "HEAD")
     if head == worktree.ref:
