@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -119,10 +120,15 @@ def _explain(error: Exception) -> OrcaError:
 
 def _decode(call: Call) -> Any:
     try:
-        kind, _ = handlers.find(msgspec.msgpack.decode(call.request, type=_Operation).op)
-        return msgspec.msgpack.decode(call.request, type=kind)
+        kind, _ = handlers.find(_decoder(_Operation).decode(call.request).op)
+        return _decoder(kind).decode(call.request)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BAD_REQUEST(f"the request is not valid: {error}") from error
+
+
+@cache
+def _decoder(kind: type[Any]) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind)
 
 
 def _failure(error: OrcaError) -> Failure:

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any, TypeVar, get_args
 
@@ -84,12 +84,12 @@ class Connection:
         check_limits(request)
         started = time.monotonic()
         message = encode(Call(msgspec.Raw(msgspec.msgpack.encode(request))))
-        if channel := self._take_idle_channel():
+        repeatable = request.read_only and on_event is None
+        if channel := self._take_idle_channel(check_link=not repeatable):
             try:
                 return self._exchange(channel, request, message, on_event, upload, started)
             except OrcaError as error:
                 # The link may have died unnoticed while the channel was idle.
-                repeatable = request.read_only and on_event is None
                 if not repeatable or channel.is_aborted or error.exit_code != Exit.UNREACHABLE:
                     raise
         # Sending early saves a round trip, but then a failure to connect would prove nothing.
@@ -116,7 +116,7 @@ class Connection:
         if self.cancelled.is_set():
             raise Cancelled
 
-    def _take_idle_channel(self) -> Channel | None:
+    def _take_idle_channel(self, *, check_link: bool) -> Channel | None:
         while True:
             try:
                 channel = self._idle.pop()
@@ -125,21 +125,12 @@ class Connection:
             is_fresh = time.monotonic() - channel.used_at < _STALE_SECONDS
             if is_fresh and not (channel.is_closed or channel.is_aborted):
                 with suppress(LinkError):
-                    channel.link.receive(0)
+                    if check_link:
+                        channel.link.receive(0)
                     return channel
             channel.close()
 
-    @contextmanager
-    def _using(self, channel: Channel) -> Iterator[None]:
-        """Keep the channel for the next call if the block succeeds, and otherwise close it."""
-        self._busy.append(channel)
-        try:
-            yield
-        except BaseException:
-            channel.close()
-            raise
-        finally:
-            self._busy.remove(channel)
+    def _keep_for_next_call(self, channel: Channel) -> None:
         channel.used_at = time.monotonic()
         if len(self._idle) < _MAX_IDLE_CHANNELS:
             self._idle.append(channel)
@@ -213,7 +204,8 @@ class Connection:
         upload: Iterable[Data],
         started: float,
     ) -> R:
-        with self._using(channel):
+        self._busy.append(channel)
+        try:
             try:
                 self._check_cancelled()
                 if not request.read_only:
@@ -225,6 +217,12 @@ class Connection:
                 reply = _decode(outcome, request) if isinstance(outcome, Reply) else None
             except LinkError as error:
                 raise self._lost(channel, request, error) from None
+        except BaseException:
+            channel.close()
+            raise
+        finally:
+            self._busy.remove(channel)
+        self._keep_for_next_call(channel)
         if self.trace:
             milliseconds = (time.monotonic() - started) * 1000
             self.trace(f"{self.endpoint.name}: {type(request).__name__} {milliseconds:.0f} ms")
@@ -242,7 +240,7 @@ class Connection:
             if chunk is not None:
                 link.send(chunk)
             frame = link.receive(0 if chunk is not None else _CANCEL_POLL_SECONDS)
-            if isinstance(frame, Reply | Failure):
+            if isinstance(frame, (Reply, Failure)):
                 return frame
             if isinstance(frame, Note):
                 self.notify(f"{self.endpoint.name}: {frame.text}")

@@ -47,15 +47,17 @@ def _read_if_small(fd: int, size: int) -> bytes | None:
 
     Files under /proc claim a `size` of 0, so only reading shows whether one is small.
     """
-    whole = bytearray()
+    chunks, length = [], 0
     try:
-        while chunk := os.read(fd, max(size - len(whole), io.DEFAULT_BUFFER_SIZE)):
-            whole += chunk
-            if len(whole) > MAX_HASHED_BYTES:
+        while chunk := os.read(fd, max(size - length + 1, io.DEFAULT_BUFFER_SIZE)):
+            chunks.append(chunk)
+            if (length := length + len(chunk)) > MAX_HASHED_BYTES:
                 return None
+            if length == size:  # More was asked for, so this is its end.
+                break
     except BlockingIOError:  # Some of those wait for more, and never end.
         pass
-    return bytes(whole)
+    return b"".join(chunks)
 
 
 def _check_range(request: Read) -> None:
@@ -70,7 +72,7 @@ def _page(path: str, file: BinaryIO, size: int, digest: str | None, request: Rea
     if request.offset_bytes:
         start = _start_of_character(file, min(request.offset_bytes, size))
     else:
-        start = _start_of_line(file, first_line)
+        start = _start_of_line(file, first_line) if first_line > 1 else 0
     file.seek(start)
     available = file.read(request.max_bytes + _MAX_CONTINUATION_BYTES + 1)
     wanted = available
@@ -91,7 +93,7 @@ def _page(path: str, file: BinaryIO, size: int, digest: str | None, request: Rea
         next_offset_bytes=None if at_end else start + len(page),
         truncated=len(page) < len(wanted),
         sha256=digest,
-        exact_bytes=None if content.encode() == page else page,
+        exact_bytes=None if page.isascii() or content.encode() == page else page,
     )
     if page and not request.offset_bytes:
         whole_lines = page.count(b"\n")

@@ -1,12 +1,11 @@
-"""read, ls and grep. Each imports its own code, so that `read` starts fast."""
+"""read, ls and grep. The last two import their own code, so that `read` starts fast."""
 
+from node_agent.files.read import read_page
 from node_agent.protocol.files import Grep, GrepResult, Listing, Ls, Read, ReadResult
 from node_agent.system.context import Context
 
 
 def read(request: Read, context: Context) -> ReadResult:
-    from node_agent.files.read import read_page
-
     return read_page(_path(request, context), request)
 
 

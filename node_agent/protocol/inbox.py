@@ -14,6 +14,9 @@ class Inbox:
         self._buffer = memoryview(bytearray(_FIRST_BYTES))
         self._start = self._end = 0
 
+    def __len__(self) -> int:
+        return self._end - self._start
+
     def unread(self) -> memoryview:
         """Return a view of the bytes, which is good until the next `fill`."""
         return self._buffer[self._start : self._end]

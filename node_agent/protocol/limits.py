@@ -29,7 +29,7 @@ def check_limits(request: Struct) -> None:
         elif isinstance(value, dict) and name.endswith("sha256"):
             for path in value:
                 check_path(f"a path in {name}", path)
-        elif isinstance(value, int | float):
+        elif isinstance(value, (int, float)):
             _check_number(name, value)
 
 

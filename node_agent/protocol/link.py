@@ -10,7 +10,7 @@ from contextlib import suppress
 import msgspec
 
 from node_agent.protocol.errors import TOO_LARGE
-from node_agent.protocol.frames import Data, Frame, Ping
+from node_agent.protocol.frames import Call, Event, Frame, Ping, Reply
 from node_agent.protocol.inbox import Inbox
 
 MAX_FRAME_BYTES = 64 << 20
@@ -54,6 +54,7 @@ class Link:
         # A write that blocks on a dead link could never notice the silence.
         os.set_blocking(write_fd, False)
         self._inbox = Inbox()
+        self._input_poller = self._poller()
         self._carried_bytes = 0
         self._heard_at = time.monotonic()
         self._writing = threading.Lock()
@@ -76,12 +77,14 @@ class Link:
         self.write(encode(frame))
 
     def write(self, data: bytes | bytearray) -> None:
-        rest = memoryview(data)
+        rest: bytes | bytearray | memoryview = data
         self._count(len(rest))
         with self._writing:
             while rest:
                 try:
-                    rest = rest[os.write(self._write_fd, rest) :]
+                    if (written := os.write(self._write_fd, rest)) == len(rest):
+                        return
+                    rest = memoryview(rest)[written:]
                 except BlockingIOError:
                     self._wait(time.monotonic() + SILENCE_SECONDS, writable=True)
                 except OSError as error:
@@ -121,9 +124,9 @@ class Link:
                 os.close(self._read_fd)
 
     def _take_frame(self) -> Frame | None:
-        unread = self._inbox.unread()
-        if len(unread) < _HEADER_BYTES:
+        if len(self._inbox) < _HEADER_BYTES:
             return None
+        unread = self._inbox.unread()
         size = int.from_bytes(unread[:_HEADER_BYTES], "big")
         if size > MAX_FRAME_BYTES:
             raise GarbledError(f"a frame claims {size:,} bytes; the limit is {MAX_FRAME_BYTES:,}")
@@ -134,21 +137,18 @@ class Link:
         self._inbox.drop(end)
         try:
             frame: Frame = _decoder.decode(payload)
-            # A `Raw` field points into what it was decoded from, and the inbox will be reused.
-            if not isinstance(frame, Data):
-                frame = _decoder.decode(bytes(payload))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise GarbledError(f"a frame is not valid: {error}") from error
+        # A `Raw` field points into what it was decoded from, and the inbox will be reused.
+        if isinstance(frame, Call):
+            frame.request = frame.request.copy()
+        elif isinstance(frame, (Reply, Event)):
+            frame.body = frame.body.copy()
         return frame
 
     def _wait(self, deadline: float, wake_on: Sequence[int] = (), writable: bool = False) -> bool:
         """Read what has arrived. Return False if the deadline passed or `wake_on` is readable."""
-        poller = select.poll()
-        poller.register(self._read_fd, select.POLLIN)
-        for fd in wake_on:
-            poller.register(fd, select.POLLIN)
-        if writable:
-            poller.register(self._write_fd, select.POLLOUT)
+        poller = self._poller(wake_on, writable) if wake_on or writable else self._input_poller
         limit = min(deadline - time.monotonic(), PING_SECONDS)
         ready = dict(poller.poll(max(limit, 0) * 1000))
         now = time.monotonic()
@@ -158,6 +158,14 @@ class Link:
         elif (self._in_call or writable) and now - self._heard_at > SILENCE_SECONDS:
             raise LinkError(f"the link was silent for {SILENCE_SECONDS:g} s")
         return now < deadline and ready.keys().isdisjoint(wake_on)
+
+    def _poller(self, wake_on: Sequence[int] = (), writable: bool = False) -> "select.poll":
+        poller = select.poll()
+        for fd in (self._read_fd, *wake_on):
+            poller.register(fd, select.POLLIN)
+        if writable:
+            poller.register(self._write_fd, select.POLLOUT)
+        return poller
 
     def _read(self) -> None:
         try:

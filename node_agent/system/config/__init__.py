@@ -1,5 +1,7 @@
 """Config files. This module finds and reads the node's own."""
 
+import os
+
 from node_agent.protocol.config import NodeConfig
 from node_agent.protocol.frames import NodeSettings
 from node_agent.system.store import paths
@@ -30,7 +32,8 @@ def mentions(settings: NodeSettings, word: bytes) -> bool:
     """Return whether the node's config holds `word`, which is far cheaper than parsing it."""
     try:
         with open(node_config_file(settings), "rb") as file:
-            text = file.read(1 << 22).replace(b"\0", b"")  # It may be UTF-16.
+            size = min(os.fstat(file.fileno()).st_size, 1 << 22)
+            text = file.read(size).replace(b"\0", b"")  # It may be UTF-16.
     except OSError:
         return False
     return word in text

@@ -29,7 +29,9 @@ class _Membership(durable.Record):
 def name() -> str | None:
     """Return the name of this host's cluster, or None if it is not known to have one."""
     path = _membership_path()
-    if path not in _names and (found := durable.read_if_intact(path, _Membership)):
+    # Most hosts have none, and every request asks several times.
+    may_have_joined = path not in _names and os.access(path, os.F_OK)
+    if may_have_joined and (found := durable.read_if_intact(path, _Membership)):
         _names[path] = found.name
     return os.environ.get(VARIABLE) or _names.get(path)
 

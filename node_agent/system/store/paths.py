@@ -60,4 +60,6 @@ def resolve(path: str, pm_home: str | None = None) -> str:
     """
     if pm_home and f"{path}/".startswith(f"{pm_home}/") and not os.path.isdir(pm_home):
         path = "~" + path[len(pm_home) :]
-    return os.path.join(home(), os.path.expanduser(path)).rstrip("/") or "/"
+    if path.startswith("~"):
+        path = os.path.expanduser(path)
+    return (path if path.startswith("/") else f"{home().rstrip('/')}/{path}").rstrip("/") or "/"
