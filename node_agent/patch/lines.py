@@ -4,9 +4,10 @@ Splitting a large file costs ten times a search of it, and several times its siz
 only the line number of each block is known, and a block is split when it is needed.
 """
 
+import io
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 
 TERMINATOR = re.compile(rb"\r\n?|\n")
@@ -38,6 +39,15 @@ class Lines:
     def blocks(self) -> Iterator[bytes]:
         """Yield all the lines, in blocks of a few hundred."""
         return (self.data[start:end] for start, end in pairwise(self._offsets))
+
+    def rewritten(self, change: Callable[[bytes], bytes]) -> "Lines":
+        """Return the lines that `change` makes of each block's: as many, and each ending in LF."""
+        data, result = io.BytesIO(), Lines(b"")
+        for block in self.blocks():
+            data.write(change(block))
+            result._offsets.append(data.tell())
+        result.data, result._numbers, result.count = data.getvalue(), self._numbers, self.count
+        return result
 
     def offset_of(self, number: int) -> int:
         if number >= self.count:

@@ -1,6 +1,5 @@
 """Finding whole lines in a file, at the format's four levels of looseness."""
 
-import io
 from collections.abc import Iterator
 from itertools import islice
 
@@ -28,7 +27,7 @@ def normalise(lines: list[bytes], level: int) -> list[bytes]:
     if level == EXACT:
         return lines
     if all(map(bytes.isascii, lines)):
-        return list(map(bytes.rstrip if level == RIGHT_TRIMMED else bytes.strip, lines))
+        return _trim_ascii(lines, level)
     trim = str.rstrip if level == RIGHT_TRIMMED else str.strip
     text = "\n".join([trim(line.decode(), WHITESPACE) for line in lines])
     if level == FOLDED:
@@ -36,6 +35,10 @@ def normalise(lines: list[bytes], level: int) -> list[bytes]:
             for character in characters:
                 text = text.replace(character, plain)
     return text.encode().split(b"\n")
+
+
+def _trim_ascii(lines: list[bytes], level: int) -> list[bytes]:
+    return list(map(bytes.rstrip if level == RIGHT_TRIMMED else bytes.strip, lines))
 
 
 class View:
@@ -84,10 +87,12 @@ def _is_plain(source: Lines) -> bool:
 
 
 def _rewrite(source: Lines, level: int) -> Lines:
-    rewritten = io.BytesIO()
-    for block in source.blocks():
-        rewritten.write(b"\n".join([*normalise(block.splitlines(), level), b""]))
-    return Lines(rewritten.getvalue())
+    def change(block: bytes) -> bytes:
+        # One look at the whole block is far cheaper than one at each line.
+        trim = _trim_ascii if level != EXACT and block.isascii() else normalise
+        return b"\n".join(trim(block.splitlines(), level)) + b"\n"
+
+    return source.rewritten(change)
 
 
 class Searcher:
