@@ -1,7 +1,6 @@
 """What `status` says of entries that have no job, and of sweeps."""
 
 import time
-from collections import Counter
 from contextlib import suppress
 from functools import cached_property
 
@@ -10,7 +9,7 @@ from node_agent.jobs.compat import exports
 from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import JobStatus, State
 from node_agent.protocol.queue import QueueInfo
-from node_agent.queue import batches, dependencies, entries, launches, store
+from node_agent.queue import batches, dependencies, entries, launches, positions, store
 from node_agent.queue.batches import Batch, Template
 from node_agent.queue.dependencies import UnmetDependency
 from node_agent.queue.entries import Entry
@@ -30,7 +29,7 @@ class Describer:
 
     def __init__(self, node: str, *, with_positions: bool = True) -> None:
         self._node = node
-        # Counting the entries ahead reads every open batch.
+        # Counting the entries ahead looks at every open batch.
         self._with_positions = with_positions
         self._waits: dict[str, UnmetDependency] = {}
         self._templates: dict[str, Template] = {}
@@ -138,11 +137,7 @@ class Describer:
 
     @cached_property
     def _entries_ahead(self) -> dict[str, int]:
-        ahead, totals = {}, Counter[bool]()
-        for batch in store.open_batches():
-            ahead[batch.id] = totals[batch.is_on_cluster]
-            totals[batch.is_on_cluster] += batch.states.count(batches.QUEUED)
-        return ahead
+        return positions.entries_ahead()
 
     @cached_property
     def _reasons(self) -> dict[str, str]:

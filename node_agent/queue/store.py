@@ -85,6 +85,13 @@ def open_ids() -> list[str]:
     return _listed("open", _queues())
 
 
+def open_files() -> Iterator[tuple[str, str]]:
+    """Yield the id of each open batch, with the path of its record."""
+    for queue in _queues():
+        for batch_id in _listed("open", [queue]):
+            yield batch_id, f"{_directory_in(queue, batch_id)}/batch.json"
+
+
 def open_ids_of_host() -> list[str]:
     return _listed("open", [queue_link.directory()])
 

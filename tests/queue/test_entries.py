@@ -149,3 +149,14 @@ def test_a_retry_never_adds_to_a_file_that_no_attempt_wrote(queue):
     notes.unlink()
     queue.machine.orca_node("retry", "late")
     assert queue.wait("late") == {"late": "done"}
+
+
+def test_a_submissions_place_follows_changes_that_its_server_did_not_make(queue):
+    queue.set_max_jobs(1)
+    queue.add("slot-holder", "sleep 600")
+    queue.add("sweep", each={"i": [1, 2, 3]})
+    queue.await_reason("sweep", "job slot")
+    assert queue.add("fourth").queue.position == 4
+    queue.machine.ctl("stop", "-n", "local", "sweep-1", "sweep-2")
+    assert queue.add("third").queue.position == 3
+    assert queue.add("first", priority=1).queue.position == 1

@@ -123,8 +123,8 @@ def test_the_build_that_last_changed_the_queue_takes_it_over(queue):
     queue.add("slot-holder", "sleep 600")
     queue.add("old")
     queue.await_reason("old", "job slot")
-    # The holder's supervisor is a fork of it, with the same command line.
-    process = min(queue.processes(), key=lambda found: found.create_time())
+    # Each submission may have started one, and a child looks the same until its `exec`.
+    (process,) = wait_until(lambda: len(found := queue.processes()) == 1 and found, "one process")
     submit = DYING.partition("from node_agent.advance")[0]
     queue.machine.run(sys.executable, "-c", submit, NEVER, "new")
     wait_until(lambda: str(outside.CHECKOUT) in " ".join(process.cmdline()), "the other build")

@@ -109,8 +109,13 @@ def write_json(
             if value.is_cache:
                 return
             raise
-    text = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
-    write_file(path, text, mode=mode, exclusive=exclusive, sync=sync, make_parents=make_parents)
+    text = msgspec.json.encode(document)
+    # A person may have to repair any other file, but a cache is rewritten often and can be large.
+    if not (isinstance(value, Record) and value.is_cache):
+        text = msgspec.json.format(text)
+    write_file(
+        path, text + b"\n", mode=mode, exclusive=exclusive, sync=sync, make_parents=make_parents
+    )
 
 
 def read_record(path: str, kind: type[StoredRecord]) -> StoredRecord | None:
@@ -157,23 +162,33 @@ def _read_known_version(path: str, kind: type[Record]) -> bytes:
     return text
 
 
-def _read_to_replace(path: str, kind: type[Record]) -> Any:
+def _read_to_replace(path: str, kind: type[Record]) -> bytes:
     with suppress(OSError, ValueError):  # A missing or damaged file has nothing to keep.
-        return msgspec.json.decode(_read_known_version(path, kind))
-    return None
+        return _read_known_version(path, kind)
+    return b"{}"
 
 
-def _with_unknown_keys(value: Any, stored: Any) -> Any:
+def _with_unknown_keys(value: msgspec.Struct, stored: bytes | msgspec.Raw) -> Any:
     """Add to a struct, and to the structs in its fields, the keys that only `stored` has."""
-    if not (isinstance(value, msgspec.Struct) and isinstance(stored, dict)):
+    try:
+        stored_fields = msgspec.json.decode(stored, type=dict[str, msgspec.Raw])
+        unknown = {
+            name: msgspec.json.decode(raw)
+            for name, raw in stored_fields.items()
+            if name not in value.__struct_fields__
+        }
+    except ValueError:  # It is damaged, or is not an object.
+        return value
+    children = {
+        name: _with_unknown_keys(child, stored_fields[name])
+        for name in stored_fields.keys() - unknown
+        if isinstance(child := getattr(value, name), msgspec.Struct)
+    }
+    if not (unknown or children):
         return value
     merged = msgspec.to_builtins(value)
-    for name, stored_value in stored.items():
-        if name not in value.__struct_fields__:
-            merged.setdefault(name, stored_value)
-        elif name in merged and isinstance(child := getattr(value, name), msgspec.Struct):
-            merged[name] = _with_unknown_keys(child, stored_value)
-    return merged
+    merged |= {name: child for name, child in children.items() if name in merged}
+    return merged | {name: kept for name, kept in unknown.items() if name not in merged}
 
 
 def _known_version(kind: type[Record]) -> int:
