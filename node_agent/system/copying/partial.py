@@ -17,6 +17,8 @@ LOCK_SECONDS = 60
 
 _PREFIX = ".orca-partial-"
 _WRITEBACK_BYTES = 16 << 20
+# Linux caches a larger write in larger pages, which a virtual machine is slow to get from its host.
+_WRITE_BYTES = 64 << 10
 
 
 def is_partial(name: str) -> bool:
@@ -66,7 +68,8 @@ class Partial:
             raise
 
     def append(self, data: bytes) -> None:
-        disk.write(self.fd, data)
+        for start in range(0, len(data), _WRITE_BYTES):
+            disk.write(self.fd, memoryview(data)[start : start + _WRITE_BYTES])
         self.checksum.update(data)
         self.size += len(data)
         if self.size - self._flushed >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
