@@ -28,8 +28,13 @@ class Fan(Generic[R]):
         self.pending = list(names)
         self._ended: SimpleQueue[tuple[str, R | BaseException]] = SimpleQueue()
         _allow_descriptors(len(names) * _DESCRIPTORS_PER_NODE + 100)
-        for name in names:
-            threading.Thread(target=self._run, args=(name, work), daemon=True).start()
+        # Starting a thread waits until it runs. Beside busy ones, the last would start very late.
+        self._all_started = threading.Event()
+        try:
+            for name in names:
+                threading.Thread(target=self._run, args=(name, work), daemon=True).start()
+        finally:
+            self._all_started.set()
 
     def __iter__(self) -> Iterator[tuple[str, R | OrcaError]]:
         while ended := self.next():
@@ -55,6 +60,7 @@ class Fan(Generic[R]):
         return name, failures.explain(outcome)
 
     def _run(self, name: str, work: Callable[[str], R]) -> None:
+        self._all_started.wait()
         try:
             self._ended.put((name, work(name)))
         except BaseException as error:
