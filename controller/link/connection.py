@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar, get_args
 
@@ -84,12 +84,12 @@ class Connection:
         check_limits(request)
         started = time.monotonic()
         message = encode(Call(msgspec.Raw(msgspec.msgpack.encode(request))))
-        repeatable = request.read_only and on_event is None
-        if channel := self._take_idle_channel(check_link=not repeatable):
+        if channel := self._take_idle_channel():
             try:
                 return self._exchange(channel, request, message, on_event, upload, started)
             except OrcaError as error:
                 # The link may have died unnoticed while the channel was idle.
+                repeatable = request.read_only and on_event is None
                 if not repeatable or channel.is_aborted or error.exit_code != Exit.UNREACHABLE:
                     raise
         # Sending early saves a round trip, but then a failure to connect would prove nothing.
@@ -116,7 +116,7 @@ class Connection:
         if self.cancelled.is_set():
             raise Cancelled
 
-    def _take_idle_channel(self, *, check_link: bool) -> Channel | None:
+    def _take_idle_channel(self) -> Channel | None:
         while True:
             try:
                 channel = self._idle.pop()
@@ -125,12 +125,21 @@ class Connection:
             is_fresh = time.monotonic() - channel.used_at < _STALE_SECONDS
             if is_fresh and not (channel.is_closed or channel.is_aborted):
                 with suppress(LinkError):
-                    if check_link:
-                        channel.link.receive(0)
+                    channel.link.receive(0)
                     return channel
             channel.close()
 
-    def _keep_for_next_call(self, channel: Channel) -> None:
+    @contextmanager
+    def _using(self, channel: Channel) -> Iterator[None]:
+        """Keep the channel for the next call if the block succeeds, and otherwise close it."""
+        self._busy.append(channel)
+        try:
+            yield
+        except BaseException:
+            channel.close()
+            raise
+        finally:
+            self._busy.remove(channel)
         channel.used_at = time.monotonic()
         if len(self._idle) < _MAX_IDLE_CHANNELS:
             self._idle.append(channel)
@@ -204,8 +213,7 @@ class Connection:
         upload: Iterable[Data],
         started: float,
     ) -> R:
-        self._busy.append(channel)
-        try:
+        with self._using(channel):
             try:
                 self._check_cancelled()
                 if not request.read_only:
@@ -217,12 +225,6 @@ class Connection:
                 reply = _decode(outcome, request) if isinstance(outcome, Reply) else None
             except LinkError as error:
                 raise self._lost(channel, request, error) from None
-        except BaseException:
-            channel.close()
-            raise
-        finally:
-            self._busy.remove(channel)
-        self._keep_for_next_call(channel)
         if self.trace:
             milliseconds = (time.monotonic() - started) * 1000
             self.trace(f"{self.endpoint.name}: {type(request).__name__} {milliseconds:.0f} ms")
