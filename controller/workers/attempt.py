@@ -69,6 +69,7 @@ class Attempt:
         authority = None if self.earlier else self._pass_own_gates()
         guess = probe.likely_repo(self.project, self.node)
         fetched = self._start_fetch(guess)
+        # While the node is being asked. A failure is raised only if the spawn is then sent.
         if not (self.order.options.resume or self._chooses_start()):
             self._described_early = in_background(lambda: (fetched(), self._describe(fetched())))
         unsettled = (entry.session for entry in ledger.entries(self.name) if entry.is_unsettled)
@@ -123,6 +124,7 @@ class Attempt:
             repo.chosen_sha = self.start.sha if self.start else None
 
             def send(at: Repo) -> Spawned:
+                # A second fetch may have brought another base, and other tags.
                 described = early[1] if early and early[0] is at else None
                 return self._send(at, described, authority, preflight, report)
 

@@ -62,6 +62,7 @@ def start(job: Job, spec: Spec, watcher: Watcher | None, term: str) -> Started:
         terminal_fd, job_fd = _open_terminal() if record.tty else (None, log_fd)
         # Only now: what the login profile left running is not the job's.
         processes.adopt_orphans()
+        is_plain = user.limits.needs_only_umask() and not record.tty
         child = subprocess.Popen(
             argv,
             stdin=job_fd if record.tty else subprocess.DEVNULL,
@@ -71,7 +72,7 @@ def start(job: Job, spec: Spec, watcher: Watcher | None, term: str) -> Started:
             env=env | {TAG: job.id},
             pass_fds=inherited,
             start_new_session=True,
-            preexec_fn=lambda: _prepare_child(user.limits, record.tty),
+            preexec_fn=None if is_plain else lambda: _prepare_child(user.limits, record.tty),
         )
         if record.tty:
             os.close(job_fd)
