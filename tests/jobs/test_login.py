@@ -104,7 +104,9 @@ def test_cat_and_python_report_a_login_alike(pm, monkeypatch, shell):
 def test_a_login_keeps_exported_functions_and_survives_closed_descriptors(pm):
     pm.write(".profile", "module() { :; }; export -f module\n", append=True)
     assert "BASH_FUNC_module%%" in log_in(pm).variables
-    pm.write(".profile", 'for fd in {3..99}; do eval "exec $fd>&-"; done\n', append=True)
+    closing = 'for fd in {3..99}; do eval "exec $fd>&-"; done\n'
+    assert log_in(pm, shell_init=f"export SET=1; {closing}").variables["SET"] == "1"
+    pm.write(".profile", closing, append=True)
     assert "BASH_FUNC_module%%" in log_in(pm).variables
 
 

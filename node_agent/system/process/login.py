@@ -78,10 +78,7 @@ def _after(shell_init: str, start: "Login") -> "Login":
     from node_agent.system.process.shell import capture
 
     hint = "Try it in bash on the node. To see it: orca-ctl config get -n NODE shell_init"
-    with (
-        capture.reporter("bash") as asking,
-        bash(asking.command, paths.home(), shell_init) as (argv, fd),
-    ):
+    with capture.reporter() as asking, bash(asking.command, paths.home(), shell_init) as (argv, fd):
         try:
             found = asking.run(argv, start, LOGIN_SECONDS, [fd])
         except OrcaError:

@@ -67,16 +67,18 @@ class Login(Struct):
 
 
 class Reporter:
-    """`command` reports to us when `shell` runs it."""
+    """`command`, which sh, zsh, fish and tcsh read alike, reports to us when a shell runs it."""
 
-    def __init__(self, file: BinaryIO, shell: str) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
         words = [sys.executable, "-I", "-S", report.__file__, str(file.fileno())]
-        # sh, zsh, fish and tcsh read this alike.
-        self.portable_command = f"exec {shlex.join(words)}"
+        self.command = f"exec {shlex.join(words)}"
+
+    def quickest_command(self, shell: str) -> str:
+        """Return a command for this shell alone. It fails if a profile closes our descriptor."""
         keeps_descriptors = os.path.basename(shell) in ("sh", "dash", "bash", "zsh", "fish")
-        quick = proc_report.command(file.fileno()) if keeps_descriptors else None
-        self.command = quick or self.portable_command
+        quick = proc_report.command(self._file.fileno()) if keeps_descriptors else None
+        return quick or self.command
 
     def run(
         self, argv: list[str], start: Login, seconds: float, pass_fds: Sequence[int] = ()
@@ -88,7 +90,7 @@ class Reporter:
             env=start.variables,
             cwd=paths.home(),
             # A profile that execs another shell loses -c, and that shell then reads its input.
-            stdin=os.fsencode(f"{self.portable_command}\n"),
+            stdin=os.fsencode(f"{self.command}\n"),
             pass_fds=[self._file.fileno(), *pass_fds],
             before_exec=None if start.limits == Limits() else start.limits.apply,
         )
@@ -114,10 +116,10 @@ def _parse_script_report(written: bytes) -> report.Report | None:
 
 
 @contextmanager
-def reporter(shell: str) -> Iterator[Reporter]:
+def reporter() -> Iterator[Reporter]:
     """Yield a Reporter with a descriptor of its own, as a profile may redirect or log stdout."""
     with _scratch_file() as file:
-        yield Reporter(file, shell)
+        yield Reporter(file)
 
 
 def log_in(shell: str, seed: dict[str, str], seconds: float, *, interactive: bool = False) -> Login:
@@ -126,16 +128,13 @@ def log_in(shell: str, seed: dict[str, str], seconds: float, *, interactive: boo
     It never gets a terminal, on which a profile could attach to the user's own tmux session.
     """
     flags = ["-i"] if interactive else []
-    with reporter(shell) as asking:
+    with reporter() as asking:
         before = _missing_bashrc(shell, seed) * interactive
-        usual = [shell, "-l", *flags, "-c", before + asking.command]
-        if startup_files.family(shell) == "csh":
-            usual = [shell, *(flags or ["-l"])]  # It allows no other flag beside -l.
-        by_hand = _reading_by_hand(
-            shell, flags, _SKIP_MULTIPLEXER, before + asking.portable_command
-        )
+        quickest = _usual_login(shell, flags, before + asking.quickest_command(shell))
+        usual = _usual_login(shell, flags, before + asking.command)
+        by_hand = _reading_by_hand(shell, flags, _SKIP_MULTIPLEXER, before + asking.command)
         try:
-            found = asking.run(usual, Login(seed), seconds)
+            found = asking.run(quickest, Login(seed), seconds)
             if isinstance(found, Login):
                 return found
             reason = f"failed: {_without_job_control_noise(found)}"
@@ -151,6 +150,12 @@ def log_in(shell: str, seed: dict[str, str], seconds: float, *, interactive: boo
         f"{_where_it_stops(shell, flags, seed, before, min(seconds, _TRACE_SECONDS))}, {reason}",
         HINT,
     )
+
+
+def _usual_login(shell: str, flags: list[str], command: str) -> list[str]:
+    if startup_files.family(shell) == "csh":
+        return [shell, *(flags or ["-l"])]  # It allows no other flag beside -l.
+    return [shell, "-l", *flags, "-c", command]
 
 
 def _missing_bashrc(shell: str, seed: dict[str, str]) -> str:

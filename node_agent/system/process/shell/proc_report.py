@@ -1,6 +1,6 @@
 """A shell's environment, umask and limits, as `cat` shows them when the shell execs it on Linux.
 
-It tells the same as `report.py`, in a tenth of the time that Python takes to start.
+It serves in place of `report.py`, in a tenth of the time that Python takes to start.
 """
 
 import resource
