@@ -49,8 +49,7 @@ def recent_tips(git: Git) -> list[str]:
 
 def create(git: Git, path: str, refs: list[str], they_have: Iterable[str]) -> bool:
     """Write a git bundle of what `refs` add to `they_have`. Return False if they add nothing."""
-    # That flag covers only what follows it.
-    revisions = [*refs, "--ignore-missing", *(f"^{sha}^{{commit}}" for sha in they_have)]
+    revisions = [*refs, *(f"^{sha}" for sha in known_commits(git, they_have))]
     try:
         git("bundle", "create", path, *revisions, "--", timeout=TRANSFER_SECONDS)
     except OrcaError:
