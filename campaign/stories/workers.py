@@ -115,6 +115,8 @@ class LandingStory(Story):
 class Lander(LandingStory):
     """It commits a file and reports that it is done. One in four commits a file that fails."""
 
+    suits_slurm = True
+
     def begin(self):
         self.keep_diary()
         self.spawn(*self._finisher(), *self.sandbox_or_not())
