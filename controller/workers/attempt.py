@@ -58,10 +58,10 @@ class Attempt:
             self.operation_id = self.unanswered.operation_id or chosen_id
         self.entry = self._new_entry()
         self.copy_list = CopyList(project)
+        self._described_early: Callable[[], tuple[Repo, PmCheckout]] | None = None
         # These are read only once the node has said that the spawn is not a repeat.
         self.start: start_point.StartPoint | None = None
         self.copied_files: list[CopiedFile] = []
-        self._described_early: Callable[[], tuple[Repo, PmCheckout]] | None = None
 
     def run(self) -> Spawned:
         # A repeat must find its worker even if a gate would now refuse it, so its gates come after

@@ -39,6 +39,7 @@ def _look(batch_id: str, path: str) -> _Waiting | None:
         file = os.stat(path)
     except OSError:
         return None
+    # With times in whole seconds this can miss a change. That only makes a shown place stale.
     version = file.st_ino, file.st_mtime_ns, file.st_size
     if (known := _known.get(batch_id)) and known.file_version == version:
         return known
