@@ -3,7 +3,7 @@
 What `__all__` lists is public. Every submodule is private, and may change in any release.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Importing typing, or the client, would delay the start of ssh on the command line.
 TYPE_CHECKING = False
