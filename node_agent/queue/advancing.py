@@ -233,6 +233,9 @@ class _Advancer:
                 b.session for b in self._batches.values() if batches.FAILED not in b.states
             }
             for batch in waiting:
+                if room.lacked_slot and batch.waits_only_for_slots():  # As most of a long queue do.
+                    reasons[batch.id] = room.lacked_slot
+                    continue
                 with self._surviving():
                     is_ready = self._has_met_dependencies(batch, open_names)
                     if is_ready and (reason := self._start_entries(batch, room)):

@@ -119,6 +119,11 @@ class Batch(Record, kw_only=True):
         """Return what the queue is sorted by: priority, and then arrival."""
         return -self.priority, registry.stamp_of(self.id)
 
+    def waits_only_for_slots(self) -> bool:
+        return self.kind == "job" and not (
+            self.gpus or self.after or self.after_any or self.is_paused
+        )
+
     def name_of(self, point: int) -> str:
         if not self.is_sweep:
             return self.session

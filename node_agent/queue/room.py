@@ -74,6 +74,8 @@ class Room:
         self.passes: dict[str, int] = {}
         # Set when something waits for a change that no process of ours will announce.
         self.needs_polling = False
+        # Once a job has lacked a slot, so will every later one in this round, for this reason.
+        self.lacked_slot: str | None = None
         for batch in open_batches:
             for attempt in batch.running.values():
                 self._count(batch, has_job=attempt.job_id is not None)
@@ -86,9 +88,9 @@ class Room:
 
     def lack_of_slot(self) -> str | None:
         """Return why a job without GPUs cannot start now, or None if it can."""
-        if self._max_jobs == 0 or self._slots_taken < self._max_jobs:
-            return None
-        return f"waiting for a job slot (concurrency.max_jobs is {self._max_jobs})"
+        if 0 < self._max_jobs <= self._slots_taken:
+            self.lacked_slot = f"waiting for a job slot (concurrency.max_jobs is {self._max_jobs})"
+        return self.lacked_slot
 
     def lack_of_gpus(self, batch: Batch) -> str | None:
         """Return why an entry of `batch` cannot have its GPUs now, or None if it can."""
