@@ -101,7 +101,8 @@ def _answer_calls(link: Link) -> None:
 def _answer(call: Call, context: Context) -> bytearray:
     try:
         reply = handlers.call(_decode(call), context)
-        return encode(Reply(msgspec.Raw(msgspec.msgpack.encode(reply))))
+        # On the wire that is the same as a `Raw` of its encoding, which would be one more copy.
+        return encode(Reply(reply))
     except LinkError:
         raise
     except Exception as error:

@@ -25,9 +25,10 @@ _USUAL_CONFIGS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
 
 def call(handler: Callable[[Any, Context], Any], request: Request[Any], context: Context) -> Any:
     """Call the handler. On a login node, first catch up with Slurm, and then record the events."""
-    if cluster.name() is None and _uses_slurm(context):
+    if (name := cluster.name()) is None and _uses_slurm(context):
         _join(context)
-    if (name := cluster.name()) is None or cluster.is_in_job():
+        name = cluster.name()
+    if name is None or cluster.is_in_job():
         return handler(request, context)
     from node_agent.events import on_cluster
     from node_agent.jobs import builds

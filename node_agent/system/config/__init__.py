@@ -31,7 +31,7 @@ def uses_slurm(settings: NodeSettings) -> bool:
 def mentions(settings: NodeSettings, word: bytes) -> bool:
     """Return whether the node's config holds `word`, which is far cheaper than parsing it."""
     try:
-        with open(node_config_file(settings), "rb") as file:
+        with open(node_config_file(settings), "rb", buffering=0) as file:
             size = min(os.fstat(file.fileno()).st_size, 1 << 22)
             text = file.read(size).replace(b"\0", b"")  # It may be UTF-16.
     except OSError:
