@@ -68,6 +68,10 @@ class _Answerer:
         self._dialog = Dialog(job, self._backend)
 
     def run(self) -> Answered:
+        with self._keyboard.doubting_late_failures():
+            return self._answer_once()
+
+    def _answer_once(self) -> Answered:
         job, request = self._job, self._request
         given = next((g for g in self._stored() if g.operation_id == request.operation_id), None)
         is_live = job_state.judge(job).is_live
@@ -120,14 +124,15 @@ class _Answerer:
             else:
                 given.chosen = [letter := self._yes_or_no(screen or "")]
             self._store(given)
+            self._keyboard.commit()
             if letter:
                 self._dialog.enter_letter(letter)
             else:
                 self._dialog.confirm(menu)
             given.was_entered = True
-            self._store(given)
+            self._update(given)
         given.confirmed = wait_for(lambda: self._has_closed(given), _CLOSE_SECONDS)
-        self._store(given)
+        self._update(given)
         return given
 
     def _choose(self, menu: Menu, given: _Given, *, takes_messages: bool) -> None:
@@ -253,6 +258,11 @@ class _Answerer:
 
     def _stored(self) -> list[_Given]:
         return (self._job.read(_FILE, _Answers) or _Answers()).given
+
+    def _update(self, given: _Given) -> None:
+        """Store how an answer went. It has been given, whether or not that can be written."""
+        with suppress(OrcaError, OSError):
+            self._store(given)
 
     def _store(self, latest: _Given) -> None:
         others = [given for given in self._stored() if given.operation_id != latest.operation_id]

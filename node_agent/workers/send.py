@@ -50,9 +50,10 @@ def send(job: Job, request: Send, context: Context) -> Sent:
             f"nothing was sent, because {job.session} is a one-shot run, which reads no messages",
             f"Once it has ended: orca-ctl spawn {job.session} --resume --prompt 'the message'",
         )
-    if request.keys:
-        return _press(job, keyboard, request)
-    return _type(job, keyboard, request, context)
+    with keyboard.doubting_late_failures():
+        if request.keys:
+            return _press(job, keyboard, request)
+        return _type(job, keyboard, request, context)
 
 
 def _type(job: Job, keyboard: Keyboard, request: Send, context: Context) -> Sent:
@@ -77,6 +78,7 @@ def _type(job: Job, keyboard: Keyboard, request: Send, context: Context) -> Sent
             earlier_follow_up = known.follow_up_at
             # By the clock of the disk that also dates STATUS.json.
             known.follow_up_at = os.stat(pending_message.typing_flag(job)).st_mtime
+        keyboard.commit()
         keyboard.submit(message)
     if backend.reports_activity:
         _await_confirmation(job, keyboard, request, message)
@@ -119,6 +121,7 @@ def _press(job: Job, keyboard: Keyboard, request: Send) -> Sent:
                 return _reply(job, request, repeated=True)
             question = asked.text if asked else None
             _remember(known, state.Message(request.operation_id, "", question=question))
+        keyboard.commit()
         for index, key in enumerate(request.keys):
             # Keys that arrive together are read as a paste, or Escape and a letter as Alt.
             time.sleep(_BETWEEN_KEYS_SECONDS if index else 0)

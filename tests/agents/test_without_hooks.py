@@ -119,6 +119,60 @@ def test_a_repeated_answer_does_not_reach_a_next_prompt_that_looks_the_same(node
     assert (worker.worktree / "answers").read_text() == "y\n"
 
 
+FAILING_ONCE_TYPED = """
+import os
+from node_agent.jobs.runners.tmux.terminal import TmuxTerminal
+from node_agent.system.store import disk
+from node_agent.workers.agents import activity
+
+def fail(*_):
+    raise OSError(28, "No space left on device")
+
+def press(*arguments, real=TmuxTerminal.press):
+    real(*arguments)
+    if os.path.exists(flag := os.path.expanduser("~/fails")):
+        os.unlink(flag)
+        {broken} = fail
+
+TmuxTerminal.press = press
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "broken"),
+    [
+        (["answer", "yes"], "disk.rename"),
+        (["answer", "yes"], "activity.read"),
+        (["send", "--keys", "Enter"], "activity.read"),
+    ],
+)
+def test_a_failure_after_the_keystroke_never_makes_a_repeat_type_again(node, hire, words, broken):
+    asking = 'printf "Step $n? (y/n)"; read a; echo "$n" >> answered; clear'
+    node.add_program("codebuddy", f"for n in 1 2; do {asking}; done; exec sleep 600")
+    worker = hire("codebuddy")
+    worker.spawn("--prompt", "the task")
+    worker.reaches(activity="needs_input", question="Step 1?")
+    node.write("fails", "")
+    drive_node(node, FAILING_ONCE_TYPED.format(broken=broken))
+    first = worker.ctl(*words, code=None)
+    assert first.returncode in (0, 70), first.stderr
+    if first.returncode:
+        assert worker.ctl(*words, "--json").json["repeated"]
+    wait_until(lambda: "Step 2?" in worker.screen())
+    assert (worker.worktree / "answered").read_text() == "1\n"
+
+
+def test_a_message_whose_reply_fails_is_not_typed_again(node, hire):
+    worker = hire("custom")
+    worker.spawn("--command", "echo ready; exec cat > typed")
+    wait_until(lambda: "ready" in worker.screen())
+    node.write("fails", "")
+    drive_node(node, FAILING_ONCE_TYPED.format(broken="activity.read"))
+    assert "may have been given it" in worker.ctl("send", "hello", code=70).stderr
+    assert worker.ctl("send", "hello", "--json").json["repeated"]
+    wait_until(lambda: (worker.worktree / "typed").read_text() == "hello\n")
+
+
 def test_a_dialog_that_comes_after_the_task_needs_you(node, hire):
     asking = 'read a; printf "Run rm? (y/n)"; read a; clear; echo Running; exec sleep 600'
     node.add_program("codebuddy", f"echo Thinking; {asking}")

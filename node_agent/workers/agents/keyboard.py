@@ -9,7 +9,9 @@ from contextlib import contextmanager, suppress
 from node_agent.jobs import records, runners
 from node_agent.jobs.registry import Job
 from node_agent.protocol.agents import AGENT_NOT_LISTENING
-from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.errors import REPLY_LOST, Exit, OrcaError
+from node_agent.protocol.jobs import NO_TERMINAL
+from node_agent.system import failures
 from node_agent.system.process import processes
 from node_agent.system.store import durable, locks
 from node_agent.system.store.text import printable
@@ -49,6 +51,7 @@ class Keyboard:
         self._plan = read_plan(job)
         self.backend = backends.for_plan(self._plan)
         self._uses_editor = self.backend.spec.input_by == "editor"
+        self._is_committed = False
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -59,6 +62,28 @@ class Keyboard:
                 yield
             finally:
                 durable.remove_file(flag)
+
+    @contextmanager
+    def doubting_late_failures(self) -> Iterator[None]:
+        """Report a failure after `commit` as uncertain, so that the PM keeps the operation's id.
+
+        After a definite one it would drop that id, and the user's repeat would be typed again.
+        """
+        try:
+            yield
+        except (OrcaError, OSError) as error:
+            cause = failures.explain(error)
+            says_what_happened = AGENT_NOT_LISTENING.matches(cause) or NO_TERMINAL.matches(cause)
+            if not self._is_committed or says_what_happened or cause.exit_code == Exit.UNCERTAIN:
+                raise
+            raise REPLY_LOST(
+                f"{self._job.session} may have been given it, but then: {cause.message}",
+                f"{cause.hint} Repeat the same command: it takes effect only once.".strip(),
+            ) from error
+
+    def commit(self) -> None:
+        """Note that the keystroke which cannot be undone comes next."""
+        self._is_committed = True
 
     def as_message(self, text: str) -> str:
         """Return `text` in a form that this agent takes whole, and as a message."""
