@@ -9,7 +9,7 @@ from tests.support.events import events, kinds
 from tests.support.model_server import ModelServer, Say
 from tests.support.slurm_jobs import on_cluster
 from tests.support.waiting import wait_until
-from tests.support.workers import Site
+from tests.support.workers import Site, drive_supervisors
 
 CLAUDE = "claude-code"
 IN_A_JOB = 'test -n "$ORCA_CLUSTER"'
@@ -113,6 +113,23 @@ def test_workers_wait_for_a_lease_outside_slurm_and_are_checked_inside(sandbox, 
         ctl("cleanup", "rests")
         jobs.await_idle_cluster()
     site.assert_workers(0)
+
+
+KILLED_WITH_THE_LEASE_TAKEN = """
+import os
+from node_agent.jobs import ports
+ports.assign = lambda *_: os.kill(os.getpid(), 9)
+"""
+
+
+def test_a_task_that_is_killed_before_it_claims_its_worker_leaves_no_lease(sandbox, pm, project):
+    with on_cluster(sandbox) as jobs:
+        site = Site(pm, jobs.node, project)
+        drive_supervisors(jobs.node, KILLED_WITH_THE_LEASE_TAKEN, "slurm-task")
+        site.spawn("fix")
+        wait_until(site.lease_files)
+        jobs.await_status("fix", lambda status: status.state == "failed")
+        assert (site.lease_files(), os.listdir(jobs.state / "jobs")) == ([], [])
 
 
 def test_a_worker_that_fails_to_start_or_is_cut_short_leaves_nothing_held(sandbox, pm, project):

@@ -33,9 +33,9 @@ def drive_node(node, prelude):
     node.write(".local/share/orca-fleet/start", f"exec '{outside.PYTHON}' -I -S '{path}'\n")
 
 
-def drive_supervisors(node, prelude):
-    """The same for each of its supervisors."""
-    path = _driver(node, "supervisor.py", prelude, "'supervise', sys.argv[1:]")
+def drive_supervisors(node, prelude, role="supervise"):
+    """The same for each of its supervisors, or for what it starts in their place."""
+    path = _driver(node, "supervisor.py", prelude, f"{role!r}, sys.argv[1:]")
     argv = [outside.PYTHON, "-I", "-S", str(path)]
     drive_node(
         node, f"from node_agent.system.store import build\nbuild.entry_argv = lambda _: {argv}"

@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
-from node_agent.jobs import allocation
-from node_agent.jobs.runners.slurm import listing, sbatch
+from node_agent.jobs import allocation, records, registry
+from node_agent.jobs.runners.slurm import judging, listing, sbatch
+from node_agent.protocol.errors import OrcaError
 from node_agent.queue import batches, progress, store
 from node_agent.queue.batches import Batch, Ending
 from node_agent.queue.entries import Entry
 from node_agent.queue.slurm import handing_over
 from node_agent.queue.slurm_jobs import REQUEUED, STARTED, WAITING, SlurmJob
+from node_agent.system.store import cluster, durable
 
 _SHOWN_OUTPUT_CHARS = 500
 
@@ -33,6 +36,8 @@ def record_dropped_tasks(batch: Batch) -> None:
         return
     with store.changing(batch.id) as current:
         for job, point, row in list(_dropped(current, known)):
+            if current.kind == "worker":
+                _undo_unclaimed_start(current.name_of(point), job)
             # Slurm did not requeue it after all, so the attempt that it ended was the last.
             was_ended = job.state_of(point) == REQUEUED and row.state != "CANCELLED"
             if was_ended:
@@ -59,6 +64,20 @@ def _dropped(batch: Batch, known: listing.Listing) -> Iterator[tuple[SlurmJob, i
             own = [row for row in rows if row.slurm_id == job.id]
             if own and batch.states[point] == batches.QUEUED and all(r.has_ended for r in rows):
                 yield job, point, own[0]
+
+
+def _undo_unclaimed_start(session: str, slurm_job: SlurmJob) -> None:
+    """Remove the lease and the directory that a task left if it was killed in its admission."""
+    from node_agent.workers import spawn
+
+    for job in registry.directories(registry.jobs_dir(cluster.required_state_dir())):
+        if job.session != session or judging.has_now(job, records.JOB):
+            continue
+        made_in = job.try_read(records.ALLOCATION, records.AllocationRecord)
+        if made_in and made_in.name == slurm_job.name:
+            with suppress(OrcaError, OSError):  # The next admission would remove the lease too.
+                spawn.undo(job)
+                durable.remove_tree(job.directory)
 
 
 def _without_a_job(batch: Batch, job: SlurmJob, point: int, row: listing.Row) -> Ending:
