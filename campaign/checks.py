@@ -59,7 +59,8 @@ def entry_is_accounted_for(story, diary, row):
     if row is None:
         return
     starts, attempt = diary.told("started"), (row["queue"] or {"attempt": 1})["attempt"]
-    story.expect("entries", len(starts) <= attempt, f"it ran as {starts}, but is shown as {row}")
+    is_counted = len(starts) <= attempt or "job.json cannot be read" in (row["note"] or "")
+    story.expect("entries", is_counted, f"it ran as {starts}, but is shown as {row}")
     is_true = row["state"] != "succeeded" or diary.told("succeeded")
     story.expect("entries", is_true, f"{diary.token} is shown as succeeded, and did not")
 

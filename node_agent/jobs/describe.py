@@ -7,6 +7,7 @@ from node_agent.jobs import ports, records, restore, state
 from node_agent.jobs.compat import exports
 from node_agent.jobs.log import progress, reading
 from node_agent.jobs.registry import Job
+from node_agent.protocol.errors import OrcaError
 from node_agent.protocol.jobs import CodeInfo, FailedStage, JobStatus
 from node_agent.protocol.logs import Latest
 from node_agent.protocol.queue import format_duration
@@ -33,7 +34,11 @@ def describe(job: Job, verdict: state.Verdict, node: str, snapshot: Snapshot | N
         finished_at=exports.iso(verdict.finished_at) if verdict.finished_at else None,
         leftovers=sweep.describe(state.leftovers(job, verdict, snapshot)),
     )
-    if record := job.try_read(records.JOB, records.JobRecord):
+    try:
+        record = job.read(records.JOB, records.JobRecord)
+    except OrcaError as error:  # How it ended is still known, but not its command or its attempt.
+        record, status.note = None, status.note or error.message
+    if record:
         status.started_at = exports.iso(record.started_at)
         if until := time.time() if verdict.is_live else verdict.finished_at:
             status.elapsed_seconds = max(round(until - record.started_at), 0)

@@ -54,6 +54,14 @@ def test_after_a_reboot_a_job_is_orphaned_and_its_pids_mean_nothing(jobs):
     assert alive(process)
 
 
+def test_an_ended_job_whose_record_is_damaged_keeps_its_state_and_names_the_file(jobs):
+    job = jobs.launch("job", "true")
+    jobs.await_state("job", "succeeded")
+    (jobs.directory(job) / "job.json").write_text("[]")
+    status = jobs.status("job")
+    assert status.state == "succeeded" and "job.json cannot be read" in status.note
+
+
 def test_a_record_from_a_later_release_is_unknown(jobs):
     job = jobs.launch("job", "true")
     jobs.await_state("job", "succeeded")
