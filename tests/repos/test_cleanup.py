@@ -217,19 +217,24 @@ def test_a_removal_killed_at_any_step_is_finished_by_repeating_it(worker, on_nod
 
 
 @pytest.mark.parametrize("files", [{}, {"a.py": "committed"}], ids=["no commit", "a commit"])
-def test_a_sandboxed_workers_removal_is_finished_after_its_repository_has_gone(
-    hire, on_node, monkeypatch, bubblewrap, files
+@pytest.mark.parametrize("step", ["_remove_git_dir", "_remove_branch"])
+def test_a_sandboxed_workers_removal_is_finished_whatever_of_it_has_gone(
+    local, project, hire, on_node, monkeypatch, bubblewrap, files, step
 ):
+    # Directly in the home, even the directory that holds the trees is absent from the sandbox.
+    clone = (local.home / "clones" / project.name).rename(local.home / "clone")
+    local.configure("local", remote_root=clone)
     worker = hire(sandbox=True)
     for name, text in files.items():
         worker.client.run(f"echo {text} > {name}; git add .; git commit -m Add", in_session="fix")
     worker.client.stop("fix")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(removal_steps, "_remove_branch", lambda *_: 1 / 0)
+        patch.setattr(removal_steps, step, lambda *_: 1 / 0)
         handlers.remove(rescue_here(), CONTEXT)
 
     done = worker.cleanup()
     assert (done.state, len(done.rescue_refs)) == ("cleaned", len(files))
+    worker.site.root = clone
     worker.site.assert_workers(0)
 
 

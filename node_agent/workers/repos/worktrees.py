@@ -95,11 +95,14 @@ class Worktree(msgspec.Struct, omit_defaults=True):
 
     def git(self, **env: str) -> Git:
         """Return git for this worktree, even if the worker has removed or replaced `.git`."""
-        directory = self.path if os.path.isdir(self.path) else self.git_dir
+        directory = tree = self.path
+        if not os.path.isdir(tree):
+            # git bears with a missing tree, but not if its parent is missing too, as in a sandbox.
+            directory, tree = self.git_dir, f"{self.git_dir}/missing-worktree"
         if not (self.sandboxed or "GIT_DIR" in env):
             # Its `commondir` file could lead to another config, and Codex's sandbox can write it.
             env["GIT_COMMON_DIR"] = self.common_dir
-        env = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.path, **env}
+        env = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": tree, **env}
         inherited = git_filters.saved_environment(self.records_dir)
         return Git(directory, env=env, inherited=inherited, wrap=self.wrap())
 
