@@ -46,6 +46,8 @@ class Ending(Struct):
 class Template(Record):
     """What every point of a batch is made from. It is written once, and holds no secret."""
 
+    if_damaged = "Repair the file, or stop the entry and submit it again."
+
     # The kind's own form of the request.
     request: dict[str, Any]
     each: dict[str, list[str]] = {}
