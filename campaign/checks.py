@@ -111,9 +111,11 @@ def no_lease_leaked(story, workers):
 def workers_are_listed(story, status, workers):
     rows = json.loads(status).get("jobs", [])
     listed = {row["session"] for row in rows}
-    # A sweep's row counts those of its workers that could not start.
-    for row in (row for row in rows if row["sweep"] and row["sweep"]["failed"]):
-        listed |= {session for session in workers if session.startswith(f"{row['session']}-")}
+    # A sweep's row counts those of its workers that have yet to start, or could not.
+    for row in (row for row in rows if row["sweep"]):
+        unlisted = {name for name in workers - listed if name.startswith(f"{row['session']}-")}
+        if len(unlisted) <= row["sweep"]["total"] - row["sweep"]["succeeded"]:
+            listed |= unlisted
     for session in workers:
         story.expect("listed", session in listed, f"{session} is not in status")
 
