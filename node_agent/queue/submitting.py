@@ -34,8 +34,11 @@ class Submission(Struct, kw_only=True):
 
 
 def find_repeat(session: str, operation_id: str, fingerprint: str) -> Batch | None:
-    """Return the batch that this operation made, or an open one that the same command made."""
-    for batch in store.readable(store.ids_named(session)):
+    """Return the batch that this operation made, or an open one that the same command made.
+
+    One that cannot be read may be that batch, and so is an error.
+    """
+    for batch in filter(None, map(store.read, store.ids_named(session))):
         if operation_id in batch.operation_ids:
             return batch
         if batch.fingerprint == fingerprint and progress.catch_up(batch).is_open:

@@ -133,6 +133,22 @@ def test_the_build_that_last_changed_the_queue_takes_it_over(queue):
     assert queue.ran() == ["old", "new"]
 
 
+def test_a_repeat_does_not_queue_work_again_while_its_batch_is_damaged(queue):
+    queue.set_max_jobs(1)
+    queue.add_blocker("first")
+    queue.add("once")
+    (record,) = queue.directory.glob("batches/once/*/batch.json")
+    intact = record.read_bytes()
+    record.write_text("[]")
+    with pytest.raises(OrcaError, match=r"STATE_UNREADABLE.*batch\.json"):
+        queue.add("once")
+    record.write_bytes(intact)
+    assert queue.client.launch("once", "echo once >> ran", enqueue=True).repeated
+    queue.release("first")
+    assert queue.wait("once") == {"once": "done"}
+    assert queue.ran() == ["first", "once"]
+
+
 def test_gc_keeps_what_an_entry_needs_and_a_damaged_batch_stops_no_other(queue, pm):
     queue.add("base", "false")
     queue.add("waiter", after="base")
