@@ -108,7 +108,8 @@ class LandingStory(Story):
     def _is_decided(self, diary, reply):
         problem = reply["workers"][0]["problem"]
         final = [*_UNFINISHED, *["VERIFY_FAILED"] * self.is_bad]
-        final += _UNSTARTED * (not diary.told("started"))
+        if not diary.told("started"):  # A Slurm task may be killed before it has made the branch.
+            final += [*_UNSTARTED, "NOTHING_TO_COLLECT"]
         return problem is None or problem["code"] in final
 
 
