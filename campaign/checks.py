@@ -93,13 +93,15 @@ def within_lease_limit(story):
 
 
 def no_lease_leaked(story, workers):
-    """Every lease, lease file and ledger entry on this story's node belongs to one of `workers`."""
+    """Every lease, lease file, branch and ledger entry of the node belongs to one of `workers`."""
     node = story.node
     held = [lease["session"] for lease in node.orca_node("leases", "--json").json["leases"]]
     files = (node.project / ".git/orchestration/provider-leases").glob("*/*.json")
     ledgers = [pm.project / ".git/orchestration/remote-dispatches" for pm in story.world.pms]
     entries = [path for ledger in ledgers for path in ledger.glob(f"{node.name}/*.json")]
+    branches = node.git(node.project, "for-each-ref", "--format=%(refname:lstrip=3)", "refs/heads")
     for what, sessions in (
+        ("branches", branches.split()),
         ("leases", held),
         ("lease files", [path.stem.rpartition("-")[0] for path in files]),
         ("ledger entries", [path.stem for path in entries if str(path) not in story.world.damaged]),

@@ -78,6 +78,8 @@ class _Game:
         distinct = dict.fromkeys((check, problem) for check, problem, _ in violations)
         lines = [f"FAILED {checks.CHECKS[check]}: {problem}" for check, problem in distinct]
         failed = dict.fromkeys(story for *_, story in violations)
+        # An inspection names the sessions that it finds fault with.
+        failed |= {s: None for s in self._played if s.session and s.session in " ".join(lines)}
         nodes = {story.node for story in failed}
         for story in dict.fromkeys([*failed, *(s for s in self._played if s.node in nodes)]):
             # The others' faults may have struck this story's processes and files.

@@ -149,9 +149,13 @@ class QueuedWorkers(Lander):
 def _force_cleanup(story, session):
     words = ("cleanup", session, "--force-with-reason", "superseded")
     if story.diaries[session].told("started"):
-        return story.insist(*words)
-    # A fault may have left nothing on the node. Then only the ledger entry is dropped.
-    return story.insist(*words, accept=_UNSTARTED, until=_has_reached_the_node)
+        cleanup = story.insist(*words)
+    else:  # A fault may have left nothing on the node. Then only the ledger entry is dropped.
+        cleanup = story.insist(*words, accept=_UNSTARTED, until=_has_reached_the_node)
+    if cleanup.get("kept_whole"):  # As after a git that met a full disk. The name is needed again.
+        story.note(f"the user deletes the kept branch {cleanup['remote_branch']}")
+        story.node.git(story.node.project, "branch", "-D", cleanup["remote_branch"], code=None)
+    return cleanup
 
 
 def _has_reached_the_node(cleanup):
