@@ -15,7 +15,7 @@ import msgspec
 from node_agent.jobs import handshake, ports, records, registry, retention, runners, state, undo
 from node_agent.jobs.registry import Job
 from node_agent.jobs.runners.base import LocalRunner
-from node_agent.protocol.errors import OrcaError
+from node_agent.protocol.errors import STATE_UNREADABLE, OrcaError
 from node_agent.protocol.frames import NodeSettings
 from node_agent.protocol.jobs import (
     LAUNCH_FAILED,
@@ -100,13 +100,28 @@ def launch(
 
 def find_repeat(session: str, operation_id: str, fingerprint: str) -> Job | None:
     """Return the job that this operation made, or a running one that the same command made."""
-    for job in registry.named(session):
+    jobs = registry.named(session)
+    for job in jobs:
         with suppress(OrcaError):
             if job.record.operation_id == operation_id:
                 return job
             if job.record.fingerprint == fingerprint and state.judge(job).state == "running":
                 return job
+    if jobs:
+        _require_known_origin(jobs[0])
     return None
+
+
+def _require_known_origin(latest: Job) -> None:
+    """Raise if this job has ended, and may be the one that an earlier try of our launch started."""
+    try:
+        latest.read(records.JOB, records.JobRecord)
+    except OrcaError as error:
+        if not state.judge(latest).is_live:  # Otherwise it holds the name anyway.
+            raise STATE_UNREADABLE(
+                f"whether this launch has run already is not known: {error.message}",
+                f"Repair the file. To run it regardless, remove {latest.directory}",
+            ) from error
 
 
 def has_started(job: Job) -> bool:

@@ -62,6 +62,16 @@ def test_an_ended_job_whose_record_is_damaged_keeps_its_state_and_names_the_file
     assert status.state == "succeeded" and "job.json cannot be read" in status.note
 
 
+def test_a_launch_is_refused_while_the_job_that_it_may_repeat_is_damaged(jobs):
+    job = jobs.launch("job", "echo once >> ran")
+    jobs.await_state("job", "succeeded")
+    (jobs.directory(job) / "job.json").write_text("[]")
+    with pytest.raises(OrcaError, match=r"STATE_UNREADABLE.*has run already"):
+        jobs.launch("job", "echo once >> ran")
+    shutil.rmtree(jobs.directory(job))
+    assert jobs.launch("job", "true").job_id != job.job_id
+
+
 def test_a_record_from_a_later_release_is_unknown(jobs):
     job = jobs.launch("job", "true")
     jobs.await_state("job", "succeeded")
