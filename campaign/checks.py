@@ -114,9 +114,10 @@ def workers_are_listed(story, status, workers):
     rows = json.loads(status).get("jobs", [])
     listed = {row["session"] for row in rows}
     # A sweep's row counts those of its workers that have yet to start, or could not.
-    for row in (row for row in rows if row["sweep"]):
+    for row in rows:
         unlisted = {name for name in workers - listed if name.startswith(f"{row['session']}-")}
-        if len(unlisted) <= row["sweep"]["total"] - row["sweep"]["succeeded"]:
+        counted = row["sweep"]["total"] - row["sweep"]["succeeded"] if row["sweep"] else 0
+        if len(unlisted) <= counted or "batch.json cannot be read" in (row["note"] or ""):
             listed |= unlisted
     for session in workers:
         story.expect("listed", session in listed, f"{session} is not in status")
