@@ -132,6 +132,31 @@ def test_a_task_that_is_killed_before_it_claims_its_worker_leaves_no_lease(sandb
         assert (site.lease_files(), os.listdir(jobs.state / "jobs")) == ([], [])
 
 
+SUPERVISOR_DIES_BEFORE_REPORTING = """
+from node_agent.system.store import build
+build.entry_argv = lambda _: [sys.executable, "-c", f'''
+import os, sys
+sys.path.insert(0, {sys.path[0]!r})
+from node_agent import boot
+from node_agent.jobs.supervisor import supervising
+supervising._report_start = lambda *_: os._exit(9)
+boot.main("supervise", sys.argv[1:])
+''']
+"""
+
+
+def test_work_that_may_have_started_is_orphaned_and_keeps_its_records(sandbox, pm, project):
+    with on_cluster(sandbox) as jobs:
+        site = Site(pm, jobs.node, project)
+        drive_supervisors(jobs.node, SUPERVISOR_DIES_BEFORE_REPORTING, "slurm-task")
+        site.spawn("fix", command="true")
+        pm.ctl("launch", "-n", "hpc", "job", "--", "true")
+        jobs.await_idle_cluster()
+        assert [jobs.fresh_status(name).state for name in ("fix", "job")] == ["orphaned"] * 2
+        pm.ctl("cleanup", "fix", cwd=project)
+    site.assert_workers(0)
+
+
 def test_a_worker_that_fails_to_start_or_is_cut_short_leaves_nothing_held(sandbox, pm, project):
     with on_cluster(sandbox, KillWait=5) as jobs:
         cluster, site = jobs.cluster, Site(pm, jobs.node, project)

@@ -185,11 +185,14 @@ class _Task:
         start = job.try_read(records.START, records.StartRecord)
         was_stopped = job.has(records.STOP_REQUEST)
         was_interrupted = was_stopped or allocation.cause_of_end(job, was_stopped=False)
-        if not (was_interrupted or job.has(records.EXIT) or (start and start.main)):
+        # A supervisor that has registered may have started the command, even if it never said so.
+        may_have_run = start.main is not None if start else job.has(records.SUPERVISOR)
+        batch = store.require(self.batch_id)
+        # A worker's launch undoes what it can itself. What it has left is for `cleanup`.
+        if not (was_interrupted or may_have_run or job.has(records.EXIT) or batch.kind == "worker"):
             self._undo_start(job, (start and start.error) or "its supervisor ended at once")
             return
         judging.record_lost_end(job, None)
-        batch = store.require(self.batch_id)
         endings.record_ended_jobs(batch, batch.running.keys() & {self.point})
 
     def tell_slurm(self) -> list[str]:
