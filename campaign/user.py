@@ -32,15 +32,13 @@ class User:
     def insist(self, story, command, *words, accept=(), until=None):
         """Return the JSON of the first answer.
 
-        That is a success which satisfies `until`, or a failure whose code is in `accept`.
+        That is a success which satisfies `until`, or a failure whose code or hint is in `accept`.
         """
 
         def is_answer(reply):
-            return (
-                reply["error"]["code"] in accept
-                if "error" in reply
-                else (until or _is_whole)(reply)
-            )
+            if error := reply.get("error"):
+                return error["code"] in accept or error.get("hint") in accept
+            return (until or _is_whole)(reply)
 
         for _ in range(story.rng.randint(1, _MOST_FAULTY_TRIES)):
             aimed = faults.choose(story, command, self.due)

@@ -9,6 +9,8 @@ from tests.support.model_server import Say
 
 # A fault may have ended the agent or its terminal, or closed its dialog.
 _UNANSWERABLE = ("AGENT_NOT_LISTENING", "NO_TERMINAL", "QUESTION_NOT_OPEN")
+# The user has moved its damaged plan away. The story does stop the job, and lands its work.
+_PLAN_IS_GONE = "Stop the job, and spawn anew."
 
 
 class Asker(LandingStory):
@@ -43,7 +45,7 @@ class Asker(LandingStory):
         ):
             return False
         self._answers += 1
-        reply = self.insist("answer", self.session, "yes", accept=_UNANSWERABLE)
+        reply = self.insist("answer", self.session, "yes", accept=(*_UNANSWERABLE, _PLAN_IS_GONE))
         if "error" in reply:
             return False
         # A second keystroke would now meet the next question.
